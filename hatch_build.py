@@ -1,0 +1,30 @@
+"""Build hook: compile jsvshim and install it as a real executable beside `jsvd`."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class ShimHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        # Static musl starts in a third of glibc's time, which every `qsub -jsv` pays.
+        compiler = ["musl-gcc", "-static"] if shutil.which("musl-gcc") else shlex.split(os.getenv("CC", "cc"))
+        if not shutil.which(compiler[0]):
+            raise SystemExit(f"jsvshim needs a C compiler, and {compiler[0]} is missing: install gcc.")
+        self._scratch = tempfile.TemporaryDirectory()
+        shim = Path(self._scratch.name, "jsvshim")
+        sources = sorted(Path(self.root, "jsvshim").glob("*.c"))
+        subprocess.run([*compiler, "-O2", "-s", "-Wall", "-Wextra", "-o", shim, *sources], check=True)
+        build_data["shared_scripts"] = {str(shim): "jsvshim"}
+        build_data["pure_python"] = False
+        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._scratch.cleanup()

@@ -1,0 +1,1 @@
+"""The typed job and its values. No I/O."""

@@ -1,0 +1,125 @@
+"""A real, throwaway Grid Engine cell."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+from tests.rig.common import alive, as_user, descendants, free_port, open_directory, wait_for
+
+PROGRAMS = "/usr/lib/gridengine"
+
+
+class Cell:
+    def __init__(self, root):
+        self.root = root
+        self.port = free_port(2)
+        self.work = root / "work"
+        self.env = {
+            "SGE_ROOT": str(root),
+            "SGE_CELL": "default",
+            "SGE_QMASTER_PORT": str(self.port),
+            "SGE_EXECD_PORT": str(self.port + 1),
+            "SGE_SINGLE_LINE": "1",
+            "PATH": f"{PROGRAMS}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(self.work),
+        }
+
+    def start(self):
+        if not Path(PROGRAMS, "sge_qmaster").exists():
+            raise RuntimeError("Grid Engine is not installed: run `make test`, which installs it")
+        self.work.mkdir()
+        self.work.chmod(0o1777)
+        (self.work / "job.sh").write_text("#!/bin/sh\ntrue\n")
+        self.must("bash", Path(__file__).with_name("cell.sh"), self.root, self.port)
+
+    def stop(self):
+        for file in [*self.root.glob("execd/*/execd.pid"), *self.root.glob("qmaster/qmaster.pid")]:
+            pid = int(file.read_text())
+            for victim in [pid, *descendants(pid)]:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(victim, signal.SIGKILL)
+            wait_for(lambda pid=pid: not alive(pid), "the cell to stop")
+
+    @property
+    def pid(self):
+        """qmaster's process id."""
+        return int((self.root / "qmaster/qmaster.pid").read_text())
+
+    @property
+    def messages(self):
+        return (self.root / "qmaster/messages").read_text(errors="replace")
+
+    def run(self, *argv, user=None, env=None, timeout=60):
+        return subprocess.run(
+            [str(arg) for arg in argv],
+            env=self.env | (env or {}),
+            cwd=self.work,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            timeout=timeout,
+            **as_user(user),
+        )
+
+    def must(self, *argv, **options):
+        """Run a command that has to succeed, and return its output."""
+        done = self.run(*argv, **options)
+        assert done.returncode == 0, f"{argv}: {done.stdout}{done.stderr}"
+        return done.stdout
+
+    def load(self, flag, text, name="object"):
+        """`qconf FLAG FILE` for a file holding `text`."""
+        (self.root / name).write_text(text)
+        self.must("qconf", flag, self.root / name)
+
+    def configure(self, **settings):
+        """Change keys of the global configuration, such as `jsv_url`."""
+        lines = self.must("qconf", "-sconf").splitlines()[1:]
+        merged = dict(line.split(None, 1) for line in lines) | settings
+        self.load("-Mconf", "".join(f"{key} {value}\n" for key, value in merged.items()), "global")
+
+    def add_complexes(self, *lines):
+        """Add or replace complexes, each a line of `qconf -sc`."""
+        rows = [*self.must("qconf", "-sc").splitlines(), *lines]
+        self.load("-Mc", "\n".join({r.split()[0]: r for r in rows if r[0] != "#"}.values()) + "\n")
+
+    def start_execd(self):
+        """Start a real execution daemon, and have the scheduler run every second."""
+        self.must("qconf", "-rattr", "queue", "load_thresholds", "NONE", "all.q")
+        scheduler = self.must("qconf", "-ssconf")
+        self.load("-Msconf", re.sub(r"(?m)^schedule_interval.*", "schedule_interval 0:0:1", scheduler))
+        self.must("sge_execd")
+        wait_for(lambda: self.run("qselect", "-qs", "u").stdout == "", "the execd to report", 90)
+
+    def qsub(self, *args, **options):
+        return self.run("qsub", "-terse", *args, **options)
+
+    def submit(self, *args, **options):
+        """Submit a job that has to be accepted, and return its id."""
+        return self.must("qsub", "-terse", *args, **options).split()[-1].split(".")[0]
+
+    def show(self, job_id):
+        """`qstat -j` as a dictionary."""
+        lines = self.must("qstat", "-j", job_id).splitlines()
+        return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+    def job_ids(self):
+        return [line.split()[0] for line in self.must("qstat", "-u", "*").splitlines()[2:]]
+
+    def clear(self):
+        self.run("qdel", "-f", "-u", "*")
+
+
+@contextlib.contextmanager
+def running_cell():
+    with open_directory() as root:
+        cell = Cell(root)
+        try:
+            cell.start()
+            yield cell
+        finally:
+            cell.stop()
