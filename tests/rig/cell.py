@@ -79,7 +79,7 @@ class Cell:
     def configure(self, **settings):
         """Change keys of the global configuration, such as `jsv_url`."""
         lines = self.must("qconf", "-sconf").splitlines()[1:]
-        merged = dict(line.split(None, 1) for line in lines) | settings
+        merged = dict(line.split(None, 1) for line in lines if line.strip()) | settings
         self.load("-Mconf", "".join(f"{key} {value}\n" for key, value in merged.items()), "global")
 
     def add_complexes(self, *lines):
