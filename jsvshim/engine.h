@@ -1,0 +1,24 @@
+/* The two pipes to Grid Engine: stdin and stdout. The process exits when the engine closes either. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Shrink stdin to one page, so that the engine waits for each message to be read. */
+bool engine_narrow_input(void);
+/* Ask for stdin to hold `size` bytes. The kernel rounds up to a power of two, and may refuse. */
+void engine_widen_input(size_t size);
+/* Read at least one byte. `imminent` says that the engine is in mid-job, so spinning may pay. */
+size_t engine_read(char *into, size_t size, bool imminent);
+bool engine_has_input(int wait_ms);
+
+void engine_write(const char *data, size_t size);
+void engine_write_text(const char *text);
+/* Write as many whole lines as an empty pipe holds, and return their size. The engine takes part of a
+ * line for a whole one, so no write may wait for room half way. */
+size_t engine_write_lines(const char *lines, size_t size);
+/* Whether this much can be written to an empty pipe at once. */
+bool engine_has_room(size_t size);
+/* Wait until the engine has taken all that was written. False if it sends something instead. */
+bool engine_await_taken(void);
+/* Make the engine refuse one job and start a new shim. Does not return. */
+_Noreturn void engine_request_restart(const char *why);

@@ -1,0 +1,6 @@
+/* The two ways to talk to Grid Engine. Each serves jobs until the engine is done with the shim. */
+#pragma once
+
+/* Needs stdin already narrowed to one page. */
+void lockstep_serve(void);
+void plain_serve(void);

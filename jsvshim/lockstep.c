@@ -1,0 +1,133 @@
+/* The lock-step handshake.
+ *
+ * The engine sleeps 10 ms whenever it finds no line to read, but waits in poll() when our input pipe is
+ * full, and it answers every STARTED with a copy of the job. So it always has a line to read or a copy to
+ * write, and never sleeps:
+ *
+ *   copy 1   is the job, one message a read;
+ *   copy 2   holds the engine while the daemon decides;
+ *   copy 3   (after edits only) proves that the engine took them all, and holds it until RESULT is written.
+ *
+ * Invariant: RESULT is written only while the engine is held inside a copy of that same job.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "clock.h"
+#include "copy.h"
+#include "engine.h"
+#include "handshake.h"
+#include "settings.h"
+#include "verdict.h"
+#include "watchdog.h"
+
+/* After 5 s without room in the pipe, the engine skips a message and says nothing. */
+enum { MAX_PAUSE = 4900 * MILLISECOND };
+
+static struct job job;
+static struct reply reply;
+static char input[64 << 10];
+static int64_t last_step;
+
+static _Noreturn void give_up(const char *why)
+{
+    engine_request_restart(job.from_client ? NULL : why);
+}
+
+static void check_pace(void)
+{
+    int64_t now = clock_now();
+    if (now - last_step > MAX_PAUSE)
+        give_up("stood still for so long in mid-job that Grid Engine may have skipped part of it");
+    last_step = now;
+}
+
+/* Read a message that is known in advance. */
+static void expect(const char *message, bool imminent, const char *otherwise)
+{
+    size_t size = engine_read(input, strlen(message), imminent);
+    if (equals(input, size, "QUIT\n"))
+        exit(0);
+    if (!equals(input, size, message))
+        give_up(otherwise);
+}
+
+static struct tally read_job(void)
+{
+    struct copy copy = {.job = &job};
+    last_step = clock_now();
+    for (;;) {
+        enum copy_state state = copy_take(&copy, input, engine_read(input, sizeof input, true));
+        if (state == COPY_BROKEN)
+            give_up("Grid Engine sent something unexpected (if this repeats, set handshake = plain)");
+        check_pace();
+        if (job.from_client)
+            watchdog_dismiss();
+        if (state == COPY_WHOLE)
+            return copy.tally;
+    }
+}
+
+/* Read the rest of a copy whose first message has been read, and not a byte more. */
+static void drain(struct tally first)
+{
+    struct tally tally = {0};
+    tally_add(&tally, FIRST_MESSAGE, strlen(FIRST_MESSAGE));
+    while (tally.size < first.size) {
+        uint64_t left = first.size - tally.size;
+        tally_add(&tally, input, engine_read(input, left < sizeof input ? left : sizeof input, true));
+    }
+    if (tally.sum != first.sum)
+        give_up("two copies of one job differed (if this repeats, set handshake = plain)");
+}
+
+/* Have the engine take the reply's lines, and return once it is held inside the third copy. */
+static void send_lines(struct tally first)
+{
+    static const char refused[] = "Grid Engine refused an edit to the previous job";
+    struct buffer *lines = &reply.lines;
+    buffer_add_text(lines, "STARTED\n");
+    check_pace();
+    size_t sent = engine_write_lines(lines->data, lines->size);
+    /* Any pipe too small for a whole copy still holds the engine. The kernel may double the size. */
+    engine_widen_input(first.size / 2);
+    drain(first);
+    while (sent < lines->size) {
+        if (!engine_await_taken())
+            give_up(refused);
+        sent += engine_write_lines(lines->data + sent, lines->size - sent);
+    }
+    buffer_clear(lines);
+    last_step = clock_now();
+    expect(FIRST_MESSAGE, true, refused);
+}
+
+static void answer(struct tally first)
+{
+    if (reply.has_edits || !engine_has_room(reply.lines.size + reply.result.size))
+        send_lines(first);
+    buffer_add(&reply.lines, reply.result.data, reply.result.size);
+    watchdog_await_gone();
+    check_pace();
+    engine_write(reply.lines.data, reply.lines.size);
+    engine_widen_input(2 * first.size + (16 << 10));
+    drain(first);
+}
+
+void lockstep_serve(void)
+{
+    for (;;) {
+        if (!watchdog_start()) {
+            engine_write_text("SEND ENV\nSTARTED\nSTARTED\n");
+            watchdog_set_idle(true);
+        }
+        expect("START\n", false, "Grid Engine sent something other than START");
+        watchdog_set_idle(false);
+        job_clear(&job);
+        struct tally first = read_job();
+        verdict_for(&job, LOCKSTEP_MAX_TIMEOUT_MS, &reply);
+        answer(first);
+        if (!engine_narrow_input())
+            give_up("the input pipe could not be shrunk again");
+    }
+}
