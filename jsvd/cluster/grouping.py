@@ -1,0 +1,171 @@
+"""Sort a cluster's hosts into kinds, so that later work grows with the kinds and not with the hosts.
+
+Two hosts are of one kind when they have the same settings, the same instances of every queue, and pass the
+same host filters of quota rules. This is the slow part of taking a snapshot; its result is what is stored.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from jsvd.cluster import parse
+from jsvd.cluster.bits import bits, lowest, union
+from jsvd.cluster.filters import Filter
+from jsvd.cluster.hosts import HostTable
+from jsvd.cluster.model import LIMITS
+from jsvd.cluster.parse import Record
+from jsvd.cluster.patterns import Unreadable, glob
+from jsvd.job.values import engine_number
+
+INSTALLED_MEMORY = ("mem_total", "swap_total", "virtual_total")
+"""These differ by a few pages between equal machines. A kind has the largest, which errs towards "fits"."""
+STATIC_LOAD = ("arch", "num_proc", "m_core", "m_socket", "m_thread", "m_topology", *INSTALLED_MEMORY)
+ACCESS = ("user_lists", "xuser_lists", "projects", "xprojects")
+BUILT_IN = (*LIMITS, "qname", "tmpdir", "seq_no", "rerun", "calendar", "min_cpu_interval")
+_QUEUE_KEYS = (*ACCESS, *BUILT_IN, "slots", "qtype", "pe_list", "ckpt_list", "complex_values")
+_SAME_MEMORY = 1.02
+
+
+def group_hosts(found: Mapping[str, Any]) -> dict[str, Any]:
+    """A snapshot's document, from the records that qconf printed."""
+    hosts: dict[str, Record] = {name: record for name, record in found["hosts"].items() if name != "global"}
+    naming = found["settings"]["ignore_fqdn"], found["settings"]["default_domain"]
+    table = HostTable(sorted(hosts), *naming)
+    members = {name: parse.names(group["hostlist"]) for name, group in found["host_groups"].items()}
+    groups = _flatten(members, table)
+    described = [_describe(hosts[name], found["complexes"]) for name in table.names]
+    alike: dict[str, list[str]] = {}
+    for name, host in zip(table.names, described, strict=True):
+        alike.setdefault(_likeness(host), []).append(name)
+
+    instances = {name: _resolve(queue, table, groups) for name, queue in found["queues"].items()}
+    rules = [rule for quota in found["quotas"].values() for rule in quota["rules"]]
+    filters = {rule.get("hosts"): _filtered(rule.get("hosts"), table, groups) for rule in rules}
+    cuts = [mask for same in instances.values() for mask, _ in same] + [m for m in filters.values() if m]
+    kinds = sorted(_split(map(table.mask, alike.values()), cuts), key=lowest)
+
+    def kinds_in(mask: int | None) -> list[int] | None:
+        return None if mask is None else [position for position, kind in enumerate(kinds) if kind & mask]
+
+    ordered = HostTable([name for kind in kinds for name in table.names_in(kind)], *naming)
+    return {
+        **{key: value for key, value in found.items() if key != "hosts"},
+        "global": _describe(found["hosts"]["global"], found["complexes"]),
+        "kinds": [
+            {"hosts": table.names_in(kind), **_largest([described[host] for host in bits(kind)])}
+            for kind in kinds
+        ],
+        "host_groups": {
+            name: {"members": members[name], "mask": f"{mask:x}"}
+            for name, mask in _flatten(members, ordered).items()
+        },
+        "queues": {
+            name: {
+                "seq_no": parse.overrides(found["queues"][name].get("seq_no", "0"))[0],
+                "instances": [{**record, "kinds": kinds_in(mask)} for mask, record in same],
+            }
+            for name, same in instances.items()
+        },
+        "quotas": {
+            name: quota
+            | {"rules": [r | {"kinds": kinds_in(filters[r.get("hosts")])} for r in quota["rules"]]}
+            for name, quota in found["quotas"].items()
+        },
+    }
+
+
+def _flatten(members: Mapping[str, tuple[str, ...]], table: HostTable) -> dict[str, int]:
+    @cache
+    def visit(name: str) -> int:
+        nested = (visit(member) for member in members[name] if member.startswith("@"))
+        return table.mask(members[name]) | union(nested)
+
+    return {name: visit(name) for name in members}
+
+
+def _describe(host: Record, complexes: Mapping[str, Record]) -> dict[str, Any]:
+    """What matters of a host. Of a load value that changes or is scaled, that is only its name."""
+    load = {
+        name: text for name, text in parse.pairs(host.get("load_values", "")).items() if name in complexes
+    }
+    scaled = parse.pairs(host.get("load_scaling", ""))
+    static = {
+        name: text
+        for name, text in sorted(load.items())
+        if name in STATIC_LOAD
+        and name not in scaled
+        and (name not in INSTALLED_MEMORY or complexes[name]["relop"] == "<=")
+    }
+    return {
+        "resources": dict(sorted(parse.pairs(host.get("complex_values", "")).items())),
+        "load": static,
+        "reports": sorted(load.keys() - static.keys()),
+        **{key: host.get(key, "NONE") for key in ACCESS},
+        "unread": not host,
+    }
+
+
+def _likeness(host: dict[str, Any]) -> str:
+    load = {
+        name: round(math.log(engine_number(text) + 1, _SAME_MEMORY)) if name in INSTALLED_MEMORY else text
+        for name, text in host["load"].items()
+    }
+    return repr(host | {"load": load})
+
+
+def _largest(hosts: list[dict[str, Any]]) -> dict[str, Any]:
+    memory = {
+        name: max((host["load"][name] for host in hosts), key=engine_number)
+        for name in INSTALLED_MEMORY
+        if name in hosts[0]["load"]
+    }
+    return hosts[0] | {"load": hosts[0]["load"] | memory}
+
+
+def _resolve(queue: Record, table: HostTable, groups: Mapping[str, int]) -> list[tuple[int, Record]]:
+    """A cluster queue's instances as (hosts, settings). A host's own value beats a group's."""
+
+    def hosts_of(name: str) -> int:
+        return groups[name] if name.startswith("@") else table.mask([name])
+
+    everywhere = union(map(hosts_of, parse.names(queue["hostlist"])))
+    parts: list[tuple[int, Record]] = [(everywhere, {})] if everywhere else []
+    for key, text in queue.items():
+        default, special = parse.overrides(text)
+        own = table.mask(name for name in special if not name.startswith("@"))
+        values: dict[str, int] = {}
+        taken = ambiguous = 0
+        for name, value in special.items():
+            hosts = hosts_of(name) & ~own if name.startswith("@") else hosts_of(name)
+            values[value] = values.get(value, 0) | (hosts & ~taken)
+            ambiguous |= hosts & taken
+            taken |= hosts
+        values[default] = values.get(default, 0) | (everywhere & ~taken)
+        if key in _QUEUE_KEYS:
+            parts = [(m & hosts, r | {key: v}) for m, r in parts for v, hosts in values.items() if m & hosts]
+        if ambiguous:
+            marked = [(mask & ambiguous, record | {"ambiguous": key}) for mask, record in parts]
+            parts = [part for part in [*((m & ~ambiguous, r) for m, r in parts), *marked] if part[0]]
+    return parts
+
+
+def _filtered(text: str | None, table: HostTable, groups: Mapping[str, int]) -> int | None:
+    def item(pattern: str) -> int:
+        if not pattern.startswith("@"):
+            return table.matching(pattern)
+        return union(groups[name] for name in filter(glob(pattern), groups))
+
+    try:
+        return Filter.read(text).select(item, table.everything)
+    except Unreadable:
+        return None
+
+
+def _split(masks: Iterable[int], cuts: Iterable[int]) -> list[int]:
+    parts = list(masks)
+    for cut in set(cuts):
+        parts = [side for part in parts for side in (part & cut, part & ~cut) if side]
+    return parts

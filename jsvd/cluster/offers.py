@@ -1,0 +1,61 @@
+"""What the levels of a cluster offer, and where.
+
+A *place* is a cluster queue on one kind of host. A set of places is the bits of an integer, so that one
+comparison judges every place that has the same value.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from jsvd.cluster.model import Complex, Value
+from jsvd.cluster.patterns import matches
+
+Level = Literal["global", "host", "queue", "quota"]
+
+_RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le,
+    "<": operator.lt,
+    ">=": operator.ge,
+    ">": operator.gt,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "EXCL": operator.le,
+}
+_TEXTS = ("STRING", "RESTRING", "CSTRING", "HOST")
+
+
+class Offer(NamedTuple):
+    """One value of one resource, and the places that have it."""
+
+    level: Level
+    value: Value
+    """A plain float, or text."""
+    places: int
+    capacity: bool
+    """It is used up, and so binds default requests too. Otherwise it is only compared, like h_rt."""
+    each_host: bool
+    each_queue: bool
+    quota: str | None = None
+    """`set/rule`."""
+
+
+def relation(resource: Complex) -> Callable[[Any, Any], bool] | None:
+    """The test `(asked, offered)` for a resource; None for a type or relation unknown here."""
+    if resource.numeric:
+        return _RELATIONS.get(resource.relop)
+    if resource.type not in _TEXTS or resource.relop not in ("==", "!="):
+        return None
+    wanted = resource.relop == "=="
+    if resource.type in ("CSTRING", "HOST"):
+        return lambda asked, offered: matches(asked.lower(), offered.lower()) == wanted
+    return lambda asked, offered: matches(asked, offered) == wanted
+
+
+def plain(resource: Complex, value: Value) -> Value | None:
+    """A value as offers hold it; None for a number that could not be read."""
+    if not resource.numeric:
+        return value
+    return None if isinstance(value, str) else float(value)

@@ -1,0 +1,173 @@
+"""Asking a cell for its configuration and its usage. Never call this while a job waits."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from jsvd.cluster import parse
+from jsvd.cluster.engine import Cell, ClusterError, Refused
+from jsvd.cluster.grouping import group_hosts
+from jsvd.cluster.model import Complex
+from jsvd.cluster.parse import Record
+from jsvd.cluster.snapshot import Snapshot
+from jsvd.cluster.usage import Usage, usage_document
+
+_BATCH = 500
+_EMPTY = re.compile(r"no .*(defined|found)", re.IGNORECASE)
+_UNKNOWN_HOST = re.compile(r"resolv|not an execution host|not defined|no config", re.IGNORECASE)
+
+
+def read_complexes(cell: Cell) -> dict[str, Complex]:
+    with _understood():
+        return {name: Complex(name, **row) for name, row in parse.complexes(cell.run("qconf", "-sc")).items()}
+
+
+def read_queue_names(cell: Cell) -> list[str]:
+    return _listed(cell, "-sql").split()
+
+
+def read_pe_names(cell: Cell) -> list[str]:
+    return _listed(cell, "-spl").split()
+
+
+def read_configuration(cell: Cell) -> dict[str, str]:
+    """The global configuration: `qconf -sconf`."""
+    return parse.settings(cell.run("qconf", "-sconf"))
+
+
+def read_engine(cell: Cell) -> str | None:
+    """Which engine this is: "soge", "ocs", or None for any other."""
+    banner = cell.run("qconf", "-help")
+    return "soge" if banner.startswith("SGE 8.") else "ocs" if banner.startswith(("OCS", "GCS")) else None
+
+
+def read_usage(cell: Cell) -> Usage:
+    taken_at = time.time()
+    summary = cell.run("qstat", "-g", "c", "-xml")
+    running = cell.run("qstat", "-u", "*", "-s", "rs", "-xml")
+    quotas = cell.run("qquota", "-u", "*", "-xml")
+    with _understood():
+        return Usage.from_document(usage_document(taken_at, summary, running, quotas))
+
+
+def read_snapshot(cell: Cell, usage: bool = True) -> Snapshot:
+    with _understood():
+        snapshot = Snapshot(group_hosts(_read_records(cell)))
+    return snapshot.with_usage(read_usage(cell)) if usage else snapshot
+
+
+@contextmanager
+def _understood() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise ClusterError(
+            f"Grid Engine's answers do not fit together ({type(error).__name__}: {error}): "
+            "if the configuration was being changed, try again; else report it with the engine's version"
+        ) from error
+
+
+def _read_records(cell: Cell) -> dict[str, Any]:
+    taken_at = time.time()
+    configuration = read_configuration(cell)
+    # What refers to other objects is read first, so that an object added meanwhile is no dangling name.
+    queues = _objects(cell, "-sql", "-sq", "qname")
+    quotas = parse.quota_sets(_listed(cell, "-srqs"))
+    pes = _objects(cell, "-spl", "-sp", "pe_name")
+    host_groups = _objects(cell, "-shgrpl", "-shgrp", "group_name")
+    hosts = _read_hosts(cell)
+    users = _objects(cell, "-suserl", "-suser", "name")
+    return {
+        "taken_at": taken_at,
+        "engine": read_engine(cell),
+        "settings": _settings(cell, configuration),
+        "queues": queues,
+        "quotas": quotas,
+        "pes": pes,
+        "host_groups": host_groups,
+        "hosts": hosts,
+        "default_projects": {name: _or_none(user.get("default_project")) for name, user in users.items()},
+        "projects": _objects(cell, "-sprjl", "-sprj", "name"),
+        "usersets": _objects(cell, "-sul", "-su", "name"),
+        "complexes": parse.complexes(cell.run("qconf", "-sc")),
+    }
+
+
+def _settings(cell: Cell, configuration: Record) -> dict[str, Any]:
+    path = cell.directory / "common/bootstrap"
+    try:
+        bootstrap = parse.settings(path.read_text(errors="replace"))
+    except OSError as error:
+        raise ClusterError(f"cannot read {path}: {error.strerror}; make it readable for this user") from None
+    automatic = configuration.get("enforce_user", "").lower() == "auto"
+    return {
+        "ignore_fqdn": bootstrap.get("ignore_fqdn", "true").lower() in ("true", "1"),
+        "default_domain": _or_none(bootstrap.get("default_domain")),
+        "enforce_project": configuration.get("enforce_project", "").lower() == "true",
+        "default_project": _or_none(configuration.get("auto_user_default_project")) if automatic else None,
+        "secondary_groups": bool(
+            re.search(r"ENABLE_SUP_GRP_EVAL=(true|1)", configuration.get("qmaster_params", ""), re.IGNORECASE)
+        ),
+        "load_sensor": bool(_or_none(configuration.get("load_sensor"))) or _has_local_sensor(cell),
+    }
+
+
+def _has_local_sensor(cell: Cell) -> bool:
+    for batch in _batches(_listed(cell, "-sconfl").split()):
+        try:
+            text = cell.run("qconf", "-sconf", ",".join(batch))
+        except Refused as refused:
+            if not _UNKNOWN_HOST.search(refused.complaint):
+                raise
+            return True  # a configuration that cannot be read may name one
+        if any(map(_or_none, re.findall(r"(?m)^load_sensor\s+(\S+)", text))):
+            return True
+    return False
+
+
+def _read_hosts(cell: Cell) -> dict[str, Record]:
+    """qconf stops at a host whose name no longer resolves. That one stays, with nothing known of it."""
+    hosts: dict[str, Record] = {}
+    waiting = ["global", *_listed(cell, "-sel").split()]
+    while waiting:
+        batch = waiting[:_BATCH]
+        try:
+            found = parse.records(cell.run("qconf", *(word for name in batch for word in ("-se", name))))
+            hosts |= zip(batch, found, strict=True)
+        except Refused as refused:
+            if not _UNKNOWN_HOST.search(refused.complaint):
+                raise
+            found = [record for record in parse.records(refused.output) if "hostname" in record] + [{}]
+            hosts |= zip(batch, found, strict=False)
+        del waiting[: len(found)]
+    return hosts
+
+
+def _objects(cell: Cell, list_flag: str, show_flag: str, key: str) -> dict[str, Record]:
+    found: dict[str, Record] = {}
+    for batch in _batches(_listed(cell, list_flag).split()):
+        text = cell.run("qconf", *(word for name in batch for word in (show_flag, name)))
+        found |= {record[key]: record for record in parse.records(text)}
+    return found
+
+
+def _listed(cell: Cell, flag: str) -> str:
+    """qconf takes an empty list for a failure."""
+    try:
+        return cell.run("qconf", flag)
+    except Refused as refused:
+        if _EMPTY.fullmatch(refused.complaint):
+            return ""
+        raise
+
+
+def _batches(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (names[start : start + _BATCH] for start in range(0, len(names), _BATCH))
+
+
+def _or_none(text: str | None) -> str | None:
+    return None if not text or text.upper() == "NONE" else text

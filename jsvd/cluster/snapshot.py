@@ -1,0 +1,97 @@
+"""The cluster at one moment, and its stored form."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from jsvd.cluster.configuration import Configuration
+from jsvd.cluster.engine import ClusterError
+from jsvd.cluster.index import Index
+from jsvd.cluster.usage import Usage
+
+FORMAT = "jsvd-cluster"
+VERSION = 1
+_MAX_BYTES = 256 * 2**20
+_AGAIN = "take a new one with `jsvd snapshot FILE`"
+
+
+class Snapshot(Configuration):
+    """The configuration, and the usage if it was read. Never changed once made."""
+
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        super().__init__(document)
+        self.usage = Usage.from_document(document["usage"]) if document.get("usage") else None
+        self.index = Index(self)
+        self._document = {key: value for key, value in document.items() if key != "usage"}
+        self._encoded: bytes | None = None
+
+    def with_usage(self, usage: Usage | None) -> Snapshot:
+        """The same configuration with other usage."""
+        other = copy.copy(self)
+        other.usage, other._encoded = usage, None
+        return other
+
+    def encode(self) -> bytes:
+        if self._encoded is None:
+            usage = self.usage.document if self.usage else None
+            document = {"format": FORMAT, "version": VERSION, **self._document, "usage": usage}
+            self._encoded = json.dumps(document, separators=(",", ":")).encode() + b"\n"
+        return self._encoded
+
+    @classmethod
+    def decode(cls, data: bytes, origin: str = "the data") -> Snapshot:
+        try:
+            document = json.loads(data)
+            if not isinstance(document, dict) or document.get("format") != FORMAT:
+                raise ClusterError(f"{origin} is not a cluster snapshot: {_AGAIN}")
+            if document["version"] != VERSION:
+                raise ClusterError(
+                    f"{origin} is a snapshot of version {document['version']!r}, and this jsvd reads "
+                    f"version {VERSION}: upgrade jsvd, or {_AGAIN}"
+                )
+            snapshot = cls(document)
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise ClusterError(
+                f"{origin} is damaged or no cluster snapshot ({type(error).__name__}: {error}): {_AGAIN}"
+            ) from None
+        snapshot._encoded = data
+        return snapshot
+
+
+def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise ClusterError(
+            f"cannot read the snapshot {path}: {error.strerror}; check the path, or {_AGAIN}"
+        ) from None
+    if len(data) > _MAX_BYTES:
+        raise ClusterError(
+            f"{path} is over {_MAX_BYTES >> 20} MB, too large for a cluster snapshot: {_AGAIN}"
+        )
+    return Snapshot.decode(data, str(path))
+
+
+def save_snapshot(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
+    """An earlier file is replaced whole or not at all."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{target.name}.{os.getpid()}"
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device is written, not replaced
+            Path(path).write_bytes(snapshot.encode())
+            return
+        draft.write_bytes(snapshot.encode())
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise ClusterError(
+            f"cannot write the snapshot {path}: {error.strerror}; choose another path"
+        ) from None

@@ -1,0 +1,109 @@
+"""How busy the cluster is: the part of a snapshot that is refreshed often."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jsvd.job.values import engine_number
+
+
+@dataclass(frozen=True, slots=True)
+class QueueUsage:
+    """One cluster queue, in slots. A job counts in its master queue, and each array task as a job."""
+
+    name: str
+    free: int
+    used: int
+    reserved: int
+    total: int
+    enabled: bool
+    """Some instance is neither disabled or suspended by hand, nor in error, nor on a host that is down."""
+    usable: bool
+    """Some instance is also free of load alarms and open by its calendar."""
+    running_jobs: int
+    jobs_by_user: Mapping[str, int]
+
+
+class QuotaUsage(NamedTuple):
+    """One line of qquota. `user` to `host` hold a member where the rule has braces, else the filter."""
+
+    rule: str
+    resource: str
+    used: float
+    limit: float
+    user: str | None
+    project: str | None
+    pe: str | None
+    queue: str | None
+    host: str | None
+
+
+@dataclass(frozen=True)
+class Usage:
+    taken_at: float
+    queues: Mapping[str, QueueUsage]
+    jobs_by_user: Mapping[str, int]
+    quotas: tuple[QuotaUsage, ...]
+    document: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> Usage:
+        queues = {}
+        everyone: Counter[str] = Counter()
+        for name, queue in document["queues"].items():
+            jobs = {str(user): int(count) for user, count in queue["jobs_by_user"].items()}
+            everyone.update(jobs)
+            slots = (int(queue[key]) for key in ("free", "used", "reserved", "total"))
+            free, used, reserved, total = slots
+            enabled, usable = bool(queue["enabled"]), bool(queue["usable"])
+            queues[name] = QueueUsage(
+                name, free, used, reserved, total, enabled, usable, sum(jobs.values()), jobs
+            )
+        quotas = tuple(map(QuotaUsage._make, document["quotas"]))
+        return cls(float(document["taken_at"]), queues, dict(everyone), quotas, document)
+
+
+def usage_document(taken_at: float, summary: str, running: str, quotas: str) -> dict[str, Any]:
+    """From the XML of `qstat -g c`, `qstat -s rs` and `qquota`."""
+    jobs: dict[str, Counter[str]] = {}
+    for job in map(_fields, _elements("job_list", running)):
+        jobs.setdefault(job.get("queue_name", "").partition("@")[0], Counter())[job["JB_owner"]] += 1
+    queues = {}
+    for queue in map(_fields, _elements("cluster_queue_summary", summary)):
+        total, stopped = int(queue["total"]), int(queue["manual_intervention"])
+        queues[queue["name"]] = {
+            "free": int(queue["available"]),
+            "used": int(queue["used"]),
+            "reserved": int(queue.get("resv", 0)),
+            "total": total,
+            "enabled": stopped < total,
+            "usable": stopped + int(queue["temp_disabled"]) < total,
+            "jobs_by_user": dict(jobs.get(queue["name"], {})),
+        }
+    lines = []
+    for rule in _elements("qquota_rule", quotas):
+        members = [_fields(rule).get(key) for key in ("users", "projects", "pes", "queues", "hosts")]
+        name = _attributes(rule.partition(">")[0])["name"]
+        for limit in map(_attributes, re.findall(r"<limit ([^>]*)>", rule)):
+            if "value" in limit:
+                amounts = [engine_number(limit[key].strip()) for key in ("value", "limit")]
+                lines.append([name, limit["resource"], *amounts, *members])
+    return {"taken_at": taken_at, "queues": queues, "quotas": lines}
+
+
+# The engine copies the bytes of a job's name into its XML, so one user could stop a strict parser.
+def _elements(tag: str, text: str) -> list[str]:
+    return re.findall(rf"<{tag}\b(.*?)</{tag}>", text, re.DOTALL)
+
+
+def _fields(element: str) -> dict[str, str]:
+    return {tag: html.unescape(text) for tag, text in re.findall(r"<(\w+)>([^<]*)</\1>", element)}
+
+
+def _attributes(tag: str) -> dict[str, str]:
+    return {name: html.unescape(text) for name, _, text in re.findall(r"""(\w+)=(['"])(.*?)\2""", tag)}
