@@ -15,16 +15,11 @@
 #include "clock.h"
 #include "lines.h"
 
-enum { SPIN_TIME = 50, UNPRIVILEGED_PIPE_MAX = 1 << 20 };
+enum { SPIN_TIME = 50, MAX_REST = 256 };
 
 bool engine_narrow_input(void)
 {
     return fcntl(STDIN_FILENO, F_SETPIPE_SZ, 4096) > 0;
-}
-
-void engine_widen_input(size_t size)
-{
-    fcntl(STDIN_FILENO, F_SETPIPE_SZ, size < UNPRIVILEGED_PIPE_MAX ? (int)size : UNPRIVILEGED_PIPE_MAX);
 }
 
 static int unread(int pipe)
@@ -43,11 +38,28 @@ static bool several_cpus(void)
     return count > 1;
 }
 
+/* Catching a message as it comes saves both sides a sleep. But it pays only while the engine runs on
+ * another CPU, so each miss in a row doubles the number of reads that go without. */
+static void spin(void)
+{
+    static int rest, resting;
+    if (resting) {
+        resting--;
+        return;
+    }
+    for (int64_t until = clock_now() + SPIN_TIME; !engine_has_input(0);)
+        if (clock_now() > until) {
+            resting = rest;
+            rest = rest >= MAX_REST ? rest : 2 * rest + 1;
+            return;
+        }
+    rest = 0;
+}
+
 size_t engine_read(char *into, size_t size, bool imminent)
 {
     if (imminent && several_cpus())
-        for (int64_t until = clock_now() + SPIN_TIME; !unread(STDIN_FILENO) && clock_now() < until;)
-            continue;
+        spin();
     for (;;) {
         ssize_t count = read(STDIN_FILENO, into, size);
         if (count > 0)
@@ -125,7 +137,6 @@ void engine_request_restart(const char *why)
     snprintf(text, sizeof text, "%s%s%sjsvshim_is_restarting__please_submit_this_job_again\n",
              why ? "LOG ERROR jsvshim: " : "", why ? why : "", why ? "; restarting, which costs one job\n" : "");
     engine_write_text(text);
-    engine_widen_input(64 << 10);
     for (;;)
         engine_read(text, sizeof text, false);
 }

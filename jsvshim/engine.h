@@ -5,8 +5,6 @@
 
 /* Shrink stdin to one page, so that the engine waits for each message to be read. */
 bool engine_narrow_input(void);
-/* Ask for stdin to hold `size` bytes. The kernel rounds up to a power of two, and may refuse. */
-void engine_widen_input(size_t size);
 /* Read at least one byte. `imminent` says that the engine is in mid-job, so spinning may pay. */
 size_t engine_read(char *into, size_t size, bool imminent);
 bool engine_has_input(int wait_ms);

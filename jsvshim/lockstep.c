@@ -24,6 +24,8 @@
 /* After 5 s without room in the pipe, the engine skips a message and says nothing. */
 enum { MAX_PAUSE = 4900 * MILLISECOND };
 
+static const char opening[] = "SEND ENV\nSTARTED\nSTARTED\n";
+
 static struct job job;
 static struct reply reply;
 static char input[64 << 10];
@@ -89,8 +91,6 @@ static void send_lines(struct tally first)
     buffer_add_text(lines, "STARTED\n");
     check_pace();
     size_t sent = engine_write_lines(lines->data, lines->size);
-    /* Any pipe too small for a whole copy still holds the engine. The kernel may double the size. */
-    engine_widen_input(first.size / 2);
     drain(first);
     while (sent < lines->size) {
         if (!engine_await_taken())
@@ -104,30 +104,27 @@ static void send_lines(struct tally first)
 
 static void answer(struct tally first)
 {
+    /* The next job's opening goes out with RESULT: a busy qmaster is back before we run again. */
+    buffer_add_text(&reply.result, opening);
     if (reply.has_edits || !engine_has_room(reply.lines.size + reply.result.size))
         send_lines(first);
     buffer_add(&reply.lines, reply.result.data, reply.result.size);
     watchdog_await_gone();
     check_pace();
     engine_write(reply.lines.data, reply.lines.size);
-    engine_widen_input(2 * first.size + (16 << 10));
     drain(first);
 }
 
 void lockstep_serve(void)
 {
+    engine_write_text(opening);
     for (;;) {
-        if (!watchdog_start()) {
-            engine_write_text("SEND ENV\nSTARTED\nSTARTED\n");
-            watchdog_set_idle(true);
-        }
+        watchdog_idle();
         expect("START\n", false, "Grid Engine sent something other than START");
-        watchdog_set_idle(false);
+        watchdog_busy();
         job_clear(&job);
         struct tally first = read_job();
         verdict_for(&job, LOCKSTEP_MAX_TIMEOUT_MS, &reply);
         answer(first);
-        if (!engine_narrow_input())
-            give_up("the input pipe could not be shrunk again");
     }
 }

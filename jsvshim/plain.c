@@ -67,7 +67,6 @@ static bool more_follows(int wait_ms)
 
 static void await_start(void)
 {
-    static bool first = true;
     /* Stray lines are the rest of a job that was answered at a false BEGIN, and may hold a false START or
      * QUIT. The real ones come after the engine has taken that answer, with nothing behind them. */
     for (bool astray = false;; astray = true) {
@@ -76,11 +75,8 @@ static void await_start(void)
             exit(0);
         if (equals(line.data, line.size, "START") &&
             (scripted || !astray || (taken == input.size && engine_await_taken())))
-            break;
+            return;
     }
-    if (first)
-        scripted = more_follows(0);
-    first = false;
 }
 
 static void refuse_line_break(void)
@@ -138,8 +134,10 @@ static void answer(void)
 
 void plain_serve(void)
 {
-    for (;;) {
-        await_start();
+    taken = input.size = 0;
+    scripted = false;
+    await_start();
+    for (scripted = more_follows(0);; await_start()) {
         engine_write_text("SEND ENV\nSTARTED\n");
         job_clear(&job);
         for (;; refuse_line_break()) {

@@ -65,38 +65,40 @@ static void watch(pid_t child, int from_child)
         _exit(0);
     if (!*idle)
         engine_request_restart("the process that reads jobs died");
-    *idle = false;
     prctl(PR_SET_NAME, "jsvshim");
+    clock_sleep(MILLISECOND); /* children that die at once must not cost a whole CPU */
 }
 
-bool watchdog_start(void)
+/* With no process or descriptor to spare, the shim works unwatched and tries again after the job. */
+static void fork_child(void)
 {
-    if (stage != WATCHING || (parent && getppid() == parent))
-        return false;
-    if (!idle)
-        prepare();
     if (line >= 0)
         close(line);
     line = -1;
     parent = getpid();
-    /* With no process or descriptor to spare, the shim works unwatched and tries again after the job. */
-    for (bool replacing = false;; replacing = true) {
-        int ends[2];
-        if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
-            return replacing;
+    for (int ends[2]; socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0;) {
         pid_t child = fork();
         close(ends[child > 0]);
         if (child <= 0) {
             line = ends[1];
-            return replacing;
+            return;
         }
         watch(child, ends[0]);
     }
 }
 
-void watchdog_set_idle(bool now_idle)
+void watchdog_idle(void)
 {
-    *idle = now_idle;
+    if (!idle)
+        prepare();
+    *idle = true;
+    if (stage == WATCHING && (!parent || getppid() != parent))
+        fork_child();
+}
+
+void watchdog_busy(void)
+{
+    *idle = false;
 }
 
 void watchdog_dismiss(void)

@@ -3,13 +3,11 @@
  * Under qmaster it stays, because a shim that died with its one-page pipe full would block that worker
  * thread for good. Under a client it leaves early, because qsub sleeps if its JSV has yet to exit. */
 #pragma once
-#include <stdbool.h>
 
-/* Fork a watchdog unless there is one, and return in the child. True in a child that replaces one that
- * died between jobs, and so has the next job's opening lines already written. */
-bool watchdog_start(void);
-/* Say whether the shim is waiting for START, where a new child could take over. */
-void watchdog_set_idle(bool idle);
+/* Call between jobs. Forks a watchdog unless there is one, and returns in the child. If that child dies
+ * before watchdog_busy(), the call returns again in a new one, and no job is lost. */
+void watchdog_idle(void);
+void watchdog_busy(void);
 /* Let the parent exit: this is a client JSV. */
 void watchdog_dismiss(void);
 /* After a dismissal, wait briefly until the process that the client started has exited. */
