@@ -9,8 +9,6 @@ from typing import NamedTuple
 class Filter(NamedTuple):
     wanted: tuple[str, ...]
     unwanted: tuple[str, ...]
-    each: bool
-    """In braces: one budget for each member."""
 
     @classmethod
     def read(cls, text: str | None) -> Filter:
@@ -18,7 +16,6 @@ class Filter(NamedTuple):
         return cls(
             tuple(item for item in items if item[0] != "!"),
             tuple(item[1:] for item in items if item[0] == "!"),
-            text is not None and text.startswith("{"),
         )
 
     def select(self, item: Callable[[str], int], everything: int) -> int:

@@ -296,6 +296,11 @@ class QuotaRule:
     kinds: tuple[int, ...] | None
     """The positions in `Snapshot.kinds` that `hosts` matches; None where it cannot be read."""
 
+    def braces(self) -> list[bool]:
+        """For each filter, from `users` to `hosts`: whether every member has a budget of its own."""
+        filters = (self.users, self.projects, self.pes, self.queues, self.hosts)
+        return [text is not None and text.startswith("{") for text in filters]
+
 
 @dataclass(frozen=True, slots=True)
 class QuotaSet:

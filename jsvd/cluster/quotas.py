@@ -15,7 +15,7 @@ from jsvd.cluster.offers import Offer, plain
 from jsvd.cluster.patterns import Unreadable, glob, is_glob
 
 _OPERAND = r"(\$[A-Za-z_][\w.]*|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?)"
-_TERM = re.compile(rf"([-+]?){_OPERAND}(?:([*/]){_OPERAND})?")
+_TERM = re.compile(rf"([-+]?){_OPERAND}(?:(\*){_OPERAND})?")
 
 
 class Limits(NamedTuple):
@@ -36,7 +36,7 @@ class _Column:
         self._plain: dict[str, list[int]] = {}
         self.special: dict[str, list[int]] = {}
         for position, text in enumerate(texts):
-            wanted, unwanted, _ = Filter.read(text)
+            wanted, unwanted = Filter.read(text)
             self._open |= 0 if wanted else 1 << position
             for side, items in enumerate((wanted, unwanted)):
                 for item in items:
@@ -132,7 +132,7 @@ def _queue_places(text: str | None, of_queue: dict[str, int]) -> int:
 
 def _add_offers(limits: Limits, cluster: Configuration, of_kind: list[int]) -> None:
     rule = limits.rule
-    each_host, each_queue = ((text or "").startswith("{") for text in (rule.hosts, rule.queues))
+    *_, each_queue, each_host = rule.braces()
     for name, text in rule.limits.items():
         if (resource := cluster.complexes.get(name)) is None:
             continue
@@ -184,10 +184,9 @@ def _dynamic(terms: list[tuple[str, ...]], host: Host, cluster: Configuration) -
         return None if lowers and (inexact or twice) else float(value)
 
     total = 0.0
-    for sign, first, operator, second in terms:
-        left = operand(first, sign == "-")
-        right = operand(second, (sign == "-") != (operator == "/")) if operator else 1.0
-        if left is None or right is None or (operator == "/" and not right):
+    for sign, first, times, second in terms:
+        left, right = operand(first, sign == "-"), operand(second, sign == "-") if times else 1.0
+        if left is None or right is None:
             return None
-        total += (-1 if sign == "-" else 1) * (left / right if operator == "/" else left * right)
+        total += -left * right if sign == "-" else left * right
     return total if terms else None

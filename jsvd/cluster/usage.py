@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -50,6 +50,21 @@ class Usage:
     jobs_by_user: Mapping[str, int]
     quotas: tuple[QuotaUsage, ...]
     document: Mapping[str, Any] = field(repr=False, compare=False)
+    _budgets: dict[str, dict[tuple[str | None, ...], QuotaUsage]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
+
+    def budgets(self, rule: str, braces: Sequence[bool]) -> Mapping[tuple[str | None, ...], QuotaUsage]:
+        """A rule's lines by (resource, user, project, pe, queue, host); None for a filter without braces."""
+        if rule not in self._budgets:
+            found = self._budgets[rule] = {}
+            for line in self.quotas:
+                if line.rule == rule:
+                    members = (
+                        member if each else None for member, each in zip(line[4:], braces, strict=True)
+                    )
+                    found[line.resource, *members] = line
+        return self._budgets[rule]
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Usage:

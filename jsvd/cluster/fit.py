@@ -1,0 +1,138 @@
+"""Whether a request fits the cluster's configuration, with nothing else running."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from jsvd.cluster.model import ParallelEnvironment
+from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.cluster.placement import Bound, Placement
+from jsvd.cluster.request import Request, Unmodelled
+from jsvd.cluster.screen import Screen
+from jsvd.cluster.snapshot import Snapshot
+
+_UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
+"""With one of these, a PE of Open Cluster Scheduler does not charge a consumable once for each slot."""
+_ANYWHERE = -1
+
+
+class Attempt:
+    """The request under one PE, or as a serial job. `within` narrows a question to some places."""
+
+    def __init__(self, screen: Screen, pe: ParallelEnvironment | None) -> None:
+        self.screen = screen
+        self.pe = pe
+        self.obstacles, self.budgets = screen.under(pe)
+        closed = no_master = 0
+        for obstacle in self.obstacles:
+            if obstacle.master_only and pe:
+                no_master |= obstacle.places
+            else:
+                closed |= obstacle.places
+        self.places = screen.cluster.index.everywhere & ~closed
+        """Those that can take a slot."""
+        self.masters = self.places & ~no_master
+        self.step = (pe and pe.slots_per_host) or 1
+        request = screen.request
+        self.needed = -(-request.slots // self.step) * self.step
+        """The fewest slots that the allocation rule could give."""
+        self.in_range = self.needed <= max(request.slots, request.max_slots)
+        self._shortfalls: dict[int, tuple[int, Bound] | None] = {}
+
+    def possible(self, within: int = _ANYWHERE) -> bool:
+        if not (self.masters & within and self.in_range):
+            return False
+        shortfall = self.shortfall(within)
+        return shortfall is None or shortfall[1].slots >= self.needed
+
+    def certain(self, within: int = _ANYWHERE) -> bool:
+        within &= ~self.screen.doubtful
+        return self.in_range and self.build(self.places & within, self.masters & within) >= self.needed
+
+    def shortfall(self, within: int = _ANYWHERE) -> tuple[int, Bound] | None:
+        """Where the needed slots could not be placed: how many could, and how many at most."""
+        if self.pe and within not in self._shortfalls:
+            placement = self._placement(self.pe, self.places & within, self.masters & within)
+            built = placement.build(self.needed)
+            self._shortfalls[within] = (built, placement.bound(built)) if built < self.needed else None
+        return self._shortfalls.get(within)
+
+    def build(self, places: int, masters: int) -> int:
+        """The slots, up to those needed, that can really be placed there."""
+        if not masters or not self.pe:
+            return 1 if masters else 0
+        return self._placement(self.pe, places, masters).build(self.needed)
+
+    def _placement(self, pe: ParallelEnvironment, places: int, masters: int) -> Placement:
+        queues = self.screen.cluster.index.of_queue.values()
+        return Placement(pe, self.screen.selection.shares, self.budgets, queues, places, masters)
+
+
+class Fit:
+    """One request against one snapshot. Making it raises Unmodelled where no certain answer can be had."""
+
+    def __init__(self, cluster: Snapshot, request: Request) -> None:
+        self.cluster = cluster
+        self.request = request
+        try:
+            self.screen = Screen(cluster, request)
+            self._pes = _candidates(cluster, request)
+            for name, demand in self.screen.demands.items():  # a quota may be the first to read a pattern
+                if isinstance(demand.amount, str) and name != "hostname":
+                    matches(demand.amount, "")
+        except Unreadable as error:
+            raise Unmodelled(str(error)) from None
+        self._attempts: list[Attempt] = []
+
+    def attempts(self) -> Iterator[Attempt]:
+        """One for each PE that the job's pattern matches."""
+        for number, pe in enumerate(self._pes):
+            if number == len(self._attempts):
+                self._attempts.append(Attempt(self.screen, pe))
+            yield self._attempts[number]
+
+    def possible(self, queue: str | None = None) -> bool:
+        """False only if the job can never run: anywhere, or with all its slots in `queue`."""
+        within = self.within(queue)
+        return any(attempt.possible(within) for attempt in self.attempts())
+
+    def certain(self, queue: str | None = None) -> bool:
+        """True only if a placement was found that rests on nothing unknown."""
+        within = self.within(queue)
+        return any(attempt.certain(within) for attempt in self.attempts())
+
+    def within(self, queue: str | None) -> int:
+        """The places of a queue, and those of `-masterq`, which `-q` does not restrict."""
+        if queue is None:
+            return _ANYWHERE
+        places = self.cluster.index.of_queue.get(queue, 0)
+        return places | self.screen.selection.masters if self.request.master_queues else places
+
+
+def can_run_in(cluster: Snapshot, request: Request, queue: str) -> bool:
+    """Whether to route a job to this queue: False only where it could never run there.
+
+    For several queues, make one `Fit` and call `possible(queue)` for each; that is cheaper.
+    """
+    if request.immediate is None:
+        request = request._replace(immediate=request.interactive)
+    try:
+        return queue not in cluster.queues or Fit(cluster, request).possible(queue)
+    except Unmodelled:
+        return True
+
+
+def _candidates(cluster: Snapshot, request: Request) -> list[ParallelEnvironment | None]:
+    if request.pe is None:
+        if request.master_queues or request.slots != 1:
+            raise Unmodelled("a master queue or several slots without a parallel environment")
+        return [None]
+    names = [request.pe] if request.pe in cluster.pes else [n for n in cluster.pes if matches(request.pe, n)]
+    if not names:
+        raise Unmodelled(f"the parallel environment {request.pe}, which the snapshot does not hold")
+    if request.slots < 1:
+        raise Unmodelled("a range that starts below one slot")
+    for name in names:
+        if any(cluster.pes[name].attributes.get(key, "").upper() == "TRUE" for key in _UNEQUAL_TASKS):
+            raise Unmodelled(f"the way in which {name} charges resources to its tasks")
+    return [cluster.pes[name] for name in names]

@@ -1,0 +1,112 @@
+"""The fit against the real scheduler, on seeded random clusters and jobs.
+
+python -m tests.rig.differential [CLUSTERS [JOBS-EACH [FIRST-SEED]]]
+"""
+
+import random
+import shlex
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jsvd.cluster.account import rejection
+from jsvd.cluster.fit import Fit
+from jsvd.cluster.remedy import remedies
+from jsvd.cluster.request import Unmodelled
+from jsvd.cluster.starving import narrowed, starving_quota
+from tests.rig.random_cluster import RandomCluster, qsub_args
+from tests.rig.simulated import drain, jobs, simulated_cell, snapshot_of
+
+
+@dataclass
+class Tally:
+    counts: Counter = field(default_factory=Counter)
+    false_rejections: list = field(default_factory=list)
+    missed: list = field(default_factory=list)
+    failed_remedies: list = field(default_factory=list)
+
+    @property
+    def caught_share(self):
+        return self.counts["caught"] / (self.counts["caught"] + len(self.missed))
+
+
+def _fit(snapshot, request):
+    try:
+        return Fit(snapshot, request)
+    except Unmodelled:
+        return None
+
+
+def _submit(cell, name, request):
+    cell.run("qsub", "-N", name, *qsub_args(request), "-b", "y", "sleep", "3600", user=request.user)
+
+
+def observe(cell, snapshot, requests):
+    """For each request: True if it ever started, False if it did not, None if qmaster refused it.
+
+    What does not start is tried again on the empty cluster after a job on each host in turn, since the
+    order in which the scheduler visits hosts matters and changes only when something starts.
+    """
+    for number, request in enumerate(requests):
+        _submit(cell, f"j{number}", request)
+    taken = jobs(cell)
+    started = drain(cell)
+    for host in snapshot.hosts:
+        pinned = (r._replace(queues=(f"*@{host}",), master_queues=(), pe=None, slots=1) for r in requests)
+        if filler := next((r for r in pinned if (fit := _fit(snapshot, r)) and fit.certain()), None):
+            _submit(cell, "filler", filler)
+            started |= drain(cell)
+    cell.clear()
+    return [f"j{number}" in started if f"j{number}" in taken else None for number in range(len(requests))]
+
+
+def compare(seed, count, tally):
+    cluster = RandomCluster(random.Random(seed))
+    requests = [cluster.job() for _ in range(count)]
+    with simulated_cell(cluster.objects) as cell:
+        snapshot = snapshot_of(cell)
+        fits = [_fit(snapshot, request) for request in requests]
+        advice = [(fit, r.request) for fit in fits if fit and not fit.possible() for r in remedies(fit)]
+        narrow = {
+            n: narrowed(fit) for n, fit in enumerate(fits) if fit and fit.possible() and starving_quota(fit)
+        }
+        narrow = {number: request for number, request in narrow.items() if request}
+        seen = observe(cell, snapshot, [*requests, *narrow.values(), *(request for _, request in advice)])
+    runs_narrowed = dict(zip(narrow, seen[count:], strict=False))
+
+    def line(request):
+        return f"seed {seed}: {request.user}: qsub {shlex.join(qsub_args(request))}"
+
+    for number, (request, fit, runs) in enumerate(zip(requests, fits, seen, strict=False)):
+        rejected = fit is not None and not fit.possible()
+        message = rejection(fit) if rejected else None
+        tally.counts["refused by qmaster" if runs is None else "ran" if runs else "never ran"] += 1
+        if runs and rejected:
+            tally.false_rejections.append(f"{line(request)}: {message}")
+        elif runs is False and rejected:
+            tally.counts["caught"] += 1
+        elif runs is False and runs_narrowed.get(number):
+            tally.counts["ran with narrow_queues only"] += 1
+        elif runs is False:
+            tally.missed.append(line(request))
+        elif runs and runs_narrowed.get(number, True) is not True:
+            tally.false_rejections.append(f"{line(request)}: stopped by narrowing to {narrow[number].queues}")
+    for (fit, request), runs in zip(advice, seen[count + len(narrow) :], strict=True):
+        tally.counts["remedies"] += 1
+        if not runs:
+            tally.failed_remedies.append(f"{line(request)}, after: {rejection(fit)}")
+
+
+def main(clusters=10, count=150, first_seed=1):
+    tally = Tally()
+    for seed in range(first_seed, first_seed + clusters):
+        compare(seed, count, tally)
+    for title in ("false_rejections", "missed", "failed_remedies"):
+        print(f"{title.replace('_', ' ')}: {len(getattr(tally, title))}", *getattr(tally, title), sep="\n  ")
+    print(*(f"{name}: {number}" for name, number in sorted(tally.counts.items())), sep="\n")
+    print(f"caught {tally.caught_share:.1%} of the jobs that never ran (goal: 97%, with no false rejection)")
+    return int(bool(tally.false_rejections) or tally.caught_share < 0.97)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,107 @@
+"""A real qmaster and scheduler over simulated hosts."""
+
+import contextlib
+import csv
+import re
+import shlex
+import time
+from pathlib import Path
+
+from jsvd.cluster import engine
+from jsvd.cluster.read import read_snapshot
+from tests.rig.accounts import accounts
+from tests.rig.cell import running_cell
+from tests.rig.common import ROOT, wait_for
+
+DATA = ROOT / "tests/data/cluster"
+_FLAGS = {
+    "userset": "-Au",
+    "project": "-Aprj",
+    "host": "-Ae",
+    "hgrp": "-Ahgrp",
+    "pe": "-Ap",
+    "queue": "-Aq",
+    "rqs": "-Arqs",
+}
+
+
+def cases():
+    """The rows of cases.tsv: `truth` is measured, `cause` is model-labelled."""
+    with open(DATA / "cases.tsv", newline="") as file:
+        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    return [row | {"args": shlex.split(row["qsub_args"])} for row in rows]
+
+
+def example_cluster():
+    """8 hosts, 4 queues, 5 PEs, 3 projects and 5 quota sets, as {folder: {name: text}}."""
+    conf = DATA / "conf"
+    objects = {kind: {f.name: f.read_text() for f in sorted((conf / kind).iterdir())} for kind in _FLAGS}
+    return objects | {"complexes": (conf / "complexes.extra").read_text().splitlines()}
+
+
+@contextlib.contextmanager
+def simulated_cell(objects=None):
+    """A cell loaded with `objects` (by default the example cluster), and nothing else."""
+    objects = objects or example_cluster()
+    with accounts(), running_cell() as cell:
+        cell.configure(qmaster_params="SIMULATE_EXECDS=true")
+        scheduler = cell.must("qconf", "-ssconf")
+        # Simulated hosts report no load; and the scheduler is to run only when it is told to.
+        settings = {
+            "job_load_adjustments": "NONE",
+            "queue_sort_method": "seqno",
+            "schedule_interval": "0:10:0",
+        }
+        for key, value in settings.items():
+            scheduler = re.sub(rf"(?m)^{key}.*", f"{key} {value}", scheduler)
+        cell.load("-Msconf", scheduler)
+        cell.must("qconf", "-dq", "all.q")
+        cell.must("qconf", "-dp", "smp")
+        cell.add_complexes(*objects["complexes"])
+        for kind, flag in _FLAGS.items():
+            for name, text in objects[kind].items():
+                (cell.root / "object").write_text(text)
+                done = cell.run("qconf", "-Me" if name == "global" else flag, cell.root / "object")
+                # qconf adds a queue with ambiguous overrides, and still exits with 1.
+                assert done.returncode == 0 or " added " in done.stderr, f"{done.stderr}\n{text}"
+        yield cell
+
+
+def address(cell, timeout=30.0):
+    """The rig's cell, as jsvd is told of it."""
+    return engine.Cell(str(cell.root), "default", cell.port, timeout)
+
+
+def snapshot_of(cell):
+    return read_snapshot(address(cell))
+
+
+def schedule(cell):
+    """Have the scheduler make one whole run."""
+    log = Path(cell.root, "default/common/schedd_runlog")
+    log.write_text("")
+    cell.must("qconf", "-tsm")
+    wait_for(lambda: "STOP-SCHEDULER-RUN" in log.read_text(errors="replace"), "a scheduler run", 60)
+    time.sleep(0.03)
+
+
+def jobs(cell):
+    """Each job's name -> whether it has been started."""
+    listing = cell.must("qstat", "-u", "*", "-xml")
+    found = {}
+    for state, name in re.findall(r'(?s)<job_list state="(\w+)">.*?<JB_name>(.*?)</JB_name>', listing):
+        found[name] = found.get(name, False) or state == "running"
+    return found
+
+
+def drain(cell):
+    """Run the scheduler and delete what starts, until nothing starts on the empty cluster. Returns the names."""
+    started, quiet = set(), 0
+    while quiet < 2:
+        schedule(cell)
+        running = [name for name, runs in jobs(cell).items() if runs]
+        quiet = 0 if running else quiet + 1
+        if running:
+            cell.run("qdel", "-f", "-u", "*", *running)
+        started.update(running)
+    return started
