@@ -42,7 +42,7 @@ static bool add(struct copy *copy, const char *data, size_t size)
     copy->place = BETWEEN;
     if (!ends_line && !copy->in_variable)
         job_refuse_cut_value(copy->job);
-    return ends_line || copy->message_size == CUT_MESSAGE_SIZE;
+    return ends_line || copy->message_size % PAGE == CUT_MESSAGE_SIZE % PAGE;
 }
 
 enum copy_state copy_take(struct copy *copy, const char *data, size_t size)

@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "settings.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -33,6 +34,9 @@ __attribute__((format(printf, 3, 4))) static void fail(struct settings *settings
     va_start(values, format);
     vsnprintf(settings->mistake + used, room - used, format, values);
     va_end(values);
+    for (char *at = settings->mistake; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = '?';
 }
 
 static char *trim(char *text)

@@ -1,5 +1,6 @@
 #include "verdict.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -16,7 +17,7 @@ __attribute__((format(printf, 2, 3))) static void say(struct buffer *lines, cons
     vsnprintf(line, sizeof line, format, values);
     va_end(values);
     for (char *at = line; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f || *at == '%')
+        if (iscntrl((unsigned char)*at) || *at == '%')
             *at = '?';
     buffer_add_text(lines, line);
     buffer_add_text(lines, "\n");
