@@ -17,7 +17,8 @@ void tally_add(struct tally *tally, const char *data, size_t size)
 
 static bool add(struct copy *copy, const char *data, size_t size)
 {
-    bool variable = starts_with(data, size, "ENV ADD "), opens = variable || starts_with(data, size, "PARAM ");
+    bool variable = starts_with(data, size, "ENV ADD ");
+    bool opens = variable || starts_with(data, size, "PARAM ");
     if (copy->place == AFTER_FULL_LINE && !opens) {
         job_extend(copy->job, "\n", 1);
     } else if (copy->place != INSIDE) {
@@ -25,8 +26,9 @@ static bool add(struct copy *copy, const char *data, size_t size)
             return false;
         /* A variable's value holds no raw newline, and only variables come after it. */
         if (copy->place == AFTER_FULL_LINE && !(copy->in_variable && variable))
-            job_refuse_value(copy->job, "has a length at which its end cannot be told from a line break in it, "
-                                        "so it cannot be verified. Adding one character at its start helps.");
+            job_refuse_value(copy->job,
+                             "has a length at which its end cannot be told from a line break in it, "
+                             "so it cannot be verified. Adding one character at its start helps.");
         job_start_message(copy->job);
         copy->in_variable = variable;
         copy->message_size = 0;

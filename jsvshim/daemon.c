@@ -125,7 +125,9 @@ const char *daemon_ask(const char *socket_path, int timeout_ms, const struct buf
         if (outcome == DONE)
             outcome = receive_frame(&frame, deadline);
         const char *fault = "sent something that is not a reply";
-        if (outcome == DONE && !(fault = frame_reply(reply, frame.data + FRAME_HEAD, frame.size - FRAME_HEAD)))
+        if (outcome == DONE)
+            fault = frame_reply(reply, frame.data + FRAME_HEAD, frame.size - FRAME_HEAD);
+        if (!fault)
             return NULL;
 
         hang_up(); /* so that no late reply meets another job */

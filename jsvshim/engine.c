@@ -134,9 +134,11 @@ void engine_request_restart(const char *why)
 {
     /* The engine restarts a JSV that sends an unknown command, and shows that word to the user. */
     char text[4096];
-    snprintf(text, sizeof text, "%s%s%sjsvshim_is_restarting__please_submit_this_job_again\n",
-             why ? "LOG ERROR jsvshim: " : "", why ? why : "", why ? "; restarting, which costs one job\n" : "");
-    engine_write_text(text);
+    if (why) {
+        snprintf(text, sizeof text, "LOG ERROR jsvshim: %s; restarting, which costs one job\n", why);
+        engine_write_text(text);
+    }
+    engine_write_text("jsvshim_is_restarting__please_submit_this_job_again\n");
     for (;;)
         engine_read(text, sizeof text, false);
 }

@@ -18,5 +18,5 @@ size_t engine_write_lines(const char *lines, size_t size);
 bool engine_has_room(size_t size);
 /* Wait until the engine has taken all that was written. False if it sends something instead. */
 bool engine_await_taken(void);
-/* Make the engine refuse one job and start a new shim. Does not return. */
+/* Make the engine refuse one job and start a new shim, and log `why` unless it is NULL. */
 _Noreturn void engine_request_restart(const char *why);

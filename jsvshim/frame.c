@@ -84,7 +84,8 @@ const char *frame_reply(struct reply *reply, const char *body, size_t size)
         return "sent something that is not a reply";
     if (version != WIRE_VERSION)
         return "sent a reply of an unknown version";
-    if (!take_bin(&rest, &lines) || !take_bin(&rest, &result) || (count == 3 ? rest.size : rest.size < count - 3))
+    if (!take_bin(&rest, &lines) || !take_bin(&rest, &result) ||
+        (count == 3 ? rest.size : rest.size < count - 3))
         return "sent something that is not a reply";
 
     enum line_kind verdict = line_kind(result.data, result.size);

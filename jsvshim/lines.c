@@ -66,8 +66,8 @@ size_t line_size(const char *data, size_t size)
 
 enum line_kind line_kind(const char *line, size_t size)
 {
-    if (!size || size > LINE_LIMIT || memchr(line, '\n', size) != line + size - 1 || memchr(line, '\0', size) ||
-        *line == ' ')
+    if (!size || size > LINE_LIMIT || memchr(line, '\n', size) != line + size - 1 ||
+        memchr(line, '\0', size) || *line == ' ')
         return LINE_HARMFUL;
     const char *end = line + size - 1;
     struct word words[4];
