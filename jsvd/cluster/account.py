@@ -63,8 +63,6 @@ def _causes(attempt: Attempt, within: int) -> list[str]:
     index, selection = screen.cluster.index, screen.selection
     if not attempt.masters & within:
         wanted = selection.masters & within or selection.listed & within or index.everywhere & within
-        if not selection.listed:
-            return [f"{listed(screen.request.queues, 'and')[:200]} names no queue instance"]
         return _refusals(attempt, wanted)
     if not attempt.in_range:
         return [range_text(attempt)]

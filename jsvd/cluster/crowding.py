@@ -23,7 +23,7 @@ def full_quotas(fit: Fit) -> list[str]:
         if not attempt.possible():
             continue
         free = attempt.masters
-        for limits, places in fit.screen.rules(attempt.pe):
+        for limits, places in fit.screen.rules(attempt.pe, attempt.places):
             for line, full in _full(attempt, usage, limits, places & attempt.places):
                 free &= ~full
                 phrases.setdefault(limits.label, _phrase(fit, line))

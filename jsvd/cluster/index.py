@@ -30,6 +30,11 @@ class Index:
         """By name and by shortcut."""
         self.relations = {name: relation(resource) for name, resource in cluster.complexes.items()}
         self.of_queue = dict.fromkeys(self.queues, 0)
+        self.hosts_of_queue = {
+            name: union(cluster.kinds[kind].mask for same in queue.instances for kind in same.kinds)
+            for name, queue in cluster.queues.items()
+        }
+        """Sets of hosts, unlike the rest."""
         self.of_pe: dict[str, int] = defaultdict(int)
         self.of_checkpoint: dict[str, int] = defaultdict(int)
         self.of_type: dict[str, int] = defaultdict(int)
@@ -58,9 +63,13 @@ class Index:
 
         self.gates = [(level, access, places) for (level, access), places in self._gates.items() if places]
         self.offers: dict[str, list[Offer]] = {}
+        """Smallest first."""
         for (name, level, capacity, value), places in self._values.items():
             offer = Offer(level, value, places, capacity, level != "global", level == "queue")
             self.offers.setdefault(name, []).append(offer)
+        for offers in self.offers.values():
+            offers.sort(key=lambda offer: offer.value)
+        self.widest_step = max((pe.slots_per_host or 1 for pe in cluster.pes.values()), default=1)
         self.defaults = self._default_requests()
         self.quotas = Quotas(cluster, self.of_queue, self.of_kind)
         self.closed: dict[tuple[str, str], list[tuple[Level, Access, int]]] = {}

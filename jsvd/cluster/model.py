@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from jsvd.cluster.hosts import HostTable
-from jsvd.job.values import Duration, Size, engine_number, number_text
+from jsvd.job.values import UNITS, Duration, Size, engine_number, number_text
 
 Value = float | str
 """A resource's value: a Size, a Duration, a plain number (1 and 0 for true and false), or text."""
@@ -55,8 +55,11 @@ class Complex:
             return value
         if self.type == "BOOL":
             return "true" if value else "false"
-        if self.type in ("MEMORY", "TIME") and value:
-            return str(_NUMBERS[self.type](float(value)))
+        if self.type == "MEMORY" and 0 < value < math.inf:
+            exact = [f"{int(value) // size}{unit}" for unit, size in UNITS.items() if not value % size]
+            return min([str(Size(value)), *exact], key=len)
+        if self.type == "TIME":
+            return str(Duration(value))
         return number_text(value)
 
 

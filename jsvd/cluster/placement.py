@@ -7,6 +7,7 @@ was really built, which a remedy may rely on, and a bound that no placement exce
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 from jsvd.cluster.bits import union
@@ -49,41 +50,40 @@ class Placement:
         self._step = pe.slots_per_host
         self._places = places
         self._masters = masters
-        self._shares = [share for share in shares if (share.places | share.masters) & places]
+        self._shares = [share for share in shares if share.places & places or share.masters & masters]
         self._hosts: dict[int, _Hosts] = {}
-        self._budgets: list[Budget] = []
-        for budget in budgets:
-            if budget.places & places and budget.each_queue and not budget.each_host:
-                parts = (budget.places & queue for queue in queues if budget.places & queue & places)
-                self._budgets += (budget._replace(places=part, each_queue=False) for part in parts)
-            elif budget.places & places:
-                self._budgets.append(budget)
-        if masters_only := union(s.masters for s in self._shares) & ~union(s.places for s in self._shares):
+        self._budgets = _that_matter(budgets, places, queues)
+        masters_only = union(s.masters for s in self._shares) & ~union(s.places for s in self._shares)
+        if masters_only:
             self._budgets.append(Budget(1, masters_only, False, False))
         self._left: dict[int, int] = {}
         """Of each shared budget, by its id, after the last `build`."""
+        self._with_room = places
+        """The places that no exhausted budget covers."""
 
     def build(self, wanted: int) -> int:
         """The slots of a placement that holds, up to `wanted`."""
         self._left = {id(budget): budget.slots for budget in self._budgets if not budget.each_host}
+        self._with_room = self._places
         leading = (n for n, share in enumerate(self._shares) if share.masters & self._masters)
         if self._single:
             best = 0
             for number in leading:
-                best = max(best, self._fill(self._group(number), self._places, wanted, True)[0])
+                best = max(best, self._fill(number, wanted, True)[0])
                 if best == wanted:
                     break
             return best
         for first in leading:
-            if total := self._spread(self._group(first), 1, wanted, True):
+            if total := self._spread(first, 1, wanted, True):
                 break
         else:
             return 0
         for number in range(len(self._shares)):
-            if total >= wanted or not self._with_room():
+            share = self._shares[number]
+            if total >= wanted:
                 break
-            hosts = self._group(number)
-            total += self._spread(hosts, hosts.size - (number == first), wanted - total, False)
+            if share.places & self._with_room:
+                total += self._spread(number, share.size - (number == first), wanted - total, False)
         return total
 
     def bound(self, built: int) -> Bound:
@@ -150,50 +150,68 @@ class Placement:
             self._hosts[number] = _Hosts(share.size, places, masters, budgets)
         return self._hosts[number]
 
-    def _with_room(self) -> int:
-        return self._places & ~union(b.places for b in self._budgets if self._left.get(id(b)) == 0)
-
-    def _spread(self, hosts: _Hosts, count: int, wanted: int, master: bool) -> int:
-        """Fill up to `count` of these hosts, repeating one host's placement while the budgets last."""
-        total = 0
+    def _spread(self, number: int, count: int, wanted: int, master: bool) -> int:
+        """Fill up to `count` hosts of a share, repeating one host's placement while the budgets last."""
+        total, left = 0, self._left
         while count and total < wanted:
-            slots, taken = self._fill(hosts, self._places, self._step or wanted - total, master)
+            slots, taken = self._fill(number, self._step or wanted - total, master)
             if slots < (self._step or 1):
                 break
-            times = min(
-                count, (wanted - total) // slots, *(self._left[b] // n for b, n in taken.items() if n)
-            )
-            for key, amount in taken.items():
-                self._left[key] -= amount * times
+            times = min(count, (wanted - total) // slots, *(left[id(b)] // amount for b, amount in taken))
+            for budget, amount in taken:
+                left[id(budget)] -= amount * times
+                if not left[id(budget)]:
+                    self._with_room &= ~budget.places
             count -= times
             total += slots * times
         return total
 
-    def _fill(self, hosts: _Hosts, places: int, wanted: int, master: bool) -> tuple[int, dict[int, int]]:
-        """Slots on one host, and what they take from each shared budget."""
-        room = [self._left.get(id(budget), budget.slots) for budget in hosts.budgets]
-        places &= hosts.places
-        if not master:  # the master's own slot has been placed
-            places &= ~union(b.places for b in hosts.budgets if b.offer is None and b.each_host)
-        slots = 0
+    def _fill(self, number: int, wanted: int, master: bool) -> tuple[int, list[tuple[Budget, int]]]:
+        """Slots on one host of a share, and what they take from each shared budget."""
+        hosts = self._group(number)
+        places = self._with_room & (hosts.places if master else hosts.places & self._shares[number].places)
+        slots, budgets, left = 0, hosts.budgets, self._left
+        taken: dict[int, int] = {}
         while slots < wanted and (choice := places if slots or not master else places & hosts.masters):
             place = choice & -choice
             places ^= place
-            over = [n for n, budget in enumerate(hosts.budgets) if budget.places & place]
-            more = min(wanted - slots, *(room[n] for n in over))
+            more, joint = wanted - slots, []
+            for position, budget in enumerate(budgets):
+                if budget.places & place:
+                    room = budget.slots if budget.each_host else left[id(budget)]
+                    if not budget.each_queue:
+                        room -= taken.get(position, 0)
+                        joint.append((position, room))
+                    if room < more:
+                        more = room
             slots += more
-            for n in over:
-                if not hosts.budgets[n].each_queue:
-                    room[n] -= more
-                    if not room[n]:
-                        places &= ~hosts.budgets[n].places
-        shared = ((id(b), left) for b, left in zip(hosts.budgets, room, strict=True) if not b.each_host)
-        return slots, {key: self._left[key] - left for key, left in shared}
+            for position, room in joint:
+                taken[position] = taken.get(position, 0) + more
+                if room == more:
+                    places &= ~budgets[position].places
+        return slots, [
+            (budgets[n], amount) for n, amount in taken.items() if amount and not budgets[n].each_host
+        ]
+
+
+def _that_matter(budgets: list[Budget], places: int, queues: Iterable[int]) -> list[Budget]:
+    """Tightest first, up to one that covers all the places; and one for each queue, where each has its own."""
+    kept: list[Budget] = []
+    for budget in sorted((budget for budget in budgets if budget.places & places), key=itemgetter(0)):
+        own = budget.places & places
+        if budget.each_queue and not budget.each_host:
+            parts = (budget.places & queue for queue in queues if own & queue)
+            kept += (Budget(budget.slots, part, False, False, *budget[4:]) for part in parts)
+            continue
+        kept.append(budget)
+        if own == places and not budget.each_host:
+            break
+    return kept
 
 
 def _on_one_host(budgets: list[Budget], places: int) -> Bound:
     """A bound for one host: each place's tightest budget, and then budgets over several places."""
-    budgets = sorted(budgets, key=lambda budget: budget.slots)
+    budgets = sorted(budgets, key=itemgetter(0))
     top = next(b for b in budgets if not b.each_queue and not places & ~b.places)
     if places & ~union(budget.places for budget in budgets if budget.slots < top.slots):
         return Bound(top.slots, local=((top, places),))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jsvd.cluster.bits import bits, remembered, union
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.filters import Filter
 from jsvd.cluster.grouping import INSTALLED_MEMORY
-from jsvd.cluster.model import Complex, Host, QuotaRule, Value
+from jsvd.cluster.model import Complex, Host, QuotaRule, Userset, Value
 from jsvd.cluster.offers import Offer, plain
 from jsvd.cluster.patterns import Unreadable, glob, is_glob
 
@@ -22,7 +23,6 @@ class Limits(NamedTuple):
     """One rule: the places that its queue and host filters match, and what it allows there."""
 
     label: str
-    quota_set: str
     rule: QuotaRule
     places: int
     offers: dict[str, list[Offer]]
@@ -31,86 +31,91 @@ class Limits(NamedTuple):
 class _Column:
     """One filter (users, projects or pes) of all rules. Sets of rules are bits."""
 
-    def __init__(self, texts: Sequence[str | None]) -> None:
-        self._open = 0
-        self._plain: dict[str, list[int]] = {}
-        self.special: dict[str, list[int]] = {}
+    def __init__(self, texts: Sequence[str | None], usersets: Mapping[str, Userset]) -> None:
+        self.for_none = 0
+        """The rules that match a job without one: `!*` and `!name` do, `*` does not."""
+        items: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         for position, text in enumerate(texts):
             wanted, unwanted = Filter.read(text)
-            self._open |= 0 if wanted else 1 << position
-            for side, items in enumerate((wanted, unwanted)):
-                for item in items:
-                    table = self.special if is_glob(item) or item.startswith("@") else self._plain
-                    table.setdefault(item, [0, 0])[side] |= 1 << position
-        self.for_none = self._open
-        """The rules that match a job without one: `!*` and `!name` do, `*` does not."""
+            self.for_none |= 0 if wanted else 1 << position
+            for side, names in enumerate((wanted, unwanted)):
+                for item in names:
+                    items[item][side] |= 1 << position
+        patterns = (item for item in items if is_glob(item) and not item.startswith("@"))
+        self._globs = [(glob(item), items[item][0], items[item][1]) for item in patterns]
+        self._entries: dict[str, tuple[int, int]] = {}
+        """For a name or an `@group`: the rules that want it, and those that refuse it."""
+        for item, (wants, refuses) in items.items():
+            entries = [] if is_glob(item) else [item]
+            if item.startswith("@"):
+                names = tuple(filter(glob(item[1:]), usersets)) if is_glob(item) else (item[1:],)
+                entries = [entry for name in names if name in usersets for entry in usersets[name].entries]
+            for entry in entries:
+                before = self._entries.get(entry, (0, 0))
+                self._entries[entry] = before[0] | wants, before[1] | refuses
 
-    def rules(self, name: str, holds: Callable[[str], object] | None = None) -> int:
-        wanted, unwanted = self._plain.get(name, (0, 0))
-        for item, (wants, refuses) in self.special.items():
-            if holds(item) if holds and item.startswith("@") else glob(item)(name):
-                wanted |= wants
-                unwanted |= refuses
-        return (self._open | wanted) & ~unwanted
+    def rules(self, name: str | None, group: str | None = None) -> int:
+        if name is None:
+            return self.for_none
+        wanted, unwanted = self._entries.get(name, (0, 0))
+        if group is not None:
+            wants, refuses = self._entries.get(f"@{group}", (0, 0))
+            wanted, unwanted = wanted | wants, unwanted | refuses
+        for test, wants, refuses in self._globs:
+            if test(name):
+                wanted, unwanted = wanted | wants, unwanted | refuses
+        return (self.for_none | wanted) & ~unwanted
 
 
 class Quotas:
+    """The rules of all enabled sets, numbered in order. A set with an unreadable pattern binds nobody here."""
+
     def __init__(self, cluster: Configuration, of_queue: dict[str, int], of_kind: list[int]) -> None:
         self._limits: list[Limits] = []
-        self.unread: list[str] = []
-        """Sets with a pattern that cannot be read. They bind nobody here."""
+        self._earlier: list[int] = []
         in_queues: dict[str | None, int] = {}
         on_hosts: dict[tuple[int, ...], int] = {}
         for quota in cluster.quotas.values():
-            if not quota.enabled:
-                continue
-            if not all(map(_readable, quota.rules)):
-                self.unread.append(quota.name)
-                continue
-            for rule in quota.rules:
+            first = len(self._limits)
+            for rule in quota.rules if quota.enabled and all(map(_readable, quota.rules)) else ():
                 queues = remembered(in_queues, rule.queues, lambda text: _queue_places(text, of_queue))
                 hosts = remembered(on_hosts, rule.kinds or (), lambda kinds: union(of_kind[k] for k in kinds))
-                limits = Limits(f"{quota.name}/{rule.name}", quota.name, rule, queues & hosts, {})
+                limits = Limits(f"{quota.name}/{rule.name}", rule, queues & hosts, {})
                 _add_offers(limits, cluster, of_kind)
+                self._earlier.append((1 << len(self._limits)) - (1 << first))
                 self._limits.append(limits)
+        self.offers: dict[str, list[tuple[Offer, int]]] = {}
+        """By resource and smallest first, each with its rule's bit."""
+        for position, limits in enumerate(self._limits):
+            for name, offers in limits.offers.items():
+                self.offers.setdefault(name, []).extend((offer, 1 << position) for offer in offers)
+        for pairs in self.offers.values():
+            pairs.sort(key=lambda pair: pair[0].value)
         rules = [limits.rule for limits in self._limits]
-        self._users = _Column([rule.users for rule in rules])
-        self._projects = _Column([rule.projects for rule in rules])
-        self._pes = _Column([rule.pes for rule in rules])
-        self._usersets = {
-            item: [cluster.usersets[name] for name in filter(glob(item[1:]), cluster.usersets)]
-            for item in self._users.special
-            if item.startswith("@")
-        }
-        self._of_user: dict[tuple[str, str], int] = {}
-        self._of_project: dict[str, int] = {}
-        self._of_pe: dict[str, int] = {}
-        self._binding: dict[int, list[tuple[Limits, int]]] = {}
+        self._users = _Column([rule.users for rule in rules], cluster.usersets)
+        self._projects = _Column([rule.projects for rule in rules], {})
+        self._pes = _Column([rule.pes for rule in rules], {})
+        self._first: dict[int, int] = {}
 
-    def binding(self, user: str, group: str, project: str | None, pe: str | None) -> list[tuple[Limits, int]]:
-        """The rules that bind such a job, each with the places where it is the first of its set to match."""
-        rules = remembered(self._of_user, (user, group), self._user_rules)
-        for name, column, memory in (
-            (project, self._projects, self._of_project),
-            (pe, self._pes, self._of_pe),
-        ):
-            rules &= remembered(memory, name, column.rules) if name else column.for_none
-        return remembered(self._binding, rules, self._first_matches)
+    def matching(self, user: str, group: str, project: str | None, pe: str | None) -> int:
+        """The rules whose user, project and PE filters such a job passes."""
+        return self._users.rules(user, group) & self._projects.rules(project) & self._pes.rules(pe)
 
-    def _user_rules(self, identity: tuple[str, str]) -> int:
-        user, group = identity
-        return self._users.rules(user, lambda item: any(s.holds(user, group) for s in self._usersets[item]))
+    def first(self, matching: int, rule: int) -> int:
+        """The places where this one of the matching rules is the first of its set to match."""
+        rules = matching & self._earlier[rule.bit_length() - 1] | rule
+        return self._first.get(rules) or remembered(self._first, rules, self._unhidden)
 
-    def _first_matches(self, rules: int) -> list[tuple[Limits, int]]:
-        found = []
-        taken: dict[str, int] = {}
-        for position in bits(rules):
+    def binding(self, matching: int, among: int) -> Iterator[tuple[Limits, int]]:
+        """The rules that bind in some of these places, each with all the places where it does."""
+        for position in bits(matching):
             limits = self._limits[position]
-            earlier = taken.get(limits.quota_set, 0)
-            if places := limits.places & ~earlier:
-                taken[limits.quota_set] = earlier | places
-                found.append((limits, places))
-        return found
+            if limits.places & among and (places := self.first(matching, 1 << position)) & among:
+                yield limits, places
+
+    def _unhidden(self, rules: int) -> int:
+        *earlier, last = (self._limits[position].places for position in bits(rules))
+        return last & ~union(earlier)
 
 
 def _readable(rule: QuotaRule) -> bool:

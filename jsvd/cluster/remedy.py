@@ -20,6 +20,7 @@ _MOST = 2
 """Remedies in one message."""
 _TRIALS = 5
 """Requests judged in the search for them."""
+_MAX_STEPS = 4
 _MAX_ENTRIES = 4
 
 
@@ -42,19 +43,22 @@ def remedies(fit: Fit) -> list[Remedy]:
     for trial, candidate in enumerate(_candidates(fit), 1):
         if found and (len(candidate.steps) > 1 or candidate.steps[0].startswith("leave out -l")):
             continue  # a second remedy is worth reading only if it is as good as the first
-        if (remedy := _checked(fit, candidate)) and not (found and len(remedy.steps) > 2):
+        if (remedy := _checked(fit, candidate, not found)) and len(remedy.steps) <= (
+            2 if found else _MAX_STEPS
+        ):
             found.setdefault(remedy.text, remedy)
         if len(found) == _MOST or trial >= _TRIALS:
             break
     return sorted(found.values(), key=lambda remedy: len(remedy.steps))
 
 
-def _checked(fit: Fit, remedy: Remedy) -> Remedy | None:
+def _checked(fit: Fit, remedy: Remedy, may_shrink: bool) -> Remedy | None:
     """The remedy, if it fits: with fewer slots or named queues, where it needs them."""
     try:
         trial = Fit(fit.cluster, remedy.request)
         if not trial.certain():
-            if not (fewer := _fewer_slots(trial, remedy)) or remedy.request.slots != fit.request.slots:
+            may_shrink = may_shrink and remedy.request.slots == fit.request.slots
+            if not (may_shrink and (fewer := _fewer_slots(trial, remedy))):
                 return None
             remedy, trial = fewer, Fit(fit.cluster, fewer.request)
             if not trial.certain():
@@ -131,7 +135,7 @@ def _less_for_each_slot(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
     bound = shortfall[1]
     for budget in (*bound.shared, *(budget for budget, _ in bound.local)):
         if budget.demand and budget.offer and budget.demand.resource.name != "slots":
-            resource, each, _ = budget.demand
+            resource, each, *_ = budget.demand
             alone = budget in bound.shared or (attempt.pe and attempt.pe.single_host)
             share = float(budget.offer.value) / (attempt.needed if alone else attempt.step)
             if not alone and attempt.step == 1:

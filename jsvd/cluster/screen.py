@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from jsvd.cluster.bits import remembered
@@ -54,6 +55,8 @@ class Demand(NamedTuple):
     resource: Complex
     amount: Value
     explicit: bool
+    ample: float | None = None
+    """An offer of this much or more is no obstacle, and holds all the slots that the job can need."""
 
 
 class Budget(NamedTuple):
@@ -97,25 +100,44 @@ class Screen:
             if lacking := index.everywhere & ~index.of_pe.get(pe.name, 0):
                 obstacles.append(Obstacle("pe_list", lacking))
             budgets.append(Budget(pe.slots, index.everywhere, False, False))
-        for limits, places in self.rules(pe):
-            for name, offers in limits.offers.items():
-                demand = self.demands.get(name)
-                for offer in offers:
-                    if not (here := offer.places & places):
-                        continue
-                    if quirk := self._quirk(name, offer):
-                        obstacles.append(Obstacle(quirk, here, name, offer))
+        quotas, matching = index.quotas, self._matching(pe)
+        for name, offers in quotas.offers.items():
+            demand, quirk = self.demands.get(name), self._quirk(name)
+            if not (demand or quirk):
+                continue
+            ample = None if quirk or not demand else demand.ample
+            for offer, rule in offers:
+                if ample is not None and offer.value >= ample:  # type: ignore[operator]
+                    break
+                if rule & matching and (places := offer.places & quotas.first(matching, rule)):
+                    if quirk:
+                        obstacles.append(Obstacle(quirk, places, name, offer))
                     elif demand:
-                        self._compare(demand, offer, here, obstacles, budgets)
+                        self._compare(demand, offer, places, obstacles, budgets)
         return obstacles, budgets
 
-    def rules(self, pe: ParallelEnvironment | None) -> list[tuple[Limits, int]]:
+    def rules(self, pe: ParallelEnvironment | None, among: int) -> Iterator[tuple[Limits, int]]:
+        """The quota rules that bind the job in some of these places."""
+        return self.cluster.index.quotas.binding(self._matching(pe), among)
+
+    def _matching(self, pe: ParallelEnvironment | None) -> int:
         user, group = self.request.user, self.request.group
-        return self.cluster.index.quotas.binding(user, group, self.project, pe.name if pe else None)
+        return self.cluster.index.quotas.matching(user, group, self.project, pe.name if pe else None)
+
+    def _demand(self, resource: Complex, amount: Value, explicit: bool) -> Demand:
+        if resource.relop != "<=" or isinstance(amount, str):
+            return Demand(resource, amount, explicit)
+        if resource.consumable != "YES" or not self.request.pe:
+            return Demand(resource, amount, explicit, amount)
+        return Demand(
+            resource, amount, explicit, amount * (self.request.slots + self.cluster.index.widest_step)
+        )
 
     def _demands(self) -> dict[str, Demand]:
         index, complexes = self.cluster.index, self.cluster.complexes
-        demands = {name: Demand(complexes[name], amount, False) for name, amount in index.defaults.items()}
+        demands = {
+            name: self._demand(complexes[name], amount, False) for name, amount in index.defaults.items()
+        }
         for name, text in self.request.resources:
             if (resource := index.resources.get(name)) is None:
                 raise Unmodelled(f"the resource {name}, which the snapshot does not hold")
@@ -131,7 +153,7 @@ class Screen:
                 amount = None
             if amount is None or not text or (isinstance(amount, float) and amount < 0):
                 raise Unmodelled(f"the value {text!r} of {resource.name}")
-            demands[resource.name] = Demand(resource, amount, True)
+            demands[resource.name] = self._demand(resource, amount, True)
         return demands
 
     def _block(self, kind: Kind, places: int, resource: str | None = None, master_only: bool = False) -> None:
@@ -193,12 +215,14 @@ class Screen:
                 per_job = demand.resource.consumable == "JOB"
                 self._block("missing", lacking & ~index.perhaps.get(name, 0), name, per_job)
             for offer in index.offers.get(name, ()):
+                if demand.ample is not None and offer.value >= demand.ample:  # type: ignore[operator]
+                    break
                 self._compare(demand, offer, offer.places, self.obstacles, self.budgets)
 
     def _compare(
         self, demand: Demand, offer: Offer, places: int, obstacles: list[Obstacle], budgets: list[Budget]
     ) -> None:
-        resource, amount, explicit = demand
+        resource, amount, explicit, _ = demand
         if not (explicit or offer.capacity):
             return
         holds = self.cluster.index.relations[resource.name]
@@ -213,10 +237,11 @@ class Screen:
             if math.isfinite(slots):
                 budgets.append(Budget(int(slots), places, offer.each_host, offer.each_queue, demand, offer))
 
-    def _quirk(self, name: str, offer: Offer) -> Kind | None:
-        if offer.capacity or self.cluster.engine != "soge":
-            return None
+    def _quirk(self, name: str) -> Kind | None:
+        """How a quota on this resource stops the job, whatever its value."""
         resource = self.cluster.complexes[name]
+        if resource.consumable != "NO" or self.cluster.engine != "soge":
+            return None
         if not self.request.pe:
             return "quota_on_forced" if resource.forced and name not in self.demands else None
         return "quota_on_parallel" if name in self.demands else None

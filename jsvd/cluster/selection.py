@@ -77,18 +77,20 @@ class Selection:
         return found
 
     def _read(self, entries: Iterable[str]) -> dict[int, int]:
-        of_queue = self._cluster.index.of_queue
-        hosts_by_queue: dict[str, int] = {}
+        """qmaster itself refuses an entry that names no instance, so such an entry is newer than the snapshot."""
+        index, everything = self._cluster.index, self._cluster.host_table.everything
+        hosts_by_places: dict[int, int] = {}
         for entry in entries:
             queue, at, where = entry.partition("@")
-            hosts = self._hosts(where) if at else self._cluster.host_table.everything
-            hosts_by_queue[queue] = hosts_by_queue.get(queue, 0) | hosts
+            names = [queue] if queue in index.of_queue else [q for q in index.queues if matches(queue, q)]
+            hosts = self._hosts(where) if at else everything
+            if not any(index.hosts_of_queue[name] & hosts for name in names):
+                raise Unmodelled(f"the queue {entry}, of which the snapshot holds no instance")
+            places = union(index.of_queue[name] for name in names)
+            hosts_by_places[places] = hosts_by_places.get(places, 0) | hosts
         found: dict[int, int] = {}
-        for queue, hosts in hosts_by_queue.items():
-            names = [queue] if queue in of_queue else [name for name in of_queue if matches(queue, name)]
-            if not names:
-                raise Unmodelled(f"the queue {queue}, which the snapshot does not hold")
-            found[hosts] = found.get(hosts, 0) | union(of_queue[name] for name in names)
+        for places, hosts in hosts_by_places.items():
+            found[hosts] = found.get(hosts, 0) | places
         return found
 
     def _hosts(self, where: str) -> int:

@@ -26,15 +26,19 @@ def starving_quota(fit: Fit) -> str | None:
     for attempt in fit.attempts():
         if not (attempt.masters and (spoiling := _spoiling(attempt))):
             continue
-        for limits, places in fit.screen.rules(attempt.pe):
+        for limits, places in fit.screen.rules(attempt.pe, spoiling):
             offer = next((o for offers in limits.offers.values() for o in offers if o.capacity), None)
-            if offer is None or not (places & spoiling and places & attempt.places):
+            if offer is None or not places & attempt.places:
                 continue
-            queues = index.of_queue.values() if offer.each_queue else [places]
-            kinds = index.of_kind if offer.each_host else [places]
-            for shared in (places & q & k for q in queues if q & spoiling for k in kinds):
-                if shared & spoiling and shared & attempt.places:
-                    return limits.label
+            budgets = [places]
+            for each, parts in (
+                (offer.each_queue, index.of_queue.values()),
+                (offer.each_host, index.of_kind),
+            ):
+                if each:
+                    budgets = [b & part for b in budgets for part in parts if b & part & spoiling]
+            if any(budget & attempt.places for budget in budgets):
+                return limits.label
     return None
 
 
@@ -92,8 +96,8 @@ def _entries(
             continue
         hosts = allowed & union(on for on, where in named.items() if where & places)
         wanted = hosts & union(kind.mask for kind, own in kinds if own & places & eligible)
-        present = union(kind.mask for kind, own in kinds if own & places)
-        harmful = (present & ~hosts) | union(kind.mask for kind, own in kinds if own & places & spoiling)
+        harmful = union(kind.mask for kind, own in kinds if own & places & spoiling)
+        harmful |= index.hosts_of_queue[queue] & ~hosts
         if wanted and not harmful:
             entries.append(queue)
             continue

@@ -122,7 +122,7 @@ def _budget_text(attempt: Attempt, budget: Budget, places: int) -> str:
         if budget.places == attempt.screen.cluster.index.everywhere and budget.slots == attempt.pe.slots:
             return f"the parallel environment {attempt.pe.name} has {counted(budget.slots)} in all"
         return "a master queue outside -q takes only the master's one slot"
-    resource, each, explicit = budget.demand
+    resource, each, explicit, _ = budget.demand
     text = _offer_text(attempt.screen, resource, budget.offer, places)
     if resource.name == "slots":
         return text
@@ -131,7 +131,7 @@ def _budget_text(attempt: Attempt, budget: Budget, places: int) -> str:
 
 
 def _value_text(screen: Screen, name: str, offer: Offer, places: int) -> str:
-    resource, asked, explicit = screen.demands[name]
+    resource, asked, explicit, _ = screen.demands[name]
     text = _offer_text(screen, resource, offer, places)
     index = screen.cluster.index
     if (

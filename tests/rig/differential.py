@@ -60,11 +60,30 @@ def observe(cell, snapshot, requests):
     return [f"j{number}" in started if f"j{number}" in taken else None for number in range(len(requests))]
 
 
+def _job(cluster, snapshot):
+    """Most jobs drawn blindly fail on several counts. So two in three are moved to an edge, or just past it."""
+    request = cluster.job()
+    if cluster.chance(0.33) or not (fit := _fit(snapshot, request)):
+        return request
+    if not fit.possible() and (advice := remedies(fit)):
+        request = (
+            advice[0].request._replace(queues=request.queues) if cluster.chance(0.5) else advice[0].request
+        )
+    if request.pe is None:
+        return cluster.nudged(request)
+    sizes = (request._replace(slots=slots, max_slots=slots) for slots in range(1, 130))
+    largest = max(
+        (r.slots for r in sizes if (fit := _fit(snapshot, r)) and fit.possible()), default=request.slots
+    )
+    slots = largest + cluster.pick(0, 0, 1, 1, 2)
+    return request._replace(slots=slots, max_slots=cluster.pick(slots, slots, 9999999))
+
+
 def compare(seed, count, tally):
     cluster = RandomCluster(random.Random(seed))
-    requests = [cluster.job() for _ in range(count)]
     with simulated_cell(cluster.objects) as cell:
         snapshot = snapshot_of(cell)
+        requests = [_job(cluster, snapshot) for _ in range(count)]
         fits = [_fit(snapshot, request) for request in requests]
         advice = [(fit, r.request) for fit in fits if fit and not fit.possible() for r in remedies(fit)]
         narrow = {
@@ -94,7 +113,9 @@ def compare(seed, count, tally):
     for (fit, request), runs in zip(advice, seen[count + len(narrow) :], strict=True):
         tally.counts["remedies"] += 1
         if not runs:
-            tally.failed_remedies.append(f"{line(request)}, after: {rejection(fit)}")
+            tally.failed_remedies.append(
+                f"{line(request)}{' (refused)' * (runs is None)}, after: {rejection(fit)}"
+            )
 
 
 def main(clusters=10, count=150, first_seed=1):

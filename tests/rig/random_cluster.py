@@ -3,6 +3,7 @@
 import re
 
 from jsvd.cluster.request import Request
+from jsvd.job.values import engine_number
 from tests.rig.accounts import HOSTS, USERS
 from tests.rig.simulated import example_cluster
 
@@ -21,7 +22,7 @@ TIMES = ("1:00:00", "4:00:00", "24:00:00", "168:00:00")
 MEMORIES = ("4G", "8g", "16G", "32G", "64G")
 
 
-def _record(template, **values):
+def record(template, **values):
     for key, value in values.items():
         template = re.sub(rf"(?m)^{key}\s.*", lambda _, key=key, value=value: f"{key} {value}", template)
     return template
@@ -87,11 +88,11 @@ class RandomCluster:
 
     def _userset(self, name):
         entries = self.some([*USERS, *sorted({f"@{group}" for group in USERS.values()})], 4)
-        return _record(self.example["userset"]["staff"], name=name, entries=",".join(entries))
+        return record(self.example["userset"]["staff"], name=name, entries=",".join(entries))
 
     def _project(self, name):
-        lists = {"acl": self.maybe(0.2, USERSETS), "xacl": "NONE"}
-        return _record(self.example["project"]["teach"], name=name, **lists)
+        lists = {"acl": self.maybe(0.1, USERSETS), "xacl": "NONE"}
+        return record(self.example["project"]["teach"], name=name, **lists)
 
     def _access(self, odds):
         """The engine refuses a name that is on both an allow list and its deny list."""
@@ -121,7 +122,7 @@ class RandomCluster:
                 lic_job=(0.1, [1, 2]),
                 h_rt=(0.05, TIMES),
             )
-            kinds.append({"complex_values": _pairs(values), **self._access(0.1)})
+            kinds.append({"complex_values": _pairs(values), **self._access(0.07)})
         values = self.sparse(
             lic_job=(0.8, [2, 5]),
             lic_slot=(0.8, [10, 20]),
@@ -129,12 +130,12 @@ class RandomCluster:
             slots=(0.1, [20]),
             speed=(0.1, [20]),
         )
-        hosts = {name: _record(template, hostname=name, **self.pick(*kinds)) for name in self.hosts}
-        return hosts | {"global": _record(template, complex_values=_pairs(values), **self._access(0.03))}
+        hosts = {name: record(template, hostname=name, **self.pick(*kinds)) for name in self.hosts}
+        return hosts | {"global": record(template, complex_values=_pairs(values), **self._access(0.01))}
 
     def _pe(self, name):
         access = self._access(0.1)
-        return _record(
+        return record(
             self.example["pe"]["smp"],
             pe_name=name,
             allocation_rule=RULES[name],
@@ -163,7 +164,7 @@ class RandomCluster:
                 )
             )
 
-        return _record(
+        return record(
             self.example["queue"]["short.q"],
             qname=name,
             seq_no=self.random.randint(0, 3),
@@ -176,7 +177,7 @@ class RandomCluster:
             h_vmem=self._varying(0.2, lambda: self.pick(*MEMORIES, "INFINITY", "INFINITY")),
             h_fsize=self.pick("INFINITY", "100G"),
             complex_values=self._varying(0.15, values),
-            **self._access(0.2),
+            **self._access(0.12),
         )
 
     def _filter(self, items):
@@ -222,6 +223,15 @@ class RandomCluster:
         return queue + self.pick(
             "", "", "", f"@{self.pick(*self.hosts)}", f"@{self.pick(*self.groups)}", "@fz?[12]"
         )
+
+    def nudged(self, request):
+        """The job as it is, or with a little more of one numeric resource."""
+        if request.resources and self.chance(0.4):
+            name, text = self.pick(*request.resources)
+            if text[0].isdecimal() and name != "hm":
+                others = (pair for pair in request.resources if pair[0] != name)
+                return request._replace(resources=(*others, (name, f"{engine_number(text) + 1:.0f}")))
+        return request
 
     def job(self):
         user, (first, second) = self.pick(*USERS), self.random.sample(self.hosts, 2)

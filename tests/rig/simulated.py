@@ -95,13 +95,24 @@ def jobs(cell):
 
 
 def drain(cell):
-    """Run the scheduler and delete what starts, until nothing starts on the empty cluster. Returns the names."""
-    started, quiet = set(), 0
+    """Run the scheduler and delete what starts, until nothing starts on the empty cluster. Returns the names.
+
+    The scheduler can pick a master host that lacks a per-job consumable. qmaster then refuses to start that
+    job, in every run, and it would keep all the others waiting: so it is held until the end.
+    """
+    started, held, quiet = set(), set(), 0
+    read = len(cell.messages)
     while quiet < 2:
         schedule(cell)
         running = [name for name, runs in jobs(cell).items() if runs]
-        quiet = 0 if running else quiet + 1
+        stuck = set(re.findall(r"no longer available for start of job (\d+)", cell.messages[read:])) - held
+        quiet = 0 if running or stuck else quiet + 1
         if running:
             cell.run("qdel", "-f", "-u", "*", *running)
+        if stuck:
+            cell.run("qhold", *stuck)
         started.update(running)
+        held |= stuck
+    if held:
+        cell.run("qrls", *held)
     return started
