@@ -8,7 +8,7 @@ from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.nearest import Near, Ranking
 from jsvd.cluster.remedy import remedies
-from jsvd.cluster.wording import job_title, listed, obstacle_text, range_text, shortage_text
+from jsvd.cluster.wording import job_title, listed, nowhere_text, obstacle_text, range_text, shortage_text
 
 _MAX_CAUSES = 6
 _MAX_MISSED = 3
@@ -95,6 +95,11 @@ def _refusals(attempt: Attempt, places: int) -> list[str]:
     near = ranking.nearest(places)
     if general := [obstacle for obstacle in near.obstacles if obstacle.places == index.everywhere]:
         return _texts(attempt, Near(near.places, general))
+    for obstacle in near.obstacles:
+        if ranking.subjects[obstacle.subject] == index.everywhere and (
+            text := nowhere_text(attempt, obstacle)
+        ):
+            return [text]
     causes: list[str] = []
     lacking: dict[str, list[str]] = {}
     while places and len(causes) < _MAX_CAUSES:

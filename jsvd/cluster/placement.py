@@ -48,14 +48,12 @@ class Placement:
     ) -> None:
         self._single = pe.single_host
         self._step = pe.slots_per_host
+        self._in_rounds = not (pe.single_host or pe.slots_per_host or pe.allocation_rule == "$fill_up")
         self._places = places
         self._masters = masters
-        self._shares = [share for share in shares if share.places & places or share.masters & masters]
+        self._shares = [share for share in shares if (share.places | share.masters) & places]
         self._hosts: dict[int, _Hosts] = {}
         self._budgets = _that_matter(budgets, places, queues)
-        masters_only = union(s.masters for s in self._shares) & ~union(s.places for s in self._shares)
-        if masters_only:
-            self._budgets.append(Budget(1, masters_only, False, False))
         self._left: dict[int, int] = {}
         """Of each shared budget, by its id, after the last `build`."""
         self._with_room = places
@@ -93,7 +91,7 @@ class Placement:
         tightest = min(whole, key=lambda budget: budget.slots)
         if tightest.slots - tightest.slots % step <= built:
             return Bound(built, (tightest,))
-        groups = [self._group(number) for number in range(len(self._shares))]
+        groups = self._widest()
         alone = [_on_one_host(hosts.budgets, hosts.places) for hosts in groups]
         best = max(
             (b for b, hosts in zip(alone, groups, strict=True) if hosts.masters), key=lambda b: b.slots
@@ -139,13 +137,33 @@ class Placement:
         count = sum(hosts.size for hosts, _ in usable) if self._step and not cover else None
         return Bound(slots - slots % step, tuple(cover), tuple(local), count)
 
+    def _widest(self) -> list[_Hosts]:
+        """The hosts as the bound has to see them.
+
+        Once the master is placed, the scheduler gives other tasks to instances that only `-masterq` names.
+        So such an instance is held to one slot only if it has to be the master's, and is not visited again.
+        """
+        leaders = sum(share.size * (share.masters & self._masters).bit_count() for share in self._shares)
+        groups = []
+        for number, share in enumerate(self._shares):
+            if not share.masters & ~share.places:
+                groups.append(self._group(number))
+                continue
+            places, masters = (share.places | share.masters) & self._places, share.masters & self._masters
+            budgets = [budget for budget in self._budgets if budget.places & places]
+            sole = masters.bit_count() == 1 if self._single else leaders == 1 and not self._in_rounds
+            if sole and masters & ~share.places:
+                budgets.append(Budget(1, masters, True, False))
+            groups.append(_Hosts(share.size, places, masters, budgets))
+        return groups
+
     def _group(self, number: int) -> _Hosts:
         if number not in self._hosts:
             share = self._shares[number]
             masters = share.masters & self._masters
             places = (share.places & self._places) | masters
             budgets = [budget for budget in self._budgets if budget.places & places]
-            if masters & ~share.places:
+            if masters & ~share.places:  # of a master queue outside -q, only the master's own slot is sure
                 budgets.append(Budget(1, masters & ~share.places, True, False))
             self._hosts[number] = _Hosts(share.size, places, masters, budgets)
         return self._hosts[number]
@@ -195,7 +213,7 @@ class Placement:
 
 
 def _that_matter(budgets: list[Budget], places: int, queues: Iterable[int]) -> list[Budget]:
-    """Tightest first, up to one that covers all the places; and one for each queue, where each has its own."""
+    """Tightest first, up to one that covers all the places. One for `queues {}` becomes one a queue."""
     kept: list[Budget] = []
     for budget in sorted((budget for budget in budgets if budget.places & places), key=itemgetter(0)):
         own = budget.places & places

@@ -68,7 +68,7 @@ class _Column:
 
 
 class Quotas:
-    """The rules of all enabled sets, numbered in order. A set with an unreadable pattern binds nobody here."""
+    """The rules of all enabled sets, in order. A set with an unreadable pattern binds nobody here."""
 
     def __init__(self, cluster: Configuration, of_queue: dict[str, int], of_kind: list[int]) -> None:
         self._limits: list[Limits] = []

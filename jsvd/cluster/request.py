@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from jsvd.job.job import Job
+
+_SCOPED = ("master_l_hard", "slave_l_hard", "slave_q_hard", "par", "global_par", "master_par", "slave_par")
+"""Open Cluster Scheduler's requests for only some tasks, and its allocation rules by job."""
+
 
 class Unmodelled(Exception):
     """The request holds something on which the snapshot gives no certain answer. The text says what."""
@@ -27,3 +32,26 @@ class Request(NamedTuple):
     checkpoint: str | None = None
     immediate: bool | None = None
     """`-now`, which a JSV is not told. Unknown, it is likely for an interactive job and possible for any."""
+
+
+def request_of(job: Job) -> Request:
+    """The job as it now stands. Raises Unmodelled for one that the configuration alone does not decide."""
+    params = job._draft.params
+    if job.advance_reservation:
+        raise Unmodelled("an advance reservation")
+    if not params.keys().isdisjoint(_SCOPED):
+        raise Unmodelled("requests for only some of its tasks")
+    asked = (request.partition("=") for request in params.get("l_hard", "").split(",") if request)
+    return Request(
+        user=job.user,
+        group=job.group,
+        project=job.project,
+        resources=tuple((name, value if equals else "true") for name, equals, value in asked),
+        queues=job.queues,
+        master_queues=job.master_queues,
+        pe=job.pe,
+        slots=job.slots,
+        max_slots=job.max_slots,
+        interactive=job.interactive,
+        checkpoint=job.checkpoint,
+    )

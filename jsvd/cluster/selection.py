@@ -77,7 +77,7 @@ class Selection:
         return found
 
     def _read(self, entries: Iterable[str]) -> dict[int, int]:
-        """qmaster itself refuses an entry that names no instance, so such an entry is newer than the snapshot."""
+        """qmaster refuses an entry that names no instance, so such a one is newer than the snapshot."""
         index, everything = self._cluster.index, self._cluster.host_table.everything
         hosts_by_places: dict[int, int] = {}
         for entry in entries:

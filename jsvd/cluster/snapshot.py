@@ -13,6 +13,17 @@ from typing import Any
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.engine import ClusterError
 from jsvd.cluster.index import Index
+from jsvd.cluster.model import (
+    Complex,
+    Host,
+    HostGroup,
+    Hosts,
+    ParallelEnvironment,
+    Project,
+    Queue,
+    QuotaSet,
+    Userset,
+)
 from jsvd.cluster.usage import Usage
 
 FORMAT = "jsvd-cluster"
@@ -23,6 +34,20 @@ _AGAIN = "take a new one with `jsvd snapshot FILE`"
 
 class Snapshot(Configuration):
     """The configuration, and the usage if it was read. Never changed once made."""
+
+    # What a policy may read as `cluster.NAME`.
+    taken_at: float
+    engine: str | None
+    complexes: dict[str, Complex]
+    hosts: Hosts
+    global_host: Host
+    host_groups: dict[str, HostGroup]
+    queues: dict[str, Queue]
+    usersets: dict[str, Userset]
+    projects: dict[str, Project]
+    pes: dict[str, ParallelEnvironment]
+    quotas: dict[str, QuotaSet]
+    usage: Usage | None
 
     def __init__(self, document: Mapping[str, Any]) -> None:
         super().__init__(document)

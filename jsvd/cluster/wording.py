@@ -83,6 +83,19 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, places: int) -> str:
     )
 
 
+def nowhere_text(attempt: Attempt, obstacle: Obstacle) -> str | None:
+    """For a resource that has to be equal and stops the job in every place: the values that there are."""
+    screen, name = attempt.screen, obstacle.subject
+    same = [other for other in attempt.obstacles if other.subject == name]
+    if any(o.kind not in ("value", "missing") or (o.offer and o.offer.quota) for o in same):
+        return None
+    resource = screen.cluster.complexes[name]
+    values = [resource.show(value) for value in sorted({o.offer.value for o in same if o.offer})]
+    if resource.relop != "==" or not values:
+        return None
+    return f"no queue instance has {name}={_asked(screen, name)}, only {listed(values, 'or', 8)}"
+
+
 def shortage_text(attempt: Attempt, bound: Bound) -> str:
     """Why the slots of a parallel job do not fit."""
     assert attempt.pe

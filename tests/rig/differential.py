@@ -61,7 +61,7 @@ def observe(cell, snapshot, requests):
 
 
 def _job(cluster, snapshot):
-    """Most jobs drawn blindly fail on several counts. So two in three are moved to an edge, or just past it."""
+    """Most jobs drawn blindly fail on several counts, so two in three are moved to an edge or past it."""
     request = cluster.job()
     if cluster.chance(0.33) or not (fit := _fit(snapshot, request)):
         return request

@@ -277,7 +277,7 @@ class RandomCluster:
             pe=self.pick(*RULES, "smp", "smp", "mpi", "mpi*", "mpi_?", "*"),
             slots=slots,
             max_slots=self.pick(slots, slots, slots, slots + 1, slots * 2, 9999999),
-            master_queues=(self._queue_name(),) if self.chance(0.12) else (),
+            master_queues=(self._queue_name(),) if self.chance(0.2) else (),
         )
 
 

@@ -25,11 +25,21 @@ _FLAGS = {
 }
 
 
+def _table(name):
+    with open(DATA / name, newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
 def cases():
-    """The rows of cases.tsv: `truth` is measured, `cause` is model-labelled."""
-    with open(DATA / "cases.tsv", newline="") as file:
-        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
-    return [row | {"args": shlex.split(row["qsub_args"])} for row in rows]
+    """qsub lines for the example cluster. `truth` is measured; `cause` is model-labelled.
+
+    `named` holds the words in which a rejection has to give that cause.
+    """
+    named = {row["id"]: row["named"] for row in _table("causes.tsv")}
+    return [
+        row | {"args": shlex.split(row["qsub_args"]), "named": named.get(row["id"])}
+        for row in _table("cases.tsv")
+    ]
 
 
 def example_cluster():

@@ -1,0 +1,89 @@
+"""The fit, with the real scheduler as the judge."""
+
+from jsvd.cluster.fit import Fit
+from jsvd.cluster.request import Request
+from tests.rig.accounts import USERS
+from tests.rig.differential import Tally, compare, observe
+from tests.rig.paper_cluster import changed, with_quota
+from tests.rig.simulated import drain, example_cluster, jobs, simulated_cell, snapshot_of
+
+
+def request(user, resources="", pe=None, slots=2, **more):
+    pairs = tuple(tuple(pair.split("=")) for pair in resources.split(",") if pair)
+    return Request(user, USERS[user], resources=pairs, pe=pe, slots=slots if pe else 1, **more)
+
+
+def test_a_random_cluster_runs_just_the_jobs_that_are_not_rejected():
+    tally = Tally()
+    compare(seed=3, count=100, tally=tally)
+    assert tally.false_rejections == []
+    assert len(tally.failed_remedies) <= 1  # the order in which the scheduler visits hosts can spoil one
+    assert tally.caught_share >= 0.97
+    assert min(tally.counts[name] for name in ("ran", "caught", "remedies")) >= 20
+
+
+def test_quotas_on_what_is_not_consumable_and_other_corners():
+    objects = example_cluster()
+    objects["complexes"] += ["up up INT >= YES NO 0 0", "badge badge BOOL == FORCED NO 0 0"]
+    objects = changed("host", "global", objects, complex_values="up=5")
+    objects = changed(
+        "queue", "gpu.q", objects, projects="NONE", h_rt="24:00:00,[@gpu=1:00:00],[@cpu=1:00:00]"
+    )
+    objects = changed(
+        "queue", "long.q", objects, h_rt="168:00:00,[@std=9:00:00],[@cpu=9:00:00],[fzn1=8:00:00]"
+    )
+    objects = with_quota(
+        "users fzann to cpu_gen=zen2",
+        "users fzbob to up=10",
+        "users fzcat to badge=true",
+        "users fzdan to hostname=fzn1",
+        "users fzgus hosts {*} to slots=$num_proc*0.5+1-2",
+        objects=objects,
+    )
+    asked = [
+        *(("fzann", "cpu_gen=zen*"), ("fzann", "cpu_gen=icelake"), ("fzbob", "up=20"), ("fzbob", "up=6")),
+        *(
+            ("fzcat", ""),
+            ("fzdan", "h=fzn1"),
+            ("fzdan", "h=fzn2"),
+            ("fzeve", "g=1,gpu=9"),
+            ("fzeve", "gpu=9,g=1"),
+        ),
+    ]
+    requests = [request(*ask, pe) for ask in asked for pe in (None, "smp")]
+    requests += [request("fzgus", "", "smp", slots) for slots in (15, 16)]
+    requests += [request("fzeve", queues=(f"long.q@{host}",)) for host in ("fzn1", "fzn2")]
+    with simulated_cell(objects) as cell:
+        snapshot = snapshot_of(cell)
+        seen = observe(cell, snapshot, requests)
+    assert [Fit(snapshot, request).possible() for request in requests] == seen
+    assert 5 < sum(seen) < len(seen) - 5
+
+
+def test_jobs_that_run_by_what_a_jsv_is_not_told_are_let_through():
+    """-now y opens a queue that is only interactive, and a default project opens gpu.q."""
+    objects = changed("queue", "long.q", qtype="INTERACTIVE")
+    with simulated_cell(objects) as cell:
+        cell.load("-Auser", "name fzbob\noticket 0\nfshare 0\ndelete_time 0\ndefault_project ml\n")
+        snapshot = snapshot_of(cell)
+        cell.submit("-N", "default", "-q", "gpu.q", "-b", "y", "sleep", "3600", user="fzbob")
+        assert drain(cell) == {"default"} and not jobs(cell)
+        verified = cell.run("qsub", "-w", "v", "-now", "y", "-q", "long.q", "-b", "y", "true", user="fzann")
+    assert "found suitable" in verified.stdout + verified.stderr
+    assert Fit(snapshot, request("fzbob", queues=("gpu.q",))).certain()
+    assert not Fit(snapshot, request("fzann", queues=("gpu.q",))).possible()
+    assert Fit(snapshot, request("fzann", queues=("long.q",))).possible()
+
+
+def test_a_master_queue_outside_the_queue_list_can_take_more_than_the_master():
+    sizes = [("mpi", 9), ("mpi", 10), ("mpi_rr", 9), ("mpi_rr", 10), ("smp", 9), ("smp", 10)]
+    requests = [
+        request("fzann", "", pe, slots, queues=("long.q@fzn2",), master_queues=(masters,), project="astro")
+        for pe, slots in sizes
+        for masters in ("short.q@fzn2", "short.q@@std")
+    ]
+    with simulated_cell(changed("queue", "long.q", pe_list="smp mpi mpi_rr")) as cell:
+        snapshot = snapshot_of(cell)
+        seen = observe(cell, snapshot, requests)
+    assert [Fit(snapshot, request).possible() for request in requests] == seen
+    assert seen[2:4] == [False, True]

@@ -1,0 +1,132 @@
+import itertools
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jsvd.cluster.account import by_queue, rejection
+from jsvd.cluster.fit import Fit, can_run_in
+from jsvd.cluster.placement import Placement
+from jsvd.cluster.remedy import remedies
+from jsvd.cluster.request import Request, Unmodelled
+from jsvd.cluster.screen import Budget
+from jsvd.cluster.selection import Share
+from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
+from tests.rig.random_cluster import RandomCluster
+
+ANN = Request("fzann", "fzphys")
+PES = paper_snapshot(changed("pe", "hybrid", allocation_rule="2")).pes
+
+
+@pytest.mark.parametrize(
+    ("filters", "changes", "binds"),
+    [
+        ("users @physics", {}, True),
+        ("users @fzphys", {}, False),
+        ("users @st*", {}, True),
+        ("users !fzann,fzann", {}, False),
+        ("users !fzbob", {}, True),
+        ("projects *", {}, False),
+        ("projects !*", {}, True),
+        ("projects !ml", {}, True),
+        ("projects *,!ml", {}, False),
+        ("projects {*,!ml}", {"project": "astro"}, True),
+        ("pes *", {}, False),
+        ("pes s*", {"pe": "smp"}, True),
+        ("queues short.q@fzn1", {"queues": ("short.q@fzn1",)}, False),
+        ("queues !long.q", {"queues": ("short.q",)}, True),
+        ("hosts FZN1", {"queues": ("*@fzn1",)}, True),
+        ("hosts @c*", {}, True),
+        ("hosts @cpu,!fzn3", {}, False),
+    ],
+)
+def test_quota_filters(filters, changes, binds):
+    snapshot = paper_snapshot(with_quota(f"{filters} to slots=0"))
+    assert Fit(snapshot, ANN._replace(**changes)).possible() != binds
+
+
+def test_a_matching_rule_hides_later_ones_that_limit_something_else():
+    assert Fit(paper_snapshot(with_quota("users fzann to gpu=1", "to slots=0")), ANN).possible()
+
+
+@pytest.mark.parametrize(
+    "limits", [("hosts {*} to slots=$m_core",), ("users [[:alpha:]]* to gpu=1", "to slots=0")]
+)
+def test_a_quota_that_cannot_be_worked_out_stops_no_job(limits):
+    assert Fit(paper_snapshot(with_quota(*limits)), ANN._replace(pe="smp", slots=32)).certain()
+
+
+def test_a_default_request_binds_capacities_and_quotas_but_not_queue_limits():
+    assert Fit(paper_snapshot(changed("queue", "short.q", h_vmem="512M")), ANN).certain("short.q")
+    fit = Fit(paper_snapshot(with_quota("to h_vmem=512M")), ANN)
+    assert "allows h_vmem=512M, not the default of 1G. Ask for at most h_vmem=512M." in rejection(fit)
+
+
+def test_settings_that_change_the_rules_of_the_game_are_not_judged():
+    with pytest.raises(Unmodelled, match="secondary groups"):
+        Fit(paper_snapshot(secondary_groups=True), ANN)
+    with pytest.raises(Unmodelled, match="charges resources"):
+        Fit(paper_snapshot(changed("pe", "mpi", master_forks_slaves="TRUE")), ANN._replace(pe="mpi"))
+
+
+def test_routing_asks_about_one_queue():
+    snapshot = paper_snapshot(changed("queue", "long.q", qtype="INTERACTIVE"))
+    assert [can_run_in(snapshot, ANN, queue) for queue in snapshot.queues] == [True, False, False, False]
+    assert can_run_in(snapshot, ANN._replace(interactive=True), "long.q")
+    wide = ANN._replace(pe="mpi", slots=40, project="astro")
+    assert can_run_in(snapshot, wide, "short.q") and not can_run_in(snapshot, wide, "long.q")
+    assert can_run_in(snapshot, ANN, "newer.q")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_verdict_has_an_account_and_every_remedy_fits(seed):
+    cluster = RandomCluster(random.Random(seed))
+    snapshot = paper_snapshot(cluster.objects)
+    for _ in range(100):
+        try:
+            fit = Fit(snapshot, cluster.job())
+        except Unmodelled:
+            continue
+        assert len(by_queue(fit)) == len(snapshot.queues)
+        assert fit.possible() or not any(fit.possible(queue) for queue in snapshot.queues)
+        if not fit.possible():
+            assert not fit.certain() and ": . " not in rejection(fit) and len(rejection(fit)) < 1500
+            assert all(Fit(snapshot, remedy.request).certain() for remedy in remedies(fit))
+
+
+QUEUES = (0b0101, 0b1010)
+HOSTS = (0b0011, 0b0011, 0b1100)  # two of one kind, one of another; two queues on each
+budgets = st.builds(Budget, st.integers(1, 5), st.integers(1, 15), st.booleans(), st.booleans())
+
+
+def _most_slots(pe, budgets, masters):
+    """By trying every placement."""
+    spots = [
+        (host, queue, own & places) for host, own in enumerate(HOSTS) for queue, places in enumerate(QUEUES)
+    ]
+    best = 0
+    for counts in itertools.product(range(3), repeat=len(spots)):
+        on_hosts = [n for host in range(3) if (n := sum(counts[2 * host : 2 * host + 2]))]
+        if sum(counts) <= best or (pe.single_host and len(on_hosts) > 1):
+            continue
+        if pe.slots_per_host and set(on_hosts) != {pe.slots_per_host}:
+            continue
+        used = {}
+        for (host, queue, place), count in zip(spots, counts, strict=True):
+            for number, budget in enumerate(budgets):
+                key = number, budget.each_host and host, budget.each_queue and queue
+                used[key] = used.get(key, 0) + (count if budget.places & place else 0)
+        led = any(count and place & masters for (_, _, place), count in zip(spots, counts, strict=True))
+        if led and all(count <= budgets[key[0]].slots for key, count in used.items()):
+            best = sum(counts)
+    return best
+
+
+@given(st.sampled_from(["smp", "mpi", "hybrid"]), st.lists(budgets, max_size=5), st.integers(1, 15))
+def test_the_best_placement_lies_between_the_one_built_and_the_bound(name, budgets, masters):
+    budgets = [*budgets, Budget(2, 15, True, True), Budget(99, 15, False, False)]
+    shares = [Share(0b011, 2, 0b0011, 0b0011), Share(0b100, 1, 0b1100, 0b1100)]
+    placement = Placement(PES[name], shares, budgets, QUEUES, 15, masters)
+    built = placement.build(50)
+    assert built <= _most_slots(PES[name], budgets, masters) <= placement.bound(built).slots

@@ -1,0 +1,174 @@
+import functools
+
+import pytest
+
+from jsvd.cluster.usage import Usage
+from tests.rig.accounts import USERS
+from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
+from tests.rig.policy import decide, edits, mistakes_of
+from tests.rig.simulated import cases
+
+RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\n'
+NARROW = RULE + "with.narrow_queues = true\n"
+example = functools.cache(paper_snapshot)
+
+
+def judged(line, user="fzann", policy=RULE, cluster=example, **options):
+    cluster = cluster() if callable(cluster) else cluster
+    return decide(policy, f"{line} job.sh", user=user, groups=(USERS[user],), cluster=cluster, **options)
+
+
+def said(decision):
+    return " ".join(text for step in decision.steps for text in step.rejections)
+
+
+def details(decision):
+    return [line for step in decision.steps for line in step.details]
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in cases() if c["truth"] != "qmaster-rejects"], ids=lambda c: c["id"]
+)
+def test_the_example_cases(case):
+    reason = said(judged(case["qsub_args"], case["user"]))
+    assert case["named"] in reason if case["named"] else reason == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("-l h_rt=INFINITY", "Ask for at most h_rt=168:00:00."),
+        ("-l h_vmem=65G", "Ask for at most h_vmem=64G, or add -l highmem=true."),
+        ("-l gpu=5", "Use -P ml and ask for at most gpu=4."),
+        ("-l num_proc=17", "Ask for num_proc=16."),
+        ("-pe mpi_8 12", "Ask for 8 slots, or ask for 16 slots."),
+        (
+            "-pe smp 16 -l h_vmem=4.1G -q *@@std",
+            "Ask for at most 15 slots, or ask for at most h_vmem=4G a slot.",
+        ),
+        (
+            "-pe smp 40 -l h_rt=200:00:00 -P astro",
+            "h_rt=168:00:00, ask for at most 8 slots and use -q long.q@fzn1,",
+        ),
+    ],
+)
+def test_the_advice_is_the_nearest_request_that_fits(line, advice):
+    assert advice in said(judged(line))
+
+
+def test_where_no_request_would_help_the_user_is_sent_to_the_administrators():
+    closed = paper_snapshot(with_quota("users fzann to slots=0"))
+    assert said(judged("", cluster=closed)) == (
+        "This job can never run: quota only/1 allows 0 slots. Ask the cluster's administrators for help."
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("-ar 7", "-l newer=1", "-q newer.q", "-q short.q,newer.q", "-q short.q@newer", "-q short.q@@newer"),
+        *(
+            "-q gpu.q@fzn1",
+            "-l h=newer",
+            "-P newer",
+            "-pe newer 2",
+            "-pe mpi 2 -masterq newer.q",
+            "-ckpt newer",
+        ),
+        *("-l 'cpu_gen=(zen'", "-l 'cpu_gen=[[:alpha:]]*'", "-l gpu=many"),
+    ],
+)
+def test_what_the_snapshot_cannot_decide_is_let_through(line):
+    assert said(judged("-l fpga=1"))
+    decision = judged(f"-l fpga=1 {line}")
+    assert said(decision) == "" and details(decision)[0].startswith("Not judged")
+
+
+def test_without_a_snapshot_every_job_is_let_through():
+    decision = judged("-pe smp 999", cluster=None)
+    assert said(decision) == "" and "no fresh snapshot" in details(decision)[0]
+
+
+def test_the_edits_of_earlier_rules_are_judged():
+    policy = '[[rule]]\nname = "defaults"\ndefault.l.h_rt = "200:00:00"\n' + RULE
+    assert "not 200:00:00" in said(judged("", policy=policy))
+
+
+def test_check_accounts_for_each_queue():
+    assert details(judged("-l h_rt=5:00:00 -q *.q")) == [
+        "short.q: no: short.q allows h_rt=4:00:00, not 5:00:00",
+        "long.q: fits, and may use fzn1, fzn2, fzn3 and fzn4",
+        "gpu.q: no: gpu.q takes only jobs of project ml",
+        "himem.q: no: himem.q takes only jobs that ask for highmem, a forced resource",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "queues"),
+    [
+        ("-pe smp 4 -l h_rt=10:00:00 -P astro", "long.q"),
+        ("-pe smp 2 -l h_vmem=20G -q short.q", "short.q@@big"),
+        ("-pe smp 1 -l h=fzn3 -q short.q", "short.q@fzn3"),
+        ("-pe smp 4 -l h_rt=10:00:00 -P astro -q long.q", None),
+        ("-pe smp 4 -l h_rt=1:00:00", None),
+        ("-l h_rt=10:00:00", None),
+    ],
+)
+def test_only_a_job_that_could_starve_has_its_queues_narrowed(line, queues):
+    assert edits(judged(line, policy=NARROW)) == ({"queues": queues} if queues else {})
+    plain = judged(line)
+    assert edits(plain) == {}
+    assert any(f"Use -q {queues}" in line for line in details(plain)) == bool(queues)
+
+
+@pytest.mark.parametrize("engine", ["ocs", None])
+def test_the_faults_of_one_engine_are_not_held_against_jobs_on_another(engine):
+    other = paper_snapshot(engine=engine)
+    assert said(judged("-P teach -pe smp 2 -l h_rt=1:00:00", "fzcat", cluster=other)) == ""
+    assert "allows h_rt=2:00:00" in said(judged("-P teach -pe smp 2 -l h_rt=3:00:00", "fzcat", cluster=other))
+    assert edits(judged("-pe smp 4 -l h_rt=10:00:00 -P astro", policy=NARROW, cluster=other)) == {}
+
+
+def test_a_checkpointing_job_needs_a_queue_that_offers_its_environment():
+    cluster = paper_snapshot(changed("queue", "long.q", ckpt_list="dmtcp"))
+    assert said(judged("-ckpt dmtcp", cluster=cluster)) == ""
+    assert "does not offer the checkpointing environment" in said(
+        judged("-ckpt dmtcp -q short.q", cluster=cluster)
+    )
+
+
+@pytest.mark.parametrize(
+    ("limit", "lines", "line", "waits"),
+    [
+        ("users {*} to slots=8", [(7, "fzann", None, None)], "-pe smp 2", True),
+        ("users {*} to slots=8", [(7, "fzann", None, None)], "", False),
+        ("users {*} to slots=8", [(8, "fzbob", None, None)], "", False),
+        ("users * to slots=8", [(8, "*", None, None)], "", True),
+        ("queues {*} to slots=8", [(8, None, "short.q", None)], "", False),
+        ("queues {*} to slots=8", [(8, None, "short.q", None)], "-q short.q", True),
+        ("hosts {*} to slots=8", [(8, None, None, "fzb1")], "-q *@@big", False),
+        ("hosts {*} to slots=8", [(8, None, None, "fzb1"), (8, None, None, "fzb2")], "-q *@@big", True),
+    ],
+)
+def test_not_now_is_told_only_when_every_way_in_is_full(limit, lines, line, waits):
+    quotas = [
+        ["only/1", "slots", used, 8, user, None, None, queue, host] for used, user, queue, host in lines
+    ]
+    usage = Usage.from_document({"taken_at": 0, "queues": {}, "quotas": quotas})
+    decision = judged(line, cluster=paper_snapshot(with_quota(limit)).with_usage(usage))
+    assert said(decision) == ""
+    assert any("not now: quota only/1 has" in line for line in details(decision)) == waits
+
+
+def test_policies_read_the_cluster():
+    note = (
+        "{cluster.pes['mpi_8'].slots_per_host} {cluster.pes['smp'].single_host} "
+        "{cluster.queues['long.q'].h_rt} "
+        "{cluster.hosts['fzg1'].resources.h_vmem} {len(cluster.host_groups['@cpu'].hosts)} {cluster.engine}"
+    )
+    decision = judged("", policy=f'[[rule]]\nname = "read"\nnote = "{note}"\n')
+    assert decision.steps[0].notes == ("8 true 168:00:00 96G 6 soge",)
+
+
+def test_an_unknown_option_is_a_mistake():
+    assert "narrow_queues" in str(mistakes_of(RULE + "with.narrow_queue = true\n")[0])
