@@ -79,7 +79,7 @@ class _Amount(float):
 
     def __eq__(self, other: object) -> bool:
         try:
-            return float(self) == float(self._number(other))
+            return other is not None and float(self) == float(self._number(other))
         except (TypeError, ValueError):
             return False
 

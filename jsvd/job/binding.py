@@ -1,0 +1,76 @@
+"""Core binding: the text of `qsub -binding` to and from each engine's parameters."""
+
+import re
+from collections.abc import Mapping
+
+from jsvd.job.errors import BadEdit
+
+_NUMBER = "(?:0|[1-9][0-9]{0,4})"
+_POSITIVE = "[1-9][0-9]{0,4}"
+_START = f"(?::(?P<socket>{_NUMBER}),(?P<core>{_NUMBER}))?"
+_FORM = re.compile(
+    "(?:(?P<type>set|env|pe) )?"
+    f"(?:(?:linear:(?P<linear>{_POSITIVE}|slots)|striding:(?P<amount>{_POSITIVE}):(?P<step>{_POSITIVE})){_START}"
+    f"|explicit(?P<cores>(?::{_NUMBER},{_NUMBER}){{1,1024}}))(?P<per_slot> per slot)?"
+)
+
+
+def read_binding(params: Mapping[str, str]) -> str | None:
+    """Such as `linear:2`, `pe striding:2:4:0,1`, or on OCS `linear:1 per slot`."""
+    get = params.get
+    if get("bamount", "0") != "0":
+        kind, unit = get("binstance", "set"), get("bunit", "C")
+        text = f"linear:{params['bamount']}{'' if unit == 'C' else unit}"
+        text += " per slot" if get("btype", "slot") == "slot" else ""
+    else:
+        kind, strategy = get("binding_type", "set"), get("binding_strategy", "no_job_binding")
+        if strategy == "no_job_binding":
+            return None
+        parts = [strategy.removesuffix("_automatic")]
+        if strategy == "explicit":
+            while (socket := get(f"binding_exp_socket{len(parts) - 1}")) is not None:
+                parts.append(f"{socket},{get(f'binding_exp_core{len(parts) - 1}', '0')}")
+        else:
+            amount = get("binding_amount", "0")
+            parts.append("slots" if amount in _PER_SLOT else amount)
+            if parts[0] == "striding":
+                parts.append(get("binding_step", "1"))
+            if parts[0] == strategy and ("binding_socket" in params or "binding_core" in params):
+                parts.append(f"{get('binding_socket', '0')},{get('binding_core', '0')}")
+        text = ":".join(parts)
+    return text if kind == "set" else f"{kind} {text}"
+
+
+_PER_SLOT = ("2147483647", "4294967295")  # the amount that stands for `linear:slots`
+
+
+def binding_params(text: str | None, ocs: bool) -> dict[str, str]:
+    """All the parameters of a binding, as the engine sends them."""
+    if text is None:
+        return {"bamount": "0"} if ocs else {}
+    match = _FORM.fullmatch(text)
+    if match is None:
+        raise BadEdit(f"binding takes a form of qsub -binding, such as linear:4, not {text[:80]!r}")
+    kind = match["type"] or "set"
+    if ocs:
+        if not match["linear"] or match["socket"]:
+            raise BadEdit("on Open Cluster Scheduler, binding takes linear:N or linear:N per slot")
+        per_slot = match["per_slot"] or match["linear"] == "slots"
+        amount = match["linear"].replace("slots", "1")
+        return {"bamount": amount, "bunit": "C", "btype": "slot" if per_slot else "host", "binstance": kind}
+    if match["per_slot"]:
+        raise BadEdit("only Open Cluster Scheduler can bind per slot")
+    strategy = "linear" if match["linear"] else "striding" if match["step"] else "explicit"
+    params = {"binding_strategy": strategy, "binding_type": kind}
+    if match["cores"]:
+        pairs = match["cores"][1:].split(":")
+        params["binding_exp_n"] = str(len(pairs))
+        for index, pair in enumerate(pairs):
+            params[f"binding_exp_socket{index}"], params[f"binding_exp_core{index}"] = pair.split(",")
+        return params
+    params["binding_amount"] = (match["linear"] or match["amount"]).replace("slots", _PER_SLOT[0])
+    return params | {f"binding_{part}": match[part] for part in ("socket", "core", "step") if match[part]}
+
+
+def is_binding_param(name: str) -> bool:
+    return name.startswith("binding_") or name in ("bamount", "bunit", "btype", "binstance")

@@ -1,0 +1,59 @@
+"""Raw changes told in the words of the policy language: `l.h_rt` from nothing to `1:00:00`."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from jsvd.job.draft import READERS, Change, Draft
+from jsvd.job.errors import BadRequest
+from jsvd.job.job import Job
+from jsvd.job.text import printable, show
+
+_TABLES = {"ac": "ac", "l_hard": "l", "l_soft": "soft"}
+
+
+class Edit(NamedTuple):
+    field: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        before, after = printable(show(self.before)), printable(show(self.after))
+        if self.before in (None, ()):
+            return f"{self.field} = {after}"
+        return (
+            f"{self.field} removed (was {before})"
+            if self.after in (None, ())
+            else (f"{self.field} = {after} (was {before})")
+        )
+
+
+def read_path(job: Job, path: str) -> Any:
+    """The value of `slots` or of `l.h_rt`."""
+    field, dot, key = path.partition(".")
+    try:
+        return getattr(job, field).get(key) if dot else getattr(job, field)
+    except BadRequest:
+        return "(unreadable)"
+
+
+def edits_of(draft: Draft, changes: Iterable[Change]) -> list[Edit]:
+    """Apply `changes` to `draft`, and say what they did together."""
+    before, after = Job(draft.restarted()), Job(draft)
+    paths: dict[str, None] = {}
+    for is_env, name, _, value in changes:
+        draft.put(is_env, name, value)
+        if is_env:
+            paths[f"env.{name}"] = None
+        elif table := _TABLES.get(name.removeprefix("master_").removeprefix("slave_")):
+            paths |= dict.fromkeys(f"{table}.{key}" for job in (before, after) for key in getattr(job, table))
+            if name not in _TABLES:
+                paths[f"params.{name}"] = None
+        else:
+            paths |= dict.fromkeys(READERS.get(name) or READERS.get(name[:6]) or [f"params.{name}"])
+    edits = (Edit(path, read_path(before, path), read_path(after, path)) for path in paths)
+    return [edit for edit in edits if edit.before != edit.after]
+
+
+def as_sent(draft: Draft) -> Draft:
+    """A new draft of the job as it was submitted."""
+    return Draft(draft.sent, draft.sent_env, draft.resources, draft.engine, draft.groups)

@@ -1,0 +1,257 @@
+"""A qsub, qrsh or qlogin command line, read into the parameters that Grid Engine would send."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from jsvd.job.binding import binding_params
+from jsvd.job.draft import Draft
+from jsvd.job.params import DATE_FORMAT, OPEN_RANGE, check_param
+from jsvd.job.resources import Resources
+from jsvd.job.text import suggest
+from jsvd.job.values import Duration
+
+_CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
+_SAME_NAME = ("A", "N", "P", "S", "ar", "ckpt", "display", "e", "i", "js", "o", "p", "tc", "w")
+_YES_NO = ("b", "j", "R", "r", "shell")
+_OCS_BINDING = ("bamount", "bfilter", "binstance", "bsort", "bstart", "bstop", "bstrategy", "btype", "bunit")
+_JOINED = ("M", "hold_jid", "hold_jid_ad", "masterq")
+_HIDDEN = ("C", "he", "jsv", "now", "ot", "pty", "sync")
+_WITH_VALUE = frozenset(
+    (*_SAME_NAME, *_YES_NO, *_OCS_BINDING, *_JOINED, *_HIDDEN, "@", "a", "ac", "binding", "c", "dc", "dl")
+) | {"l", "m", "pe", "q", "sc", "scope", "t", "v", "wd"}
+_BARE = frozenset({"V", "clear", "cwd", "h", "hard", "notify", "soft"}) | {
+    *("inherit", "noshell", "nostdin", "terse", "verbose", "verify")
+}
+_ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t", "\a": "\\a", "\b": "\\b", "\v": "\\v"})
+
+Option = tuple[str, list[str]]
+
+
+class QsubError(ValueError):
+    """A command line that qsub itself would refuse."""
+
+
+@dataclass(frozen=True)
+class Submitter:
+    """Who types the line, and where."""
+
+    user: str
+    group: str
+    now: datetime
+    side: str = "server"
+    cwd: str = "/"
+    environ: Mapping[str, str] = field(default_factory=dict)
+    read_file: Callable[[str], str | None] = lambda path: None
+
+
+def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine: str = "auto") -> Draft:
+    """The job of `argv`, which may begin with the client's name. A missing script has no options."""
+    client = "qsub"
+    if argv and argv[0].rpartition("/")[2] in _CLIENTS:
+        client, argv = argv[0].rpartition("/")[2], argv[1:]
+    options, command = _split(argv, who)
+    given = dict(options)
+    binary = given.get("b", ["y" if client == "qrsh" and command else "n"])[0].startswith("y")
+    layers = [options]
+    if command and not binary:
+        layers[:0] = _directives(who.read_file(command[0]) or "", given.get("C", ["#$"])[0], who)
+    request = _Request(who, resources, engine == "ocs")
+    for layer in layers:
+        request.read(layer)
+
+    params = {"VERSION": "1.0", "CONTEXT": who.side, "CLIENT": "qmaster" if who.side == "server" else client}
+    params |= {"USER": who.user, "GROUP": who.group}
+    script = command[0] if command else "STDIN" if client == "qsub" else "NONE"
+    params |= {"CMDNAME": script, "CMDARGS": str(len(command[1:]))}
+    params |= {f"CMDARG{index}": arg for index, arg in enumerate(command[1:])}
+    unnamed = {"qrsh": "QRLOGIN", "qlogin": "QLOGIN", "qsh": "INTERACTIVE"}.get(client, "STDIN")
+    params["N"] = re.split(r"[\s;]", script)[0].rpartition("/")[2] if command else unnamed
+    params["M"] = who.user
+    if client != "qsub":
+        params |= {"o": "/dev/null", "e": "/dev/null"} | ({"b": "y"} if binary else {})
+        request.env["QRSH_PORT"] = "localhost:0"
+    return Draft(params | request.finish(), request.env, resources, engine)
+
+
+def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[Option], list[str]]:
+    """The options, and the command after them."""
+    options: list[Option] = []
+    at = 0
+    while at < len(words) and words[at].startswith("-") and words[at] != "-":
+        name = words[at][1:]
+        if name not in _WITH_VALUE and name not in _BARE:
+            valid = [f"-{option}" for option in _WITH_VALUE | _BARE]
+            raise QsubError(f"qsub has no option {words[at]}.{suggest(words[at], valid)}")
+        typed = name == "binding" and words[at + 1 : at + 2] and words[at + 1] in ("set", "env", "pe")
+        count = 2 if name == "pe" or typed else int(name in _WITH_VALUE)
+        values = list(words[at + 1 : at + 1 + count])
+        if len(values) < count:
+            raise QsubError(f"-{name} needs {'a name and a number of slots' if name == 'pe' else 'a value'}.")
+        if name == "@":
+            text = who.read_file(values[0])
+            if text is None or depth > 8:
+                raise QsubError(f"The option file {values[0]} cannot be read, or includes itself.")
+            options += _split(_words(text), who, depth + 1)[0]
+        else:
+            options.append((name, values))
+        at += 1 + count
+    return options, list(words[at:])
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError as error:
+        raise QsubError(f"Cannot read {text[:80]!r}: {error}.") from None
+
+
+def _directives(script: str, prefix: str, who: Submitter) -> Iterator[list[Option]]:
+    for line in script.splitlines():
+        if prefix and line.startswith(prefix):
+            options, rest = _split(_words(line[len(prefix) :]), who)
+            if rest:
+                raise QsubError(f"{rest[0]!r} is not an option, in the script's line {line[:80]!r}.")
+            yield options
+
+
+class _Request:
+    """The parameters that options add up to."""
+
+    def __init__(self, who: Submitter, resources: Resources, ocs: bool) -> None:
+        self.who, self.resources, self.ocs = who, resources, ocs
+        self.params: dict[str, str] = {}
+        self.env: dict[str, str] = {}
+        self.context: dict[str, str] = {}
+
+    def read(self, options: list[Option]) -> None:
+        """One line's options: -soft and -scope last to the end of the line."""
+        self.strength, self.scope = "hard", ""
+        for name, values in options:
+            try:
+                self._option(name, values[-1] if values else "", values)
+            except ValueError as error:
+                raise QsubError(f"-{name} {' '.join(values)}: {str(error).rstrip('.')}.") from None
+
+    def finish(self) -> dict[str, str]:
+        params = self.params | {"ac": ",".join(self.context.values())}
+        for name, value in params.items():
+            if name.endswith(("l_hard", "l_soft")):
+                params[name] = ",".join(request for request, _ in self.resources.split(value).values())
+        return {name: value for name, value in params.items() if value}
+
+    def _join(self, param: str, text: str) -> None:
+        items = [*self.params.get(param, "").split(","), *re.split("[, ]", text)]
+        self.params[param] = ",".join(filter(None, items))
+
+    def _option(self, name: str, value: str, values: list[str]) -> None:
+        params = self.params
+        if name in _SAME_NAME:
+            params[name] = (check_param(name, value) or "") if name in ("ar", "js", "p", "tc", "w") else value
+        elif name in _YES_NO:
+            if value not in ("y", "yes", "n", "no"):
+                raise ValueError("give y or n")
+            params[name] = value[0] if (value[0] == "y") != (name == "shell") else ""
+        elif name in _OCS_BINDING:
+            params[name], self.ocs = value, True
+        elif name in _JOINED:
+            self._join(name, value)
+        elif name in ("l", "q"):
+            param = f"{self.scope}{name}_{self.strength}"
+            self._join("masterq" if param == "master_q_hard" else param, value)
+            if name == "l":
+                for resource, (_, text) in self.resources.split(params[param]).items():
+                    self.resources.read(resource, text)
+        elif name in ("hard", "soft"):
+            self.strength = name
+        elif name == "scope":
+            if value not in ("global", "master", "slave"):
+                raise ValueError("give global, master or slave")
+            self.scope = "" if value == "global" else f"{value}_"
+            params.setdefault("bamount", "0")
+        elif name == "pe":
+            params["pe_name"] = values[0]
+            params["pe_min"], params["pe_max"] = _slot_range(value, self.who.side)
+        elif name == "t":
+            params |= _task_range(value)
+        elif name in ("a", "dl"):
+            params[name] = full_date(value, self.who.now)
+        elif name == "m":
+            letters = {*params.get("m", ""), *value.replace(",", "")}
+            check_param("m", "".join(letters))
+            params["m"] = "" if "n" in value else "".join(sorted(letters))
+        elif name == "c":
+            params["c_interval" if ":" in value else "c_occasion"] = (
+                str(Duration(value)) if ":" in value else value
+            )
+        elif name == "binding":
+            for stale in [param for param in params if param.startswith("binding_")]:
+                del params[stale]
+            params |= binding_params(re.sub("linear$", "linear:slots", " ".join(values)), self.ocs)
+        elif name in ("cwd", "wd"):
+            params["cwd"] = value or self.who.cwd
+        elif name in ("h", "notify"):
+            params[name] = "u" if name == "h" else "y"
+        elif name in ("ac", "sc", "dc"):
+            self._context(name, value)
+        elif name in ("v", "V"):
+            self._variables(value if name == "v" else None)
+        elif name == "clear":
+            for table in (params, self.env, self.context):
+                table.clear()
+
+    def _context(self, option: str, text: str) -> None:
+        if option == "sc":
+            self.context.clear()
+        for entry in filter(None, text.split(",")):
+            if option == "dc":
+                self.context.pop(entry, None)
+            else:
+                self.context[entry.partition("=")[0]] = entry
+
+    def _variables(self, text: str | None) -> None:
+        environ = self.who.environ
+        if text is None:
+            self.env |= {name: value.translate(_ESCAPES) for name, value in environ.items()}
+        for entry in re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", text or ""):
+            name, equals, value = entry.partition("=")
+            self.env[name] = (value if equals else environ.get(name, "")).translate(_ESCAPES)
+
+
+def _slot_range(text: str, side: str) -> tuple[str, str]:
+    """Of several ranges the engine sends one: the last on the client, the lowest on the server."""
+    ranges = []
+    for part in text.split(","):
+        match = re.fullmatch(r"([0-9]{1,7})?(?:(-)([0-9]{1,7})?)?", part)
+        if not match or not (match[1] or match[3]):
+            raise ValueError("give slots as 4, 4-8, 4- or -8")
+        least = int(match[1] or 1)
+        ranges.append(sorted((least, int(match[3] or OPEN_RANGE) if match[2] else least)))
+    least, most = ranges[-1] if side == "client" else min(ranges)
+    if side == "server":
+        for low, high in sorted(ranges):
+            most = max(most, high) if low <= most + 1 else most
+    if least < 1:
+        raise ValueError("a job has at least 1 slot")
+    return str(least), str(most)
+
+
+def _task_range(text: str) -> dict[str, str]:
+    match = re.fullmatch(r"([1-9][0-9]{0,9})(?:-([1-9][0-9]{0,9})(?::([1-9][0-9]{0,9}))?)?", text)
+    if not match:
+        raise ValueError("give tasks as FIRST-LAST or FIRST-LAST:STEP, counting from 1")
+    first, last = sorted((match[1], match[2] or match[1]), key=int)
+    values = (first, last, match[3] or "1")
+    return dict(zip(("t_min", "t_max", "t_step"), values if {*values} != {"1"} else [""] * 3, strict=True))
+
+
+def full_date(text: str, now: datetime | None = None) -> str:
+    """[[CC]YY]MMDDhhmm[.SS] with nothing left out."""
+    match = re.fullmatch(r"([0-9]{2}|[0-9]{4})?([0-9]{8})(\.[0-9]{2})?", text)
+    if not match:
+        raise ValueError("give a time as [[CC]YY]MMDDhhmm[.SS]")
+    year = match[1] or str((now or datetime.now()).year)
+    full = f"{'20' if len(year) == 2 else ''}{year}{match[2]}{match[3] or '.00'}"
+    return datetime.strptime(full, DATE_FORMAT).strftime(DATE_FORMAT)

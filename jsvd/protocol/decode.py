@@ -1,0 +1,58 @@
+"""The engine's messages, as the shim forwards them, to a job."""
+
+from jsvd.job.draft import Draft
+from jsvd.job.errors import BadRequest
+from jsvd.job.params import ALIASES, DATES
+from jsvd.job.resources import Resources
+
+MESSAGE_LIMIT = 200_000
+
+
+def decode(payload: bytes, resources: Resources, engine: str = "auto") -> Draft:
+    """`payload` is the job's messages joined by NUL bytes. A job in doubt raises BadRequest."""
+    messages = payload.decode("utf-8", "surrogateescape").split("\0", MESSAGE_LIMIT)
+    if len(messages) > MESSAGE_LIMIT:
+        raise BadRequest(f"The job has over {MESSAGE_LIMIT:,} arguments and variables. Pass them in a file.")
+    params: dict[str, str] = {}
+    env: dict[str, str] = {}
+    for message in messages:
+        if message[:6] == "PARAM ":
+            name, _, value = message[6:].partition(" ")
+            if name in params:
+                raise BadRequest(f"The job is ambiguous: it gives {name[:40]} twice. {_LINE_BREAKS}")
+            params[name] = value
+        elif message[:8] == "ENV ADD ":
+            name, _, value = message[8:].partition(" ")
+            env[name] = value
+        else:
+            raise BadRequest(f"The job is ambiguous: it holds a line that is no parameter. {_LINE_BREAKS}")
+    if "USER" not in params or "GROUP" not in params or params.get("CONTEXT") not in ("client", "server"):
+        raise BadRequest("The job came without its user, group or context.")
+    for name in DATES:
+        if name in params:
+            params[name] = shift_month(params[name], 1)
+    for alias, name in ALIASES.items():
+        if alias in params:
+            params.setdefault(name, params.pop(alias))
+    return Draft(params, env, resources, engine)
+
+
+_LINE_BREAKS = "If an argument or option holds a line break, put it in a script instead."
+
+
+def shift_month(date: str, by: int) -> str:
+    """The engine counts months from 0 in what it sends, and from 1 in what it reads."""
+    if not (date[4:6].isascii() and date[4:6].isdigit()):
+        raise BadRequest(f"The job's time {date[:40]} cannot be read.")
+    return f"{date[:4]}{int(date[4:6]) + by:02}{date[6:]}"
+
+
+def messages_of(params: dict[str, str], env: dict[str, str]) -> list[str]:
+    """The inverse of `decode`: what the engine would send for this job."""
+    return [
+        *(
+            f"PARAM {name} {shift_month(value, -1) if name in DATES else value}"
+            for name, value in params.items()
+        ),
+        *(f"ENV ADD {name} {value}" for name, value in env.items()),
+    ]

@@ -1,0 +1,84 @@
+"""A verdict and a job's changes, as the lines that the engine reads.
+
+Invariants. Only what changed is sent, because a value sent back as it came can change. Edits are
+already valid (see `jsvd.job.params`). Free text is one printable line, never empty, far shorter than
+the engine's buffer, and with `%` doubled unless the engine is known not to use it as a format.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from jsvd.job.draft import Draft
+from jsvd.job.params import FLAGS
+from jsvd.job.text import printable
+
+_STATES = {"accept": "ACCEPT", "correct": "CORRECT", "reject": "REJECT", "defer": "REJECT_WAIT"}
+_ACCEPTED = {verdict: f"RESULT STATE {_STATES[verdict]}\n".encode() for verdict in ("accept", "correct")}
+_RESULT_BYTES = 3000
+_LOG_BYTES = 1000
+_TRY_AGAIN = "Please try again later."
+
+
+def edit_lines(draft: Draft, params: Mapping[str, str | None], env: Mapping[str, str | None]) -> list[str]:
+    """The lines that make the changes `params` and `env` of `draft`."""
+    lines: list[str] = []
+    binding = False
+    for name, value in params.items():
+        if name[:8] == "binding_":
+            binding = True
+        elif value is not None:
+            # The count of arguments goes first: the engine drops an argument beyond it.
+            lines.insert(0 if name == "CMDARGS" else len(lines), f"PARAM {name} {value}".rstrip(" "))
+        elif name[:6] != "CMDARG":
+            lines.append(f"PARAM {name} n" if name in FLAGS else f"PARAM {name}")
+    if binding:
+        lines += _binding_lines(draft.params)
+    for name, value in env.items():
+        verb = "DEL" if value is None else "MOD" if name in draft.sent_env else "ADD"
+        lines.append(f"ENV {verb} {name}" if value is None else f"ENV {verb} {name} {value}")
+    return lines
+
+
+def _binding_lines(params: Mapping[str, str]) -> list[str]:
+    """Son of Grid Engine takes a binding whole, and names a strategy with no start `_automatic`."""
+    strategy = params.get("binding_strategy")
+    if strategy is None:
+        return ["PARAM binding_strategy"]
+    if strategy != "explicit" and "binding_socket" not in params:
+        strategy += "_automatic"
+    parts = [name for name in params if name[:8] == "binding_" and name != "binding_strategy"]
+    parts.sort(key="binding_exp_n".__ne__)  # the length of an explicit list comes before its items
+    return [f"PARAM binding_strategy {strategy}", *[f"PARAM {name} {params[name]}" for name in parts]]
+
+
+def log_lines(notes: Iterable[str], soge: bool) -> list[str]:
+    return [f"LOG INFO {text}" for note in notes if (text := _free_text(note, _LOG_BYTES, soge))]
+
+
+def join_lines(lines: list[str]) -> bytes:
+    return ("\n".join(lines) + "\n").encode("utf-8", "surrogateescape") if lines else b""
+
+
+def refusal_text(verdict: str, reasons: Iterable[str]) -> str:
+    """All reasons as sentences. A deferral looks like a rejection to the user, so it says to try again."""
+    sentences = [reason.strip() for reason in reasons if reason.strip()]
+    for index, sentence in enumerate(sentences[:-1]):
+        sentences[index] += "" if sentence[-1] in ".!?" else "."
+    text = " ".join(sentences) or "The site's policy does not take this job."
+    if verdict == "defer" and "again" not in text[: _RESULT_BYTES // 8].lower():
+        tail = "" if "again" in text.lower() else f"{'' if text[-1] in '.!?' else '.'} {_TRY_AGAIN}"
+        return text + tail if len(text) < _RESULT_BYTES // 8 else f"{_TRY_AGAIN} {text}"
+    return text
+
+
+def result_line(verdict: str, reasons: Iterable[str], soge: bool) -> bytes:
+    if verdict in _ACCEPTED:
+        return _ACCEPTED[verdict]
+    text = _free_text(refusal_text(verdict, reasons), _RESULT_BYTES, soge)
+    return f"RESULT STATE {_STATES[verdict]} {text}\n".encode()
+
+
+def _free_text(text: str, limit: int, soge: bool) -> str:
+    line = printable(" ".join(text[: limit + 1].split()))
+    if len(text) > limit or len(line.encode()) > limit:
+        line = line.encode()[: limit - 3].decode(errors="ignore") + "..."
+    return line if soge else line.replace("%", "%%")
