@@ -1,0 +1,1 @@
+"""The policy file: loading it, its expressions, and evaluating a job against it."""

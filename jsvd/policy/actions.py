@@ -1,0 +1,142 @@
+"""Checks and compiles a rule's `unset`, `default` and `set`."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jsvd.job.draft import Draft
+from jsvd.job.fields import FIELDS
+from jsvd.job.job import Job, set_field
+from jsvd.job.params import UNWRITABLE
+from jsvd.job.text import show, suggest
+from jsvd.policy import kinds
+from jsvd.policy.errors import Flaw
+from jsvd.policy.expression import resource_name
+from jsvd.policy.policy import Assignment
+from jsvd.policy.scope import UNKNOWN, Code, Expression, Scope
+from jsvd.policy.source import Place
+from jsvd.policy.template import template
+
+_ORDER = {"pe": 0, "slots": 1, "max_slots": 2}  # each of these depends on the one before
+_TAKES = {
+    "text": ("text", "number", "size", "duration", "bool"),
+    "list": ("list", "text"),
+    "size": ("size", "number", "text"),
+    "duration": ("duration", "number", "text"),
+}
+# A job on which any valid value can be tried.
+_SAMPLE = {"N": "job", "pe_name": "smp", "pe_min": "1", "pe_max": "1", "CMDARGS": "1", "CMDARG0": "x"}
+
+
+def removal(place: Place, path: str, scope: Scope, engine: str) -> tuple[str, Expression | None]:
+    """One entry of `unset`: a field, a table, an item of one, or a pattern of items."""
+    field, _, key = path.partition(".")
+    key = key.strip('"')
+    try:
+        _check_field(field, bool(key), scope)
+        if FIELDS[field].kind != "table":
+            if field in ("slots", "max_slots"):
+                raise Flaw(f"{field} cannot be unset; unset pe.")
+            _try_out(field, None, None, scope, engine)
+            return field, None
+        if "{" not in key and (not key or set(key) & set("*?[")):
+            matches = re.compile(fnmatch.translate(key or "*")).match
+            if field == "params":
+                raise Flaw("name each parameter in full.")
+            if field in ("l", "soft") and not any(map(matches, scope.resources.types)):
+                raise Flaw(f"no declared resource matches {key}.")
+            return field, lambda job, rule: filter(matches, getattr(job, field))
+        key_of = scope.function(_key(place, field, key, scope))
+        return field, lambda job, rule: filter(None, (key_of(job, rule),))
+    except Flaw as flaw:
+        place.report(flaw.message, path)
+        return field, None
+
+
+def assignments(place: Place, table: Mapping[str, Any], scope: Scope, engine: str) -> list[Assignment]:
+    """The entries of `set` or `default`, by the last part of `place`."""
+    found = []
+    for field, key, value in sorted(_entries(table), key=lambda entry: _ORDER.get(entry[0], 3)):
+        here = place.within(field) if key is None else place.within(field, key)
+        try:
+            _check_field(field, key is not None, scope)
+            if key is None and FIELDS[field].kind == "table":
+                raise Flaw(f"name the item to set, as {field}.NAME.")
+            key_code = None if key is None else _key(here, field, key, scope)
+            code = _value(here, field, key_code, value, scope, engine)
+        except Flaw as flaw:
+            here.report(flaw.message)
+            continue
+        key_of = key_code and scope.function(key_code)
+        found.append(Assignment(field, key_of, scope.function(code), place.key[-1] == "default"))
+    return found
+
+
+def _entries(table: Mapping[str, Any]) -> Iterator[tuple[str, str | None, Any]]:
+    for name, value in table.items():
+        field, dot, key = name.partition(".")
+        if isinstance(value, dict):
+            yield from ((name, inner, item) for inner, item in value.items())
+        else:
+            yield field, key if dot else None, value
+
+
+def _check_field(name: str, has_key: bool, scope: Scope) -> None:
+    field = FIELDS.get(name)
+    if field is None:
+        hint = f" Did you mean l.{name}?" if name in scope.resources.types else suggest(name, FIELDS)
+        raise Flaw(f"unknown field {name}.{hint}")
+    if field.kind != "table" and field.write is None:
+        reason = UNWRITABLE.get({"command": "CMDNAME"}.get(name, name))
+        raise Flaw(f"{name} is read-only{f': {reason}' if reason else ''}.")
+    if field.kind != "table" and has_key:
+        raise Flaw(f"{name} has no parts; set it whole.")
+
+
+def _key(place: Place, field: str, key: str, scope: Scope) -> Code:
+    flaws: list[Flaw] = []
+    code = template(key, scope, flaws)
+    place.report_flaws(flaws, key)
+    if code.value is UNKNOWN or not isinstance(code.value, str):
+        return Code(f"f_text({code.source})", "text")
+    if field == "params" and key in UNWRITABLE:
+        raise Flaw(f"{key} cannot be changed: {UNWRITABLE[key]}.")
+    name = resource_name(code.value, scope) if field in ("l", "soft") else code.value
+    return Code(scope.constant(name), "text", name)
+
+
+def _value(place: Place, field: str, key: Code | None, value: object, scope: Scope, engine: str) -> Code:
+    name = key.value if key else None
+    wanted = FIELDS[field].kind if key is None else "text"
+    if field in ("l", "soft"):
+        wanted = "any" if name is UNKNOWN else kinds.OF_RESOURCE[scope.resources.types[name or ""]]
+    flaws: list[Flaw] = []
+    code = template(value, scope, flaws, wanted=wanted)
+    place.report_flaws(flaws, value)
+    if flaws or wanted == "any" or code.kind in kinds.OPEN:
+        return code
+    if code.value is not UNKNOWN and name is not UNKNOWN:
+        _try_out(field, name, code.value, scope, engine)
+        if wanted in ("size", "duration"):
+            amount = kinds.READERS[wanted](code.value)
+            return Code(scope.constant(amount), wanted, amount)
+        if field in ("pe", "queues", "soft_queues", "master_queues"):
+            scope.named |= {
+                ("pe" if field == "pe" else "queue", one.strip()) for one in show(code.value).split(",")
+            }
+    elif kinds.base(code.kind) not in _TAKES.get(wanted, (wanted, "text")):
+        hint = " Use join()." if kinds.base(code.kind) == "list" else ""
+        raise Flaw(f"this takes {kinds.noun(wanted)}, not {kinds.noun(code.kind)}.{hint}")
+    return code
+
+
+def _try_out(field: str, key: str | None, value: object, scope: Scope, engine: str) -> None:
+    draft = Draft(_SAMPLE, {}, scope.resources, engine)
+    try:
+        if key is None:
+            set_field(draft, field, value)
+        else:
+            getattr(Job(draft), field)[key] = value
+    except ValueError as error:
+        raise Flaw(f"{error}.") from None

@@ -1,0 +1,57 @@
+"""What can be wrong with a policy, at load and for one job."""
+
+from dataclasses import dataclass
+
+from jsvd.job.text import printable
+
+
+@dataclass(frozen=True)
+class Mistake:
+    file: str
+    line: int | None
+    rule: str | None
+    key: str
+    message: str
+    source: str = ""  # the text at fault, and the part of it under the caret
+    start: int = 0
+    end: int = 0
+
+    def __str__(self) -> str:
+        where = ", ".join(filter(None, (self.rule and f'rule "{self.rule}"', self.key)))
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        head = ": ".join(filter(None, (place, where, self.message)))
+        if not self.source:
+            return printable(head)
+        left = max(0, self.start - 60)
+        source = self.source.replace("\n", " ").replace("\t", " ")
+        carets = "^" * min(60, max(1, self.end - self.start))
+        indent = " " * len(printable(source[left : self.start]))
+        return f"{printable(head)}\n    {printable(source[left : left + 140])}\n    {indent}{carets}"
+
+
+class PolicyError(Exception):
+    """All the mistakes in a policy, or in a table of test cases."""
+
+    def __init__(self, mistakes: list[Mistake]) -> None:
+        super().__init__("\n".join(map(str, mistakes)))
+        self.mistakes = mistakes
+
+
+class Flaw(Exception):
+    """One mistake, raised where only the text at fault is known."""
+
+    def __init__(self, message: str, start: int = 0, end: int | None = None) -> None:
+        super().__init__(message)
+        self.message, self.start, self.end = message, start, end
+
+
+class Unavailable(Exception):
+    """A fact that a rule needs could not be had: "could not ask", not "no". Submitters see the text."""
+
+
+class RuleFailure(Exception):
+    """A site's own code failed in a worker. The text is for the log; `where` is its traceback."""
+
+    def __init__(self, message: str, where: str = "") -> None:
+        super().__init__(message)
+        self.where = where

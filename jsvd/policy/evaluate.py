@@ -1,0 +1,196 @@
+"""The one evaluation that `serve`, `check`, `test` and `replay` share. It waits on nothing itself."""
+
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple
+
+from jsvd.job.draft import Draft
+from jsvd.job.edits import read_path
+from jsvd.job.errors import BadEdit, BadRequest
+from jsvd.job.fields import FIELDS
+from jsvd.job.job import Job, set_field
+from jsvd.policy.decision import Decision, Step
+from jsvd.policy.errors import RuleFailure, Unavailable
+from jsvd.policy.facts import Facts
+from jsvd.policy.operators import items
+from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.rule import Rule
+from jsvd.policy.scope import Expression
+
+EACH_LIMIT = 10_000
+_Plan = list[tuple[str, Any, Any, bool]]  # a field, a key within it, a value, and "only if absent"
+
+
+class Call(NamedTuple):
+    """A request to run a site's code. The driver applies its outcome to `draft` and `rule`, or throws."""
+
+    compiled: CompiledRule
+    draft: Draft
+    rule: Rule
+
+
+Evaluation = Generator[Call, None, Decision]
+
+
+def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = False) -> Evaluation:
+    """With `explaining`, the decision also has a step for each rule whose `when` was false."""
+    draft.groups = facts.groups
+    job = Job(draft)
+    rule = Rule(facts, policy.data, policy.max_ages, explaining)
+    journal = draft.journal
+    steps: list[Step] = []
+    for compiled in policy.rules:
+        start = len(journal)
+        try:
+            if compiled.lets:
+                _name_values(compiled.lets, job, rule)
+            if compiled.when is not None and not compiled.when(job, rule):
+                if explaining:
+                    steps.append(_unmatched(compiled, job))
+                continue
+            step = rule._step = Step(compiled.name, compiled.mode)
+            if compiled.each is None and compiled.action is None:
+                _apply(_plan(compiled, job, rule), job, draft)
+            elif not (yield from _run(compiled, job, rule, draft)):
+                if explaining:
+                    steps.append(_unmatched(compiled, job))
+                continue
+        except Exception as error:
+            draft.roll_back(start)
+            step = _failed(compiled, error)
+            steps.append(step)
+            if step.deferrals and compiled.mode == "enforce":
+                break  # so that an outage cannot turn into a later rule's rejection
+            continue
+        steps.append(step)
+        if len(journal) > start:
+            step.changes, step.outcome = tuple(journal[start:]), "correct"
+        if step.rejections or step.deferrals or step.accepts:
+            step.outcome = "reject" if step.rejections else "defer" if step.deferrals else "accept"
+        if compiled.mode == "audit":
+            draft.roll_back(start)
+        elif step.accepts:
+            break
+    return Decision.of(draft, steps, policy.audit)
+
+
+def drive(evaluation: Evaluation, perform: Callable[[Call], None]) -> Decision:
+    """Run an evaluation to its end, waiting for each call."""
+    try:
+        call = next(evaluation)
+        while True:
+            try:
+                perform(call)
+            except Exception as error:
+                call = evaluation.throw(error)
+            else:
+                call = next(evaluation)
+    except StopIteration as end:
+        decision: Decision = end.value
+        return decision
+
+
+def _name_values(lets: list[tuple[str, Expression]], job: Job, rule: Rule) -> None:
+    """A let that fails is an error only of a rule that reads it, so `when` can guard one."""
+    for name, expression in lets:
+        try:
+            rule._lets[name] = expression(job, rule)
+        except Exception as error:
+            rule._lets[name] = error
+
+
+def _run(compiled: CompiledRule, job: Job, rule: Rule, draft: Draft) -> Generator[Call, None, bool]:
+    """A rule with `each` or `use`. Returns whether it applied to anything."""
+    every = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
+    if len(every) > EACH_LIMIT:
+        raise Unavailable(f"each has {len(every):,} items, over the limit of {EACH_LIMIT:,}")
+    plan: _Plan = []
+    matched = False
+    rule.options = compiled.options
+    for rule.item in every:
+        if compiled.item_lets:
+            _name_values(compiled.item_lets, job, rule)
+        if compiled.item_when is not None and not compiled.item_when(job, rule):
+            continue
+        matched = True
+        if compiled.action is None:
+            plan += _plan(compiled, job, rule)
+        elif isinstance(compiled.action, External):
+            yield Call(compiled, draft, rule)
+        else:
+            compiled.action(job, rule)
+    if plan:
+        _apply(sorted(plan, key=lambda edit: (edit[2] is not None, not edit[3])), job, draft)
+    return matched
+
+
+def _plan(compiled: CompiledRule, job: Job, rule: Rule) -> _Plan:
+    """Work out every value before changing anything, so that all see the job as it stood before the rule."""
+    plan: _Plan = []
+    for field, keys in compiled.removals:
+        if keys is None:
+            plan.append((field, None, None, False))
+        else:
+            plan += [(field, key, None, False) for key in keys(job, rule)]
+    for field, key_of, value_of, only_if_absent in compiled.assignments:
+        key = None
+        if key_of is not None and (key := key_of(job, rule)) is None:
+            continue
+        if only_if_absent and not compiled.removals and _has(job, field, key):
+            continue
+        if (value := value_of(job, rule)) is not None:
+            plan.append((field, key, value, only_if_absent and bool(compiled.removals or compiled.each)))
+    for record, text_of in compiled.messages:
+        record(rule, text_of(job, rule))
+    if compiled.accept:
+        rule.accept()
+    return plan
+
+
+def _apply(plan: _Plan, job: Job, draft: Draft) -> None:
+    for field, key, value, only_if_absent in plan:
+        if only_if_absent and _has(job, field, key):
+            continue
+        if key is None:
+            set_field(draft, field, value)
+        else:
+            getattr(job, field)[key] = value
+
+
+def _has(job: Job, name: str, key: str | None) -> bool:
+    if key is not None:
+        return key in getattr(job, name)
+    field = FIELDS[name]
+    if field.kind in ("number", "bool"):
+        return field.params[0] in job._draft.params
+    return getattr(job, name) not in (None, ())
+
+
+def _unmatched(compiled: CompiledRule, job: Job) -> Step:
+    step = Step(compiled.name, compiled.mode)
+    step.outcome = "unmatched"
+    step.details = tuple(
+        f"The job passes this limit only because it does not ask for {path}."
+        for path in compiled.limits
+        if read_path(job, path) is None
+    )
+    return step
+
+
+def _failed(compiled: CompiledRule, error: Exception) -> Step:
+    """A rule that fails leaves nothing behind but this."""
+    step = Step(compiled.name, compiled.mode)
+    if isinstance(error, BadRequest):  # whatever on_error says, or a malformed request would pass a limit
+        step.outcome, step.rejections = "reject", (str(error),)
+        return step
+    told = isinstance(error, Unavailable | BadEdit)
+    step.outcome = "error"
+    step.error = str(error) if told or isinstance(error, RuleFailure) else f"{type(error).__name__}: {error}"
+    step.traceback = error.where if isinstance(error, RuleFailure) else ""
+    # What a site's own code raised is for the administrator alone.
+    cause = f"{str(error).rstrip('.')} (rule {compiled.name})" if told else f"rule {compiled.name} failed"
+    if compiled.on_error == "defer":
+        advice = "" if isinstance(error, Unavailable) else ", and tell your administrator if it persists"
+        step.deferrals = (f"The job could not be checked: {cause}. Please try again later{advice}.",)
+    elif compiled.on_error == "reject":
+        step.rejections = (f"The job could not be checked: {cause}. Please tell your administrator.",)
+    return step

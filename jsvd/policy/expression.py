@@ -1,0 +1,372 @@
+"""Checks an expression, a subset of Python, and translates it to the source that runs for each job."""
+
+import ast
+import itertools
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+from jsvd.job.fields import FIELDS
+from jsvd.job.text import suggest
+from jsvd.policy import kinds
+from jsvd.policy.errors import Flaw
+from jsvd.policy.functions import FUNCTIONS
+from jsvd.policy.operators import TIME_PARTS
+from jsvd.policy.scope import UNKNOWN, Code, Scope
+
+LENGTH_LIMIT = 20_000
+_TABLES = ("data", "let", "lookup", "cluster")
+_WORDS = {"true": True, "false": False}
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_SIGNS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%"}
+
+
+def translate(text: str, scope: Scope, flaws: list[Flaw]) -> Code:
+    """Adds every mistake in `text` to `flaws`; the code is of use only if there were none."""
+    flat = text.replace("\n", " ").replace("\r", " ")
+    line = flat.lstrip()
+    margin = len(flat) - len(line)
+    try:
+        if len(line) > LENGTH_LIMIT:
+            raise SyntaxError(f"it is over {LENGTH_LIMIT:,} characters long; put long lists under [data]")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(line, mode="eval").body
+        code = _Translator(line, margin, scope, flaws).visit(tree)
+        if code.source.count("(") > 90:
+            compile(code.source, "policy", "eval")  # Python has a limit on nesting
+        return code
+    except SyntaxError as error:
+        at = min(len(flat), margin + max(0, (error.offset or len(line) + 1) - 1))
+        flaws.append(Flaw(f"cannot read this expression: {_syntax_hint(line, error)}.", at, at + 1))
+    except (RecursionError, MemoryError, ValueError):
+        flaws.append(Flaw("this expression is nested too deeply, or holds a character that it cannot."))
+    return Code("None", "any")
+
+
+def _syntax_hint(line: str, error: SyntaxError) -> str:
+    near = line[max(0, (error.offset or 1) - 2) :]
+    if "&&" in near[:4] or "||" in near[:4] or near.lstrip().startswith("!"):
+        return "write and, or and not as words"
+    if near[1:2] == "=":
+        return "compare with ==, not ="
+    if "decimal literal" in error.msg or "leading zeros" in error.msg or near[1:2] == ":":
+        return "put a size or a duration in quotes, as '4G' or '4:00:00'"
+    return error.msg
+
+
+class _Translator:
+    def __init__(self, line: str, margin: int, scope: Scope, flaws: list[Flaw]) -> None:
+        self.line, self.margin, self.scope, self.flaws = line, margin, scope, flaws
+        self.loops: dict[str, Code] = {}
+        self.tested: set[str] = set()
+
+    def fail(self, node: ast.expr, message: str, tail: str = "") -> NoReturn:
+        """`tail` narrows the caret to the node's last word."""
+        start, end = (
+            self.margin + len(self.line.encode()[:offset].decode())
+            for offset in (node.col_offset, node.end_col_offset)
+        )
+        raise Flaw(message, end - len(tail) if tail else start, end)
+
+    def visit(self, node: ast.expr) -> Code:
+        method: Callable[[Any], Code] | None = getattr(self, f"on_{type(node).__name__}", None)
+        try:
+            if method is None:
+                self.fail(node, "expressions do not have this part of Python.")
+            return method(node)
+        except Flaw as flaw:
+            self.flaws.append(flaw)
+            return Code("None", "any")
+
+    def known(self, value: object) -> Code:
+        return Code(self.scope.constant(value), kinds.kind_of(value), value)
+
+    def read_as(self, node: ast.expr, code: Code, kind: str) -> Code:
+        """Text known at load, read as the size, duration, time or window that it stands for."""
+        reader = kinds.READERS.get(kind)
+        if reader is None or not (
+            isinstance(code.value, str) or (kind == "window" and code.value is not UNKNOWN)
+        ):
+            return code
+        try:
+            return self.known(reader(code.value))
+        except (TypeError, ValueError) as error:
+            self.fail(node, f"{error}.")
+
+    def alike(self, nodes: Iterable[ast.expr], codes: list[Code]) -> list[Code]:
+        kind = next((code.kind for code in codes if code.kind in kinds.READERS), "")
+        return [self.read_as(node, code, kind) for node, code in zip(nodes, codes, strict=True)]
+
+    @staticmethod
+    def made_of(source: str, kind: str, *parts: Code) -> Code:
+        return Code(source, kind, optional=frozenset().union(*(part.optional for part in parts)))
+
+    def on_Constant(self, node: ast.Constant) -> Code:
+        if not isinstance(node.value, str | int | float | None):
+            self.fail(node, "expressions do not have this kind of value.")
+        return self.known(node.value)
+
+    def on_List(self, node: ast.List | ast.Tuple | ast.Set) -> Code:
+        codes = self.alike(node.elts, [self.visit(item) for item in node.elts])
+        kind = f"list:{kinds.either([code.kind for code in codes])}"
+        if all(code.value is not UNKNOWN for code in codes):
+            return self.known(tuple(code.value for code in codes))._replace(kind=kind)
+        return Code(f"({''.join(f'{code.source}, ' for code in codes)})", kind)
+
+    on_Tuple = on_Set = on_List
+
+    def on_Name(self, node: ast.Name) -> Code:
+        name, scope = node.id, self.scope
+        if name in self.loops:
+            return self.loops[name]
+        if field := FIELDS.get(name):
+            scope.needs |= {"groups": {"groups"}, "env": {"env.*"}}.get(name, set())
+            texts = field.kind in ("list", "table") and name not in ("l", "soft")
+            return Code(f"job.{name}", f"{field.kind}:text" if texts else field.kind)
+        if name in _WORDS:
+            return self.known(_WORDS[name])
+        if name == "data":
+            return self.known(scope.data)
+        if name == "now":
+            return Code("rule.now", "time")
+        if name == "cluster" or (name == "item" and scope.has_item):
+            scope.needs.add(name)
+            return Code("rule.item" if name == "item" else "rule._snapshot()", "any")
+        if name == "item":
+            self.fail(node, "item has a value only in a rule with each.")
+        if name in _TABLES:
+            self.fail(node, f"write {name}.NAME.")
+        spelt = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
+        hint = f" Did you mean {spelt[name]}.{name}?" if name in spelt else ""
+        hint = hint or suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None"])
+        self.fail(node, f"unknown field {name}.{hint or f' If it is text, quote it: {name!r}.'}")
+
+    def on_Attribute(self, node: ast.Attribute) -> Code:
+        if node.attr.startswith("_") and not (isinstance(node.value, ast.Name) and node.value.id == "env"):
+            self.fail(node, f"write [{node.attr!r}] for a name that begins with _.", node.attr)
+        return self.member(node, node.value, node.attr, node.attr)
+
+    def member(self, node: ast.expr, owner_node: ast.expr, name: str, tail: str = "") -> Code:
+        """`owner.name` or `owner['name']`."""
+        scope, key = self.scope, self.scope.constant(name)
+        root = owner_node.id if isinstance(owner_node, ast.Name) and owner_node.id not in self.loops else ""
+        if root in ("l", "soft"):
+            full = self.resource(node, name, tail)
+            kind = kinds.OF_RESOURCE[scope.resources.types[full]]
+            return Code(
+                f"job.{root}.get({scope.constant(full)})", kind, optional=frozenset({f"{root}.{full}"})
+            )
+        if root in ("env", "ac", "params"):
+            scope.needs |= {f"env.{name}"} if root == "env" else set()
+            return Code(f"job.{root}.get({key})", "text")
+        if root == "let":
+            if name not in scope.lets:
+                self.fail(node, f"no let above names {name}.{suggest(name, scope.lets)}", tail)
+            code, per_item = scope.lets[name]
+            scope.needs |= {f"let.{name}", "item"} if per_item else {f"let.{name}"}
+            return code if code.value is not UNKNOWN else code._replace(source=f"rule._let({key})")
+        if root == "lookup":
+            if name not in scope.lookups:
+                self.fail(node, f"there is no [lookup.{name}].{suggest(name, scope.lookups)}", tail)
+            scope.needs.add(f"lookup.{name}")
+            return Code(f"rule._lookup({key})", "any")
+        owner = self.visit(owner_node)
+        valid = _parts(root, owner)
+        if valid is not None and name not in valid:
+            hint = suggest(name, valid)
+            self.fail(node, f"{ast.unparse(owner_node)} has no {name}.{hint}", tail)
+        if isinstance(owner.value, dict):
+            return self.known(owner.value[name])
+        return Code(f"attribute({owner.source}, {key})", "number" if owner.kind == "time" else "any")
+
+    def resource(self, node: ast.expr, name: str, tail: str = "") -> str:
+        try:
+            return resource_name(name, self.scope)
+        except Flaw as flaw:
+            self.fail(node, flaw.message, tail)
+
+    def on_Subscript(self, node: ast.Subscript) -> Code:
+        key = node.slice
+        if isinstance(key, ast.Constant) and isinstance(key.value, str) and isinstance(node.value, ast.Name):
+            return self.member(node, node.value, key.value)
+        owner = self.visit(node.value)
+        if kinds.base(owner.kind) not in ("list", "table", "text", *kinds.OPEN):
+            self.fail(node, f"{kinds.noun(owner.kind)} has no items.")
+        if isinstance(key, ast.Slice):
+            bounds = [
+                self.visit(part).source if part else "None" for part in (key.lower, key.upper, key.step)
+            ]
+            return Code(f"index({owner.source}, slice({', '.join(bounds)}))", owner.kind)
+        return Code(f"index({owner.source}, {self.visit(key).source})", kinds.item_kind(owner.kind))
+
+    def on_BoolOp(self, node: ast.BoolOp) -> Code:
+        codes = [self.visit(value) for value in node.values]
+        if isinstance(node.op, ast.Or):
+            codes = self.alike(node.values, codes)
+        word = " or " if isinstance(node.op, ast.Or) else " and "
+        return Code(
+            f"({word.join(code.source for code in codes)})", kinds.either([code.kind for code in codes])
+        )
+
+    def on_IfExp(self, node: ast.IfExp) -> Code:
+        yes, no = self.alike((node.body, node.orelse), [self.visit(node.body), self.visit(node.orelse)])
+        source = f"({yes.source} if {self.visit(node.test).source} else {no.source})"
+        return Code(source, kinds.either([yes.kind, no.kind]))
+
+    def on_UnaryOp(self, node: ast.UnaryOp) -> Code:
+        operand = self.visit(node.operand)
+        if isinstance(node.op, ast.Not):
+            return Code(f"(not {operand.source})", "bool")
+        if not isinstance(node.op, ast.USub) or not kinds.fits(operand.kind, "amount"):
+            self.fail(node, "only a number, a size or a duration can be negated, with -.")
+        if operand.value is not UNKNOWN and operand.value is not None:
+            return self.known(-operand.value)
+        return self.made_of(f"Mult({operand.source}, -1)", operand.kind, operand)
+
+    def on_BinOp(self, node: ast.BinOp) -> Code:
+        name = type(node.op).__name__
+        if name not in _SIGNS:
+            self.fail(node, f"expressions have only the operators {' '.join(_SIGNS.values())}.")
+        left, right = self.visit(node.left), self.visit(node.right)
+        if left.kind == "time" and isinstance(right.value, str):
+            right = self.read_as(node.right, right, "time" if right.value[4:5] == "-" else "duration")
+        left, right = self.alike((node.left, node.right), [left, right])
+        kind = kinds.result(name, left.kind, right.kind)
+        if kind is None:
+            hint = (
+                " Read text with number(), size() or duration()." if "text" in (left.kind, right.kind) else ""
+            )
+            self.fail(
+                node, f"{kinds.noun(left.kind)} {_SIGNS[name]} {kinds.noun(right.kind)} has no meaning.{hint}"
+            )
+        if name in ("Div", "FloorDiv", "Mod") and right.value == 0:
+            self.fail(node, "this divides by zero.")
+        return self.made_of(f"{name}({left.source}, {right.source})", kind, left, right)
+
+    def on_Compare(self, node: ast.Compare) -> Code:
+        operands = [(operand, self.visit(operand)) for operand in (node.left, *node.comparators)]
+        pairs = zip(node.ops, itertools.pairwise(operands), strict=True)
+        return Code(
+            f"({' and '.join(self.compare(node, op, *left, *right) for op, (left, right) in pairs)})", "bool"
+        )
+
+    def compare(
+        self, node: ast.expr, op: ast.cmpop, first: ast.expr, left: Code, second: ast.expr, right: Code
+    ) -> str:
+        if isinstance(op, ast.Is | ast.IsNot):
+            if right.value is not None:
+                self.fail(node, "is goes only with None; compare other values with ==.")
+            if kinds.base(left.kind) in ("list", "table", "bool") and isinstance(first, ast.Name):
+                self.fail(node, f"{first.id} is never None: test it with `{first.id}` or `not {first.id}`.")
+            self.tested |= left.optional
+            self.scope.limits -= left.optional
+            return f"({left.source} {'is' if isinstance(op, ast.Is) else 'is not'} None)"
+        if isinstance(op, ast.In | ast.NotIn):
+            if kinds.base(right.kind) not in ("list", "table", "text", *kinds.OPEN):
+                self.fail(second, f"in needs a list, a table or text, not {kinds.noun(right.kind)}.")
+            if right.source in ("job.l", "job.soft") and isinstance(left.value, str):
+                self.resource(first, left.value)
+            for value in right.value if isinstance(right.value, tuple) else ():
+                self.check_pair(node, left, self.read_as(second, self.known(value), left.kind))
+            if right.value is UNKNOWN and right.kind == "list:text":
+                self.check_pair(node, left, right._replace(kind="text"))
+            return f"{'' if isinstance(op, ast.In) else 'not '}contains({left.source}, {right.source})"
+        left, right = self.alike((first, second), [left, right])
+        self.check_pair(node, left, right)
+        if isinstance(op, _ORDERINGS):
+            self.scope.limits |= (left.optional | right.optional) - self.tested
+            return f"{type(op).__name__}({left.source}, {right.source})"
+        return f"({left.source} {'==' if isinstance(op, ast.Eq) else '!='} {right.source})"
+
+    def check_pair(self, node: ast.expr, left: Code, right: Code) -> None:
+        if not kinds.comparable(left.kind, right.kind):
+            lists = "list" in (kinds.base(left.kind), kinds.base(right.kind))
+            hint = " Use in." if lists else " Read text with number()." if left.kind == "text" else ""
+            self.fail(node, f"{kinds.noun(left.kind)} is compared with {kinds.noun(right.kind)}.{hint}")
+        if isinstance(right.value, str) and left.source == "job.pe":
+            self.scope.named.add(("pe", right.value))
+        if isinstance(left.value, str) and right.source == "job.queues":
+            self.scope.named.add(("queue", left.value))
+        if left.source == "job.side" and right.value not in (UNKNOWN, "client", "server"):
+            self.fail(node, "side is 'client' or 'server'.")
+
+    def on_Call(self, node: ast.Call) -> Code:
+        if isinstance(node.func, ast.Attribute):
+            hint = (
+                suggest(node.func.attr, FUNCTIONS) or " For a prefix or a suffix, use matches(text, 'abc*')."
+            )
+            self.fail(node.func, f"expressions have functions, not methods.{hint}", node.func.attr)
+        name = ast.unparse(node.func)
+        if name not in FUNCTIONS:
+            hint = {"int": " Did you mean number?", "str": " Did you mean text?"}.get(name, "")
+            self.fail(node.func, f"unknown function {name}.{hint or suggest(name, FUNCTIONS)}")
+        function = FUNCTIONS[name]
+        least, most = sum("?" not in kind for kind in function.takes), len(function.takes)
+        if node.keywords or not least <= len(node.args) <= most:
+            count = least if least == most else f"{least} to {most}"
+            self.fail(node, f"{name} takes {count} argument{'s' * (most > 1)}, without names.")
+        codes = [self.visit(arg) for arg in node.args]
+        if "like?" in function.takes:
+            codes = self.alike(node.args, codes)
+        for position, (arg, wanted) in enumerate(zip(node.args, function.takes, strict=False)):
+            code = codes[position] = self.read_as(arg, codes[position], wanted.rstrip("?"))
+            if wanted == "like?" and name in ("min", "max"):
+                self.check_pair(node, codes[0], code)
+            elif not (
+                kinds.comparable(code.kind, codes[0].kind)
+                if wanted == "like?"
+                else kinds.fits(code.kind, wanted.rstrip("?"))
+            ):
+                self.fail(arg, f"{name} cannot take {kinds.noun(code.kind)} here.")
+        kind = function.gives
+        if kind == "item" or (name in ("min", "max") and len(codes) == 1):
+            kind = kinds.item_kind(codes[0].kind)
+        elif kind == "like":
+            kind = kinds.either([code.kind for code in codes]) if name in ("min", "max") else codes[0].kind
+        if name in kinds.READERS and codes[0].kind == name:
+            return codes[0]
+        sources = ["rule._facts.now"] * function.clock + [code.source for code in codes]
+        return self.made_of(f"f_{name}({', '.join(sources)})", kind, *codes)
+
+    def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Code:
+        outer, clauses = self.loops, []
+        self.loops = dict(outer)
+        for loop in node.generators:
+            source = self.visit(loop.iter)
+            if not isinstance(loop.target, ast.Name) or loop.is_async:
+                self.loops = outer
+                self.fail(loop.target, "a loop takes one name; over a table it gives the keys.")
+            if not kinds.fits(source.kind, "list"):
+                self.loops = outer
+                self.fail(loop.iter, f"a loop needs a list or a table, not {kinds.noun(source.kind)}.")
+            variable = f"v{loop.target.col_offset}"
+            kind = "text" if kinds.base(source.kind) == "table" else kinds.item_kind(source.kind)
+            self.loops[loop.target.id] = Code(variable, kind)
+            clauses.append(f"for {variable} in items({source.source})")
+            clauses += [f"if {self.visit(test).source}" for test in loop.ifs]
+        item, self.loops = self.visit(node.elt), outer
+        return Code(f"tuple([{item.source} {' '.join(clauses)}])", f"list:{item.kind}")
+
+    on_GeneratorExp = on_SetComp = on_ListComp
+
+
+def resource_name(name: str, scope: Scope) -> str:
+    """The full name of a declared resource."""
+    full = scope.resources.shortcuts.get(name, name)
+    if full not in scope.resources.types:
+        hint = suggest(name, scope.resources.types)
+        raise Flaw(f"unknown resource {name}.{hint} A site's own resources are declared under [resources].")
+    scope.named.add(("resource", full))
+    return full
+
+
+def _parts(root: str, owner: Code) -> Iterable[str] | None:
+    """The names that may follow a dot, where they are known at load."""
+    if root == "cluster":
+        from jsvd.cluster.snapshot import Snapshot
+
+        return [name for name in {*dir(Snapshot), *Snapshot.__annotations__} if not name.startswith("_")]
+    if isinstance(owner.value, dict):
+        return list(owner.value)
+    return TIME_PARTS if owner.kind == "time" else None if kinds.base(owner.kind) in ("table", "any") else ()

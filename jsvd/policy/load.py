@@ -1,0 +1,116 @@
+"""Reads a policy file, and reports all its mistakes together."""
+
+import contextlib
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jsvd.job.resources import NAME, Resources, ResourceType
+from jsvd.policy import kinds
+from jsvd.policy.compile import RuleCompiler
+from jsvd.policy.options import find_program
+from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.schema import (
+    ClusterSettings,
+    DaemonSettings,
+    HistorySettings,
+    LookupSettings,
+    PolicyFile,
+    ResourceSettings,
+)
+from jsvd.policy.scope import Scope
+from jsvd.policy.setup import Builder
+from jsvd.policy.source import Model, Place, Source
+
+# The names that `qconf -sc` gives to the types.
+_ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "rsmap": "int"}
+
+
+def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
+    """Raises PolicyError. A site's own code is not run here: starting its workers checks it."""
+    source = Source(path, "rule")
+    top = Place(source)
+    file = top.validate(PolicyFile, source.document) or PolicyFile()
+    daemon = _section(top.within("daemon"), DaemonSettings, file.daemon)
+    history = _section(top.within("history"), HistorySettings, file.history)
+    cluster = _section(top.within("cluster"), ClusterSettings, file.cluster or {})
+    site = _resources(top.within("resources"), file.resources)
+    scope = Scope(Resources(site), kinds.freeze(file.data), frozenset(file.lookup))
+    lookups = _lookups(top.within("lookup"), file.lookup)
+
+    compiler = RuleCompiler(scope, builtins, daemon.engine)
+    rules: dict[str, CompiledRule] = {}
+    for index, table in enumerate(file.rule):
+        name = str(table.get("name") or f"rule-{index + 1}")
+        place = Place(source, index, name)
+        if name in rules:
+            place.within("name").report("another rule has this name; metrics and the history go by it.")
+        if rule := compiler.compile(place, table):
+            rules[name] = rule
+    source.raise_mistakes()
+
+    wants_cluster = file.cluster is not None or any("cluster" in rule.needs for rule in rules.values())
+    return Policy(
+        path=path,
+        revision=_revision(source.text, list(rules.values())),
+        audit=file.mode == "audit",
+        rules=list(rules.values()),
+        resources=scope.resources,
+        site_resources=tuple(site),
+        data=scope.data,
+        daemon=daemon,
+        history=history,
+        cluster=cluster if wants_cluster else None,
+        lookups=lookups,
+    )
+
+
+def _section(place: Place, model: type[Model], table: dict[str, Any]) -> Model:
+    return (place.validate(model, table) if table else None) or model.model_construct()
+
+
+def _resources(place: Place, table: dict[str, Any]) -> dict[str, tuple[ResourceType, str | None]]:
+    resources: dict[str, tuple[ResourceType, str | None]] = {}
+    shortcuts = set(table)
+    for name, entry in table.items():
+        entry = entry if isinstance(entry, dict) else {"type": entry}
+        if isinstance(kind := entry.get("type"), str):
+            entry = entry | {"type": _ENGINE_TYPES.get(kind.lower(), kind.lower())}
+        if not NAME.fullmatch(name):
+            place.within(name).report("a resource's name is letters, digits and _.")
+        spec = place.within(name).validate(ResourceSettings, entry)
+        resources[name] = (spec.type, spec.shortcut) if spec else ("string", None)
+        if spec and spec.shortcut and spec.shortcut != name:
+            if spec.shortcut in shortcuts:
+                place.within(name).report(
+                    f"the shortcut {spec.shortcut} already stands for another resource."
+                )
+            shortcuts.add(spec.shortcut)
+    return resources
+
+
+def _lookups(place: Place, table: dict[str, Any]) -> dict[str, LookupSettings]:
+    """With the paths of their files and programs made absolute."""
+    directory = place.source.path.absolute().parent
+    lookups = {}
+    for name, entry in table.items():
+        spec = place.within(name).validate(LookupSettings, entry)
+        if spec and spec.file:
+            lookups[name] = spec.model_copy(update={"file": str(directory / spec.file)})
+        elif spec and spec.command:
+            try:
+                command = [str(find_program(spec.command[0], directory)), *spec.command[1:]]
+                lookups[name] = spec.model_copy(update={"command": command})
+            except ValueError as error:
+                place.within(name, "command").report(str(error))
+    return lookups
+
+
+def _revision(text: str, rules: list[CompiledRule]) -> str:
+    """A digest of the policy and of the site's code that it names."""
+    digest = hashlib.sha256(text.encode())
+    for path in dict.fromkeys(rule.action.path for rule in rules if isinstance(rule.action, External)):
+        with contextlib.suppress(OSError):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,57 @@
+"""The base and the value types for tables of settings, and for a built-in rule's `with`."""
+
+import shlex
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+
+from jsvd.job.values import Duration, Size
+from jsvd.policy.windows import Window
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+def _reader(kind: Callable[[Any], Any], above_zero: bool = False) -> PlainValidator:
+    def read(value: object) -> Any:
+        try:
+            result = kind(value)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+        if isinstance(result, float) and not (result > 0 if above_zero else result >= 0):
+            raise ValueError(f"it should be {'more than 0' if above_zero else '0 or more'}")
+        return result
+
+    return PlainValidator(read)
+
+
+def _words(value: object) -> object:
+    words = shlex.split(value) if isinstance(value, str) else value
+    if words == []:
+        raise ValueError("the command is empty")
+    return words
+
+
+SizeOption = Annotated[Size, _reader(Size)]
+DurationOption = Annotated[Duration, _reader(Duration)]
+Period = Annotated[Duration, _reader(Duration, above_zero=True)]
+WindowOption = Annotated[Window, _reader(Window)]
+Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Command = Annotated[list[str], BeforeValidator(_words)]  # split as a shell would, but run without one
+
+
+def find_program(name: str, directory: Path) -> Path:
+    """A command's program: beside the policy, or for a bare name also on the PATH."""
+    beside = directory / name
+    found = shutil.which(beside) or (None if "/" in name or beside.is_file() else shutil.which(name))
+    if found is None and beside.is_file():
+        raise ValueError(f"{beside} is not executable: run chmod +x on it.")
+    if found is None:
+        raise ValueError(
+            f"there is no command {beside if '/' in name else f'{name} on the PATH or in {directory}'}."
+        )
+    return Path(found).absolute()

@@ -1,0 +1,103 @@
+"""A loaded policy: its rules, ready to run, and its settings."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jsvd.job.draft import Draft
+from jsvd.job.job import Job
+from jsvd.job.resources import Resources
+from jsvd.policy.rule import Rule
+from jsvd.policy.scope import Expression
+
+if TYPE_CHECKING:
+    from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings
+
+Action = Callable[[Job, Rule], None]
+HIDDEN = "(hidden)"
+
+
+@dataclass(frozen=True)
+class External:
+    """A site's own code, which runs in a worker: a Python function in a file, or a JSV's command."""
+
+    path: Path
+    function: str | None = None  # None for a JSV
+    arguments: tuple[str, ...] = ()
+    source: bytes = b""  # the Python file as it was at load, so that a replaced worker runs the same code
+
+
+class Assignment(NamedTuple):
+    """One entry of `set` or `default`."""
+
+    field: str
+    key: Expression | None  # the name within a table such as `l`
+    value: Expression
+    only_if_absent: bool
+
+
+@dataclass(slots=True)
+class CompiledRule:
+    name: str
+    line: int | None
+    mode: str
+    on_error: str
+    timeout: float
+    lets: list[tuple[str, Expression]] = field(default_factory=list)
+    when: Expression | None = None
+    each: Expression | None = None
+    item_lets: list[tuple[str, Expression]] = field(default_factory=list)
+    item_when: Expression | None = None
+    removals: list[tuple[str, Expression | None]] = field(default_factory=list)  # a field, and its keys to go
+    assignments: list[Assignment] = field(default_factory=list)
+    messages: list[tuple[Callable[[Rule, str], None], Expression]] = field(default_factory=list)
+    accept: bool = False
+    use: str | None = None
+    action: Action | External | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    # What it reads besides the job: `groups`, `cluster`, `counters`, `lookup.NAME`, `env.NAME`, `env.*`.
+    needs: frozenset[str] = frozenset()
+    writes: frozenset[str] = frozenset()  # the fields that it may change, where that is known at load
+    limits: tuple[str, ...] = ()  # resources that it limits only for jobs that ask for them
+    resources: frozenset[str] = frozenset()  # the resources, queues and PEs that it names outright
+    queues: frozenset[str] = frozenset()
+    pes: frozenset[str] = frozenset()
+
+
+@dataclass
+class Policy:
+    path: Path
+    revision: str
+    audit: bool
+    rules: list[CompiledRule]
+    resources: Resources
+    site_resources: tuple[str, ...]
+    data: Mapping[str, Any]
+    daemon: DaemonSettings
+    history: HistorySettings
+    cluster: ClusterSettings | None  # None: no rule needs a snapshot, and the policy asks for none
+    lookups: Mapping[str, LookupSettings]
+
+    def __post_init__(self) -> None:
+        self.needs = frozenset[str]().union(*(rule.needs for rule in self.rules))
+        self.max_ages = {name: float(lookup.max_age) for name, lookup in self.lookups.items()}
+        self._read_env = [need[4:] for need in self.needs if need.startswith("env.")]
+
+    def shows_variable(self, name: str) -> bool:
+        """Whether this variable's value may be logged and stored."""
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self.daemon.visible_env)
+
+    def hide_secrets(self, text: str, draft: Draft) -> str:
+        """`text`, bound for a log or a store, without the variables' values that a rule may have put in."""
+        env = draft.sent_env
+        for name in env if "*" in self._read_env else self._read_env:
+            value = env.get(name, "")
+            public = len(value) < 4 or value in (draft.sent.get("USER"), draft.sent.get("GROUP"))
+            if not public and value[:60] in text and not self.shows_variable(name):
+                # An error message may quote only the beginning of a long value.
+                text = text.replace(value, HIDDEN).replace(value[:60], HIDDEN)
+        return text

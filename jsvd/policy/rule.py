@@ -1,0 +1,151 @@
+"""The rule API: what a Python rule or a built-in is handed beside the job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jsvd.job.job import Job
+from jsvd.job.text import suggest
+from jsvd.policy.decision import Step
+from jsvd.policy.errors import Unavailable
+from jsvd.policy.facts import Effect, Facts
+
+if TYPE_CHECKING:
+    from jsvd.cluster.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+class Names(Mapping[str, Any]):
+    """A read-only table whose items can be read as `table.NAME` too."""
+
+    def __init__(
+        self, title: str, names: Mapping[str, Any], read: Callable[[str], Any] | None = None
+    ) -> None:
+        self._title, self._names, self._read = title, names, read or names.__getitem__
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._read(name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._names:
+            raise AttributeError(f"the policy has no {self._title}.{name}.{suggest(name, self)}")
+        return self._read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class Rule:
+    """One rule's view of the policy and the world, and its means to judge a job.
+
+    `reject`, `defer` and `accept` record a decision and return; the function goes on.
+    """
+
+    options: Mapping[str, Any] = {}
+    """The rule's `with` table."""
+    item: Any = None
+    """The present item of `each`."""
+
+    _step: Step
+
+    def __init__(
+        self, facts: Facts, data: Mapping[str, Any], max_ages: Mapping[str, float], explaining: bool = False
+    ) -> None:
+        self._facts, self._data, self._max_ages = facts, data, max_ages
+        self._lets: dict[str, Any] = {}
+        self.explaining = explaining
+        """True under `jsvd check`, where a long account from `explain` is wanted."""
+
+    @property
+    def name(self) -> str:
+        return self._step.rule
+
+    @property
+    def now(self) -> datetime:
+        """The local time of the submission. Tests and replay set it, so use it instead of the clock."""
+        return datetime.fromtimestamp(self._facts.now).astimezone()
+
+    @property
+    def data(self) -> Names:
+        return Names("data", self._data)
+
+    @property
+    def let(self) -> Names:
+        return Names("let", self._lets, self._let)
+
+    @property
+    def lookup(self) -> Names:
+        """Reading a lookup that was never loaded, or is too old, ends the rule with its `on_error`."""
+        return Names("lookup", self._max_ages, self._lookup)
+
+    @property
+    def cluster(self) -> Snapshot | None:
+        """The cluster snapshot; None if there is none, or it is stale."""
+        return self._facts.cluster
+
+    def reject(self, reason: str) -> None:
+        """Refuse the job. The submitter reads `reason`, with the reasons of other rules."""
+        self._step.rejections += (str(reason),)
+
+    def defer(self, reason: str) -> None:
+        """Refuse the job for now."""
+        self._step.deferrals += (str(reason),)
+
+    def accept(self) -> None:
+        """Skip the rules below. A reason already recorded stands."""
+        self._step.accepts = True
+
+    def note(self, text: str) -> None:
+        """Log `text`, keep it for `jsvd why`, and pass it to Grid Engine as a LOG line."""
+        self._step.notes += (str(text),)
+
+    def log(self, text: str) -> None:
+        """Write `text` to the daemon's log alone."""
+        self._step.logs += (str(text),)
+
+    def explain(self, *lines: str) -> None:
+        """Add to this rule's account in `jsvd check` and `jsvd why`."""
+        self._step.details += tuple(map(str, lines))
+
+    # For built-ins, which run inside the daemon and so can count.
+
+    def _state(self, factory: Callable[[], T]) -> T:
+        """This rule's counter. Read it freely; change it only in an effect's `commit`."""
+        return self._facts.counters.of(self._step.rule, self._step.mode, factory)
+
+    def _on_accept(self, effect: Effect) -> None:
+        self._step.effects += (effect,)
+
+    def _has_counted(self, job: Job) -> bool:
+        """Whether this is a job already counted, which the engine or the shim sent again."""
+        return self._facts.counters.has_counted(job._draft, self._facts.now)
+
+    # For compiled expressions.
+
+    def _let(self, name: str) -> Any:
+        value = self._lets.get(name)
+        if isinstance(value, Exception):
+            raise value
+        return value
+
+    def _lookup(self, name: str) -> Any:
+        reading = self._facts.lookups.get(name)
+        if reading is None:
+            raise Unavailable(f"the {name} lookup has not loaded")
+        if (age := self._facts.now - reading.at) > self._max_ages[name]:
+            span = f"{age / 60:.0f} minutes" if age >= 120 else f"{age:.0f} seconds"
+            raise Unavailable(f"the {name} lookup has had no answer for {span}")
+        return reading.value
+
+    def _snapshot(self) -> Snapshot:
+        if self._facts.cluster is None:
+            raise Unavailable("there is no fresh snapshot of the cluster")
+        return self._facts.cluster

@@ -1,0 +1,143 @@
+"""The keys of the policy file, each declared once with its default and its check."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from jsvd.job.resources import ResourceType
+from jsvd.job.values import Duration, Size
+from jsvd.policy.options import Command, Options, Period, SizeOption, Texts
+from jsvd.protocol.frames import DEFAULT_SOCKET
+
+LANGUAGE_VERSION = 1
+JOB_DEADLINE = 2.5  # seconds; the shim gives up after 3, and the engine after 5
+
+Mode = Literal["enforce", "audit"]
+
+
+def metrics_address(text: str) -> str:
+    match = re.fullmatch(r".*:([0-9]{1,5})", text)
+    if text != "off" and not (match and int(match[1]) < 65536):
+        raise ValueError(f"{text!r} is neither HOST:PORT, such as 127.0.0.1:9842, nor off")
+    return text
+
+
+def _version(number: int) -> int:
+    if number != LANGUAGE_VERSION:
+        raise ValueError(f"this jsvd reads version {LANGUAGE_VERSION} of the policy language; upgrade it")
+    return number
+
+
+def _inside_deadline(timeout: Duration) -> Duration:
+    if timeout >= JOB_DEADLINE:
+        raise ValueError(f"it must be under the {JOB_DEADLINE} s that a whole job may take; use a [lookup]")
+    return timeout
+
+
+class DaemonSettings(Options):
+    socket: str = DEFAULT_SOCKET
+    state_dir: str = "/var/lib/jsvd"
+    metrics: Annotated[str, AfterValidator(metrics_address)] = "127.0.0.1:9842"
+    metrics_by_user: bool = False
+    trusted_users: Texts = Field(default=["sgeadmin"])
+    engine: Literal["auto", "soge", "ocs"] = "auto"
+    client_notes: bool = False
+    visible_env: Texts = Field(default=[])
+    workers: int = Field(default=4, ge=1, le=64)
+    worker_memory: SizeOption = Size(256 << 20)
+
+
+class HistorySettings(Options):
+    enabled: bool = True
+    max_age: Period = Duration(30 * 86400)
+    max_size: SizeOption = Size(2 << 30)
+
+
+class ClusterSettings(Options):
+    root: str | None = None
+    cell: str | None = None
+    port: int | None = Field(default=None, ge=1, le=65535)
+    refresh: Period = Duration(60)
+    usage_refresh: Period = Duration(15)
+    timeout: Period = Duration(30)
+    max_age: Period = Duration(600)
+
+    @model_validator(mode="after")
+    def _fresh_enough(self) -> Self:
+        if self.max_age <= self.refresh:
+            raise ValueError(f"max_age ({self.max_age}) must be longer than refresh ({self.refresh})")
+        return self
+
+
+class LookupSettings(Options):
+    file: str | None = None
+    command: Command | None = None
+    format: Literal["json", "toml", "csv", "lines"] | None = None
+    key: str | None = None
+    value: str | None = None
+    refresh: Period = Duration(60)
+    timeout: Period = Duration(10)
+    max_age: Period = Duration(math.inf)
+
+    @property
+    def form(self) -> str:
+        endings = {"json": "json", "toml": "toml", "csv": "csv", "tsv": "csv", "txt": "lines"}
+        return self.format or endings.get((self.file or "").rpartition(".")[2].lower(), "")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.file is None) == (self.command is None):
+            raise ValueError("a lookup takes either a file or a command")
+        if not self.form:
+            raise ValueError('say how to read it: format = "json", "toml", "csv" or "lines"')
+        if (self.key or self.value) and (self.form != "csv" or not self.key):
+            raise ValueError("key and value name the columns of a CSV table, and value needs key")
+        if self.max_age <= self.refresh:
+            raise ValueError(f"max_age ({self.max_age}) must be longer than refresh ({self.refresh})")
+        return self
+
+
+class ResourceSettings(Options):
+    type: ResourceType
+    shortcut: str | None = None
+
+
+class RuleSettings(Options):
+    name: str = Field(default="", max_length=100)
+    when: str | bool | None = None
+    mode: Mode = "enforce"
+    on_error: Literal["defer", "skip", "reject"] = "defer"
+    let: dict[str, Any] = Field(default={})
+    each: str | list[Any] | None = None
+    unset: Texts = Field(default=[])
+    default: dict[str, Any] = Field(default={})
+    set: dict[str, Any] = Field(default={})
+    note: str | None = None
+    reject: str | None = None
+    defer: str | None = None
+    accept: bool = False
+    use: str | None = None
+    with_: dict[str, Any] = Field(default={}, alias="with")
+    timeout: Annotated[Period, AfterValidator(_inside_deadline)] = Duration(1)
+
+
+def _blocks(value: object) -> object:
+    if isinstance(value, dict):
+        raise ValueError("write [[rule]], with two brackets, above each rule")
+    return value
+
+
+class PolicyFile(Options):
+    """The top level. Its tables are checked one by one, so that a mistake in one hides none in another."""
+
+    version: Annotated[int, AfterValidator(_version)] = LANGUAGE_VERSION
+    mode: Mode = "enforce"
+    daemon: dict[str, Any] = Field(default={})
+    history: dict[str, Any] = Field(default={})
+    cluster: dict[str, Any] | None = None
+    resources: dict[str, Any] = Field(default={})
+    data: dict[str, Any] = Field(default={})
+    lookup: dict[str, Any] = Field(default={})
+    rule: Annotated[list[dict[str, Any]], BeforeValidator(_blocks)] = Field(default=[])

@@ -1,0 +1,61 @@
+"""What the expressions of a policy may name, and what they turned out to need."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jsvd.job.job import Job
+from jsvd.job.resources import Resources
+from jsvd.policy.functions import FUNCTIONS
+from jsvd.policy.operators import OPERATORS
+from jsvd.policy.rule import Rule
+
+Expression = Callable[[Job, Rule], Any]
+UNKNOWN: Any = object()
+
+
+class Code(NamedTuple):
+    """A checked expression, as Python source over `job` and `rule`."""
+
+    source: str
+    kind: str
+    value: Any = UNKNOWN  # where it is known at load
+    optional: frozenset[str] = frozenset()  # the resources that make it absent when a job leaves them out
+
+
+class Let(NamedTuple):
+    code: Code
+    per_item: bool
+
+
+@dataclass
+class Scope:
+    resources: Resources
+    data: Mapping[str, Any] = field(default_factory=dict)
+    lookups: frozenset[str] = frozenset()
+    lets: dict[str, Let] = field(default_factory=dict)
+    has_item: bool = False
+    # Filled in while compiling: `groups`, `cluster`, `item`, `lookup.NAME`, `let.NAME`, `env.NAME`, `env.*`.
+    needs: set[str] = field(default_factory=set)
+    limits: set[str] = field(default_factory=set)  # resources compared by < or > and not tested by `is`
+    named: set[tuple[str, str]] = field(default_factory=set)  # ("resource", "queue" or "pe"; its name)
+    _globals: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._globals |= {"__builtins__": {"tuple": tuple, "slice": slice}, **OPERATORS}
+        self._globals |= {f"f_{name}": function.call for name, function in FUNCTIONS.items()}
+
+    def constant(self, value: object) -> str:
+        """Source that stands for `value`, so that no text of a policy is ever pasted into code."""
+        if value is None or isinstance(value, bool):
+            return repr(value)
+        name = f"c{len(self._globals)}"
+        self._globals[name] = value
+        return name
+
+    def function(self, code: Code) -> Expression:
+        if code.value is not UNKNOWN:
+            value = code.value
+            return lambda job, rule: value
+        compiled: Expression = eval(f"lambda job, rule: {code.source}", self._globals)
+        return compiled

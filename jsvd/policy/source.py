@@ -1,0 +1,172 @@
+"""A TOML file that people write, and the list of mistakes found in it."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from jsvd.job.text import suggest
+from jsvd.policy.errors import Flaw, Mistake, PolicyError
+
+SIZE_LIMIT = 8 << 20
+Model = TypeVar("Model", bound=BaseModel)
+Key = Sequence[str | int]
+
+_TYPES = {
+    "string_type": "text in quotes",
+    "bool_type": "true or false, without quotes",
+    "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
+    "list_type": "a list in [ ]",
+    "dict_type": "a table",
+    "model_type": "a table",
+}
+
+
+class Source:
+    """`blocks` names the file's array of tables (`rule`), so that a mistake can be placed in one."""
+
+    def __init__(self, path: Path, blocks: str) -> None:
+        self.path = path
+        self.mistakes: list[Mistake] = []
+        self.text = self._read()
+        self._lines = self.text.split("\n")
+        header = re.compile(rf"\s*\[\[\s*{blocks}\s*\]\]")
+        self._starts = [number for number, line in enumerate(self._lines) if header.match(line)]
+        try:
+            self.document = tomllib.loads(self.text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise self._unreadable(str(error)) from None
+
+    def _fatal(self, message: str) -> PolicyError:
+        return PolicyError([Mistake(str(self.path), None, None, "", message)])
+
+    def _read(self) -> str:
+        try:
+            with self.path.open(encoding="utf-8-sig") as file:
+                text = file.read(SIZE_LIMIT + 1)
+        except OSError as error:
+            raise self._fatal(f"cannot read the file: {error.strerror}.") from None
+        except UnicodeError:
+            raise self._fatal("the file is not UTF-8 text: save it as UTF-8.") from None
+        if len(text) > SIZE_LIMIT:
+            raise self._fatal(f"the file is over the limit of {SIZE_LIMIT >> 20} MiB.")
+        return text
+
+    def _unreadable(self, message: str) -> PolicyError:
+        match = re.fullmatch(r"(.*) \(at line (\d+), column (\d+)\)", message, re.DOTALL)
+        if not match:
+            return self._fatal(f"not valid TOML: {message}.")
+        line, at = self._lines[int(match[2]) - 1], int(match[3]) - 1
+        if set(line) & set("\u201c\u201d\u2018\u2019\xa0"):
+            hint = " The line has curly quotes or a no-break space: type plain ones."
+        elif "overwrite" in match[1] or "twice" in match[1]:
+            hint = " The key stands twice in one table; is a [[header]] missing above it?"
+        else:
+            hint = " Text, sizes and durations go in quotes." if "=" in line[:at] else ""
+        text = f"not valid TOML: {match[1]}.{hint}"
+        return PolicyError([Mistake(str(self.path), int(match[2]), None, "", text, line, at, at + 1)])
+
+    def raise_mistakes(self) -> None:
+        if self.mistakes:
+            raise PolicyError(sorted(dict.fromkeys(self.mistakes), key=lambda mistake: mistake.line or 0))
+
+    def find(self, block: int | None, key: Key) -> int | None:
+        """The number of the line that best matches `key`, within a block if one is given."""
+        if block is not None and block >= len(self._starts):
+            return None
+        first = 0 if block is None else self._starts[block]
+        last = (
+            self._starts[block + 1]
+            if block is not None and block + 1 < len(self._starts)
+            else len(self._lines)
+        )
+        best = None if block is None else first
+        for part in (part for part in key if isinstance(part, str)):
+            word = re.compile(rf"""(?:^|[\s.\[{{,"']){re.escape(part)}["']?\s*[=.\]]""")
+            lines = (n for n in range(best or first, last) if not self._lines[n].lstrip().startswith("#"))
+            best = next((n for n in lines if word.search(self._lines[n])), best)
+        return None if best is None else best + 1
+
+
+class Place:
+    """A part of a file in which mistakes are being looked for."""
+
+    def __init__(
+        self, source: Source, block: int | None = None, name: str | None = None, key: Key = ()
+    ) -> None:
+        self.source, self.block, self.name, self.key = source, block, name, tuple(key)
+
+    def within(self, *key: str | int) -> "Place":
+        return Place(self.source, self.block, self.name, (*self.key, *key))
+
+    def report(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
+        """The caret goes under a part of `text`, or without one, under the key in the file's line."""
+        line = self.source.find(self.block, self.key)
+        names = [part for part in self.key if isinstance(part, str)]
+        if text is None:
+            text = self.source._lines[line - 1].strip() if line else ""
+            start = max(0, text.find(names[-1])) if names else 0
+            end = start + len(names[-1]) if names and names[-1] in text else None
+        path, stop = str(self.source.path), len(text) if end is None else end
+        self.source.mistakes.append(
+            Mistake(path, line, self.name, ".".join(names), message, text, start, stop)
+        )
+
+    def report_flaws(self, flaws: list[Flaw], text: object) -> None:
+        for flaw in flaws:
+            if isinstance(text, str):
+                self.report(flaw.message, text, flaw.start, flaw.end)
+            else:
+                self.report(flaw.message)
+
+    def validate(self, model: type[Model], table: object) -> Model | None:
+        """Report what is wrong, and go on with the keys that are right, so that all mistakes show at once."""
+        try:
+            return model.model_validate(table)
+        except ValidationError as error:
+            problems = error.errors()
+        for problem in problems:
+            self.within(*problem["loc"]).report(_describe(model, problem))
+        wrong = {problem["loc"][0] for problem in problems if problem["loc"]}
+        try:
+            rest = (
+                {key: value for key, value in table.items() if key not in wrong}
+                if isinstance(table, dict)
+                else 0
+            )
+            return model.model_validate(rest)
+        except ValidationError:
+            return None
+
+
+def _describe(model: type[BaseModel], problem: Any) -> str:
+    kind, value = problem["type"], problem["input"]
+    if kind == "extra_forbidden":
+        name, keys = str(problem["loc"][-1]), _keys_at(model, problem["loc"][:-1])
+        return f"unknown key {name}.{suggest(name, keys) or ' The keys here are ' + ', '.join(keys) + '.'}"
+    if kind == "missing":
+        return "this key is needed."
+    if kind == "literal_error":
+        choices = problem["ctx"]["expected"]
+        return f"{value!r} is not one of {choices}.{suggest(str(value), re.findall('[a-z-]{3,}', choices))}"
+    if kind in _TYPES:
+        return f"expected {_TYPES[kind]}, not {value!r:.60}."
+    text: str = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{text.rstrip('.')}." if text[-1] != "?" else text
+
+
+def _keys_at(model: type[BaseModel], location: Key) -> list[str]:
+    def models_in(annotation: Any) -> list[type[BaseModel]]:
+        if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+            return [annotation]
+        return [found for argument in get_args(annotation) for found in models_in(argument)]
+
+    for part in location:
+        fields = {field.alias or name: field for name, field in model.model_fields.items()}
+        if isinstance(part, str) and part in fields:
+            model = next(iter(models_in(fields[part].annotation)), model)
+    return [field.alias or name for name, field in model.model_fields.items()]

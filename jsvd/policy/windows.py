@@ -1,0 +1,128 @@
+"""Time windows in local wall-clock time: `Mon-Fri 08:00-18:00`, `2027-03-06 08:00-20:00`."""
+
+import heapq
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
+
+Span = tuple[float, float]
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}"
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_REPEATING = re.compile(rf"(?:({_DATE})|([A-Za-z][A-Za-z, -]*?))? ?(?:({_CLOCK})(?: ?- ?({_CLOCK}))?)?")
+_BETWEEN = re.compile(rf"({_DATE})(?:[ T]({_CLOCK}))? ?(?:\.\.|to) ?({_DATE})(?:[ T]({_CLOCK}))?")
+_FORMS = "'Mon-Fri 08:00-18:00', 'Sat,Sun', '22:00-06:00' or '2027-03-06 08:00 to 2027-03-07 20:00'"
+
+
+class Window:
+    """A set of times. It includes each start and excludes each end; parts are joined by `;` or in a list.
+
+    A time of day alone (`18:00`, `Sat 08:00`) is that minute.
+    """
+
+    def __init__(self, text: str | Sequence[str]) -> None:
+        self.text = text if isinstance(text, str) else "; ".join(text)
+        self._weekly: list[tuple[frozenset[int], int, int]] = []
+        self._dated: list[Span] = []
+        self._known = (0.0, 0.0, 0.0)  # from the first time until the third, the next span is the last two
+        for part in self.text.split(";"):
+            try:
+                self._add(" ".join(part.replace("\N{EN DASH}", "-").split()))
+            except (ValueError, OverflowError) as error:
+                raise ValueError(f"{part.strip()!r} is not a time window: {error}") from None
+        self._dated.sort()
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _add(self, part: str) -> None:
+        if match := _BETWEEN.fullmatch(part):
+            opens = _at(date.fromisoformat(match[1]), _minutes(match[2] or "0:00"))
+            closes = _at(date.fromisoformat(match[3]), _minutes(match[4] or "24:00"))
+            if closes <= opens:
+                raise ValueError("it ends before it starts")
+            self._dated.append((opens, closes))
+            return
+        match = _REPEATING.fullmatch(part)
+        if not part or not match:
+            raise ValueError(f"write it like {_FORMS}")
+        start = _minutes(match[3] or "0:00")
+        end = _minutes(match[4]) if match[4] else start + 1 if match[3] else 1440
+        if start in (end, 1440):
+            raise ValueError("it is empty; for a whole day write 00:00-24:00")
+        end += 1440 if end < start else 0
+        if match[1]:
+            day = date.fromisoformat(match[1])
+            self._dated.append((_at(day, start), _at(day, end)))
+        else:
+            self._weekly.append((_weekdays(match[2] or "Mon-Sun"), start, end))
+
+    def __contains__(self, moment: float) -> bool:
+        return self.next_span(moment)[0] <= moment
+
+    def next_span(self, moment: float) -> Span:
+        """The span that holds `moment`, else the next, else two infinities."""
+        since, opens, closes = self._known
+        if not since <= moment < closes:
+            opens, closes = next(self.spans(moment), (math.inf, math.inf))
+            self._known = (moment, opens, closes)
+        return opens, closes
+
+    def spans(self, moment: float) -> Iterator[Span]:
+        """Each unbroken span that ends after `moment`, in order. One that never closes ends at infinity."""
+        opens = closes = -math.inf
+        horizon = max([moment, *(end for _, end in self._dated)]) + 16 * 86400
+        for start, end in heapq.merge(self._dated, self._weekly_spans(moment)):
+            if start > closes:
+                if closes > moment:
+                    yield opens, closes
+                opens = start
+            closes = max(closes, end)
+            if closes > max(horizon, opens + 16 * 86400):
+                yield opens, math.inf
+                return
+        if closes > moment:
+            yield opens, closes
+
+    def _weekly_spans(self, moment: float) -> Iterator[Span]:
+        first = date.fromtimestamp(moment) - timedelta(days=1)
+        for day in (first + timedelta(days=count) for count in itertools.count()) if self._weekly else ():
+            today = [
+                (_at(day, start), _at(day, end)) for days, start, end in self._weekly if day.weekday() in days
+            ]
+            yield from sorted(span for span in today if span[0] < span[1])
+
+
+def _at(day: date, minutes: int) -> float:
+    """A time that the clocks skip is the moment of the jump; one that they repeat is its first pass."""
+    wall = datetime(day.year, day.month, day.day) + timedelta(minutes=minutes)
+    while datetime.fromtimestamp(stamp := wall.timestamp()) != wall:
+        wall += timedelta(minutes=1)
+    return stamp
+
+
+def _minutes(clock: str) -> int:
+    hours, minutes = map(int, clock.split(":"))
+    if minutes > 59 or hours * 60 + minutes > 1440:
+        raise ValueError(f"{clock} is not a time of day")
+    return hours * 60 + minutes
+
+
+def _weekdays(text: str) -> frozenset[int]:
+    days: set[int] = set()
+    for run in text.split(","):
+        first, dash, last = run.partition("-")
+        start, end = _weekday(first), _weekday(last if dash else first)
+        days |= {(start + step) % 7 for step in range((end - start) % 7 + 1)}
+    return frozenset(days)
+
+
+def _weekday(name: str) -> int:
+    name = name.strip()
+    for index, day in enumerate(_DAYS):
+        if len(name) >= 3 and day.startswith(name.lower()):
+            return index
+    raise ValueError(f"{name!r} is not a day: use Mon, Tue, Wed, Thu, Fri, Sat or Sun")
