@@ -1,0 +1,38 @@
+"""Asks the system who a user is. It may block on a directory server, so the daemon calls it from a thread."""
+
+import contextlib
+import ctypes
+import grp
+import os
+import pwd
+from typing import NamedTuple
+
+
+class Account(NamedTuple):
+    name: str
+    groups: tuple[str, ...]  # the primary first
+
+
+def find_account(user: str | int) -> Account | None:
+    try:
+        entry = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
+    except (KeyError, ValueError):
+        return None
+    # os.getgrouplist holds the interpreter's lock while it waits; a call through ctypes does not.
+    getgrouplist, count = ctypes.CDLL(None).getgrouplist, ctypes.c_int(64)
+    for _ in range(3):
+        ids = (ctypes.c_uint * count.value)()
+        if (
+            getgrouplist(os.fsencode(entry.pw_name), ctypes.c_uint(entry.pw_gid), ids, ctypes.byref(count))
+            >= 0
+        ):
+            return Account(
+                entry.pw_name, tuple(map(_group_name, dict.fromkeys([entry.pw_gid, *ids[: count.value]])))
+            )
+    return None
+
+
+def _group_name(gid: int) -> str:
+    with contextlib.suppress(KeyError):
+        return grp.getgrgid(gid).gr_name
+    return str(gid)

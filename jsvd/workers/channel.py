@@ -1,0 +1,70 @@
+"""A file descriptor on the event loop. Unlike a transport, it writes at once, not at the loop's next turn."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+
+class Channel:
+    """Owns `fd`. `on_data` gets each read, and at the end, once, empty bytes."""
+
+    def __init__(self, fd: int, on_data: Callable[[bytes], None] | None) -> None:
+        os.set_blocking(fd, False)
+        self.on_drained: Callable[[], None] | None = None
+        self.unsent = bytearray()
+        self.closed = False
+        self._fd, self._on_data, self._reading = fd, on_data, False
+        self._loop = asyncio.get_running_loop()
+        self.read(True)
+
+    def read(self, wanted: bool) -> None:
+        """Pause or resume reading."""
+        if wanted != self._reading and self._on_data and not self.closed:
+            self._reading = wanted
+            if wanted:
+                self._loop.add_reader(self._fd, self._readable)
+            else:
+                self._loop.remove_reader(self._fd)
+
+    def send(self, data: bytes) -> None:
+        if self.unsent:
+            self.unsent += data
+        elif (count := self._write(data)) < len(data):
+            self.unsent += memoryview(data)[count:]
+            self._loop.add_writer(self._fd, self._writable)
+
+    def close(self) -> None:
+        if not self.closed:
+            self.read(False)
+            if self.unsent:
+                self._loop.remove_writer(self._fd)
+                self.unsent.clear()
+            self.closed = True
+            os.close(self._fd)
+
+    def _readable(self) -> None:
+        try:
+            data = os.read(self._fd, 65536)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.close()
+        assert self._on_data
+        self._on_data(data)
+
+    def _write(self, data: bytes | bytearray) -> int:
+        try:
+            return len(data) if self.closed else os.write(self._fd, data)
+        except BlockingIOError:
+            return 0
+        except OSError:  # the other end is gone, which its reader will find out
+            return len(data)
+
+    def _writable(self) -> None:
+        del self.unsent[: self._write(self.unsent)]
+        if not self.unsent:
+            self._loop.remove_writer(self._fd)
+            if self.on_drained:
+                self.on_drained()

@@ -1,0 +1,58 @@
+"""Evaluation without a daemon, for `check`, `test`, `lint` and `replay`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+from jsvd.job.draft import Draft
+from jsvd.policy.decision import Decision
+from jsvd.policy.evaluate import Call, drive, evaluate
+from jsvd.policy.facts import Facts
+from jsvd.policy.policy import External, Policy
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from jsvd.workers.crew import Crew
+
+_PATIENCE = 30.0  # for a replaced worker to start; a rule's own timeout holds as it does in the daemon
+
+
+class Judge:
+    """A context manager. Entering starts the policy's workers, if it has any, and may raise PolicyError."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._workers: tuple[asyncio.Runner, Crew] | None = None
+
+    def __enter__(self) -> Self:
+        if any(isinstance(rule.action, External) for rule in self.policy.rules):
+            import asyncio
+
+            from jsvd.workers.crew import Crew
+
+            self._workers = runner, crew = (
+                asyncio.Runner(loop_factory=asyncio.new_event_loop),
+                Crew(self.policy, 1),
+            )
+            try:
+                runner.run(crew.start())
+            except BaseException:
+                runner.close()
+                raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._workers:
+            runner, crew = self._workers
+            runner.run(crew.close())
+            runner.close()
+
+    def decide(self, draft: Draft, facts: Facts, explaining: bool = False) -> Decision:
+        return drive(evaluate(self.policy, draft, facts, explaining), self._perform)
+
+    def _perform(self, call: Call) -> None:
+        assert self._workers
+        runner, crew = self._workers
+        loop = runner.get_loop()
+        loop.run_until_complete(crew.perform(call, loop.time() + _PATIENCE))
