@@ -1,0 +1,3 @@
+from jsvd.cli import main
+
+main(prog_name="jsvd")

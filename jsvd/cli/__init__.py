@@ -1,0 +1,29 @@
+"""The `jsvd` command. Each subcommand is a module, imported only when it is wanted."""
+
+import importlib
+
+import click
+
+_COMMANDS = (
+    *("init", "lint", "check", "test", "replay", "snapshot"),
+    *("serve", "reload", "drain", "status", "doctor", "why", "log", "stats"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return importlib.import_module(f"{__name__}.{name}").command if name in _COMMANDS else None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="jsvd")
+def main() -> None:
+    """Accept, correct or reject Grid Engine jobs by a policy.
+
+    Exit status: 0, fine; 1, the answer is no; 2, bad usage or a bad policy.
+    """

@@ -1,0 +1,95 @@
+"""`jsvd check`"""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from jsvd.cli import common
+from jsvd.cli.common import Failure, Moment, say
+from jsvd.cli.trace import print_trace, trace_json
+from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.policy.facts import Facts
+
+
+@click.command(
+    "check",
+    context_settings={
+        "ignore_unknown_options": True,
+        "allow_interspersed_args": False,
+        "help_option_names": ["--help"],
+    },
+)
+@common.policy_option
+@click.option("--user", metavar="U", help="Who submits; by default you.")
+@click.option("--groups", metavar="G,..", help="Their groups, the primary first; by default as on this host.")
+@click.option("--at", type=Moment(), help="When: '2027-03-02 10:00', '18:00' or 'Sat 08:00'; by default now.")
+@click.option(
+    "--side", type=click.Choice(["server", "client"]), default="server", help="As which JSV; server."
+)
+@common.cluster_option
+@common.json_option
+@click.argument("argv", metavar="-- QSUB-ARGS", nargs=-1, type=click.UNPROCESSED, required=True)
+def command(
+    policy_path: Path,
+    user: str | None,
+    groups: str | None,
+    at: datetime | None,
+    side: str,
+    cluster_path: Path | None,
+    as_json: bool,
+    argv: tuple[str, ...],
+) -> None:
+    """Show what a policy would do to one qsub line, rule by rule.
+
+    No daemon is needed, and nothing is submitted. The line may begin with qsub, qrsh or qlogin, and the
+    script's #$ lines count. Exit status 1 means that the job would be rejected or deferred.
+
+    \b
+    Example:
+      jsvd check -c policy.toml --user alice -- -pe smp 8 -l h_rt=4:00:00 job.sh
+    """
+    from jsvd.workers.accounts import find_account
+    from jsvd.workers.judge import Judge
+    from jsvd.workers.lookups import fetch_all
+
+    policy, cluster = common.read_policy(policy_path), common.read_cluster(cluster_path)
+    now = at or datetime.now().astimezone()
+    account = find_account(user or os.geteuid())
+    name = user or (account.name if account else str(os.geteuid()))
+    names = tuple(filter(None, map(str.strip, (groups or "").split(",")))) or (
+        account.groups if account else None
+    )
+    warnings = []
+    if names is None:
+        warnings.append(f"{name} is not a user on this host; give the groups with --groups")
+    if cluster is None and any("cluster" in rule.needs and rule.use != "bind" for rule in policy.rules):
+        warnings.append(
+            "the policy reads the cluster; save it with `jsvd snapshot FILE` and pass --cluster FILE"
+        )
+
+    def read_file(path: str) -> str | None:
+        try:
+            with open(path, encoding="utf-8", errors="surrogateescape") as file:
+                return file.read(8 << 20)
+        except OSError as error:
+            warnings.append(f"{path}: {error.strerror}; checked as a script with no #$ lines")
+            return None
+
+    who = Submitter(name, names[0] if names else name, now, side, os.getcwd(), os.environ, read_file)
+    try:
+        draft = parse_qsub(argv, who, policy.resources, policy.daemon.engine)
+    except QsubError as error:
+        raise Failure(str(error)) from None
+    lookups, errors = fetch_all(policy, now.timestamp())
+    warnings += [f"lookup {lookup}: {error}" for lookup, error in errors.items()]
+    with common.policy_errors(), Judge(policy) as judge:
+        decision = judge.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
+    for warning in warnings:
+        say(f"warning: {warning}", "yellow", err=True)
+    if as_json:
+        common.print_json(trace_json(decision, policy))
+    else:
+        print_trace(decision, policy)
+    raise click.exceptions.Exit(int(decision.answer in ("reject", "defer")))

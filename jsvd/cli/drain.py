@@ -1,0 +1,48 @@
+"""`jsvd drain`"""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from jsvd.cli.client import ask
+from jsvd.cli.common import Moment, json_option, print_json, say, socket_option
+
+
+@click.command("drain")
+@click.argument("state", type=click.Choice(["on", "off"]))
+@click.option("--message", metavar="TEXT", help="What submitters read.")
+@click.option("--until", type=Moment(), help="When it ends by itself: '2027-03-06 20:00', '18:00' or '2h'.")
+@click.option("--except-group", "groups", metavar="G", multiple=True, help="A group that may still submit.")
+@socket_option
+@json_option
+def command(
+    state: str,
+    message: str | None,
+    until: datetime | None,
+    groups: tuple[str, ...],
+    socket_path: Path | None,
+    as_json: bool,
+) -> None:
+    """Defer every submission, or stop doing so.
+
+    A drain survives a restart. Jobs already queued or running are not touched.
+    """
+    if state == "off" and (message or until or groups):
+        raise click.UsageError("`drain off` takes no --message, --until or --except-group.")
+    if until and until <= datetime.now().astimezone():
+        raise click.BadParameter(f"{until:%Y-%m-%d %H:%M} has passed.", param_hint="--until")
+    names = [name for group in groups for name in group.split(",") if name]
+    wanted = {
+        "message": (message or "").strip() or None,
+        "until": until and until.timestamp(),
+        "except_groups": names,
+    }
+    drain = ask(socket_path, "drain", wanted if state == "on" else {})
+    if as_json:
+        print_json({"drain": drain})
+    elif drain:
+        spared = f", except for {', '.join(names)}" if names else ""
+        say(f"Draining{spared}. Submitters read: {drain['reason']}")
+    else:
+        say("Not draining: jobs are taken.")

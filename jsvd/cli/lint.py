@@ -1,0 +1,44 @@
+"""`jsvd lint`"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from jsvd.cli.common import json_option, policy_errors, policy_option, print_json, read_policy, say
+from jsvd.policy.errors import PolicyError
+
+
+@click.command("lint")
+@policy_option
+@json_option
+def command(policy_path: Path, as_json: bool) -> None:
+    """Load a policy and report all its mistakes.
+
+    Its Python modules are imported, its JSVs started and its lookups read, once each.
+    """
+    from jsvd.policy.load import load_policy
+    from jsvd.rules import BUILTINS
+    from jsvd.workers.judge import Judge
+    from jsvd.workers.lookups import fetch_all
+
+    with policy_errors():
+        try:
+            policy = load_policy(policy_path, BUILTINS) if as_json else read_policy(policy_path)
+            with Judge(policy):
+                warnings = [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
+        except PolicyError as error:
+            if not as_json:
+                raise
+            print_json({"ok": False, "mistakes": [asdict(mistake) for mistake in error.mistakes]})
+            raise click.exceptions.Exit(2) from None
+    count = len(policy.rules)
+    if as_json:
+        print_json(
+            {"ok": True, "mistakes": [], "warnings": warnings, "rules": count, "revision": policy.revision}
+        )
+        return
+    for warning in warnings:
+        say(f"warning: {warning}", "yellow", err=True)
+    mode = ", in audit mode" if policy.audit else ""
+    say(f"{policy_path}: no mistakes in {count} rule{'s' * (count != 1)}{mode} (revision {policy.revision}).")

@@ -1,0 +1,31 @@
+"""`jsvd reload`"""
+
+from pathlib import Path
+
+import click
+
+from jsvd.cli.client import ask
+from jsvd.cli.common import Failure, json_option, print_json, say, socket_option
+
+
+@click.command("reload")
+@socket_option
+@json_option
+def command(socket_path: Path | None, as_json: bool) -> None:
+    """Have the daemon load its policy file again.
+
+    Jobs in flight finish on the old policy. If the new one has mistakes, the old one stays in force.
+    """
+    result = ask(socket_path, "reload")
+    if as_json:
+        print_json(result)
+        raise click.exceptions.Exit(0 if result["reloaded"] else 2)
+    if not result["reloaded"]:
+        raise Failure(
+            "\n".join(
+                [*result["mistakes"], "", f"Not reloaded: revision {result['revision']} stays in force."]
+            )
+        )
+    for warning in result["warnings"]:
+        say(f"warning: {warning}", "yellow", err=True)
+    say(f"Reloaded: revision {result['revision']} is in force.")

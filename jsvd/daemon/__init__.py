@@ -1,0 +1,1 @@
+"""The socket server, its refreshers, its metrics, and its side of systemd."""

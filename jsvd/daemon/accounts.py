@@ -1,0 +1,62 @@
+"""A cache of users' groups. Only a user's first job waits for it; later ones refresh it in the background."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from jsvd.daemon.background import in_thread
+from jsvd.workers.accounts import Account, find_account
+
+WAIT_SECONDS = 1.0
+_FRESH = 300.0
+_RETRY = 5.0
+_KEPT_THROUGH_FAILURES = 3600.0  # an outage of the directory looks the same as a deleted user
+_SIZE = 50_000
+_THREADS = 16  # for names and for uids each, so that guests cannot take qmaster's
+
+
+class Entry(NamedTuple):
+    account: Account | None
+    found_at: float
+    due: float
+
+
+class Accounts:
+    """By name for the users that qmaster names, and by uid for peers that speak for themselves."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str | int, Entry] = {}
+        self._pending: dict[str | int, asyncio.Future[Account | None]] = {}
+
+    def cached(self, user: str | int) -> Entry | None:
+        entry = self._entries.get(user)
+        if entry is not None and time.monotonic() > entry.due:
+            if entry.account is None:
+                return None
+            self._start(user)
+        return entry
+
+    async def find(self, user: str | int, seconds: float) -> Account | None:
+        if lookup := self._start(user):
+            await asyncio.wait([lookup], timeout=min(seconds, WAIT_SECONDS))
+        entry = self._entries.get(user)
+        return entry.account if entry else None
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def _start(self, user: str | int) -> asyncio.Future[Account | None] | None:
+        if user not in self._pending and sum(type(other) is type(user) for other in self._pending) < _THREADS:
+            lookup = self._pending[user] = in_thread(lambda: find_account(user))
+            lookup.add_done_callback(lambda _: self._store(user))
+        return self._pending.get(user)
+
+    def _store(self, user: str | int) -> None:
+        lookup, now = self._pending.pop(user), time.monotonic()
+        account, old = None if lookup.exception() else lookup.result(), self._entries.pop(user, None)
+        if account is None and old is not None and now - old.found_at < _KEPT_THROUGH_FAILURES:
+            self._entries[user] = old._replace(due=now + _RETRY)
+        else:
+            self._entries[user] = Entry(account, now, now + (_FRESH if account else _RETRY))
+        if len(self._entries) > _SIZE:
+            del self._entries[next(iter(self._entries))]

@@ -1,0 +1,181 @@
+"""Connections: one request at a time on each, and a fault in one costs no other."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+import struct
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from jsvd.daemon.control import Control
+from jsvd.daemon.guests import Guests
+from jsvd.daemon.service import Service
+from jsvd.protocol.encode import result_line
+from jsvd.protocol.frames import VERSION, FrameError, FrameReader, frame
+from jsvd.workers.channel import Channel
+
+_ACCEPTS_A_TURN = 16
+_CREDENTIALS = struct.Struct("iII")
+# An answer, not a closed connection, since `on_failure = accept` would let the job through unchecked.
+_INTERNAL_ERROR = frame(
+    [VERSION, b"", result_line("defer", ["jsvd failed on this job; its log says why."], False)]
+)
+
+_log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(self, listener: socket.socket, service: Service, control: Control) -> None:
+        self.service, self.control = service, control
+        self.guests = Guests()
+        self.connections: set[_Connection] = set()
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.closing = False
+        self.loop = asyncio.get_running_loop()
+        self._listener = listener
+        listener.setblocking(False)
+        self._listen()
+
+    async def close(self, seconds: float) -> None:
+        """Finish the jobs in flight. A shim whose job was not yet read sends it again, to the next daemon."""
+        self.closing = True
+        self.loop.remove_reader(self._listener.fileno())
+        deadline = self.loop.time() + seconds
+        while self.connections:
+            for connection in list(self.connections):
+                if not connection.busy or self.loop.time() > deadline:
+                    connection.close()
+            await asyncio.sleep(0.005)
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+
+    def _listen(self) -> None:
+        if not self.closing:
+            self.loop.add_reader(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        for _ in range(_ACCEPTS_A_TURN):
+            try:
+                peer, _ = self._listener.accept()
+            except BlockingIOError:
+                return
+            except OSError as error:
+                _log.error("cannot accept a connection: %s", error)
+                self.loop.remove_reader(self._listener.fileno())
+                self.loop.call_later(0.1, self._listen)
+                return
+            _, uid, _ = _CREDENTIALS.unpack(
+                peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            )
+            _Connection(self, peer.detach(), uid)
+
+
+class _Connection:
+    def __init__(self, server: Server, fd: int, uid: int) -> None:
+        self.uid = uid
+        self._server = server
+        self._frames = FrameReader(requests=True)
+        self._working = self._resting = False
+        self._request_size = 0
+        self._channel = Channel(fd, self._received)
+        self._channel.on_drained = self._advance
+        self._guests = None if uid in server.service.generation.trusted else server.guests
+        server.connections.add(self)
+        if self._guests:
+            self._guests.admit(self)
+
+    @property
+    def busy(self) -> bool:
+        return self._working or bool(self._channel.unsent)
+
+    def close(self) -> None:
+        self._channel.close()
+        if self in self._server.connections:
+            self._server.connections.remove(self)
+            self._frames = FrameReader()
+            if self._guests:
+                self._guests.leave(self)
+
+    def drop(self, reason: str) -> None:
+        self._server.service.tally.dropped_connections[reason] += 1
+        self.close()
+
+    def _received(self, data: bytes) -> None:
+        if data:
+            self._frames.feed(data)
+            self._advance()
+        else:
+            self.close()
+
+    def _advance(self) -> None:
+        """Answer the next request, if the last is done with and the peer may have the time."""
+        channel, guests = self._channel, self._guests
+        if channel.closed:
+            return
+        if not (self._working or self._resting or channel.unsent or self._server.closing):
+            if guests is None:
+                self._serve()
+            elif (delay := guests.delay(self.uid)) > 0:
+                self._rest(delay)
+            else:
+                started = time.perf_counter()
+                self._serve()
+                guests.charge(self.uid, time.perf_counter() - started + 50e-6)  # and the books, kept later
+        if guests and not channel.closed:
+            guests.hold(self, len(self._frames) + self._request_size + len(channel.unsent))
+        # A guest that waits is not read, so it cannot slip its limits by closing and connecting again.
+        waiting = self._working or self._resting or bool(channel.unsent)
+        channel.read(not waiting or (guests is None and not len(self._frames)))
+
+    def _rest(self, seconds: float) -> None:
+        def wake() -> None:
+            self._resting = False
+            self._advance()
+
+        self._resting = True
+        self._server.loop.call_later(seconds, wake)
+
+    def _serve(self) -> None:
+        try:
+            message = self._frames.next()
+            reply = None if message is None else self._dispatch(message)
+        except FrameError as error:
+            _log.warning("closed a connection of uid %d: %s", self.uid, error)
+            self.drop("malformed")
+            return
+        except Exception:
+            _log.exception("a job could not be verified")
+            reply = _INTERNAL_ERROR
+        if isinstance(reply, bytes):
+            self._request_size = 0
+            self._channel.send(reply)
+            if len(self._frames):
+                self._rest(0)
+        elif reply is not None:
+            self._working = True
+            task = self._server.loop.create_task(self._await(reply))
+            self._server.tasks.add(task)
+            task.add_done_callback(self._server.tasks.discard)
+
+    def _dispatch(self, message: list[Any]) -> bytes | Coroutine[Any, Any, bytes]:
+        match message:
+            case [_, "job", bytes() as job, int() as timeout_ms, *_] if timeout_ms > 0:
+                self._request_size = len(job)
+                return self._server.service.verify(job, self.uid, timeout_ms)
+            case [_, "control", str() as command, dict() as arguments, *_]:
+                return self._server.control.handle(command, arguments, self.uid)
+        raise FrameError("a frame is neither a job nor a command")
+
+    async def _await(self, work: Coroutine[Any, Any, bytes]) -> None:
+        try:
+            reply = await work
+        except Exception:
+            _log.exception("a request could not be answered")
+            reply = _INTERNAL_ERROR
+        self._working, self._request_size = False, 0
+        self._channel.send(reply)
+        self._advance()

@@ -1,0 +1,166 @@
+"""From a job's bytes to its reply's, and everything that the daemon keeps between jobs."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jsvd.daemon.accounts import Accounts
+from jsvd.daemon.drain import Drain, load_drain
+from jsvd.daemon.generation import Generation
+from jsvd.daemon.journal import log_decision
+from jsvd.daemon.tally import Tally
+from jsvd.job.draft import Draft
+from jsvd.job.errors import BadRequest
+from jsvd.policy.decision import Decision
+from jsvd.policy.evaluate import Call, Evaluation, evaluate
+from jsvd.policy.facts import Counters, Facts
+from jsvd.policy.policy import Policy
+from jsvd.policy.schema import JOB_DEADLINE
+from jsvd.protocol import encode
+from jsvd.protocol.decode import decode
+from jsvd.protocol.frames import VERSION, frame
+from jsvd.workers.accounts import Account
+
+_SHARE_OF_SHIM_TIMEOUT = 0.8
+
+_log = logging.getLogger(__name__)
+
+
+class Submission(NamedTuple):
+    generation: Generation
+    guest: int | None  # the uid of a peer that speaks only for itself
+    started: float
+    seconds: float
+
+
+class Service:
+    def __init__(self, generation: Generation, state_dir: Path) -> None:
+        self.generation = generation
+        self.state_dir = state_dir
+        self.started_at = time.time()
+        self.reload_succeeded = True
+        self.drain: Drain | None = load_drain(state_dir)
+        self.accounts = Accounts()
+        self.counters = Counters()
+        self.tally = Tally()
+        self._loop = asyncio.get_running_loop()
+
+    def draining(self, now: float) -> Drain | None:
+        drain = self.drain
+        return drain if drain and (drain.until is None or now < drain.until) else None
+
+    def verify(self, payload: bytes, uid: int, timeout_ms: float) -> bytes | Coroutine[Any, Any, bytes]:
+        """The reply; or, for a job that must wait for its user's groups or a worker, a coroutine for it."""
+        generation = self.generation
+        policy = generation.policy
+        guest = None if uid in generation.trusted else uid
+        seconds = min(JOB_DEADLINE, timeout_ms / 1000 * _SHARE_OF_SHIM_TIMEOUT)
+        job = Submission(generation, guest, time.perf_counter(), seconds)
+        try:
+            draft = decode(payload, policy.resources, policy.daemon.engine)
+        except BadRequest as error:
+            return self._refuse(job, "reject", str(error))
+        account = None
+        if guest is not None or generation.needs_groups or (self.drain and self.drain.except_groups):
+            entry = self.accounts.cached(draft.sent["USER"] if guest is None else guest)
+            if entry is None:
+                generation.in_flight += 1
+                return self._after_lookup(job, draft)
+            account = entry.account
+        return self._judge(job, draft, account)
+
+    async def _after_lookup(self, job: Submission, draft: Draft) -> bytes:
+        try:
+            account = await self.accounts.find(
+                draft.sent["USER"] if job.guest is None else job.guest, job.seconds
+            )
+            reply = self._judge(job, draft, account)
+            return reply if isinstance(reply, bytes) else await reply
+        finally:
+            job.generation.in_flight -= 1
+
+    def _judge(
+        self, job: Submission, draft: Draft, account: Account | None
+    ) -> bytes | Coroutine[Any, Any, bytes]:
+        generation, sent = job.generation, draft.sent
+        if job.guest is not None:
+            if account is None:
+                return self._refuse(job, "defer", f"Your account (uid {job.guest}) could not be looked up.")
+            if sent["USER"] != account.name or sent["GROUP"] not in account.groups:
+                return self._refuse(
+                    job, "reject", _IMPOSTOR.format(account.name, sent["USER"][:40], sent["GROUP"][:40])
+                )
+            for params in (sent, draft.params):
+                params["CONTEXT"] = "client"
+                params.pop("JOB_ID", None)
+        now = time.time()
+        groups = draft.groups = account.groups if account else None
+        readings = generation.readings.copy() if generation.readings else generation.readings
+        facts = Facts(now, groups, readings, generation.snapshot(now), self.counters)
+        if (drain := self.draining(now)) and {sent["GROUP"], *(groups or ())}.isdisjoint(drain.except_groups):
+            return self._finish(job, Decision.refusal(draft, "(drain)", "defer", drain.reason), facts)
+        evaluation = evaluate(generation.policy, draft, facts)
+        try:
+            call = next(evaluation)
+        except StopIteration as end:
+            return self._finish(job, end.value, facts)
+        generation.in_flight += 1
+        return self._with_workers(job, evaluation, call, facts)
+
+    async def _with_workers(self, job: Submission, evaluation: Evaluation, call: Call, facts: Facts) -> bytes:
+        deadline = self._loop.time() + job.seconds - (time.perf_counter() - job.started)
+        try:
+            while True:
+                try:
+                    await job.generation.crew.perform(call, deadline, job.guest)
+                except Exception as error:
+                    call = evaluation.throw(error)
+                else:
+                    call = next(evaluation)
+        except StopIteration as end:
+            return self._finish(job, end.value, facts)
+        finally:
+            job.generation.in_flight -= 1
+
+    def _finish(self, job: Submission, decision: Decision, facts: Facts) -> bytes:
+        policy = job.generation.policy
+        server = decision.draft.sent["CONTEXT"] == "server"
+        if server:
+            decision = decision.commit(facts)
+        reply = reply_to(decision, policy, server or policy.daemon.client_notes)
+        # The books are kept once the reply is on its way.
+        self._loop.call_soon(self._record, job, decision, facts, time.perf_counter() - job.started)
+        return reply
+
+    def _record(self, job: Submission, decision: Decision, facts: Facts, seconds: float) -> None:
+        policy = job.generation.policy
+        self.tally.count(decision, seconds, policy.daemon.metrics_by_user)
+        log_decision(decision, policy)
+
+    def _refuse(self, job: Submission, verdict: str, reason: str) -> bytes:
+        """For a job that cannot be read, or whose user is in doubt."""
+        _log.warning(
+            "a job from %s was refused unread: %s",
+            "a trusted peer" if job.guest is None else f"uid {job.guest}",
+            reason,
+        )
+        self.tally.submissions[verdict, "server" if job.guest is None else "client"] += 1
+        return frame([VERSION, b"", encode.result_line(verdict, [reason], soge=False)])
+
+
+_IMPOSTOR = (
+    "jsvd takes jobs from {0} only in that user's name and groups, not as {1}:{2}. "
+    "If {0} runs qmaster, the administrator must add it to trusted_users under [daemon]."
+)
+
+
+def reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
+    draft, verdict = decision.draft, decision.answer
+    soge = policy.daemon.engine == "soge" and not draft.ocs
+    lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []
+    if with_notes and (notes := decision.notes):
+        lines += encode.log_lines([policy.hide_secrets(note, draft) for note in notes[:50]], soge)
+    return frame([VERSION, encode.join_lines(lines), encode.result_line(verdict, decision.reasons, soge)])
