@@ -1,0 +1,44 @@
+# Every target sets up what it needs. `demo` needs Python and a C compiler; the others need Debian and root.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa-dev prometheus musl-tools \
+	tcl systemd chromium clang libclang-rt-dev bc python3 git
+
+.PHONY: demo test lint bench soak packages clean
+
+demo: $(VENV)/.installed
+	$(BIN)/python examples/demo.py
+
+test: packages $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	mkdir -p build
+	$(CC) -O2 -Wall -Wextra -Werror -o build/jsvshim jsvshim/*.c
+
+bench: packages $(VENV)/.dev
+	$(BIN)/python -m bench $(ARGS)
+
+soak: packages $(VENV)/.dev
+	$(BIN)/python -m bench.soak $(ARGS)
+
+packages:
+	@tests/rig/packages.sh $(PACKAGES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml hatch_build.py $(wildcard jsvshim/*) | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml hatch_build.py $(wildcard jsvshim/*) | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
+
+clean:
+	rm -rf $(VENV) build dist

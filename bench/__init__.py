@@ -1,0 +1,1 @@
+"""Benchmarks. Each module has `run()`; `python -m bench [NAME...]` runs them."""
