@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from jsvd.cluster.bits import bits
+from jsvd.cluster.bits import bits, union
 from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.quotas import Limits
 from jsvd.cluster.usage import QuotaUsage, Usage
@@ -18,12 +18,18 @@ def full_quotas(fit: Fit) -> list[str]:
     usage = fit.cluster.usage
     if usage is None or not usage.quotas:
         return []
+    labelled, demands = fit.cluster.index.quotas.labelled, fit.screen.demands
+    tight = union(
+        labelled.get(rule, 0)
+        for (rule, name), room in usage.least_room.items()
+        if name in demands and room < (demands[name].ample or 0)
+    )
     phrases: dict[str, str] = {}
-    for attempt in fit.attempts():
+    for attempt in fit.attempts() if tight else ():
         if not attempt.possible():
             continue
         free = attempt.masters
-        for limits, places in fit.screen.rules(attempt.pe, attempt.places):
+        for limits, places in fit.screen.rules(attempt.pe, attempt.places, tight):
             for line, full in _full(attempt, usage, limits, places & attempt.places):
                 free &= ~full
                 phrases.setdefault(limits.label, _phrase(fit, line))

@@ -91,6 +91,7 @@ class Quotas:
                 self.offers.setdefault(name, []).extend((offer, 1 << position) for offer in offers)
         for pairs in self.offers.values():
             pairs.sort(key=lambda pair: pair[0].value)
+        self.labelled = {limits.label: 1 << position for position, limits in enumerate(self._limits)}
         rules = [limits.rule for limits in self._limits]
         self._users = _Column([rule.users for rule in rules], cluster.usersets)
         self._projects = _Column([rule.projects for rule in rules], {})
@@ -106,9 +107,9 @@ class Quotas:
         rules = matching & self._earlier[rule.bit_length() - 1] | rule
         return self._first.get(rules) or remembered(self._first, rules, self._unhidden)
 
-    def binding(self, matching: int, among: int) -> Iterator[tuple[Limits, int]]:
-        """The rules that bind in some of these places, each with all the places where it does."""
-        for position in bits(matching):
+    def binding(self, matching: int, among: int, of: int) -> Iterator[tuple[Limits, int]]:
+        """Those `of` the rules that bind in some of these places, each with all the places where it does."""
+        for position in bits(matching & of):
             limits = self._limits[position]
             if limits.places & among and (places := self.first(matching, 1 << position)) & among:
                 yield limits, places

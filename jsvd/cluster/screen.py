@@ -116,9 +116,9 @@ class Screen:
                         self._compare(demand, offer, places, obstacles, budgets)
         return obstacles, budgets
 
-    def rules(self, pe: ParallelEnvironment | None, among: int) -> Iterator[tuple[Limits, int]]:
-        """The quota rules that bind the job in some of these places."""
-        return self.cluster.index.quotas.binding(self._matching(pe), among)
+    def rules(self, pe: ParallelEnvironment | None, among: int, of: int = -1) -> Iterator[tuple[Limits, int]]:
+        """The quota rules, all or `of` some, that bind the job in some of these places."""
+        return self.cluster.index.quotas.binding(self._matching(pe), among, of)
 
     def _matching(self, pe: ParallelEnvironment | None) -> int:
         user, group = self.request.user, self.request.group

@@ -49,6 +49,8 @@ class Usage:
     queues: Mapping[str, QueueUsage]
     jobs_by_user: Mapping[str, int]
     quotas: tuple[QuotaUsage, ...]
+    least_room: Mapping[tuple[str, str], float] = field(repr=False, compare=False)
+    """By rule and resource: what is left of its fullest budget."""
     document: Mapping[str, Any] = field(repr=False, compare=False)
     _budgets: dict[str, dict[tuple[str | None, ...], QuotaUsage]] = field(
         default_factory=dict, repr=False, compare=False
@@ -73,14 +75,16 @@ class Usage:
         for name, queue in document["queues"].items():
             jobs = {str(user): int(count) for user, count in queue["jobs_by_user"].items()}
             everyone.update(jobs)
-            slots = (int(queue[key]) for key in ("free", "used", "reserved", "total"))
-            free, used, reserved, total = slots
+            free, busy, reserved, total = (int(queue[key]) for key in ("free", "used", "reserved", "total"))
             enabled, usable = bool(queue["enabled"]), bool(queue["usable"])
             queues[name] = QueueUsage(
-                name, free, used, reserved, total, enabled, usable, sum(jobs.values()), jobs
+                name, free, busy, reserved, total, enabled, usable, sum(jobs.values()), jobs
             )
         quotas = tuple(map(QuotaUsage._make, document["quotas"]))
-        return cls(float(document["taken_at"]), queues, dict(everyone), quotas, document)
+        room: dict[tuple[str, str], float] = {}
+        for rule, resource, used, limit, *_ in quotas:
+            room[rule, resource] = min(limit - used, room.get((rule, resource), limit))
+        return cls(float(document["taken_at"]), queues, dict(everyone), quotas, room, document)
 
 
 def usage_document(taken_at: float, summary: str, running: str, quotas: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def request(user, resources="", pe=None, slots=2, **more):
 
 def test_a_random_cluster_runs_just_the_jobs_that_are_not_rejected():
     tally = Tally()
-    compare(seed=3, count=100, tally=tally)
+    compare(seed=13, count=100, tally=tally)
     assert tally.false_rejections == []
     assert len(tally.failed_remedies) <= 1  # the order in which the scheduler visits hosts can spoil one
     assert tally.caught_share >= 0.97

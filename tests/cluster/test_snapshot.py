@@ -6,7 +6,7 @@ import pytest
 from jsvd.cluster.engine import Cell, ClusterError
 from jsvd.cluster.snapshot import Snapshot, load_snapshot, save_snapshot
 from jsvd.cluster.usage import Usage, usage_document
-from tests.rig.large_cluster import KINDS, large_snapshot
+from tests.rig.large_cluster import KINDS, large_cluster
 from tests.rig.paper_cluster import changed, paper_snapshot
 
 
@@ -67,7 +67,7 @@ def test_programs_are_found_under_the_root_and_told_the_cell(tmp_path):
 
 
 def test_hosts_that_differ_only_in_load_rack_and_a_few_pages_of_memory_are_one_kind():
-    snapshot = large_snapshot(hosts=400)
+    snapshot = paper_snapshot(large_cluster(hosts=400))
     assert len(snapshot.hosts) == 400 and len(snapshot.kinds) == KINDS
     assert len(snapshot.host_groups["@rack3"].hosts) == 40 and len(snapshot.host_groups["@all"].hosts) == 400
     assert snapshot.hosts["NODE0021"].name == "node0021.cluster.example"

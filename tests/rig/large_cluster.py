@@ -3,7 +3,6 @@
 import random
 
 from jsvd.cluster.request import Request
-from tests.rig.paper_cluster import paper_snapshot
 from tests.rig.random_cluster import record
 from tests.rig.simulated import example_cluster
 
@@ -11,7 +10,7 @@ KINDS, QUEUES, SETS, RULES_IN_SET, USERS, GROUPS, PROJECTS = 20, 20, 20, 10, 200
 _PES = ("smp", "mpi", "mpi_rr", "mpi_8")
 
 
-def large_snapshot(hosts=5000):
+def large_cluster(hosts=5000):
     """Equal hosts differ as real ones do: in their load, their installed memory and their rack."""
     chance, example = random.Random(1), example_cluster()
     names = [f"node{number:04}.cluster.example" for number in range(hosts)]
@@ -33,7 +32,7 @@ def large_snapshot(hosts=5000):
         "rqs": {f"set{n}": _quota_set(n, chance) for n in range(SETS)},
     }
     objects["host"]["global"] = record(example["host"]["global"], complex_values="lic_job=50,lic_slot=500")
-    return paper_snapshot(objects)
+    return objects
 
 
 def large_jobs(count):

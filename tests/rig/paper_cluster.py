@@ -20,11 +20,16 @@ _SETTINGS = {
 }
 
 
+def complexes_text(objects):
+    """Grid Engine's stock complexes and the cluster's own, as `qconf -sc` lists them."""
+    stock = [parse.settings(file.read_text()) for file in sorted(_STOCK.iterdir())]
+    rows = [" ".join(record[column] for column in _COLUMNS) for record in stock]
+    return "\n".join([*rows, *objects["complexes"]])
+
+
 def paper_snapshot(objects=None, engine="soge", default_projects=(), **settings):
     """`objects` as `simulated_cell` takes them; by default the example cluster."""
     objects = objects or example_cluster()
-    stock = [parse.settings(file.read_text()) for file in sorted(_STOCK.iterdir())]
-    rows = [" ".join(record[column] for column in _COLUMNS) for record in stock]
 
     def read(kind, key):
         return {record[key]: record for record in parse.records("\n".join(objects[kind].values()))}
@@ -33,7 +38,7 @@ def paper_snapshot(objects=None, engine="soge", default_projects=(), **settings)
         "taken_at": time.time(),
         "engine": engine,
         "settings": _SETTINGS | settings,
-        "complexes": parse.complexes("\n".join([*rows, *objects["complexes"]])),
+        "complexes": parse.complexes(complexes_text(objects)),
         "default_projects": dict(default_projects),
         "usersets": read("userset", "name"),
         "projects": read("project", "name"),
