@@ -37,7 +37,7 @@ class Counters:
 
     def __init__(self) -> None:
         self._states: dict[tuple[str, str, object], Any] = {}
-        self._counted: OrderedDict[tuple[str | None, ...], float] = OrderedDict()
+        self._counted: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by JOB_ID
 
     def of(self, rule: str, mode: str, factory: Callable[[], T]) -> T:
         key = (rule, mode, factory)
@@ -51,21 +51,23 @@ class Counters:
         self._states = {key: state for key, state in self._states.items() if key[0] in rules}
 
     def has_counted(self, draft: Draft, now: float) -> bool:
-        at = self._counted.get(_identity(draft))
-        return at is not None and now - at < _RESEND_SECONDS
+        seen = self._counted.get(draft.sent.get("JOB_ID", ""))
+        return seen is not None and now - seen[0] < _RESEND_SECONDS and seen[1] == _fingerprint(draft)
 
     def mark_counted(self, draft: Draft, now: float) -> None:
         counted = self._counted
-        if "JOB_ID" in draft.sent:
-            counted[_identity(draft)] = now
+        if job_id := draft.sent.get("JOB_ID"):
+            counted[job_id] = now, _fingerprint(draft)
+            counted.move_to_end(job_id)
         while counted and (
-            len(counted) > _REMEMBERED or now - next(iter(counted.values())) > _RESEND_SECONDS
+            len(counted) > _REMEMBERED or now - next(iter(counted.values()))[0] > _RESEND_SECONDS
         ):
             counted.popitem(last=False)
 
 
-def _identity(draft: Draft) -> tuple[str | None, ...]:
-    return draft.sent.get("JOB_ID"), draft.sent.get("USER")
+def _fingerprint(draft: Draft) -> int:
+    """The number alone does not identify a job: after a crash, qmaster gives out its last ones again."""
+    return hash(("\0".join(draft.sent.values()), "\0".join(draft.sent_env.values())))
 
 
 @dataclass(slots=True)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
 from jsvd.policy.errors import Flaw
 from jsvd.policy.expression import translate
 from jsvd.policy.policy import Action, External
+from jsvd.policy.rule import Rule
 from jsvd.policy.scope import Code, Expression, Scope
 from jsvd.policy.source import Model, Place
+
+T = TypeVar("T")
 
 
 class Abandoned(Exception):
@@ -49,6 +52,13 @@ class Setup:
         if name not in self._scope.lookups:
             self.mistake(key, f"there is no [lookup.{name}].{suggest(name, self._scope.lookups)}")
         self.need(f"lookup.{name}")
+
+    def counter(self, factory: Callable[[], T]) -> Callable[[Rule], T]:
+        """The way to the rule's counter, which is another one while the rule or the whole policy audits."""
+        self.need("counters")
+        if self._place.source.document.get("mode") == "audit":
+            return lambda rule: rule._facts.counters.of(rule.name, "audit", factory)
+        return lambda rule: rule._state(factory)
 
     def expression(self, key: str, text: str) -> Expression:
         """Compile the option `key`; call the result with the job and the rule."""
