@@ -94,16 +94,16 @@ def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[O
             text = who.read_file(values[0])
             if text is None or depth > 8:
                 raise QsubError(f"The option file {values[0]} cannot be read, or includes itself.")
-            options += _split(_words(text), who, depth + 1)[0]
+            options += _split(split_line(text, comments=True), who, depth + 1)[0]
         else:
             options.append((name, values))
         at += 1 + count
     return options, list(words[at:])
 
 
-def _words(text: str) -> list[str]:
+def split_line(text: str, comments: bool = False) -> list[str]:
     try:
-        return shlex.split(text, comments=True)
+        return shlex.split(text, comments)
     except ValueError as error:
         raise QsubError(f"Cannot read {text[:80]!r}: {error}.") from None
 
@@ -111,7 +111,7 @@ def _words(text: str) -> list[str]:
 def _directives(script: str, prefix: str, who: Submitter) -> Iterator[list[Option]]:
     for line in script.splitlines():
         if prefix and line.startswith(prefix):
-            options, rest = _split(_words(line[len(prefix) :]), who)
+            options, rest = _split(split_line(line[len(prefix) :], comments=True), who)
             if rest:
                 raise QsubError(f"{rest[0]!r} is not an option, in the script's line {line[:80]!r}.")
             yield options

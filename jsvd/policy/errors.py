@@ -15,9 +15,10 @@ class Mistake:
     source: str = ""  # the text at fault, and the part of it under the caret
     start: int = 0
     end: int = 0
+    noun: str = "rule"  # what `rule` names: in a table of tests, a case
 
     def __str__(self) -> str:
-        where = ", ".join(filter(None, (self.rule and f'rule "{self.rule}"', self.key)))
+        where = ", ".join(filter(None, (self.rule and f'{self.noun} "{self.rule}"', self.key)))
         place = f"{self.file}:{self.line}" if self.line else self.file
         head = ": ".join(filter(None, (place, where, self.message)))
         if not self.source:

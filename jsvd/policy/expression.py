@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
@@ -16,7 +17,7 @@ from jsvd.policy.scope import UNKNOWN, Code, Scope
 
 LENGTH_LIMIT = 20_000
 _TABLES = ("data", "let", "lookup", "cluster")
-_WORDS = {"true": True, "false": False}
+_WORDS = {"true": True, "false": False, "INFINITY": math.inf}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _SIGNS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%"}
 
@@ -139,7 +140,7 @@ class _Translator:
             self.fail(node, f"write {name}.NAME.")
         spelt = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
         hint = f" Did you mean {spelt[name]}.{name}?" if name in spelt else ""
-        hint = hint or suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None"])
+        hint = hint or suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None", *_WORDS])
         self.fail(node, f"unknown field {name}.{hint or f' If it is text, quote it: {name!r}.'}")
 
     def on_Attribute(self, node: ast.Attribute) -> Code:

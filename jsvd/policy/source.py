@@ -30,7 +30,7 @@ class Source:
     """`blocks` names the file's array of tables (`rule`), so that a mistake can be placed in one."""
 
     def __init__(self, path: Path, blocks: str) -> None:
-        self.path = path
+        self.path, self.blocks = path, blocks
         self.mistakes: list[Mistake] = []
         self.text = self._read()
         self._lines = self.text.split("\n")
@@ -113,7 +113,7 @@ class Place:
             end = start + len(names[-1]) if names and names[-1] in text else None
         path, stop = str(self.source.path), len(text) if end is None else end
         self.source.mistakes.append(
-            Mistake(path, line, self.name, ".".join(names), message, text, start, stop)
+            Mistake(path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks)
         )
 
     def report_flaws(self, flaws: list[Flaw], text: object) -> None:

@@ -1,0 +1,93 @@
+"""Starts jsvd on the university's policy, puts sample jobs through the real shim, and stops.
+
+No Grid Engine is needed: this script says to the shim what qmaster would, in the plain handshake.
+"""
+
+import contextlib
+import re
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import datetime
+from http.client import HTTPConnection
+from pathlib import Path
+
+from jsvd.job.qsub import Submitter, parse_qsub
+from jsvd.job.resources import STOCK
+from jsvd.protocol.decode import messages_of
+
+BIN = Path(sys.executable).parent
+EXAMPLE = Path(__file__).parent / "university"
+LINES = (
+    "qsub job.sh",
+    "qsub -pe smp 16 -l h_rt=48:00:00,h_vmem=4G -q short.q job.sh",
+    "qsub -pe mpi 48 -l h_rt=200:00:00 job.sh",
+    "qsub -P phys_prj job.sh",
+    "qrsh -l h_rt=12:00:00 hostname",
+)
+
+
+def output(*argv: object) -> str:
+    return subprocess.run(list(map(str, argv)), check=True, capture_output=True, text=True).stdout.strip()
+
+
+def verify(shim: subprocess.Popen[str], messages: list[str]) -> list[str]:
+    assert shim.stdin and shim.stdout
+    reply: list[str] = []
+    for lines, last in ((["START"], "STARTED"), ([*messages, "BEGIN"], "RESULT")):
+        print(*lines, sep="\n", file=shim.stdin, flush=True)
+        for line in shim.stdout:
+            reply += [] if line.startswith(("SEND", "STARTED")) else [line.rstrip()]
+            if line.startswith(last):
+                break
+    return reply
+
+
+def main() -> None:
+    user, group = output("id", "-un"), output("id", "-gn")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jsvd-demo-")))
+        path = folder / "jsvd.sock"
+        (folder / "policy.toml").write_text((EXAMPLE / "policy.toml").read_text())
+        (folder / "projects.csv").write_text(f"group,project\n{group},chem_prj\n")
+        (folder / "jsvshim").symlink_to(BIN / "jsvshim")
+        (folder / "jsvshim.conf").write_text(f"socket = {path}\nhandshake = plain\n")
+
+        print(f"Starting jsvd on {EXAMPLE / 'policy.toml'}, with your group in the project chem_prj.")
+        options = ["--socket", path, "--state-dir", folder / "state", "--metrics", f"127.0.0.1:{port}"]
+        log = stack.enter_context((folder / "log").open("w+"))
+        argv = [BIN / "jsvd", "serve", "-c", folder / "policy.toml", *options]
+        daemon = stack.enter_context(subprocess.Popen(list(map(str, argv)), stderr=log))
+        stack.callback(daemon.terminate)
+        while "serving" not in (folder / "log").read_text():
+            if daemon.poll() is not None:
+                sys.exit((folder / "log").read_text())
+            time.sleep(0.05)
+
+        pipe = subprocess.PIPE
+        shim = stack.enter_context(subprocess.Popen([folder / "jsvshim"], stdin=pipe, stdout=pipe, text=True))
+        for number, line in enumerate(LINES, 1):
+            draft = parse_qsub(shlex.split(line), Submitter(user, group, datetime.now()), STOCK)
+            print(f"\n$ {line}")
+            for answer in verify(shim, messages_of(draft.params | {"JOB_ID": str(number)}, draft.env)):
+                print(f"    {answer}")
+
+        print("\n$ jsvd why 2")
+        print(output(BIN / "jsvd", "why", "--socket", path, 2))
+
+        print("\nSome of what Prometheus would scrape:")
+        scrape = stack.enter_context(contextlib.closing(HTTPConnection("127.0.0.1", port)))
+        scrape.request("GET", "/metrics")
+        for line in scrape.getresponse().read().decode().splitlines():
+            if re.match(r"jsvd_(queue_)?submissions_total.* [1-9]|jsvd_verify_duration_seconds_[sc]", line):
+                print(f"    {line}")
+    print("\nStopped. Next: jsvd check -c examples/university/policy.toml --groups chem -- job.sh")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+"""Test a policy from pytest, through the evaluation that the daemon uses."""
+
+from jsvd.testing._run import assert_table
+from jsvd.testing._site import Lookup, Outcome, Site
+
+__all__ = ["Lookup", "Outcome", "Site", "assert_table"]

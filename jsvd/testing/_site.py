@@ -1,0 +1,154 @@
+"""A loaded policy to which qsub lines are put, with no daemon and no cluster."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from jsvd.job.job import Job
+from jsvd.job.qsub import Submitter, parse_qsub, split_line
+from jsvd.job.text import suggest
+from jsvd.job.values import Duration
+from jsvd.policy.decision import Decision
+from jsvd.policy.facts import Facts, Reading
+from jsvd.policy.kinds import freeze
+from jsvd.policy.load import load_policy
+from jsvd.policy.operators import as_time
+from jsvd.protocol.encode import refusal_text
+from jsvd.protocol.frames import JOB_LIMIT
+from jsvd.rules import BUILTINS
+from jsvd.workers.judge import Judge
+from jsvd.workers.lookups import Fetcher
+
+if TYPE_CHECKING:
+    from jsvd.cluster.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What a lookup holds for one submission. With no `value`, its real file or command is read."""
+
+    value: Any = None
+    age: float | str = 0
+    loaded: bool = True
+
+
+class Outcome:
+    """What the policy did to a job; for a policy in audit mode, what it would do if enforced."""
+
+    def __init__(self, decision: Decision, facts: Facts, judge: Judge) -> None:
+        self._decision, self._facts, self._judge = decision, facts, judge
+        steps = decision.steps
+        self.verdict: str = decision.verdict
+        """accept, correct, reject or defer."""
+        self.message: str = refusal_text(decision.verdict, decision.reasons) if decision.reasons else ""
+        """What the submitter reads."""
+        self.reasons: list[str] = decision.reasons
+        self.job: Job = Job(decision.draft.restarted())
+        """The job as the rules left it."""
+        self.edits: dict[str, Any] = {edit.field: edit.after for edit in decision.edits()}
+        """The new value of each field that changed, such as `l.h_rt`."""
+        self.rules: dict[str, str] = {step.rule: step.outcome for step in steps}
+        """What each rule that was reached did, audit rules included."""
+        self.notes: list[str] = [text for step in steps for text in step.notes + step.logs + step.details]
+        self.errors: dict[str, str] = {step.rule: step.error for step in steps if step.error}
+
+    def again(self) -> Outcome:
+        """Submit the job as the rules left it. A sound policy now accepts it unchanged."""
+        decision = self._judge.decide(self._decision.draft.restarted(), self._facts, explaining=True)
+        return Outcome(decision, self._facts, self._judge)
+
+    def __repr__(self) -> str:
+        return f"<Outcome {self.verdict}: {self.message or self.edits}>"
+
+
+class Site:
+    """A context manager, which holds the policy's workers. `cluster` is a file from `jsvd snapshot`."""
+
+    def __init__(self, policy: str | os.PathLike[str], cluster: str | os.PathLike[str] | None = None) -> None:
+        self._policy = load_policy(Path(policy), BUILTINS)
+        self._judge = Judge(self._policy)
+        self._fetched: dict[str, Any] = {}
+        self._cluster: Snapshot | None = None
+        if cluster is not None:
+            from jsvd.cluster.snapshot import load_snapshot
+
+            self._cluster = load_snapshot(Path(cluster))
+
+    def __enter__(self) -> Self:
+        self._judge.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._judge.__exit__(*error)
+
+    def submit(
+        self,
+        line: str | Sequence[str],
+        *,
+        user: str = "user",
+        groups: Sequence[str] = (),
+        at: str | datetime | None = None,
+        side: Literal["server", "client"] = "server",
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        script: str | None = None,
+        lookups: Mapping[str, Lookup] | None = None,
+        repeat: int = 1,
+    ) -> Outcome:
+        """Judge one qsub line. Raises ValueError for a line that qsub would refuse, or a lookup that fails.
+
+        `groups` has the primary first. `env` is the submitter's environment, for -V and -v. `script` is
+        the text of the job's script; else a file of its name beside the policy is read, if there is one.
+        With `repeat`, the job is submitted that many times, and the outcome is the last one's.
+        """
+        policy, now = self._policy, as_time(at or datetime.now())
+        groups = (groups,) if isinstance(groups, str) else tuple(groups) or (user,)
+
+        def read_file(name: str) -> str | None:
+            if script is not None:
+                return script
+            try:
+                with open(policy.path.parent / name, encoding="utf-8", errors="surrogateescape") as file:
+                    return file.read(JOB_LIMIT)
+            except OSError:
+                return None
+
+        who = Submitter(user, groups[0], now, side, cwd or f"/home/{user}", env or {}, read_file)
+        facts = Facts(now.timestamp(), groups, self._readings(lookups or {}, now.timestamp()), self._cluster)
+        argv = split_line(line) if isinstance(line, str) else line
+        draft = parse_qsub(argv, who, policy.resources, policy.daemon.engine)
+        for _ in range(repeat - 1 if side == "server" else 0):
+            self._judge.decide(draft.restarted(), facts).commit(facts)
+        return Outcome(self._judge.decide(draft, facts, explaining=True), facts, self._judge)
+
+    def _readings(self, given: Mapping[str, Lookup], now: float) -> dict[str, Reading]:
+        declared = self._policy.lookups
+        for name in given.keys() - declared.keys():
+            raise ValueError(f"the policy has no [lookup.{name}].{suggest(name, declared)}")
+        states = {name: given.get(name, Lookup()) for name in declared}
+        return {
+            name: Reading(
+                self._fetch(name) if state.value is None else freeze(state.value),
+                now - float(Duration(state.age)),
+            )
+            for name, state in states.items()
+            if state.loaded
+        }
+
+    def _fetch(self, name: str) -> Any:
+        if name not in self._fetched:
+            fetcher = Fetcher(self._policy.lookups[name], self._policy.path.absolute().parent)
+            try:
+                self._fetched[name] = fetcher.fetch()
+            except ValueError as error:
+                self._fetched[name] = ValueError(
+                    f"lookup {name} cannot be read ({error}): give the test a value for it."
+                )
+        if isinstance(value := self._fetched[name], ValueError):
+            raise value
+        return value
