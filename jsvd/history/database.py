@@ -1,0 +1,121 @@
+"""The history's file: its tables, its format, and setting a damaged one aside."""
+
+import contextlib
+import itertools
+import sqlite3
+import time
+from pathlib import Path
+
+from jsvd.history.entry import FORMAT
+
+FILE_NAME = "history.db"
+_APPLICATION = int.from_bytes(b"jsvd", "big")
+_LOCK_SECONDS = 0.5
+_WAL_KEPT = 4 << 20
+
+# The columns before `record` only repeat it, for searching; their text is made printable.
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS jobs (
+    id INTEGER PRIMARY KEY,
+    time REAL NOT NULL,
+    job_id INTEGER,
+    user TEXT NOT NULL,
+    guest INTEGER,            -- the uid of a peer that is not trusted
+    side TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    name TEXT NOT NULL,
+    project TEXT NOT NULL,
+    queues TEXT NOT NULL,     -- joined by commas
+    slots INTEGER NOT NULL,   -- of all its tasks
+    rules TEXT NOT NULL,      -- a line "mode outcome name" for each rule that did something
+    record BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS jobs_by_time ON jobs (time);
+CREATE INDEX IF NOT EXISTS jobs_by_user ON jobs (user);
+CREATE INDEX IF NOT EXISTS jobs_by_job_id ON jobs (job_id) WHERE job_id IS NOT NULL;
+CREATE INDEX IF NOT EXISTS jobs_by_guest ON jobs (guest);
+CREATE TABLE IF NOT EXISTS guests (uid INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
+CREATE TRIGGER IF NOT EXISTS guest_added AFTER INSERT ON jobs WHEN new.guest IS NOT NULL BEGIN
+    INSERT OR IGNORE INTO guests VALUES (new.guest, 0);
+    UPDATE guests SET bytes = bytes + length(new.record) WHERE uid = new.guest;
+END;
+CREATE TRIGGER IF NOT EXISTS guest_removed AFTER DELETE ON jobs WHEN old.guest IS NOT NULL BEGIN
+    UPDATE guests SET bytes = bytes - length(old.record) WHERE uid = old.guest;
+END;
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class ForeignFile(Exception):
+    """A sound database that this jsvd must not touch."""
+
+
+def pragma(connection: sqlite3.Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+def _connect(path: Path, how: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?{how}"
+    return sqlite3.connect(uri, uri=True, timeout=_LOCK_SECONDS, isolation_level=None)
+
+
+def _is_laid_out(connection: sqlite3.Connection, path: Path) -> bool:
+    """False for an empty database. Raises ForeignFile."""
+    application, version = pragma(connection, "application_id"), pragma(connection, "user_version")
+    if version > FORMAT:
+        raise ForeignFile(
+            f"{path.name} has format {version}, and this jsvd knows only {FORMAT}. "
+            "It is left untouched: upgrade jsvd, or move the file away"
+        )
+    if (application, version) != (_APPLICATION, FORMAT) and pragma(connection, "schema_version"):
+        raise ForeignFile(f"{path.name} is another program's database. It is left untouched: move it away")
+    return version == FORMAT
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    return _connect(path, "mode=ro")
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    """Raises ForeignFile, sqlite3.Error or OSError."""
+    laid_out = False
+    if path.exists():
+        # Closing a writer's connection moves the log into the file, and even a reader's makes side files.
+        how = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        with contextlib.closing(_connect(path, how)) as probe:
+            laid_out = _is_laid_out(probe, path)
+        path.chmod(0o600)
+    else:
+        path.touch(0o600)  # SQLite gives its side files the same mode
+    connection = _connect(path, "mode=rw")
+    try:
+        if not laid_out:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only possible before the first table
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = NORMAL")  # with WAL, a power cut loses commits, not the file
+        connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT}")
+        if not laid_out:
+            connection.executescript(_SCHEMA)
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def is_damage(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a closed database, and its log with it: neither makes sense beside another's."""
+    stem = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (Path(f"{stem}.{count}" if count else stem) for count in itertools.count())
+    target = next(name for name in names if not name.exists())
+    for suffix in ("-wal", "-shm", "-journal", ""):
+        with contextlib.suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{target}{suffix}")
+    return target

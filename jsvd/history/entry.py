@@ -1,0 +1,147 @@
+"""One decision as it is stored: raw, since it is written for every job and read for few.
+
+A job's record is a msgpack array of entries: one for each JSV that it passed, the client's first.
+A change to these arrays needs a new FORMAT.
+"""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgpack
+
+from jsvd.job.draft import Draft
+from jsvd.job.resources import Resources
+from jsvd.policy.policy import HIDDEN
+
+FORMAT = 1
+SIZE_LIMIT = 256 << 10  # of an entry that is kept whole
+TOO_LONG = "(too long to keep)"
+REFUSALS = ("reject", "defer")
+_TEXT_LIMIT, _ITEM_LIMIT, _STEP_ITEM_LIMIT = 1000, 300, 20
+
+RawChange = tuple[bool, str, str | None, str | None]  # as jsvd.job.draft.Change
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.packb(value, unicode_errors="surrogatepass")
+    return packed
+
+
+def unpack(data: bytes) -> Any:
+    return msgpack.unpackb(data, use_list=False, unicode_errors="surrogatepass")
+
+
+class Part(NamedTuple):
+    """What one rule did."""
+
+    rule: str
+    mode: str
+    outcome: str
+    changes: Sequence[RawChange]
+    reasons: Sequence[str]
+    notes: Sequence[str]
+    details: Sequence[str]
+    error: str | None
+
+
+def raw_parts(steps: Iterable[Any]) -> list[tuple[Any, ...]]:
+    """A decision's steps in the order of Part's fields."""
+    return [
+        (s.rule, s.mode, s.outcome, s.changes, s.rejections + s.deferrals, s.notes, s.details, s.error)
+        for s in steps
+    ]
+
+
+class Entry(NamedTuple):
+    time: float
+    revision: str
+    verdict: str  # with `audit`, what it would have been
+    audit: bool
+    params: dict[str, str]  # as submitted
+    env: dict[str, str | None]  # None: the value is not kept
+    groups: tuple[str, ...] | None  # None: the policy did not ask for them
+    ocs: bool
+    whole: bool
+    parts: Sequence[Part]
+
+    @classmethod
+    def of(cls, raw: Sequence[Any]) -> "Entry":
+        return cls._make((*raw[:-1], list(map(Part._make, raw[-1]))))
+
+    @property
+    def answer(self) -> str:
+        return "accept" if self.audit else self.verdict
+
+    @property
+    def job_id(self) -> int | None:
+        text = self.params.get("JOB_ID", "")
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+
+    def enforced(self) -> list[Part]:
+        return [] if self.audit else [part for part in self.parts if part.mode == "enforce"]
+
+    def variables(self) -> dict[str, str]:
+        return {name: HIDDEN if value is None else value for name, value in self.env.items()}
+
+    def draft(self, resources: Resources) -> Draft:
+        return Draft(self.params, self.variables(), resources, "ocs" if self.ocs else "auto", self.groups)
+
+    def edited(self, table: Mapping[str, str], is_env: bool = False) -> dict[str, str]:
+        """The parameters, or the variables, as the engine took them."""
+        result = dict(table)
+        for part in self.enforced() if self.answer == "correct" else ():
+            for of_env, name, _, after in part.changes:
+                if of_env != is_env:
+                    continue
+                if after is None:
+                    result.pop(name, None)
+                else:
+                    result[name] = after
+        return result
+
+
+def read_record(record: bytes) -> list[Entry]:
+    return list(map(Entry.of, unpack(record)))
+
+
+def verdict_of(entries: Sequence[Entry]) -> str:
+    """What became of a job, over all the JSVs that it passed."""
+    last = entries[-1].answer
+    return "correct" if last == "accept" and entries[0].answer == "correct" else last
+
+
+def shortened(entry: Entry, reads_env: bool) -> Entry:
+    """What is kept of a huge job. A long text goes whole: half of a secret would not be recognised."""
+    blind = reads_env and len(entry.env) > _ITEM_LIMIT
+
+    def kept(text: Any) -> Any:
+        return TOO_LONG if text is not None and (blind or len(text) > _TEXT_LIMIT) else text
+
+    def few(texts: Sequence[str]) -> list[str]:
+        return list(map(kept, texts[:_STEP_ITEM_LIMIT]))
+
+    options = (item for item in entry.params.items() if item[0][:6] != "CMDARG" and len(item[0]) <= 64)
+    params = {
+        name: value if len(value) <= _TEXT_LIMIT else TOO_LONG
+        for name, value in itertools.islice(options, _ITEM_LIMIT)
+    }
+    params |= {name: entry.params[name][:_TEXT_LIMIT] for name in ("USER", "GROUP", "CONTEXT")}
+    env = {
+        name[:200]: value and value[:_TEXT_LIMIT]
+        for name, value in itertools.islice(entry.env.items(), _ITEM_LIMIT)
+    }
+    parts = [
+        part._replace(
+            changes=[
+                (is_env, name[:200], kept(before), kept(after))
+                for is_env, name, before, after in part.changes[:_STEP_ITEM_LIMIT]
+            ],
+            reasons=few(part.reasons),
+            notes=few(part.notes),
+            details=few(part.details),
+            error=kept(part.error),
+        )
+        for part in entry.parts
+    ]
+    return entry._replace(params=params, env=env, whole=False, parts=parts)

@@ -1,0 +1,258 @@
+"""The daemon's child that writes and searches the history, so that neither holds up a job.
+
+It reads msgpack messages on its standard input, and ends when that closes and all is written:
+
+    ("settings", max_age, max_size, the site's resources)
+    ("entries", [(guest, packed (visible_env, variables read, entry)), ..])
+    ("query", number, command, arguments, owner)
+
+It writes ("state", written, dropped, errors, size, error), ("log", text) and ("answer", number, ok, data).
+"""
+
+import contextlib
+import functools
+import math
+import os
+import signal
+import sqlite3
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from jsvd.history.backlog import Backlog, Waiting
+from jsvd.history.database import FILE_NAME, ForeignFile, is_damage, open_for_reading, set_aside
+from jsvd.history.entry import FORMAT, Entry, pack, unpack
+from jsvd.history.queries import ANSWERS, BadQuery, Query
+from jsvd.history.secrets import Veil
+from jsvd.history.store import Store
+
+QUERY_SECONDS = 45
+_ROOM = 16 << 20
+_ENTRIES_A_TURN = 2000
+_PRUNING_SECONDS = 0.2
+_RETRY_SECONDS, _IDLE_SECONDS, _CATCH_UP_SECONDS = 1, 60, 10
+_NICENESS = 10
+
+_veil = functools.lru_cache(4)(Veil)
+
+
+class Keeper:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._store: Store | None = None
+        self._max_age = self._max_size = math.inf
+        self._resources: object = None
+        self._speaking = threading.Lock()
+        self._changed = threading.Condition()  # guards all below
+        self._backlog = Backlog(_ROOM)
+        self._admitted = self._settled = self._written = self._dropped = self._errors = self._size = 0
+        self._error: str | None = None
+        self._damage: str | None = None
+        self._readers = 0
+        self._readable = self._due = self._ending = False
+
+    def run(self) -> None:
+        writer = threading.Thread(target=self._write, daemon=True)
+        writer.start()
+        # Four lanes, so that a quick question never waits for a long one, nor an administrator for users.
+        lanes = {
+            (trusted, quick): ThreadPoolExecutor(2, initializer=None if quick else _step_back)
+            for trusted in (True, False)
+            for quick in (True, False)
+        }
+        messages = msgpack.Unpacker(use_list=False, unicode_errors="surrogatepass")
+        while data := os.read(0, 1 << 20):
+            messages.feed(data)
+            for kind, *rest in messages:
+                with self._changed:
+                    if kind == "query":
+                        lane = lanes[rest[3] is None, rest[1] == "why"]
+                        lane.submit(self._answer, self._admitted, time.monotonic() + QUERY_SECONDS, *rest)
+                        continue
+                    if kind == "settings":
+                        self._max_age, self._max_size, self._resources = rest
+                    else:
+                        admitted = sum(self._backlog.admit(*waiting) for waiting in rest[0])
+                        self._admitted += admitted
+                        self._dropped += len(rest[0]) - admitted
+                    self._due = True
+                    self._changed.notify_all()
+        with self._changed:
+            self._ending = True
+            self._changed.notify_all()
+        writer.join()
+
+    def _say(self, *message: object) -> None:
+        data = memoryview(pack(message))
+        with self._speaking, contextlib.suppress(BrokenPipeError):  # the daemon was killed
+            while data:
+                data = data[os.write(1, data) :]
+
+    def _write(self) -> None:
+        more = False
+        while True:
+            with self._changed:
+                if self._error:
+                    self._changed.wait_for(lambda: self._ending, _RETRY_SECONDS)
+                elif not more:
+                    self._changed.wait_for(lambda: self._due or self._ending, _IDLE_SECONDS)
+                self._due, ending = False, self._ending
+            more = self._turn()
+            with self._changed:
+                self._changed.notify_all()
+                waiting = bool(self._backlog.items)
+                state = (self._written, self._dropped, self._errors, self._size, self._error)
+            self._say("state", *state)
+            if ending and (self._error or not waiting):
+                self._close()
+                return
+            more = more or waiting
+
+    def _turn(self, again: bool = False) -> bool:
+        """Write a batch and prune. After a fault the batch waits, in case the fault passes."""
+        try:
+            store = self._open()
+            with self._changed:
+                batch = self._backlog.items[:_ENTRIES_A_TURN]
+            if batch:
+                store.add(map(_covered, batch))
+                self._settle(len(batch), written=True)
+            deadline = time.monotonic() + _PRUNING_SECONDS
+            while (more := store.prune(time.time() - self._max_age, self._max_size)) and (
+                time.monotonic() < deadline
+            ):
+                pass
+            self._size = store.size
+        except Exception as error:
+            if is_damage(error) and not again:
+                self._damage = str(error)
+                return self._turn(again=True)
+            if not isinstance(error, sqlite3.OperationalError | OSError):  # waiting would not help
+                self._settle(len(self._backlog.items), written=False)
+            self._fail(_describe(error))
+            return False
+        if self._error:
+            self._say("log", "the history is being written again")
+            self._error = None
+        return more
+
+    def _open(self) -> Store:
+        if self._store and self._store.moved:
+            self._close()
+            self._damage = None
+        if self._damage:
+            self._close()
+            target = set_aside(self._path)
+            self._errors += 1
+            self._say("log", f"the history was damaged ({self._damage}); it is set aside as {target}")
+            self._damage = None
+        if self._store is None:
+            self._store = Store(self._path)
+            self._readable = True
+        return self._store
+
+    def _close(self) -> None:
+        """A file must not be renamed or replaced while any connection has it open."""
+        with self._changed:
+            self._readable = False
+            self._changed.wait_for(lambda: not self._readers)
+        if self._store:
+            self._store.close()
+            self._store = None
+
+    def _settle(self, count: int, written: bool) -> None:
+        with self._changed:
+            self._backlog.release(count)
+            self._settled += count
+            self._written += count * written
+            self._dropped += count * (not written)
+            self._changed.notify_all()
+
+    def _fail(self, error: str) -> None:
+        self._errors += 1
+        if error != self._error:
+            self._say("log", f"the history in {self._path.parent} cannot be written: {error}")
+        self._error = error
+
+    @contextlib.contextmanager
+    def _reading(self, admitted: int, deadline: float) -> Iterator[sqlite3.Connection]:
+        with self._changed:
+            # Someone who has just submitted a job expects to find it.
+            self._changed.wait_for(
+                lambda: self._error or (self._readable and self._settled >= admitted), _CATCH_UP_SECONDS
+            )
+            if not self._readable:
+                raise BadQuery(f"The history cannot be read: {self._error or 'it is still being opened'}.")
+            self._readers += 1
+        try:
+            with contextlib.closing(open_for_reading(self._path)) as db:
+                db.set_progress_handler(lambda: time.monotonic() > deadline or not self._readable, 100_000)
+                yield db
+        finally:
+            with self._changed:
+                self._readers -= 1
+                self._changed.notify_all()
+
+    def _answer(
+        self,
+        admitted: int,
+        deadline: float,
+        number: int,
+        command: str,
+        arguments: Mapping[str, Any],
+        owner: str | None,
+    ) -> None:
+        try:
+            with self._reading(admitted, deadline) as db:
+                found = ANSWERS[command](Query(db, arguments, owner))
+            about = {"format": FORMAT, "resources": self._resources, "owner": owner, "error": self._error}
+            self._say("answer", number, True, pack(found | about))
+        except BadQuery as refusal:
+            self._say("answer", number, False, str(refusal))
+        except Exception as error:
+            text = f"The history cannot be read: {_describe(error)}."
+            if time.monotonic() > deadline:
+                text = f"The search took over {QUERY_SECONDS} s. Narrow it with --since."
+            elif is_damage(error):
+                text = "The history is damaged. jsvd is setting it aside and starting a new one."
+                with self._changed:
+                    self._damage, self._due = str(error), True
+                    self._changed.notify_all()
+            self._say("answer", number, False, text)
+
+
+def _covered(waiting: Waiting) -> tuple[int | None, Entry]:
+    visible, read, raw = unpack(waiting[1])
+    return waiting[0], _veil(visible, read).cover(Entry.of(raw))
+
+
+def _describe(error: Exception) -> str:
+    """Any user may read it, so it holds no path and no job's text."""
+    if isinstance(error, sqlite3.Error | ForeignFile):
+        return str(error)
+    return error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+
+
+def _step_back() -> None:
+    os.nice(_NICENESS)  # on Linux, for this thread alone
+
+
+def main() -> None:
+    # systemd signals every process of a service, and this one must outlast the daemon's last job.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    os.umask(0o077)
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking, it takes the CPU from no one
+    Keeper(Path(sys.argv[1], FILE_NAME)).run()
+    os._exit(0)  # without waiting for searches that no one will read
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Recognises a job that is seen twice: by a client and then a server JSV, or sent again by the engine."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping
+
+from jsvd.history.entry import REFUSALS, Entry
+from jsvd.job.values import engine_number
+
+_SECONDS = 30
+_REMEMBERED = 20_000
+
+
+def _value(request: str) -> str:
+    text = request.partition("=")[2] or "true"
+    try:
+        return str(engine_number(text))
+    except ValueError:
+        return text
+
+
+def _likeness(params: Mapping[str, str]) -> int:
+    """What both sides see alike. A client has no job id, and spells resources as the user typed them."""
+    args = [value for name, value in params.items() if name[:6] == "CMDARG" and value not in ("", "(null)")]
+    requests = sorted(map(_value, filter(None, params.get("l_hard", "").split(","))))
+    named = map(params.get, ("USER", "CMDNAME", "N", "pe_name", "t_max", "cwd"))
+    return hash((*named, *sorted(args), *requests))
+
+
+class Pairing:
+    """Remembers recent rows by their id and time, since an id alone may be used again."""
+
+    def __init__(self) -> None:
+        self._recent: dict[str, OrderedDict[Hashable, list[tuple[int, float]]]] = {
+            "client": OrderedDict(),
+            "server": OrderedDict(),
+        }
+
+    def earlier(self, entry: Entry) -> tuple[int, float] | None:
+        """The row that holds an earlier sight of this job."""
+        if entry.params["CONTEXT"] != "server":
+            return None
+        rows = self._recent["server"].get(_identity(entry))
+        if not rows and self._recent["client"]:
+            rows = self._recent["client"].get(_likeness(entry.params))
+        row = rows.pop() if rows else None
+        return row if row and entry.time - row[1] < _SECONDS else None
+
+    def remember(self, entry: Entry, row: int) -> None:
+        side = entry.params["CONTEXT"]
+        if side == "server" and "JOB_ID" in entry.params:
+            key = _identity(entry)
+        elif side == "client" and entry.answer not in REFUSALS:
+            key = _likeness(entry.edited(entry.params))
+        else:
+            return
+        recent = self._recent[side]
+        rows = recent[key] = recent.pop(key, [])[-200:]
+        rows.append((row, entry.time))
+        while len(recent) > _REMEMBERED:
+            recent.popitem(last=False)
+
+
+def _identity(entry: Entry) -> int:
+    return hash(tuple(entry.params.items()))

@@ -1,0 +1,123 @@
+"""Takes the values of variables out of an entry, wherever a rule or the submitter may have copied them."""
+
+import fnmatch
+import functools
+import itertools
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from jsvd.history.entry import Entry, Part
+from jsvd.policy.policy import HIDDEN
+
+_SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:^|_|API)(?:KEY|PASS|PAT)(?:_|$)", re.I)
+_SHORTEST = 4  # a shorter value is in every text by chance
+_HEAD = 40  # a message may quote only the beginning of a long value
+_WORK_LIMIT = 50_000_000  # characters searched for one job; past it, every text is hidden
+_WORK_A_TEXT = 200
+_IDENTITY = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDARGS")
+
+
+class Veil:
+    """`visible` is the policy's visible_env; `read` names the variables that its rules read, or has `*`."""
+
+    def __init__(self, visible: Sequence[str], read: Sequence[str]) -> None:
+        self._visible, self._read = visible, read
+        self._reads_all = "*" in read
+        self._kind = functools.lru_cache(4096)(self._classify)
+
+    def _classify(self, name: str) -> str:
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in self._visible):
+            return "visible"
+        return "suspect" if name in self._read or _SECRET_NAME.search(name) else "hidden"
+
+    def cover(self, entry: Entry) -> Entry:
+        env: dict[str, str | None] = {}
+        suspects, others = [], []
+        for name, value in entry.env.items():
+            kind = self._kind(name)
+            env[name] = value if kind == "visible" else None
+            if value and kind == "suspect":
+                suspects.append(value)
+            elif value and kind == "hidden" and self._reads_all:
+                others.append(value)
+        parts = list(entry.parts)
+        for index, part in enumerate(parts):
+            if any(change[0] for change in part.changes):
+                parts[index] = self._without_values(part, suspects)
+        params = entry.params
+        own = (params["USER"], params["GROUP"])
+        if suspects and (hide := _hider(suspects, "\0".join(params.values()), own)):
+            # A path such as HOME is part of most jobs' folders, and rules must still be replayed on those.
+            paths = ("cwd", "CMDNAME") if all(value[0] == "/" for value in suspects) else ()
+            params = {k: v if k in _IDENTITY or k in paths else hide(v) for k, v in params.items()}
+        if suspects or others:
+            shown = {name: value for name, value in env.items() if value}
+            if hide := _hider(suspects, "\0".join(shown.values()), own):
+                env |= {name: hide(value) for name, value in shown.items()}
+            texts = "\0".join(text for part in parts for text in _texts(part))
+            if hide := _hider(suspects + others, texts, own, "\0".join(params.values())):
+                parts = [_reworded(part, hide) for part in parts]
+        return entry._replace(params=params, env=env, parts=parts)
+
+    def _without_values(self, part: Part, suspects: list[str]) -> Part:
+        changes = []
+        for is_env, name, before, after in part.changes:
+            if is_env and (kind := self._kind(name)) != "visible":
+                if after and kind == "suspect":
+                    suspects.append(after)
+                before, after = (None if value is None else HIDDEN for value in (before, after))
+            changes.append((is_env, name, before, after))
+        return part._replace(changes=changes)
+
+
+def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -> Callable[[str], str] | None:
+    """What hides those of `values` that are in `text`. One that is in `public` is stored anyway."""
+    if len(values) * (len(text) + len(public) + _WORK_A_TEXT * text.count("\0")) > _WORK_LIMIT:
+        return lambda _: HIDDEN
+    # The engine collapses spaces in an edit, and an error message escapes what it quotes.
+    forms = {form for value in values for form in (value, " ".join(value.split()), repr(value)[1:-1])}
+    found = [
+        form
+        for form in forms
+        if len(form) >= _SHORTEST and form[:_HEAD] in text and form not in own and form not in public
+    ]
+    found.sort(key=len, reverse=True)
+    return functools.partial(_hide, found) if found else None
+
+
+def _hide(secrets: list[str], text: str) -> str:
+    """NUL, which no variable holds, marks the places, so that one secret is not found in another's mark."""
+    for secret in secrets:
+        head = secret[:_HEAD]
+        first, *rest = text.replace(secret, "\0").split(head)
+        text = "\0".join([first, *(piece[_shared(piece, secret[_HEAD:]) :] for piece in rest)])
+    return text.replace("\0", HIDDEN)
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of their common beginning."""
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+
+
+def _texts(part: Part) -> Iterator[str]:
+    for _, name, before, after in part.changes:
+        yield from (name, before or "", after or "")
+    yield from (*part.reasons, *part.notes, *part.details, part.error or "")
+
+
+def _reworded(part: Part, hide: Callable[[str], str]) -> Part:
+    def value(text: Any) -> Any:
+        return text if text in (None, HIDDEN) else hide(text)
+
+    return part._replace(
+        changes=[
+            (is_env, hide(name) if is_env else name, value(before), value(after))
+            for is_env, name, before, after in part.changes
+        ],
+        reasons=list(map(hide, part.reasons)),
+        notes=list(map(hide, part.notes)),
+        details=list(map(hide, part.details)),
+        error=value(part.error),
+    )
