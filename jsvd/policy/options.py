@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Callable
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,10 +37,21 @@ def _words(value: object) -> object:
     return words
 
 
+def window_text(value: object) -> str:
+    """A window from text, from TOML's own dates and times, or from a list of these."""
+    if isinstance(value, list) and value:
+        return "; ".join(map(window_text, value))
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone().replace(tzinfo=None)
+    if not isinstance(value, str | date | time):
+        raise ValueError(f"expected a time window such as 'Mon-Fri 08:00-18:00', not {value!r:.60}")
+    return str(value)
+
+
 SizeOption = Annotated[Size, _reader(Size)]
 DurationOption = Annotated[Duration, _reader(Duration)]
 Period = Annotated[Duration, _reader(Duration, above_zero=True)]
-WindowOption = Annotated[Window, _reader(Window)]
+WindowOption = Annotated[Window, _reader(lambda value: Window(window_text(value)))]
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Command = Annotated[list[str], BeforeValidator(_words)]  # split as a shell would, but run without one
 

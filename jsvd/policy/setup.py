@@ -1,6 +1,7 @@
 """What a built-in rule is handed when the policy loads."""
 
 from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -10,6 +11,7 @@ from jsvd.policy.errors import Flaw
 from jsvd.policy.expression import translate
 from jsvd.policy.policy import Action, External
 from jsvd.policy.rule import Rule
+from jsvd.policy.schema import DaemonSettings
 from jsvd.policy.scope import Code, Expression, Scope
 from jsvd.policy.source import Model, Place
 
@@ -42,6 +44,18 @@ class Setup:
         if options is None:
             raise Abandoned
         return options
+
+    def given(self, key: str) -> bool:
+        """Whether `with` has this key, even with a mistake in it, for which `options` holds the default."""
+        return key in self._options
+
+    def shows_variable(self, name: str) -> bool:
+        """Whether `visible_env` lets this variable's value be logged and stored."""
+        try:
+            settings = DaemonSettings.model_validate(self._place.source.document.get("daemon", {}))
+        except ValueError:
+            return False
+        return any(fnmatchcase(name, pattern) for pattern in settings.visible_env)
 
     def need(self, *facts: str) -> None:
         """Declare what the rule reads besides the job: `groups`, `cluster`, `counters` or `env.NAME`."""

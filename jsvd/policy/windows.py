@@ -10,10 +10,12 @@ from datetime import date, datetime, timedelta
 Span = tuple[float, float]
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_CLOCK = r"[0-9]{1,2}:[0-9]{2}"
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::00)?"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_REPEATING = re.compile(rf"(?:({_DATE})|([A-Za-z][A-Za-z, -]*?))? ?(?:({_CLOCK})(?: ?- ?({_CLOCK}))?)?")
-_BETWEEN = re.compile(rf"({_DATE})(?:[ T]({_CLOCK}))? ?(?:\.\.|to) ?({_DATE})(?:[ T]({_CLOCK}))?")
+_REPEATING = re.compile(
+    rf"(?:({_DATE})(?:T(?=[0-9]))?|([A-Za-z][A-Za-z, -]*?))? ?(?:({_CLOCK})(?: ?- ?({_CLOCK}))?)?"
+)
+_BETWEEN = re.compile(rf"({_DATE})(?:[ T]({_CLOCK}))? ?(?:\.\.|to|-) ?({_DATE})(?:[ T]({_CLOCK}))?")
 _FORMS = "'Mon-Fri 08:00-18:00', 'Sat,Sun', '22:00-06:00' or '2027-03-06 08:00 to 2027-03-07 20:00'"
 
 
@@ -38,6 +40,33 @@ class Window:
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def repeats(self) -> bool:
+        return bool(self._weekly)
+
+    @property
+    def last_date(self) -> float:
+        """When the last dated part ends: from then on, every week is alike."""
+        return max((end for _, end in self._dated), default=-math.inf)
+
+    def overlap(self) -> str | None:
+        """A time that two parts share, in words. Parts that only touch share none."""
+        week = sorted(
+            (day * 1440 + start - shift, day * 1440 + end - shift)
+            for days, start, end in self._weekly
+            for day in days
+            for shift in (0, 7 * 1440)
+        )
+        for (_, end), (start, _) in itertools.pairwise(week):
+            if start < end:
+                day, minute = divmod(start % (7 * 1440), 1440)
+                return f"{_DAYS[day][:3].title()} {minute // 60:02}:{minute % 60:02}"
+        shared = [later for (_, end), (later, _) in itertools.pairwise(self._dated) if later < end]
+        for opens, closes in self._dated:
+            weekly = next((span for span in self._weekly_spans(opens) if span[1] > opens), None)
+            shared += [max(opens, weekly[0])] if weekly and weekly[0] < closes else []
+        return f"{datetime.fromtimestamp(min(shared)):%Y-%m-%d %H:%M}" if shared else None
+
     def _add(self, part: str) -> None:
         if match := _BETWEEN.fullmatch(part):
             opens = _at(date.fromisoformat(match[1]), _minutes(match[2] or "0:00"))
@@ -56,7 +85,9 @@ class Window:
         end += 1440 if end < start else 0
         if match[1]:
             day = date.fromisoformat(match[1])
-            self._dated.append((_at(day, start), _at(day, end)))
+            if (opens := _at(day, start)) == (closes := _at(day, end)):
+                raise ValueError("the clocks skip that time")
+            self._dated.append((opens, closes))
         else:
             self._weekly.append((_weekdays(match[2] or "Mon-Sun"), start, end))
 
@@ -74,7 +105,7 @@ class Window:
     def spans(self, moment: float) -> Iterator[Span]:
         """Each unbroken span that ends after `moment`, in order. One that never closes ends at infinity."""
         opens = closes = -math.inf
-        horizon = max([moment, *(end for _, end in self._dated)]) + 16 * 86400
+        horizon = max(moment, self.last_date) + 16 * 86400
         for start, end in heapq.merge(self._dated, self._weekly_spans(moment)):
             if start > closes:
                 if closes > moment:
@@ -105,7 +136,7 @@ def _at(day: date, minutes: int) -> float:
 
 
 def _minutes(clock: str) -> int:
-    hours, minutes = map(int, clock.split(":"))
+    hours, minutes = map(int, clock.split(":")[:2])
     if minutes > 59 or hours * 60 + minutes > 1440:
         raise ValueError(f"{clock} is not a time of day")
     return hours * 60 + minutes

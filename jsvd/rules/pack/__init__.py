@@ -1,0 +1,64 @@
+"""`pack`: send each job to the first queue of a list that can take it, and set when it may start."""
+
+from jsvd.job.job import Job
+from jsvd.policy.policy import Action
+from jsvd.policy.rule import Rule
+from jsvd.policy.setup import Setup
+from jsvd.rules.pack.allocations import overdraft
+from jsvd.rules.pack.clock import Clock
+from jsvd.rules.pack.fitting import Bounds
+from jsvd.rules.pack.ledger import Ledger
+from jsvd.rules.pack.naming import named
+from jsvd.rules.pack.options import PackOptions, QueueOptions, read_options
+from jsvd.rules.pack.route import Lane, Route
+from jsvd.rules.pack.timeline import Calendar
+
+
+def build(setup: Setup) -> Action:
+    options, queues = read_options(setup)
+    lanes = _lanes(options, queues)
+    exempt = None if options.exempt is None else setup.expression("exempt", options.exempt)
+    allocations = (options.allocations or "").removeprefix("lookup.")
+    if options.allocations is not None:
+        setup.need_lookup("allocations", allocations)
+    memory = setup.resources.shortcuts.get(options.memory_resource, options.memory_resource)
+    ledger_of = setup.counter(Ledger)
+    setup.need("cluster", *["groups"] * any(queue.groups for queue in queues))
+    setup.queues.update(lanes)
+    setup.writes.update(["queues", *["start_after"] * bool(options.prime or options.dedicated)])
+
+    def pack(job: Job, rule: Rule) -> None:
+        if job.side == "client":
+            rule.explain("Not routed: pack works only in the server JSV.")
+            return
+        if allocations and (reason := overdraft(rule._lookup(allocations), allocations, job.group)):
+            rule.reject(reason)
+            return
+        if job.advance_reservation:
+            rule.explain("Not routed: its advance reservation decides where and when it runs.")
+            return
+        names = named(job, lanes)
+        if not names:
+            rule.explain("Not routed: it names none of this rule's queues.")
+            return
+        if len(names) < len(lanes):
+            rule.explain(f"Not named by the job: {', '.join([name for name in lanes if name not in names])}")
+        ledger = ledger_of(rule)
+        if rule._has_counted(job) and (charged := ledger.queue_of(job.job_id)) in names:
+            rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
+            names = [charged]
+        route = Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule)))
+        route.follow([lanes[name] for name in names])
+
+    return pack
+
+
+def _lanes(options: PackOptions, queues: list[QueueOptions]) -> dict[str, Lane]:
+    prime = Calendar(options.prime, options.holidays) if options.prime else None
+    calendars: dict[str, Calendar] = {}
+    lanes = {}
+    for queue in queues:
+        window = options.dedicated_for(queue.name)
+        dedicated = calendars.setdefault(window.text, Calendar(window)) if window else None
+        lanes[queue.name] = Lane(queue, Bounds(queue), Clock(queue, dedicated, prime))
+    return lanes

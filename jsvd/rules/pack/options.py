@@ -1,0 +1,165 @@
+"""The options of `pack`, and the mistakes that they can make together."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from jsvd.job.text import suggest
+from jsvd.policy.options import DurationOption, Options, Period, SizeOption, Texts, WindowOption, window_text
+from jsvd.policy.setup import Setup
+from jsvd.policy.windows import Window
+
+_QUEUE_NAME = re.compile(r"""[^\s,@*?\[\]|&!()/:'"\\{}=]+""")
+_Count = Annotated[int, Field(ge=1)]
+_NEED_PRIME = ("holidays", "exempt", "prime_runtime", "drain_before_nonprime", "early_nonprime")
+
+
+class _Limits(Options):
+    """A queue's settings. Given for the whole rule, one holds for each queue that does not give its own."""
+
+    min_slots: _Count | None = None
+    max_slots: _Count | None = None
+    min_runtime: DurationOption | None = None
+    max_runtime: Period | None = None
+    min_memory: SizeOption | None = None
+    max_memory: SizeOption | None = None
+    users: Texts | None = None
+    groups: Texts | None = None
+    prime_runtime: DurationOption | None = None
+    drain_before_nonprime: bool | None = None
+    early_nonprime: DurationOption | None = None
+    idle_for: DurationOption | None = None
+    drain_by: WindowOption | None = None
+    reserved_slots: Annotated[int, Field(ge=0)] | None = None
+    max_jobs_per_user: _Count | None = None
+    max_jobs: _Count | None = None
+    avoid_fragments: bool | None = None
+
+
+class QueueOptions(_Limits):
+    name: str
+
+
+class Dedicated(Options):
+    window: WindowOption
+    queues: Texts | None = None
+
+
+def _queue_tables(value: object) -> object:
+    if isinstance(value, str):
+        value = [name.strip() for name in value.split(",")]
+    if isinstance(value, dict) and "name" not in value:
+        if not all(isinstance(table, dict) and "q" not in table for table in value.values()):
+            raise ValueError('give a list of names or tables; or quote each name, as in queues."short.q"')
+        value = [{"name": name, **table} for name, table in value.items()]
+    if value == []:
+        raise ValueError("name at least one queue")
+    return [{"name": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
+
+
+def _dedicated_tables(value: object) -> object:
+    tables = [dict(entry) if isinstance(entry, dict) else {"window": entry} for entry in _listed(value)]
+    for table in tables:
+        if "window" not in table and {"start", "end"} <= table.keys():
+            table["window"] = f"{window_text(table.pop('start'))} to {window_text(table.pop('end'))}"
+    return tables
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+class PackOptions(_Limits):
+    queues: Annotated[list[QueueOptions], BeforeValidator(_queue_tables)]
+    memory_resource: str = "h_vmem"
+    dedicated: Annotated[list[Dedicated], BeforeValidator(_dedicated_tables)] = Field(default=[])
+    prime: WindowOption | None = None
+    holidays: Annotated[WindowOption | None, BeforeValidator(lambda value: value or None)] = None
+    exempt: str | None = None
+    allocations: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prime_table(cls, table: Any) -> Any:
+        """`prime = { window = ..., holidays = ... }` is the same as those keys beside `prime`."""
+        prime = table.get("prime") if isinstance(table, dict) else None
+        if isinstance(prime, dict) and "window" in prime and prime.keys().isdisjoint(table):
+            return table | {"prime" if key == "window" else key: value for key, value in prime.items()}
+        return table
+
+    def dedicated_for(self, queue: str) -> Window | None:
+        texts = [one.window.text for one in self.dedicated if one.queues is None or queue in one.queues]
+        return Window(texts) if texts else None
+
+
+def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
+    """The rule's options, and each queue's with the rule's filled in."""
+    options = setup.options(PackOptions)
+    shared = {key: getattr(options, key) for key in options.model_fields_set & _Limits.model_fields.keys()}
+    queues = [
+        queue.model_copy(update={key: shared[key] for key in shared.keys() - queue.model_fields_set})
+        for queue in options.queues
+    ]
+    seen = set()
+    for queue, own in zip(queues, options.queues, strict=True):
+        if not _QUEUE_NAME.fullmatch(queue.name):
+            setup.mistake("queues", f"{queue.name!r} is not a cluster queue's name: no host, no wildcard.")
+        elif queue.name in seen:
+            setup.mistake("queues", f"{queue.name} is listed twice.")
+        seen.add(queue.name)
+        _check_queue(setup, queue, own)
+    if options.avoid_fragments and not any(queue.max_jobs for queue in queues):
+        setup.mistake("avoid_fragments", "it works on queues with max_jobs, and none has that.")
+    if options.reserved_slots is not None and not any(queue.drain_by for queue in queues):
+        setup.mistake("reserved_slots", "it works on queues with drain_by, and none has that.")
+    if options.idle_for is not None and all(queue.early_nonprime is None for queue in queues):
+        setup.mistake("idle_for", "it works with early_nonprime, which is not given.")
+    memory = setup.resources.shortcuts.get(options.memory_resource, options.memory_resource)
+    if setup.resources.types.get(memory) != "memory":
+        sizes = [name for name, kind in setup.resources.types.items() if kind == "memory"]
+        hint = suggest(memory, sizes) or " Declare it under [resources]."
+        setup.mistake("memory_resource", f"{memory} is not a resource of type memory.{hint}")
+    _check_windows(setup, options)
+    return options, queues
+
+
+def _check_queue(setup: Setup, queue: QueueOptions, own: QueueOptions) -> None:
+    def mistake(key: str, message: str) -> None:
+        setup.mistake(("queues", key) if key in own.model_fields_set else key, f"{queue.name}: {message}")
+
+    for amount in ("slots", "runtime", "memory"):
+        least, most = getattr(queue, f"min_{amount}"), getattr(queue, f"max_{amount}")
+        if least is not None and most is not None and least > most:
+            mistake(f"min_{amount}", f"min_{amount} ({least}) is above max_{amount} ({most}).")
+    for key, partner in (
+        ("reserved_slots", "drain_by"),
+        ("avoid_fragments", "max_jobs"),
+        ("idle_for", "early_nonprime"),
+    ):
+        if getattr(own, key) and getattr(queue, partner) is None and not setup.given(partner):
+            mistake(key, f"{key} does nothing without {partner}.")
+    for key in _NEED_PRIME if not setup.given("prime") else ():
+        if key in own.model_fields_set and getattr(own, key) is not False:
+            mistake(key, f'{key} needs prime time: give the rule prime = "Mon-Fri 08:00-18:00" or the like.')
+
+
+def _check_windows(setup: Setup, options: PackOptions) -> None:
+    for key in _NEED_PRIME if not setup.given("prime") else ():
+        if getattr(options, key) is not None and getattr(options, key) is not False:
+            setup.mistake(key, f'{key} needs prime time: add prime = "Mon-Fri 08:00-18:00" or the like.')
+    if options.prime and (shared := options.prime.overlap()):
+        setup.mistake("prime", f"two of its parts overlap at {shared}: join them.")
+    if options.holidays and options.holidays.repeats:
+        setup.mistake("holidays", "holidays are dates, such as 2027-12-25; leave weekly days out of prime.")
+    names = [queue.name for queue in options.queues]
+    for name in (name for one in options.dedicated for name in one.queues or () if name not in names):
+        setup.mistake(("dedicated", "queues"), f"{name} is not in this rule's queues.{suggest(name, names)}")
+    overlaps: dict[str, str] = {}
+    for name in names:
+        if (window := options.dedicated_for(name)) and (shared := window.overlap()):
+            overlaps.setdefault(shared, name)
+    for shared, name in overlaps.items():
+        setup.mistake("dedicated", f"two windows for {name} overlap at {shared}: join or shorten them.")

@@ -1,0 +1,250 @@
+"""`vaults`: request a consumable of each file server that a job reads from. No file is opened."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from posixpath import normpath
+from string import Formatter
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from jsvd.cluster.snapshot import Snapshot
+from jsvd.job.job import Job
+from jsvd.job.resources import NAME, STOCK, Resources
+from jsvd.job.text import show
+from jsvd.job.values import engine_number
+from jsvd.policy.options import Options, Texts
+from jsvd.policy.policy import Action
+from jsvd.policy.rule import Rule
+from jsvd.policy.setup import Setup
+
+MAX_VAULTS = 200
+_SHOWN = 10  # files of a vault, and notes
+_LONGEST_ID = 255  # of any name in a path
+_BETWEEN_PATHS = re.compile(r"[\s,:;]+|\\[nt]")  # the engine sends a variable's newline as \n
+_VARIABLE = re.compile(r"[^\s,=]+")
+_LETTERS = re.compile("[A-Za-z]+")
+_ZEROS = re.compile("^0+(?=[^.])")
+_HOST = re.compile("^[^/:]*:")
+
+_Files = dict[str, bool]  # a path, and whether it may be shown
+
+
+def _prefix(text: str) -> str:
+    if not text.startswith("/"):
+        raise ValueError(f"{text!r} should begin with /, as /star/data does")
+    return _normal(text).rstrip("/") + "/" * text.endswith("/")
+
+
+def _placeholders(template: str, *known: str) -> None:
+    wanted = " or ".join(f"{{{name}}}" for name in known)
+    try:
+        used = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
+    except ValueError:
+        raise ValueError(f"a brace is not paired: write {wanted}") from None
+    if not used or any(name not in known or spec or conversion for name, spec, conversion in used):
+        raise ValueError(f"{template!r} should hold {wanted}, and nothing else in braces")
+
+
+def _resource(template: str) -> str:
+    _placeholders(template, "vault")
+    if not NAME.fullmatch(template.format(vault="a")):
+        raise ValueError(f"{template!r} gives no valid name: use letters, digits and _, as in dv{{vault}}io")
+    return template
+
+
+def _no_comma(text: str) -> str:
+    if "," in text or not text.isprintable():
+        raise ValueError("a context value cannot hold a comma or a line break: use ; or a space")
+    return text
+
+
+def _summary(template: str) -> str:
+    _placeholders(template, "defined", "amounts")
+    return _no_comma(template)
+
+
+def _variable(name: str) -> str:
+    if not _VARIABLE.fullmatch(name):
+        raise ValueError(f"{name!r} is not the name of a variable")
+    return name
+
+
+_Separator = Annotated[str, Field(min_length=1), AfterValidator(_no_comma)]
+
+
+class _Summary(Options):
+    context: Annotated[str, AfterValidator(_variable)]
+    template: Annotated[str, AfterValidator(_summary)]
+    separator: _Separator | None = None
+
+
+class _Options(Options):
+    prefix: Annotated[str, AfterValidator(_prefix)]
+    resource: Annotated[str, AfterValidator(_resource)]
+    base: int = Field(default=0, ge=0)
+    per_file: int = Field(default=2, ge=0)
+    max: int = Field(default=50, ge=1, le=2**31 - 1)
+    strip_letters: bool = False
+    strip_zeros: bool = False
+    strip_decimal: bool = False
+    inputs_from: Texts = Field(default=[])
+    summary: _Summary | None = None
+    separator: _Separator = ";"
+
+
+class _Vaults:
+    def __init__(self, setup: Setup, options: _Options) -> None:
+        self.options = options
+        self.variables = [(name, setup.shows_variable(name)) for name in options.inputs_from]
+        self.resources: Resources = setup.resources
+        shape = re.compile(".+".join(map(re.escape, options.resource.split("{vault}"))))
+        self.declared = {name for name in setup.resources.types.keys() - STOCK.types if shape.fullmatch(name)}
+        self.resource_of = lru_cache(1024)(self._resource_of)
+
+    def __call__(self, job: Job, rule: Rule) -> None:
+        inputs: dict[str, _Files] = {}
+        skipped = []
+        for vault, files in self._by_vault(job, rule.explaining).items():
+            name, problem = self._find(vault, rule.cluster)
+            if not problem:
+                inputs.setdefault(name, {}).update(files)
+            else:
+                named = f"{name[:80]!r} " if any(files.values()) else "its resource "
+                skipped.append(f"No request for {_listing(files, 1)}: {named}{problem}.")
+        for text in skipped[:_SHOWN]:
+            rule.note(text)
+        if skipped[_SHOWN:]:
+            rule.note(f"No request for {len(skipped) - _SHOWN} more vaults.")
+        if len(inputs) > MAX_VAULTS:
+            rule.reject(
+                f"This job has inputs on {len(inputs)} file servers, and the limit is {MAX_VAULTS}. Split it."
+            )
+        elif inputs:
+            self._summarise(job, {name: self._request(job, rule, name, inputs[name]) for name in inputs})
+        elif rule.explaining and not skipped:
+            rule.explain(f"No input is on a vault under {self.options.prefix}.")
+
+    def _by_vault(self, job: Job, show_all: bool) -> dict[str, _Files]:
+        prefix, cwd = self.options.prefix, job.cwd or ""
+        vaults: dict[str, _Files] = {}
+        for paths, shown in self._named(job):
+            for path in _resolved(paths, cwd):
+                if path.startswith(prefix):
+                    vault, _, rest = path[len(prefix) :].partition("/")
+                    if rest:
+                        vaults.setdefault(vault[:_LONGEST_ID], {}).setdefault(path, shown or show_all)
+        return vaults
+
+    def _named(self, job: Job) -> Iterator[tuple[list[str], bool]]:
+        """The words that may be paths; and whether they may be recorded, as a variable's value may not."""
+        yield [arg.partition("=")[2] if arg[:1] == "-" else arg for arg in job.args], True
+        if job.stdin:
+            yield [_HOST.sub("", entry) for entry in job.stdin.split(",")], True
+        for name, shown in self.variables:
+            if text := job.ac.get(name):
+                yield _BETWEEN_PATHS.split(text), True
+            if text := job.env.get(name):
+                yield _BETWEEN_PATHS.split(text), shown
+
+    def _resource_of(self, vault: str) -> tuple[str, bool]:
+        """The resource's name, and whether it is valid."""
+        options = self.options
+        if options.strip_letters:
+            vault = _LETTERS.sub("", vault) or vault
+        if options.strip_zeros:
+            vault = _ZEROS.sub("", vault)
+        if options.strip_decimal:
+            vault = vault.partition(".")[0]
+        name = options.resource.replace("{vault}", vault)
+        return name, bool(vault and NAME.fullmatch(name))
+
+    def _find(self, vault: str, cluster: Snapshot | None) -> tuple[str, str | None]:
+        """A vault's resource, and why it cannot be requested."""
+        name, valid = self.resource_of(vault)
+        if not valid:
+            return name, "is not a valid name for a vault's resource"
+        if cluster is not None:
+            if (resource := cluster.complexes.get(name)) is None:
+                return name, "is not a resource of this cluster"
+            if resource.type not in ("INT", "DOUBLE") or resource.requestable == "NO":
+                return name, "is not a number that a job may request"
+        elif self.declared and name not in self.declared:
+            return name, "is not in the policy's [resources]"
+        types = self.resources.types
+        if name in STOCK.types or name in self.resources.shortcuts or types.get(name, "int") not in _NUMBERS:
+            return name, "is a resource of another kind"
+        return name, None
+
+    def _request(self, job: Job, rule: Rule, name: str, files: _Files) -> float:
+        """Returns the amount that the job now asks for."""
+        options = self.options
+        amount = min(options.max, options.base + options.per_file * len(files))
+        shortcut = rule.cluster.complexes[name].shortcut if rule.cluster else name
+        own = job.l.get(name)
+        if own is None and shortcut != name and (own := job.l.get(shortcut)) is not None:
+            name = shortcut  # a client JSV sees a request as it was typed
+        if own is not None and (asked := _number(own)) >= amount:
+            rule.explain(f"{name}={show(asked)} stays; {amount} would do for {_listing(files, _SHOWN)}")
+            return asked
+        job.l[name] = amount
+        most = " (the most)" if amount == options.max else ""
+        rule.explain(f"{name}={amount}{most} for {_listing(files, _SHOWN)}")
+        return amount
+
+    def _summarise(self, job: Job, amounts: dict[str, float]) -> None:
+        if summary := self.options.summary:
+            separator = summary.separator or self.options.separator
+            job.ac[summary.context] = summary.template.format(
+                defined=" && ".join([f"defined({name})" for name in amounts]),
+                amounts=separator.join([f"{name}={show(amount)}" for name, amount in amounts.items()]),
+            )
+
+
+_NUMBERS = ("int", "double")
+
+
+def build(setup: Setup) -> Action:
+    options = setup.options(_Options)
+    if options.base > options.max:
+        setup.mistake("base", f"base ({options.base}) is above max ({options.max}).")
+    if not options.base + options.per_file:
+        setup.mistake("per_file", "with base and per_file both 0, nothing would be requested.")
+    for name in options.inputs_from:
+        if not _VARIABLE.fullmatch(name) or name.startswith(("$", "env.", "ac.")):
+            setup.mistake("inputs_from", f"{name!r} should be a variable's bare name, such as INPUTS.")
+    setup.need("cluster", *(f"env.{name}" for name in options.inputs_from))
+    setup.writes.update(("l", "ac") if options.summary else ("l",))
+    return _Vaults(setup, options)
+
+
+def _normal(path: str) -> str:
+    path = normpath(path)
+    return path[1:] if path[:2] == "//" else path  # POSIX lets two leading slashes stand
+
+
+def _resolved(words: Iterable[str], cwd: str) -> Iterator[str]:
+    """Without an absolute cwd, a job starts from its user's home, which is not known here."""
+    for word in words:
+        if word[:1] == "/":
+            yield _normal(word)
+        elif cwd[:1] == "/" and word and word[0] not in "~$" and "://" not in word:
+            yield _normal(f"{cwd}/{word}")
+
+
+def _number(request: float | str) -> float:
+    """A request for a resource that the policy does not declare is text."""
+    with suppress(ValueError):
+        return engine_number(request) if isinstance(request, str) else request
+    return 0
+
+
+def _listing(files: _Files, most: int) -> str:
+    """`3 files (/a, /b and 1 more)`"""
+    paths = [path[:200] for path in islice((path for path, shown in files.items() if shown), most)]
+    more = f" and {len(files) - len(paths)} more" if len(files) > len(paths) else ""
+    which = f"{', '.join(paths)}{more}" if paths else "named in a variable"
+    return f"{len(files)} file{'s' * (len(files) > 1)} ({which})"
