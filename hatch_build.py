@@ -1,4 +1,4 @@
-"""Build hook: compile jsvshim and install it as a real executable beside `jsvd`."""
+"""Build hook: compile jsvshim, install it as a real executable beside `jsvd`, and ship deploy/."""
 
 import os
 import shlex
@@ -23,6 +23,8 @@ class ShimHook(BuildHookInterface):  # type: ignore[type-arg]
         sources = sorted(Path(self.root, "jsvshim").glob("*.c"))
         subprocess.run([*compiler, "-O2", "-s", "-Wall", "-Wextra", "-o", shim, *sources], check=True)
         build_data["shared_scripts"] = {str(shim): "jsvshim"}
+        if version != "editable":  # which reads the checkout's own
+            build_data["force_include"][str(Path(self.root, "deploy"))] = "jsvd/deploy"
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import tomllib
 from pathlib import Path
@@ -10,13 +11,20 @@ from typing import Any
 from jsvd.cli.common import DEFAULT_POLICY, Failure
 from jsvd.protocol.frames import DEFAULT_SOCKET, VERSION, FrameError, FrameReader, frame
 
+_SOCKET_LINE = r"(?ms)^\s*\[\s*daemon\s*\].*?^\s*(socket\s*=[^\n]*)"
 
-def find_socket(given: Path | None) -> Path:
+
+def find_socket(given: Path | None, policy: Path | None = None) -> Path:
     if given is not None:
         return given
-    policy = Path(os.environ.get("JSVD_POLICY") or DEFAULT_POLICY).absolute()
+    policy = Path(policy or os.environ.get("JSVD_POLICY") or DEFAULT_POLICY).absolute()
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        return policy.parent / str(tomllib.loads(policy.read_text("utf-8-sig"))["daemon"]["socket"])
+        text = policy.read_text("utf-8-sig", "replace")
+        try:
+            settings = tomllib.loads(text)["daemon"]
+        except tomllib.TOMLDecodeError:  # the daemon must still be found, to say what is wrong
+            settings = tomllib.loads(re.findall(_SOCKET_LINE, text)[0])
+        return policy.parent / str(settings["socket"])
     return Path(DEFAULT_SOCKET)
 
 

@@ -1,0 +1,56 @@
+"""What the daemon says of itself."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from jsvd.cli.checkup import Finding, error, ok, warning
+from jsvd.policy.policy import Policy
+
+_LOG = "See its log: journalctl -u jsvd"
+
+
+def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Finding]:
+    count = len(policy.rules)
+    yield ok("policy", f"{policy.path} loads: {count} rule{'s' * (count != 1)}, revision {policy.revision}.")
+    if status and status["revision"] != policy.revision:
+        text = f"The daemon runs revision {status['revision']} of {status['policy']}, not this one."
+        yield warning("policy", text, "Put it in force: jsvd reload")
+    if policy.audit:
+        fix = 'When you agree with `jsvd log`, write mode = "enforce" and reload.'
+        yield warning("policy", "It is in audit mode: every job is accepted unchanged.", fix)
+
+
+def check_daemon(status: dict[str, Any]) -> Iterator[Finding]:
+    if not status["last_reload_successful"]:
+        fix = "Mend what `jsvd reload` prints."
+        yield error("daemon", "The last reload failed, and a restart would fail in the same way.", fix)
+    if drain := status["drain"]:
+        yield warning("daemon", f"It is draining: {drain['reason']}", "End the drain: jsvd drain off")
+    for name, lookup in status["lookups"].items():
+        fix = f"Mend [lookup.{name}]. It runs as the daemon's user, in the service's sandbox."
+        yield from _freshness(f"The lookup {name}", lookup, fix)
+    if status["cluster"]:
+        fix = "Give the daemon its cell: under [cluster], or by SGE_ROOT and SGE_CELL in jsvd.service."
+        yield from _freshness("The cluster snapshot", status["cluster"], fix)
+    for name, pool in status["workers"].items():
+        if pool["restarts"]:
+            yield warning(
+                "daemon", f"Workers of {name} replaced since the last reload: {pool['restarts']}.", _LOG
+            )
+    if problem := status["history"].get("error"):
+        fix = f"See to the room and the permissions in {status['state_dir']}."
+        yield warning("daemon", f"The history is failing: {problem}", fix)
+    if problem := status["metrics_error"]:
+        yield warning(
+            "daemon", f"{problem}.", "Free that port, or change metrics under [daemon] and restart."
+        )
+
+
+def _freshness(subject: str, state: dict[str, Any], fix: str) -> Iterator[Finding]:
+    cause = f": {state['error']}" if state["error"] else "."
+    if not state["usable"]:
+        yield error(
+            "daemon", f"{subject} {'never loaded' if state['age'] is None else 'is too old'}{cause}", fix
+        )
+    elif state["error"]:
+        yield warning("daemon", f"{subject} is {state['age']:.0f} s old, and its refresh fails{cause}", fix)

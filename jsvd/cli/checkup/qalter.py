@@ -1,0 +1,105 @@
+"""Which rules a user can undo with qalter, which never calls a JSV."""
+
+from collections.abc import Iterator, Mapping
+from types import CodeType
+
+from jsvd.cli.checkup import Finding, ok, warning
+from jsvd.cluster import parse
+from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.scope import Expression
+
+# The word in jsv_allowed_mod, and the fields that it lets qalter change.
+_SWITCHES = {
+    "A": "account",
+    "a": "start_after",
+    "ac": "ac",
+    "ar": "advance_reservation",
+    "binding": "binding",
+    "c_interval": "checkpoint_interval",
+    "c_occasion": "checkpoint_when",
+    "ckpt": "checkpoint",
+    "cwd": "cwd",
+    "dl": "deadline",
+    "e": "stderr",
+    "h": "hold",
+    "hold_jid": "hold_jobs",
+    "hold_jid_ad": "hold_arrays",
+    "i": "stdin",
+    "j": "merge_stderr",
+    "js": "job_share",
+    "l_hard": "l",
+    "l_soft": "soft",
+    "M": "mail_to",
+    "m": "mail_when",
+    "masterq": "master_queues",
+    "N": "name",
+    "notify": "notify",
+    "o": "stdout",
+    "P": "project",
+    "p": "priority",
+    "pe_min": "pe slots max_slots",
+    "q_hard": "queues",
+    "q_soft": "soft_queues",
+    "R": "reserve",
+    "r": "rerun",
+    "S": "shell_path",
+    "v": "env",
+}
+# What a built-in judges a job by.
+_READS = {"can-run": "l queues master_queues pe project", "bind": "pe"}
+
+
+def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Finding]:
+    allowed = parse.names(configuration.get("jsv_allowed_mod", "none"))
+    open_to = {word: _SWITCHES[word].split() for word in allowed if word in _SWITCHES}
+    if "pe_name" not in allowed:  # -pe needs both words
+        open_to.pop("pe_min", None)
+    found = []
+    for rule, fields in _fields_at_stake(policy):
+        words = [word for word, changed in open_to.items() if fields.intersection(changed)]
+        if words:
+            changed = sorted(fields.intersection(field for word in words for field in open_to[word]))
+            text = (
+                f'Users can get round rule "{rule.name}" with qalter, which may change {", ".join(changed)}.'
+            )
+            kept = ",".join(word for word in allowed if word not in words) or "none"
+            found.append(warning("qalter", text, f"With `qconf -mconf`, set: jsv_allowed_mod {kept}"))
+    opaque = [f'"{rule.name}"' for rule in policy.rules if isinstance(rule.action, External)]
+    if opaque and allowed:
+        text = f"qalter may change {','.join(allowed)}; what {', '.join(opaque)} guards cannot be seen."
+        found.append(
+            warning(
+                "qalter", text, "Take what your own code guards out of jsv_allowed_mod, with `qconf -mconf`."
+            )
+        )
+    return found or [ok("qalter", "jsv_allowed_mod lets it undo no rule.")]
+
+
+def _fields_at_stake(policy: Policy) -> Iterator[tuple[CompiledRule, set[str]]]:
+    """What each rule forces, and what it reads to decide. A default is the user's to change anyway."""
+    lets: dict[str, set[str]] = {}
+    for rule in policy.rules:
+        for name, expression in (*rule.lets, *rule.item_lets):
+            lets[name] = _reads(expression, lets)
+        forced = [assignment for assignment in rule.assignments if not assignment.only_if_absent]
+        fields = {field for field, _ in rule.removals} | {assignment.field for assignment in forced}
+        refuses = any(record.__name__ != "note" for record, _ in rule.messages)
+        if rule.use:
+            fields = {*rule.writes, *_READS.get(rule.use, "").split()}
+        if fields or refuses or rule.accept or rule.use:
+            deciding = (rule.when, rule.each, rule.item_when, *(assignment.value for assignment in forced))
+            yield rule, fields.union(*(_reads(expression, lets) for expression in deciding if expression))
+
+
+def _reads(expression: Expression, lets: Mapping[str, set[str]]) -> set[str]:
+    """A compiled expression reads a field as an attribute, and a let by a constant that holds its name."""
+    names = set(_names(expression.__code__))
+    constants = (expression.__globals__.get(name) for name in names if "_let" in names)
+    return names.union(*(lets.get(value, ()) for value in constants if isinstance(value, str)))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

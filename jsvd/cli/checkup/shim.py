@@ -1,0 +1,181 @@
+"""The way from qmaster to the daemon: jsv_url, the shim, the socket, trust and the deadlines."""
+
+import contextlib
+import os
+import pwd
+import re
+import shlex
+import stat
+import subprocess
+from collections.abc import Generator, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jsvd.cli.checkup import Finding, error, ok, warning
+from jsvd.cli.client import ask
+from jsvd.cli.common import Failure
+from jsvd.cli.installation import SHIM_SETTINGS
+from jsvd.daemon.service import _SHARE_OF_SHIM_TIMEOUT
+from jsvd.policy.policy import External, Policy
+from jsvd.policy.schema import JOB_DEADLINE
+
+_URL = re.compile(r"(?:script:)?(?:([^/@]+)@)?(.*)", re.DOTALL)
+_MARK = b"jsvshim_is_restarting"  # another JSV is never run: who knows what --settings would make it do
+_SHIM_SIZE = 4 << 20
+_JSV_TIMEOUT = 10
+
+
+def check_chain(
+    configuration: Mapping[str, str],
+    admin: str,
+    ours: Path,
+    status: dict[str, Any] | None,
+    policy: Policy | None,
+) -> Iterator[Finding]:
+    """`ours` is this installation's shim, which is checked in its place while jsv_url names no shim."""
+    url = configuration.get("jsv_url", "none")
+    user, name = _URL.findall(url)[0]
+    shim, admin, fix = Path(name), user or admin, f"With `qconf -mconf`, set: jsv_url {ours}"
+    if problem := "It is none: qmaster asks no JSV." if url.lower() == "none" else _not_a_shim(shim):
+        yield error("jsv_url", problem, fix)
+        shim = ours
+    else:
+        yield ok("jsv_url", f"It names the shim, {shim}.")
+    try:
+        account = pwd.getpwnam(admin)
+    except KeyError:
+        yield error("shim", f"The JSV's user {admin} is unknown here.", "Run this on the qmaster host.")
+        return
+    if os.geteuid() not in (0, account.pw_uid):
+        text = f"Not checked as {admin}, who runs it for qmaster, but as you."
+        yield warning("shim", text, "Run `jsvd doctor` as root.")
+        account = pwd.getpwuid(os.geteuid())
+    settings = yield from _check_shim(shim, account)
+    if settings:
+        if status:
+            yield from _check_socket(settings, account, admin, status)
+        yield from _check_deadlines(settings, configuration, policy)
+
+
+def _not_a_shim(path: Path) -> str | None:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode) or not path.is_absolute():
+            return f"{path} is not the full path of a file."
+        with path.open("rb") as file:
+            return None if _MARK in file.read(_SHIM_SIZE) else f"It names {path}, which is not jsvshim."
+    except OSError as failure:
+        return f"It names {path}: {failure.strerror}."
+
+
+def _check_shim(shim: Path, account: pwd.struct_passwd) -> Generator[Finding, None, dict[str, str] | None]:
+    user = account.pw_name
+    identity: dict[str, Any] = {}
+    if os.geteuid() == 0:
+        groups = os.getgrouplist(user, account.pw_gid)
+        identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+    try:
+        # With no environment: qmaster does not have this shell's JSVD_SOCKET.
+        done = subprocess.run(
+            [shim, "--settings"],
+            env={},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+            timeout=10,
+            **identity,
+        )
+    except (OSError, subprocess.TimeoutExpired) as failure:
+        cause = getattr(failure, "strerror", "it hangs")
+        yield error(
+            "shim", f"{user} cannot run {shim}: {cause}.", _opening(shim, stat.S_IXOTH) or "Install it anew."
+        )
+        return None
+    if done.returncode:
+        text = f"For {user}, it defers every job: {done.stdout.strip() or f'status {done.returncode}'}"
+        yield error("shim", text, "Mend that file; the shim reads it again by itself.")
+        return None
+    settings = dict(re.findall(r"(?m)^(\w+) = (.*)", done.stdout))
+    source = "its defaults" if settings["file"] == "none" else settings["file"]
+    yield ok("shim", f"{user} can run {shim}, with {source}.")
+    needs = {shim: stat.S_IXOTH, Path(settings["file"]): stat.S_IROTH}
+    for path, bit in needs.items():
+        if path.is_absolute() and (fix := _opening(path, bit)):
+            yield warning("shim", f"{path} is closed to other users, so `qsub -jsv` fails for them.", fix)
+    if settings["on_failure"] == "accept":
+        fix = f"Unless that is meant, write on_failure = defer in {source}."
+        yield warning("shim", "While the daemon is down, jobs are accepted unchecked.", fix)
+    return settings
+
+
+def _check_socket(
+    settings: Mapping[str, str], account: pwd.struct_passwd, admin: str, status: dict[str, Any]
+) -> Iterator[Finding]:
+    socket, user = Path(settings["socket"]), account.pw_name
+    repoint = f"Write socket = {status['socket']} in {_file(settings)}."
+    try:
+        with _acting_as(account):
+            seen = ask(socket, "status", seconds=10)
+    except Failure as failure:
+        cause = failure.message.partition(". ")[0].rpartition(": ")[2]
+        fix = _opening(socket, stat.S_IWOTH) or repoint
+        yield error("socket", f"{user} cannot reach the daemon on the shim's socket, {socket}: {cause}.", fix)
+    else:
+        if (seen["pid"], seen["started_at"]) == (status["pid"], status["started_at"]):
+            yield ok("socket", f"{user} reaches the daemon on {socket}.")
+        else:
+            yield error("socket", f"The shim's socket, {socket}, is that of another daemon.", repoint)
+    if pwd.getpwnam(admin).pw_uid in status["trusted_uids"]:
+        yield ok("trust", f"The daemon trusts {admin}, who runs the shim for qmaster.")
+    else:
+        text = f"The daemon does not trust {admin}, so it rejects every other user's job."
+        yield error("trust", text, f'Add "{admin}" to trusted_users under [daemon], and reload.')
+
+
+def _check_deadlines(
+    settings: Mapping[str, str], configuration: Mapping[str, str], policy: Policy | None
+) -> Iterator[Finding]:
+    given = re.search(r"(?i)\bjsv_timeout=([0-9]+)", configuration.get("qmaster_params", ""))
+    engine, shim = (given and int(given[1])) or _JSV_TIMEOUT, int(settings["timeout_ms"]) / 1000
+    daemon = min(JOB_DEADLINE, shim * _SHARE_OF_SHIM_TIMEOUT)
+    found = []
+    if shim >= engine:
+        text = f"The shim waits {shim:g} s, but qmaster gives up on it after jsv_timeout, {engine} s."
+        fix = f"Raise jsv_timeout in qmaster_params above {shim:g}, or lower timeout_ms in {_file(settings)}."
+        found.append(error("deadlines", text, fix))
+    for rule in policy.rules if policy else ():
+        if isinstance(rule.action, External) and rule.timeout > daemon:
+            text = f'Rule "{rule.name}" may take {rule.timeout:g} s, but a whole job has only {daemon:g} s.'
+            found.append(
+                warning("deadlines", text, f"Lower its timeout, or raise timeout_ms in {_file(settings)}.")
+            )
+    yield from found or [ok("deadlines", f"daemon {daemon:g} s < shim {shim:g} s < jsv_timeout {engine} s.")]
+
+
+def _file(settings: Mapping[str, str]) -> str:
+    return str(SHIM_SETTINGS) if settings["file"] == "none" else settings["file"]
+
+
+def _opening(path: Path, bit: int) -> str | None:
+    """The command that opens `path` to other users, if modes close it."""
+    steps = [(folder, stat.S_IXOTH) for end in (path, path.resolve()) for folder in reversed(end.parents)]
+    letters = {stat.S_IROTH: "r", stat.S_IWOTH: "w", stat.S_IXOTH: "x"}
+    with contextlib.suppress(OSError):
+        for step, needed in (*steps, (path, bit)):
+            if not step.stat().st_mode & needed:
+                return f"Open it: chmod a+{letters[needed]} {shlex.quote(str(step))}"
+    return None
+
+
+@contextlib.contextmanager
+def _acting_as(account: pwd.struct_passwd) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if os.geteuid() == 0:
+            stack.callback(os.setgroups, os.getgroups())
+            stack.callback(os.setegid, os.getegid())
+            stack.callback(os.seteuid, 0)
+            os.initgroups(account.pw_name, account.pw_gid)
+            os.setegid(account.pw_gid)
+            os.seteuid(account.pw_uid)
+        yield

@@ -1,0 +1,95 @@
+"""The policy that `jsvd init` writes."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from jsvd.cluster.model import Complex
+from jsvd.job.resources import NAME, STOCK, Resources
+from jsvd.protocol.frames import DEFAULT_SOCKET
+
+_POLICY = """\
+# The submission policy of this cluster. Rules run from the top, and each sees the edits before it.
+#
+#   jsvd lint                          find its mistakes
+#   jsvd check -- -l h_rt=9:0:0 a.sh   try one job
+#   jsvd reload                        put it in force
+
+version = 1
+
+# In audit mode every job is accepted unchanged, and `jsvd log` shows what the rules would have done.
+# When you agree with that, write "enforce".
+mode = "audit"
+
+[daemon]
+# The user as whom qmaster runs the shim. It may speak for anyone, reload and drain.
+trusted_users = [{admin}]
+# The dialect of replies: "soge", "ocs", or "auto" for one that is safe on both.
+engine = "{engine}"
+{socket}# Prometheus scrapes here. ":9842" opens it to other hosts.
+# metrics = "127.0.0.1:9842"
+
+[resources]
+# What `qconf -sc` has beyond Grid Engine's stock complexes. A rule reads one as l.NAME.
+{resources}
+# The rules below are examples: change them to suit your cluster.
+
+# [[rule]]
+# name = "admins"
+# when = "'hpcadmin' in groups"
+# accept = true                     # skip the rules below
+
+[[rule]]
+name = "default-runtime"
+default.l.h_rt = "1:00:00"          # only where the job has none
+
+[[rule]]
+name = "week-at-most"
+when = "l.h_rt > '168:00:00'"
+reject = "A job may run for 168 hours at most; you asked for h_rt={{l.h_rt}}."
+
+[[rule]]
+name = "threads"
+when = "slots == max_slots"         # not for a range such as -pe smp 4-8
+default.env.OMP_NUM_THREADS = "{{slots}}"
+
+# [[rule]]
+# name = "can-run"                  # reject a job that no queue could ever run, saying why
+# use = "can-run"
+"""
+
+
+def starter_policy(complexes: Mapping[str, Complex], engine: str | None, admin: str, socket: Path) -> str:
+    lines = [declaration(one) for one in complexes.values() if not agrees(one, STOCK)]
+    return _POLICY.format(
+        admin=_quoted(admin),
+        engine=engine or "auto",
+        socket=f"socket = {_quoted(str(socket))}\n" * (str(socket) != DEFAULT_SOCKET),
+        resources="".join(f"{line}\n" for line in lines or ['# gpu = "int"']),
+    )
+
+
+def type_of(one: Complex) -> str:
+    """The policy's name for a complex's type."""
+    kind = one.type.lower().replace("rsmap", "int")
+    return kind if kind in ("int", "double", "memory", "time", "bool") else "string"
+
+
+def agrees(one: Complex, resources: Resources) -> bool:
+    """Whether a policy with these resources reads a request for this one as the cluster does."""
+    full_name = resources.shortcuts.get(one.shortcut, one.shortcut)
+    return resources.types.get(one.name) == type_of(one) and full_name == one.name
+
+
+def declaration(one: Complex) -> str:
+    """Its line under [resources]."""
+    if not NAME.fullmatch(one.name):
+        return f"# {_quoted(one.name)} is not a name that a policy can use."
+    key = _quoted(one.name) if set(one.name) & set(".+") else one.name
+    if one.shortcut == one.name:
+        return f'{key} = "{type_of(one)}"'
+    return f'{key} = {{ type = "{type_of(one)}", shortcut = {_quoted(one.shortcut)} }}'
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
