@@ -5,12 +5,13 @@ A change to these arrays needs a new FORMAT.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgpack
 
-from jsvd.job.draft import Draft
+from jsvd.job.draft import Change, Draft
+from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
 from jsvd.policy.policy import HIDDEN
 
@@ -99,6 +100,17 @@ class Entry(NamedTuple):
                 else:
                     result[name] = after
         return result
+
+    def edits_by_part(self, resources: Resources) -> Iterator[tuple[Part, list[Edit]]]:
+        draft = self.draft(resources)
+        for part in self.parts:
+            length = len(draft.journal)
+            edits = edits_of(draft, map(Change._make, part.changes)) if part.changes else []
+            # One hidden value in place of another looks like no change.
+            unseen = (name for is_env, name, before, after in part.changes if is_env and before == after)
+            yield part, edits + [Edit(f"env.{name}", HIDDEN, HIDDEN) for name in unseen]
+            if part.mode == "audit":
+                draft.roll_back(length)
 
 
 def read_record(record: bytes) -> list[Entry]:

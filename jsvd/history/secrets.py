@@ -76,8 +76,7 @@ def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -
     """What hides those of `values` that are in `text`. One that is in `public` is stored anyway."""
     if len(values) * (len(text) + len(public) + _WORK_A_TEXT * text.count("\0")) > _WORK_LIMIT:
         return lambda _: HIDDEN
-    # The engine collapses spaces in an edit, and an error message escapes what it quotes.
-    forms = {form for value in values for form in (value, " ".join(value.split()), repr(value)[1:-1])}
+    forms = {form for value in values for form in _spellings(value)}
     found = [
         form
         for form in forms
@@ -85,6 +84,11 @@ def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -
     ]
     found.sort(key=len, reverse=True)
     return functools.partial(_hide, found) if found else None
+
+
+def _spellings(value: str) -> tuple[str, ...]:
+    """An edit collapses spaces, and an error message escapes what it quotes, perhaps the quotes too."""
+    return value, " ".join(value.split()), repr(value)[1:-1], repr(f'"{value}')[2:-1]
 
 
 def _hide(secrets: list[str], text: str) -> str:

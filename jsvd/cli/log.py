@@ -1,0 +1,77 @@
+"""`jsvd log`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jsvd.cli import past
+from jsvd.cli.common import COLOURS, json_option, print_json, say, socket_option
+from jsvd.cli.story import story_json, summary
+from jsvd.history.entry import read_record, verdict_of
+from jsvd.job.resources import Resources
+
+_SUMMARY_LIMIT = 200
+_VERDICTS = {word: verdict for verdict, told in past.PAST_TENSE.items() for word in (verdict, told)}
+
+
+@click.command("log")
+@past.since_option
+@past.until_option
+@past.user_option
+@click.option(
+    "--verdict",
+    "verdicts",
+    type=click.Choice(list(_VERDICTS)),
+    multiple=True,
+    metavar="V",
+    help="Only accept, correct, reject or defer; may be repeated.",
+)
+@click.option("--rule", metavar="NAME", help="Only jobs that this rule did something to.")
+@click.option("--audit", is_flag=True, default=None, help="Only jobs that a rule in audit mode would affect.")
+@click.option("--project", metavar="P", help="Only this project's jobs.")
+@click.option("--queue", metavar="Q", help="Only jobs that name this queue.")
+@click.option("--name", metavar="GLOB", help="Only jobs with such a name.")
+@click.option("--side", type=click.Choice(["server", "client"]), help="Only jobs last seen by this JSV.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 100_000), default=20, metavar="N", help="The latest N; 20."
+)
+@socket_option
+@json_option
+def command(
+    verdicts: tuple[str, ...], limit: int, socket_path: Path | None, as_json: bool, **filters: Any
+) -> None:
+    """List recent decisions, the newest last.
+
+    Users see their own jobs; root and trusted_users see everyone's.
+    """
+    from jsvd.cli.tables import Cell, print_table, shorten
+
+    filters["verdicts"] = ",".join(_VERDICTS[word] for word in verdicts) or None
+    filters["audit"] = filters["audit"] or None
+    records: list[bytes] = []
+    before = None
+    while len(records) <= limit:  # one more than is shown, to know whether there are more
+        wanted = limit + 1 - len(records)
+        answer = past.ask_history(socket_path, "log", not records, before=before, limit=wanted, **filters)
+        records += answer["records"]
+        if (before := answer["next"]) is None:
+            break
+    jobs, resources = map(read_record, reversed(records[:limit])), Resources(answer["resources"])
+    if as_json:
+        print_json([story_json(entries, resources) for entries in jobs])
+        return
+    if not records:
+        say(f"No job{' of yours' * bool(answer['owner'])} in the history matches.")
+        return
+    rows: list[list[Cell]] = []
+    colours = []
+    for entries in jobs:
+        last, verdict = entries[-1], verdict_of(entries)
+        who = [str(last.job_id or "-"), last.params["USER"], shorten(last.params.get("N", ""), 24)]
+        what = shorten(summary(entries, resources), _SUMMARY_LIMIT)
+        rows.append([past.clock(last.time), *who, past.PAST_TENSE[verdict], what])
+        colours.append(None if verdict in ("accept", "correct") else COLOURS[verdict])
+    print_table(["Time", "Job", "User", "Name", "Verdict", "Reasons or changes"], rows, colours=colours)
+    if len(records) > limit:
+        say(f"These are the latest {limit:,}; -n shows more.", err=True)

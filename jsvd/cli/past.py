@@ -1,0 +1,79 @@
+"""What the commands that read the history share."""
+
+import contextlib
+import re
+import time
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jsvd.cli.client import ask
+from jsvd.cli.common import Failure, say
+from jsvd.history.entry import FORMAT, unpack
+from jsvd.job.values import Duration
+
+PAST_TENSE = {"accept": "accepted", "correct": "changed", "reject": "rejected", "defer": "deferred"}
+
+
+class PastMoment(click.ParamType):  # type: ignore[type-arg]
+    """Seconds since 1970, from a span back (`7d`), a local date or time, the last `08:00`, or `today`."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        now = datetime.now()
+        with contextlib.suppress(ValueError, OverflowError):
+            if re.fullmatch(r"-?([0-9.]+[wdhms])+", value):
+                return time.time() - float(Duration(value.lstrip("-")))
+            if value in ("today", "yesterday"):
+                day = now.date() - timedelta(days=value == "yesterday")
+                return datetime.combine(day, datetime.min.time()).timestamp()
+            if re.fullmatch("[0-9]{1,2}:[0-9]{2}", value):
+                moment = datetime.combine(now, datetime.strptime(value, "%H:%M").time())
+                return (moment - timedelta(days=moment > now)).timestamp()
+            return datetime.fromisoformat(value).timestamp()
+        self.fail(
+            f"{value!r} is not a time: write '7d', '2h', '2027-03-02', '2027-03-02 18:00' or 'today'.",
+            param,
+            ctx,
+        )
+
+
+since_option = click.option(
+    "--since", type=PastMoment(), help="From then on: '7d', '2h', '2027-03-02 18:00' or 'today'."
+)
+until_option = click.option("--until", type=PastMoment(), help="Only before then.")
+user_option = click.option("--user", metavar="U", help="Only this user's jobs.")
+
+
+def ask_history(
+    socket_path: Path | None, command: str, warn: bool = True, **arguments: Any
+) -> dict[str, Any]:
+    since, until = arguments.get("since"), arguments.get("until")
+    if since is not None and until is not None and since >= until:
+        raise Failure("--since must be earlier than --until.")
+    given = {name: value for name, value in arguments.items() if value is not None}
+    answer: dict[str, Any] = unpack(ask(socket_path, command, given))
+    if answer["format"] != FORMAT:
+        raise Failure("The daemon is of another version than this command: restart it after an upgrade.", 1)
+    if answer["error"] and warn:
+        say(
+            f"warning: the latest jobs are missing; the history cannot be written: {answer['error']}",
+            "yellow",
+            True,
+        )
+    return answer
+
+
+def clock(stamp: float, seconds: bool = True) -> str:
+    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(stamp))
+
+
+def iso(stamp: float | None) -> str | None:
+    return None if stamp is None else datetime.fromtimestamp(stamp).astimezone().isoformat(timespec="seconds")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

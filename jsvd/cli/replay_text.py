@@ -1,0 +1,55 @@
+"""A replay's report in the terminal."""
+
+import itertools
+from typing import Any
+
+from jsvd.cli import replay_words as words
+from jsvd.cli.common import say
+from jsvd.cli.replay_words import TITLES, Report
+from jsvd.cli.tables import Bar, print_table, shorten
+
+_COLOURS = dict(zip(TITLES, ("red", "yellow", "green", "cyan"), strict=True))
+_HEADS = [title.split()[1].title() for title in TITLES.values()]
+_USERS_SHOWN = 20
+_LINE_LIMIT = 600
+
+
+def print_report(report: Report) -> None:
+    say(words.scope(report))
+    if report["jobs"]:
+        say(f"Under {report['policy']}: {words.outcome(report)}")
+    if report["different"]:
+        _print_tables(report)
+    for (kind, rule), samples in itertools.groupby(report["samples"], lambda one: (one["kind"], one["rule"])):
+        say()
+        say(f"{TITLES[kind]}, through {words.marked(rule, report)}", _COLOURS[kind])
+        for sample in samples:
+            say(f"  {words.sample_title(sample)}: {sample['qsub']}")
+            for line in words.sample_lines(sample):
+                say(f"      {shorten(line, _LINE_LIMIT)}")
+    for title, lines in words.remarks(report):
+        say()
+        say(f"{title}:")
+        for line in lines:
+            say(f"  {line}")
+
+
+def _bars(rows: list[dict[str, Any]]) -> list[Bar]:
+    return [[(row[kind], colour) for kind, colour in _COLOURS.items()] for row in rows]
+
+
+def _print_tables(report: Report) -> None:
+    say()
+    totals = [
+        [title, report[kind], f"{report[kind] / report['jobs']:6.1%}"] for kind, title in TITLES.items()
+    ]
+    print_table(["", "Jobs", " Share"], totals, [[(report[kind], _COLOURS[kind])] for kind in TITLES])
+    say()
+    rules, users = report["by_rule"], report["by_user"][:_USERS_SHOWN]
+    rows = [[words.marked(row["rule"], report), *map(row.get, TITLES), row["users"]] for row in rules]
+    print_table(["By rule", *_HEADS, "Users"], rows, _bars(rules))
+    say()
+    rows = [[row["user"], *map(row.get, TITLES), row["jobs"]] for row in users]
+    print_table(["By user", *_HEADS, "Of jobs"], rows, _bars(users))
+    if (more := len(report["by_user"]) - len(users)) > 0:
+        say(f"... and {more:,} more; --json and --html list them all.")

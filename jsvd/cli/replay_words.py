@@ -1,0 +1,90 @@
+"""The sentences of a replay's report, the same in the terminal and on the page."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from jsvd.cli.past import PAST_TENSE, counted
+
+Report = dict[str, Any]
+
+TITLES = {
+    "newly_rejected": "Newly rejected",
+    "newly_deferred": "Newly deferred",
+    "newly_accepted": "Newly accepted",
+    "differently_edited": "Differently edited",
+}
+_WOULD = {"accept": "exempt", "correct": "change"}
+
+
+def when(moment: float | str) -> str:
+    parsed = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment)
+    return f"{parsed:%Y-%m-%d %H:%M}"
+
+
+def scope(report: Report) -> str:
+    source = "the history" if report["source"] == "history" else counted(report["lines"], "accounting line")
+    whose = report["user"] or counted(report["users"], "user")
+    if not report["jobs"]:
+        return f"No job{f' of {whose}' * bool(report['user'])} in {source} matches, so nothing was replayed."
+    return (
+        f"Replayed {counted(report['jobs'], 'job')} of {whose} from {source}, "
+        f"{when(report['first'])} to {when(report['last'])}."
+    )
+
+
+def outcome(report: Report) -> str:
+    if not report["different"]:
+        return "No job would fare differently."
+    users, uncertain = counted(len(report["by_user"]), "user"), report["uncertain"]
+    text = f"{counted(report['different'], 'job')} of {users} would fare differently."
+    return text + f" For {uncertain:,} of them that rests on something not recorded." * bool(uncertain)
+
+
+def marked(rule: str, report: Report) -> str:
+    return f"{rule} *" if any(row["rule"] == rule for row in report["unrecorded"]) else rule
+
+
+def sample_title(sample: dict[str, Any]) -> str:
+    job = "a job" if sample["job_id"] is None else f"job {sample['job_id']}"
+    return f"{job} of {sample['user']}, {when(sample['time'])}{'' if sample['certain'] else ' (uncertain)'}"
+
+
+def sample_lines(sample: dict[str, Any]) -> Iterator[str]:
+    for reason in sample["reasons"]:
+        yield f"was {PAST_TENSE[sample['was']]}: {reason}" if sample["kind"] == "newly_accepted" else reason
+    for edit in sample["edits"]:
+        yield f"{edit['field']}: {edit['was'] or '(none)'} -> {edit['now'] or '(none)'}"
+
+
+def remarks(report: Report) -> Iterator[tuple[str, list[str]]]:
+    """What a reader must know besides the differences, under headings."""
+    sections = {
+        "Rules in audit mode, which --enforce would count as differences": [
+            f"{row['rule']} would {_WOULD.get(row['outcome'], row['outcome'])} {counted(row['jobs'], 'job')}"
+            for row in report["audit"]
+        ],
+        "Rules that rest on something not recorded (*)": [
+            f"{row['rule']}: {cause}" for row in report["unrecorded"] for cause in row["rests_on"]
+        ],
+        "Rules that failed": [
+            *(
+                f"{row['rule']}, on {counted(row['jobs'], 'job')}: {row['first_error']}"
+                for row in report["failures"]
+            ),
+            *(f"lookup {name}: {error}" for name, error in report["lookup_errors"].items()),
+        ],
+        "Not compared": [
+            *(
+                f"the value given to {name}, which visible_env did not list"
+                for name in report["uncompared_variables"]
+            ),
+            *(f"{counted(count, 'job')} {cause}" for cause, count in report["passed_over"].items()),
+        ],
+        "Lines skipped": [
+            f"{counted(row['lines'], 'line')}, {row['cause']}: {', '.join(row['first'])}"
+            + ", ..." * (row["lines"] > len(row["first"]))
+            for row in report.get("skipped", ())
+        ],
+    }
+    yield from ((title, lines) for title, lines in sections.items() if lines)

@@ -1,0 +1,188 @@
+"""A recorded job, in words for its submitter and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jsvd.cli.common import COLOURS, say
+from jsvd.cli.past import clock, iso
+from jsvd.history.entry import REFUSALS, Entry, Part, verdict_of
+from jsvd.history.qsub_line import qsub_line
+from jsvd.job.edits import Edit
+from jsvd.job.resources import Resources
+from jsvd.job.text import show
+from jsvd.policy.policy import HIDDEN
+
+_HEADLINES = {
+    "accept": "was accepted as submitted.",
+    "correct": "was accepted, with changes.",
+    "reject": "was rejected.",
+    "defer": "was turned away for the time being; it can be submitted again later.",
+}
+_FIELDS = {
+    "l.h_rt": "the run time limit (-l h_rt)",
+    "l.h_vmem": "the memory limit (-l h_vmem)",
+    "l.mem_free": "the free memory asked for (-l mem_free)",
+    "name": "the name (-N)",
+    "project": "the project (-P)",
+    "account": "the account (-A)",
+    "args": "the arguments",
+    "cwd": "the working directory (-wd)",
+    "stdin": "the input file (-i)",
+    "stdout": "the output file (-o)",
+    "stderr": "the error file (-e)",
+    "merge_stderr": "the merging of errors into the output (-j)",
+    "shell_path": "the shell (-S)",
+    "queues": "the queues (-q)",
+    "soft_queues": "the preferred queues (-soft -q)",
+    "master_queues": "the master queues (-masterq)",
+    "pe": "the parallel environment (-pe)",
+    "slots": "the number of slots (-pe)",
+    "max_slots": "the largest number of slots (-pe)",
+    "binding": "the core binding (-binding)",
+    "tasks": "the number of tasks (-t)",
+    "task_limit": "the number of tasks that run at once (-tc)",
+    "priority": "the priority (-p)",
+    "job_share": "the job share (-js)",
+    "reserve": "resource reservation (-R)",
+    "hold": "the hold (-h)",
+    "hold_jobs": "the jobs to wait for (-hold_jid)",
+    "start_after": "the earliest start (-a)",
+    "deadline": "the deadline (-dl)",
+    "rerun": "rerunning after a failure (-r)",
+    "checkpoint": "the checkpoint environment (-ckpt)",
+    "mail_when": "the occasions for mail (-m)",
+    "mail_to": "the mail addresses (-M)",
+}
+_TABLES = {
+    "l": "the request -l {}",
+    "soft": "the preference -soft -l {}",
+    "env": "the environment variable {}",
+    "ac": "the context variable {}",
+    "params": "the parameter {}",
+}
+
+
+def _net_edits(entries: Sequence[Entry], resources: Resources) -> list[Edit]:
+    net: dict[str, Edit] = {}
+    for entry in entries if verdict_of(entries) == "correct" else ():
+        for part, edits in entry.edits_by_part(resources):
+            for edit in edits if part.mode == "enforce" and not entry.audit else ():
+                net[edit.field] = net.get(edit.field, edit)._replace(after=edit.after)
+    return [edit for edit in net.values() if edit.before != edit.after or edit.after == HIDDEN]
+
+
+def reasons_of(entries: Sequence[Entry]) -> list[str]:
+    return list(dict.fromkeys(reason for part in entries[-1].enforced() for reason in part.reasons))
+
+
+def summary(entries: Sequence[Entry], resources: Resources) -> str:
+    """One line: the reasons, or the edits; then what audit mode held back."""
+    edits = [_brief(edit) for edit in _net_edits(entries, resources)]
+    audited = {
+        f"(audit: {part.rule} would {part.outcome})": None
+        for entry in entries
+        for part in entry.parts
+        if (entry.audit or part.mode == "audit") and part.outcome in ("correct", *REFUSALS)
+    }
+    return " ".join(filter(None, [*reasons_of(entries), ", ".join(edits), *audited]))
+
+
+def _brief(edit: Edit) -> str:
+    if edit.after in (None, ()):
+        return f"{edit.field} removed"
+    return f"{edit.field} set" if edit.after == HIDDEN else f"{edit.field}={show(edit.after)}"
+
+
+def _deed(edit: Edit) -> str:
+    table, _, key = edit.field.partition(".")
+    what = _FIELDS.get(edit.field) or (_TABLES[table].format(key) if key else edit.field)
+    before, after = show(edit.before), show(edit.after)
+    if isinstance(edit.after, bool) and not key:
+        return f"turned {'on' if edit.after else 'off'} {what}"
+    if edit.after in (None, ()):
+        return f"removed {what}" if before == HIDDEN else f"removed {what}, which was {before}"
+    if edit.after == HIDDEN:
+        return f"{'set' if edit.before is None else 'changed'} {what}; its value is not kept"
+    return (
+        f"set {what} to {after}" if edit.before in (None, ()) else f"changed {what} from {before} to {after}"
+    )
+
+
+def _lines(part: Part, edits: list[Edit], trial: bool, refused: bool) -> Iterator[tuple[str, str | None]]:
+    """`trial` is for a rule in audit mode; the edits of a `refused` job came to nothing as well."""
+    would = "would have " if trial or refused else ""
+    for edit in edits:
+        yield f"{would}{_deed(edit)}", None
+    would = "would have " * trial
+    for reason in part.reasons:
+        verb = {"reject": "rejected", "defer": "deferred"}.get(part.outcome, "refused")
+        yield f"{would}{verb} the job: {reason}", None if trial else COLOURS[part.outcome]
+    if part.outcome == "accept":
+        yield f"{would}exempted the job from the rules after it", None
+    if part.outcome == "error" and (part.error or not part.reasons):
+        skipped = "" if part.reasons else ", and was skipped"
+        yield f"failed{skipped}{f': {part.error}' if part.error else ''}", "yellow"
+    for text in (*(f"notes: {note}" for note in part.notes), *part.details):
+        yield text, None
+
+
+def print_story(entries: Sequence[Entry], resources: Resources) -> None:
+    first, last, verdict = entries[0], entries[-1], verdict_of(entries)
+    name = last.params.get("N", "")[:100]
+    title = f'The job "{name}"' if last.job_id is None else f'Job {last.job_id} ("{name}")'
+    say(f"{title} {_HEADLINES[verdict]}", COLOURS[verdict])
+    say(f"Submitted by {first.params['USER']} at {clock(first.time)}, as:")
+    say(f"  {qsub_line(first.params, first.env)}")
+    if not last.whole:
+        say("  (The job was too large to be kept whole.)")
+    for entry in entries:
+        for part, edits in entry.edits_by_part(resources):
+            trial = entry.audit or part.mode == "audit"
+            if lines := list(_lines(part, edits, trial, verdict in REFUSALS)):
+                who = "The cluster's drain" if part.rule == "(drain)" else f"Rule {part.rule}"
+                where = f", in the {entry.params['CONTEXT']} JSV" * (len(entries) > 1)
+                say()
+                say(f"{who}{where}{' (on trial, with no effect)' * trial}:")
+                for text, colour in lines:
+                    say(f"  {text}", colour)
+    say()
+    if last.params["CONTEXT"] == "client" and verdict not in REFUSALS:
+        say("It was checked before it reached Grid Engine, so its job id is not known here.")
+    say(f"Policy revision {last.revision}.")
+
+
+def _edit_json(edit: Edit) -> dict[str, Any]:
+    values = (one if isinstance(one, str | int | tuple | None) else show(one) for one in edit)
+    return dict(zip(edit._fields, values, strict=True))
+
+
+def story_json(entries: Sequence[Entry], resources: Resources) -> dict[str, Any]:
+    first, last = entries[0], entries[-1]
+    return {
+        "time": iso(first.time),
+        "job_id": last.job_id,
+        "user": last.params["USER"],
+        "name": last.params.get("N"),
+        "sides": [entry.params["CONTEXT"] for entry in entries],
+        "revision": last.revision,
+        "verdict": verdict_of(entries),
+        "reasons": reasons_of(entries),
+        "edits": list(map(_edit_json, _net_edits(entries, resources))),
+        "rules": [
+            {
+                "name": part.rule,
+                "side": entry.params["CONTEXT"],
+                "mode": "audit" if entry.audit else part.mode,
+                "outcome": part.outcome,
+                "edits": list(map(_edit_json, edits)),
+                **{key: getattr(part, key) for key in ("reasons", "notes", "details", "error")},
+            }
+            for entry in entries
+            for part, edits in entry.edits_by_part(resources)
+        ],
+        "qsub": qsub_line(first.params, first.env),
+        "params": first.params,
+        "env": first.env,
+        "groups": first.groups,
+        "whole": last.whole,
+    }

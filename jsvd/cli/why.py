@@ -1,0 +1,52 @@
+"""`jsvd why`"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jsvd.cli.common import Failure, json_option, print_json, say, socket_option
+from jsvd.cli.past import ask_history, clock, counted, user_option
+from jsvd.cli.story import print_story, story_json
+from jsvd.history.entry import read_record
+from jsvd.job.resources import Resources
+
+
+@click.command("why")
+@click.argument("job", metavar="[JOB_ID]", required=False)
+@user_option
+@click.option("--all", "every", is_flag=True, help="Also the earlier jobs that had this id.")
+@socket_option
+@json_option
+def command(job: str | None, user: str | None, every: bool, socket_path: Path | None, as_json: bool) -> None:
+    """Explain what the policy did to a job, and by which rule.
+
+    With no job id, explain your latest submission; a rejected job is found that way.
+    """
+    match = re.fullmatch(r"([0-9]{1,18})(\.[-0-9:,]*)?", job or "")  # qsub prints an array as 12.1-10:1
+    if job is not None and not match:
+        raise Failure(f"{job!r} is not a job id. To find a job by its name, use `jsvd log --name NAME`.")
+    job_id = int(match[1]) if match else None
+    answer = ask_history(socket_path, "why", job_id=job_id, user=user, limit=None if match else 1)
+    if not answer["records"]:
+        raise Failure(_not_found(answer, job_id, user), 1)
+    jobs, resources = list(map(read_record, answer["records"])), Resources(answer["resources"])
+    if as_json:
+        stories = [story_json(entries, resources) for entries in jobs]
+        print_json(stories if every else stories[0])
+        return
+    for number, entries in enumerate(jobs if every else jobs[:1]):
+        if number:
+            say()
+        print_story(entries, resources)
+    if len(jobs) > 1 and not every:
+        say(f"{counted(len(jobs) - 1, 'earlier job')} had this id too: see --all.")
+
+
+def _not_found(answer: dict[str, Any], job_id: int | None, user: str | None) -> str:
+    whose = f" of {user}" if user else " of yours" if answer["owner"] or job_id is None else ""
+    missing = f"There is no {'submission' if job_id is None else f'job {job_id}'}{whose} in the history"
+    reach = f", which begins at {clock(answer['begins'])}." if answer["begins"] else ", which is empty."
+    hint = " A job that only a client JSV saw has no id here: try `jsvd log`." if job_id is not None else ""
+    return missing + reach + hint

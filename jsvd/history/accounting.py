@@ -1,0 +1,171 @@
+"""One line of a Grid Engine accounting file, and the job that such lines stand for. No I/O."""
+
+import contextlib
+import functools
+import json
+import re
+import shlex
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.job.resources import Resources
+
+_BEFORE_CATEGORY = 39
+_COLONS_IN_A_CATEGORY = 38  # at most; with more, a second record was written onto a broken one
+# The category may hold colons, and later versions add fields, so its end is known by what follows it:
+# iow, pe_taskid and maxvmem.
+_AFTER_CATEGORY = re.compile(r":[-+.0-9e]+:(NONE|[0-9]+\.[^:]+):[-+.0-9e]+(?::|$)")
+_NO_TASK = ("", "-1", "4294967295", "undefined")
+_LATEST = 5_000_000_000  # seconds, in 2128; a larger time is in milliseconds or microseconds
+# The options of a category that are qsub's own, and how many values each takes.
+_OPTIONS = {
+    "-l": 1,
+    "-q": 1,
+    "-masterq": 1,
+    "-pe": 2,
+    "-ckpt": 1,
+    "-ar": 1,
+    "-scope": 1,
+    "-soft": 0,
+    "-hard": 0,
+}
+_IN_CATEGORY = re.compile("(master_|slave_)?[lq]_(hard|soft)|masterq|pe_(name|min|max)|ckpt|ar")
+
+NOT_A_RECORD = "not an accounting record, or cut off"
+NO_TIME = "no submission time, as of a job that never started"
+BAD_REQUEST = "requests that cannot be read"
+OTHER_TYPE = "a record of another type than acct"
+
+
+class Unusable(ValueError):
+    """A line that stands for no job. Its text is one of the causes above."""
+
+
+class Run(NamedTuple):
+    """One run of a job or of one of its tasks."""
+
+    submitted: float
+    job_id: int
+    owner: str
+    task: int  # 0 outside an array
+    group: str
+    name: str
+    account: str
+    project: str
+    category: str
+    command_line: str  # only Open Cluster Scheduler has it
+
+
+def read_line(line: str) -> Run | None:
+    """None for a task within a parallel job, which has a record of its own too. Raises Unusable."""
+    return _from_json(line) if line[:1] == "{" else _from_fields(line)
+
+
+def _from_fields(line: str) -> Run | None:
+    fields = line.split(":", _BEFORE_CATEGORY)
+    after = _AFTER_CATEGORY.search(fields[-1]) if len(fields) > _BEFORE_CATEGORY else None
+    if after is None or (category := fields[-1][: after.start()]).count(":") > _COLONS_IN_A_CATEGORY:
+        raise Unusable(NOT_A_RECORD)
+    task, slots = 0 if fields[35] in _NO_TASK else _whole(fields[35]), _whole(fields[34])
+    job_id, submitted = _whole(fields[5]), _whole(fields[8])
+    if after[1] != "NONE":
+        return None
+    category = _with_granted_pe(category, fields[33], slots)
+    names = fields[2], fields[4], fields[6], fields[31]
+    return _checked(Run(_seconds(submitted), job_id, fields[3], task, *names, category, ""))
+
+
+def _from_json(line: str) -> Run | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        raise Unusable(NOT_A_RECORD) from None
+
+    def text(key: str) -> str:
+        if not isinstance(value := record.get(key) or "", str):
+            raise Unusable(NOT_A_RECORD)
+        return value
+
+    if text("type") not in ("", "acct"):
+        raise Unusable(OTHER_TYPE)
+    if text("pe_taskid") not in ("", "NONE"):
+        return None
+    task = record.get("task_number", 0)
+    task, job_id = 0 if str(task) in _NO_TASK else _whole(task), _whole(record.get("job_number"))
+    category = _with_granted_pe(text("category"), text("granted_pe"), _whole(record.get("slots", 1)))
+    names = text("group"), text("job_name"), text("account"), text("project")
+    submitted = _seconds(_whole(record.get("submission_time", 0)))
+    return _checked(Run(submitted, job_id, text("owner"), task, *names, category, text("submit_cmd_line")))
+
+
+def _whole(value: Any) -> int:
+    text = str(value)
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise Unusable(NOT_A_RECORD)
+    return int(text)
+
+
+def _seconds(stamp: float) -> float:
+    if not stamp:
+        raise Unusable(NO_TIME)
+    while stamp > _LATEST:
+        stamp /= 1000
+    return stamp
+
+
+def _checked(run: Run) -> Run:
+    if not run.owner or not run.job_id:
+        raise Unusable(NOT_A_RECORD)
+    return run
+
+
+def _with_granted_pe(category: str, pe: str, slots: int) -> str:
+    return category if pe in ("NONE", "") or "-pe " in category else f"{category} -pe {pe} {slots}"
+
+
+class Rebuilder:
+    """Makes a job's parameters, as a server JSV would have seen them."""
+
+    def __init__(self, resources: Resources, engine: str) -> None:
+        self._resources, self._engine = resources, engine
+        self.requests = functools.lru_cache(2048)(self._requests)
+        """The parameters that a category stands for. Raises Unusable."""
+
+    def _parse(self, argv: list[str], when: float = 0) -> tuple[dict[str, str], dict[str, str]]:
+        who = Submitter("", "", datetime.fromtimestamp(when))
+        draft = parse_qsub(argv, who, self._resources, self._engine)
+        return draft.sent, draft.sent_env
+
+    def _requests(self, category: str) -> dict[str, str]:
+        words, argv = category.split(), []
+        for at, word in enumerate(words):
+            if (count := _OPTIONS.get(word)) is not None:
+                argv += words[at : at + 1 + count]
+        try:
+            params, _ = self._parse(argv)
+        except QsubError:
+            raise Unusable(BAD_REQUEST) from None
+        found = {name: value for name, value in params.items() if _IN_CATEGORY.fullmatch(name)}
+        found |= {"bamount": "0"} if "bamount" in params else {}
+        return found | ({"CLIENT": "qrsh"} if " -I y " in f" {category} " else {})
+
+    def job(self, run: Run, tasks: range | None) -> tuple[dict[str, str], dict[str, str]]:
+        """Its parameters and its variables. `tasks` are those of an array that were seen to run."""
+        params = {"VERSION": "1.0", "CLIENT": "qmaster", "CMDNAME": run.name or "STDIN", "CMDARGS": "0"}
+        env: dict[str, str] = {}
+        if tasks and tasks != range(1, 2):
+            params |= {"t_min": str(tasks[0]), "t_max": str(tasks[-1]), "t_step": str(tasks.step)}
+        requests = self.requests(run.category)
+        if run.command_line:
+            with contextlib.suppress(ValueError):
+                typed, env = self._parse(shlex.split(run.command_line), run.submitted)
+                # The category is the fuller account of requests: it has the script's #$ lines too.
+                params |= {k: v for k, v in typed.items() if not _IN_CATEGORY.fullmatch(k) and k != "M"}
+                params.pop("cwd", None)  # -cwd does not say where
+        params = requests | params | {"CLIENT": requests.get("CLIENT", "qmaster"), "CONTEXT": "server"}
+        params |= {"USER": run.owner, "GROUP": run.group, "JOB_ID": str(run.job_id)}
+        params |= {"N": run.name or "STDIN", "A": run.account or "sge"}
+        if run.project not in ("NONE", ""):
+            params["P"] = run.project
+        return params, env

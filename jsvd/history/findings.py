@@ -1,0 +1,185 @@
+"""What a replay found, added up in bounded memory."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from jsvd.history.compare import KINDS, Difference
+from jsvd.history.entry import REFUSALS, Entry, verdict_of
+from jsvd.history.qsub_line import qsub_line
+from jsvd.job.draft import Change, Draft
+from jsvd.job.edits import edits_of
+from jsvd.job.resources import Resources
+from jsvd.job.text import show
+from jsvd.policy.policy import HIDDEN
+
+ID_LIMIT = 100_000  # job ids listed for each kind
+
+
+class Findings:
+    def __init__(self, resources: Resources, samples: int) -> None:
+        """`samples` is how many jobs to keep for each rule and kind of difference."""
+        self._resources, self._sample_limit = resources, samples
+        self._first = self._last = 0.0
+        self._total: Counter[str] = Counter()
+        self._by_rule: dict[str, Counter[str]] = defaultdict(Counter)
+        self._by_user: dict[str, Counter[str]] = defaultdict(Counter)
+        self._by_hour: dict[int, Counter[str]] = defaultdict(Counter)
+        self._users_of: dict[str, set[str]] = defaultdict(set)
+        self._ids: dict[str, list[int]] = {kind: [] for kind in KINDS}
+        self._samples: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+        self._audit: Counter[tuple[str, str]] = Counter()
+        self._failures: Counter[str] = Counter()
+        self._errors: dict[str, str] = {}
+
+    def add(
+        self, old: Sequence[Entry], new: Sequence[Entry], difference: Difference | None, certain: bool
+    ) -> None:
+        moment, user = old[0].time, old[0].params["USER"]
+        self._first, self._last = min(self._first or moment, moment), max(self._last, moment)
+        counters = [self._total, self._by_user[user], self._by_hour[int(moment // 3600)]]
+        self._count_asides(new)
+        if difference:
+            kind = difference.kind
+            for rule in difference.rules:
+                counters.append(self._by_rule[rule])
+                self._users_of[rule].add(user)
+                self._sample(old, new, kind, rule, certain)
+            for counter in counters:
+                counter[kind] += 1
+                counter["uncertain"] += not certain
+            if (job_id := old[-1].job_id) is not None and len(self._ids[kind]) < ID_LIMIT:
+                self._ids[kind].append(job_id)
+        for counter in counters:
+            counter["jobs"] += 1
+
+    def _count_asides(self, new: Sequence[Entry]) -> None:
+        asides = [(e, part) for e in new for part in e.parts if part.error or e.audit or part.mode == "audit"]
+        if asides:
+            errors = {part.rule: part.error for _, part in asides if part.error}
+            self._failures.update(errors.keys())
+            self._errors = errors | self._errors
+            deeds = ("correct", *REFUSALS, "accept")
+            self._audit.update({(part.rule, part.outcome) for _, part in asides if part.outcome in deeds})
+
+    def _sample(
+        self, old: Sequence[Entry], new: Sequence[Entry], kind: str, rule: str, certain: bool
+    ) -> None:
+        """The first jobs; but a job of another user takes the place of one user's second."""
+        kept, user = self._samples[kind, rule], old[0].params["USER"]
+        if len(kept) == self._sample_limit:
+            users = [sample["user"] for sample in kept]
+            if user in users or len(set(users)) == len(users):
+                return
+            del kept[max(at for at, name in enumerate(users) if name in users[:at])]
+        refused = new if new[-1].answer in REFUSALS else old
+        reasons = (text for part in refused[-1].enforced() if part.rule == rule for text in part.reasons)
+        kept.append(
+            {
+                "kind": kind,
+                "rule": rule,
+                "certain": certain,
+                "job_id": old[-1].job_id,
+                "time": old[0].time,
+                "user": user,
+                "qsub": qsub_line(old[0].params, old[0].env),
+                "was": verdict_of(old),
+                "now": verdict_of(new),
+                "reasons": list(dict.fromkeys(reasons)),
+                "edits": self._edits_through(rule, old, new) if kind == "differently_edited" else [],
+            }
+        )
+
+    def _edits_through(self, rule: str, old: Sequence[Entry], new: Sequence[Entry]) -> list[dict[str, Any]]:
+        """The differences in the fields that this rule changed; all of them, for a rule that exempts."""
+        steps = (step for entry in (*old, *new) for step in entry.edits_by_part(self._resources))
+        fields = {edit.field for part, edits in steps if part.rule == rule for edit in edits}
+        every = self._edits(old[-1], new[-1])
+        return [edit for edit in every if edit["field"] in fields] or every
+
+    def _edits(self, old: Entry, new: Entry) -> list[dict[str, Any]]:
+        """From the job as it was taken to the job as it would be."""
+        params, env = old.edited(old.params), old.edited(old.variables(), True)
+        changes = [
+            Change(is_env, name, was.get(name), now.get(name))
+            for is_env, was, now in (
+                (False, params, new.edited(new.params)),
+                (True, env, new.edited(new.variables(), True)),
+            )
+            for name in was | now
+            if was.get(name) != now.get(name) and not (was.get(name) == HIDDEN and name in now)
+        ]
+        edits = edits_of(Draft(params, env, self._resources, "ocs" if old.ocs else "auto"), changes)
+        return [
+            {"field": field, "was": _shown(before), "now": _shown(after)} for field, before, after in edits
+        ]
+
+    def data(self) -> dict[str, Any]:
+        def ranked(table: dict[str, Counter[str]], key: str) -> list[dict[str, Any]]:
+            rows: list[dict[str, Any]] = [
+                {key: name, **_counts(counter)} for name, counter in sorted(table.items())
+            ]
+            return sorted((row for row in rows if row["different"]), key=_severity)
+
+        by_rule: list[dict[str, Any]] = [
+            row | {"users": len(self._users_of[row["rule"]])} for row in ranked(self._by_rule, "rule")
+        ]
+        return {
+            "first": self._first or None,
+            "last": self._last or None,
+            **_counts(self._total),
+            "users": len(self._by_user),
+            "by_rule": by_rule,
+            "by_user": ranked(self._by_user, "user"),
+            "by_time": self._timeline(),
+            "samples": [
+                sample for kind in KINDS for row in by_rule for sample in self._samples[kind, row["rule"]]
+            ],
+            "job_ids": self._ids,
+            "audit": [
+                {"rule": rule, "outcome": outcome, "jobs": jobs}
+                for (rule, outcome), jobs in self._audit.most_common()
+            ],
+            "failures": [
+                {"rule": rule, "jobs": jobs, "first_error": self._errors[rule]}
+                for rule, jobs in self._failures.most_common()
+            ],
+        }
+
+    def _timeline(self) -> list[dict[str, Any]]:
+        """By hour, day, month or year, whichever gives a chart's worth of periods, the empty ones too."""
+        days = (self._last - self._first) / 86400
+        form = (
+            "%Y-%m-%d %H:00"
+            if days <= 3
+            else "%Y-%m-%d"
+            if days <= 120
+            else "%Y-%m"
+            if days <= 3650
+            else "%Y"
+        )
+        hours = [*self._by_hour]
+        every = range(min(hours), max(hours), 1 if days <= 3 else 12) if hours else ()
+        periods: dict[str, Counter[str]] = defaultdict(Counter)
+        for hour in sorted({*every, *hours}):
+            periods[time.strftime(form, time.localtime(hour * 3600))].update(self._by_hour.get(hour, ()))
+        return [{"period": period, **_counts(counter)} for period, counter in periods.items()]
+
+
+def _counts(counter: Counter[str]) -> dict[str, int]:
+    kinds = {kind: counter[kind] for kind in KINDS}
+    return {
+        "jobs": counter["jobs"],
+        "different": sum(kinds.values()),
+        **kinds,
+        "uncertain": counter["uncertain"],
+    }
+
+
+def _severity(row: dict[str, Any]) -> tuple[int, int]:
+    return -row["newly_rejected"] - row["newly_deferred"], -row["different"]
+
+
+def _shown(value: object) -> str | None:
+    return None if value in (None, ()) else show(value)

@@ -1,0 +1,123 @@
+"""Accounting files as jobs, in the order of their submission.
+
+A job's lines may lie months apart, so they are sorted in a nameless temporary file, not in memory.
+"""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import math
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from jsvd.history.accounting import Rebuilder, Run, Unusable, read_line
+from jsvd.history.entry import Entry, pack, unpack
+from jsvd.job.resources import Resources
+
+LINE_LIMIT = 1 << 20
+TOO_LONG = f"over the limit of {LINE_LIMIT >> 20} MiB for a line"
+BROKEN_ARCHIVE = "the compressed file breaks off here"
+_NAMED = 10  # lines, for each cause
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_JOBS = "FROM runs GROUP BY submitted, job_id, owner"
+
+
+class Ledger:
+    """A context manager. Its methods raise OSError, or sqlite3.Error if the temporary file cannot grow."""
+
+    def __init__(self, resources: Resources, engine: str, wanted: Callable[[Run], bool] = bool) -> None:
+        self.lines = self.left_out = 0
+        self.skipped: Counter[str] = Counter()
+        self.places: dict[str, list[str]] = {}
+        self._rebuilder, self._engine, self._wanted = Rebuilder(resources, engine), engine, wanted
+        self._db = sqlite3.connect("")
+        self._db.execute("CREATE TABLE runs (submitted, job_id, owner, task, run)")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._db.close()
+
+    def read(self, path: Path, advance: Callable[[int], None] = lambda count: None) -> None:
+        """`advance` is told of the file's bytes as they are read."""
+        with io.BufferedReader(_Metered(path, advance), 1 << 18) as raw:
+            opened = _OPENERS[path.suffix](raw) if path.suffix in _OPENERS else raw
+            with io.TextIOWrapper(opened, "utf-8-sig", "surrogateescape") as text, self._db:
+                self._db.executemany("INSERT INTO runs VALUES (?,?,?,?,?)", self._rows(text, path))
+
+    def _rows(self, text: io.TextIOWrapper, path: Path) -> Iterator[tuple[object, ...]]:
+        number = 0
+        try:
+            while line := text.readline(LINE_LIMIT):
+                number += 1
+                too_long = len(line) == LINE_LIMIT
+                while too_long and line[-1:] not in ("", "\n"):
+                    line = text.readline(LINE_LIMIT)
+                line = line.strip()
+                if not too_long and (not line or line[0] == "#"):
+                    continue
+                self.lines += 1
+                try:
+                    if too_long:
+                        raise Unusable(TOO_LONG)
+                    if (run := read_line(line)) is None:
+                        continue
+                    self._rebuilder.requests(run.category)
+                except Unusable as cause:
+                    self._skip(str(cause), path, number)
+                    continue
+                if self._wanted(run):
+                    yield run.submitted, run.job_id, pack(run.owner), run.task, pack(run)
+                else:
+                    self.left_out += 1
+        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
+            self.lines += 1
+            self._skip(BROKEN_ARCHIVE, path, number + 1)
+
+    def _skip(self, cause: str, path: Path, number: int) -> None:
+        self.skipped[cause] += 1
+        if self.skipped[cause] <= _NAMED:
+            self.places.setdefault(cause, []).append(f"{path}:{number}")
+
+    def count(self) -> int:
+        return int(self._db.execute(f"SELECT count(*) FROM (SELECT 1 {_JOBS})").fetchone()[0])
+
+    def jobs(self) -> Iterator[list[Entry]]:
+        """Each as one entry, taken unchanged: the files show a job as the engine finally had it."""
+        # Beside a lone min(), SQLite takes a bare column from the row that has the minimum.
+        query = (
+            f"SELECT min(rowid), run, group_concat(nullif(task, 0)) {_JOBS} ORDER BY submitted, job_id, owner"
+        )
+        with contextlib.closing(self._db.execute(query)) as rows:
+            for _, packed, tasks in rows:
+                run = Run._make(unpack(packed))
+                params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
+                ocs = self._engine == "ocs" or bool(run.command_line)
+                yield [
+                    Entry(run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ())
+                ]
+
+
+def _task_range(listed: str) -> range:
+    """The smallest array that has all these tasks."""
+    tasks = list(map(int, listed.split(",")))
+    first = min(tasks)
+    return range(first, max(tasks) + 1, math.gcd(*{task - first for task in tasks}) or 1)
+
+
+class _Metered(io.FileIO):
+    def __init__(self, path: Path, advance: Callable[[int], None]) -> None:
+        super().__init__(path)
+        self._advance = advance
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer) or 0
+        self._advance(count)
+        return count

@@ -1,0 +1,64 @@
+"""A job's parameters as a command line that would submit it, for people to read or to give `jsvd check`."""
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+
+from jsvd.job.binding import read_binding
+from jsvd.job.params import OPEN_RANGE
+
+_SAME_NAME = ("N", "P", "A", "tc", "p", "js", "R", "r", "ar", "a", "dl", "hold_jid", "hold_jid_ad", "ckpt")
+_LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")
+_NAMES_SHOWN = 6  # more variables than that were passed with -V
+_ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY")
+
+
+def qsub_line(params: Mapping[str, str], variables: Collection[str] = (), limit: int = 400) -> str:
+    """Variables go by name alone. The text may hold control characters."""
+    line = shlex.join(_words(params, variables))
+    return line if len(line) <= limit else f"{line[: limit - 4]} ..."
+
+
+def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[str]:
+    get = params.get
+    client = "qrsh" if "QRSH_PORT" in variables else "qsub"
+    yield get("CLIENT", "") if get("CLIENT") in ("qrsh", "qlogin", "qsh") else client
+    command = get("CMDNAME", "NONE")
+    unsaid = {"N": command.rpartition("/")[2], "A": "sge"}
+
+    def plain(names: tuple[str, ...]) -> Iterator[str]:
+        for name in names:
+            if get(name) not in (None, "", unsaid.get(name)):
+                yield from (f"-{name}", params[name])
+
+    def requests(scope: str, strength: str) -> list[str]:
+        lists = ((kind, get(f"{scope}{kind}_{strength}")) for kind in "lq")
+        return [word for kind, text in lists if text for word in (f"-{kind}", text)]
+
+    yield from plain(_SAME_NAME)
+    if "pe_name" in params:
+        least, most = get("pe_min", "1"), get("pe_max", "1")
+        slots = least if least == most else f"{least}-{'' if most == str(OPEN_RANGE) else most}"
+        yield from ("-pe", params["pe_name"], slots)
+    if "t_max" in params:
+        step = f":{params['t_step']}" if get("t_step", "1") != "1" else ""
+        yield from ("-t", f"{get('t_min', '1')}-{params['t_max']}{step}")
+    yield from requests("", "hard")
+    if soft := requests("", "soft"):
+        yield from ("-soft", *soft, "-hard")
+    for scope in ("master", "slave"):
+        if scoped := requests(f"{scope}_", "hard"):
+            yield from ("-scope", scope, *scoped)
+    if binding := read_binding(params):
+        yield from ("-binding", *binding.removesuffix(" per slot").split())
+    yield from ["-h"] * (get("h") == "u") + ["-notify"] * (get("notify") == "y")
+    if "cwd" in params:
+        yield from ("-wd", params["cwd"])
+    if names := [name for name in variables if name not in _ENGINE_VARIABLES]:
+        yield from ("-v", ",".join(names)) if len(names) <= _NAMES_SHOWN else ("-V",)
+    yield from plain(_LATER)
+    if command not in ("NONE", "STDIN"):
+        yield command
+        for index in range(len(params)):
+            if (arg := get(f"CMDARG{index}")) is None:
+                break
+            yield "" if arg == "(null)" else arg

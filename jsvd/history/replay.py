@@ -1,0 +1,142 @@
+"""Past jobs through a policy, each at its own time, with counters of the replay's own."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from jsvd.history.compare import Comparer, Difference
+from jsvd.history.doubts import doubts_about
+from jsvd.history.entry import REFUSALS, Entry, Part, raw_parts
+from jsvd.history.findings import Findings
+from jsvd.policy.facts import Counters, Facts
+from jsvd.policy.policy import HIDDEN, Policy
+from jsvd.workers.accounts import find_account
+from jsvd.workers.judge import Judge
+from jsvd.workers.lookups import fetch_all
+
+if TYPE_CHECKING:
+    from jsvd.cluster.snapshot import Snapshot
+
+_GROUPS_TODAY = "groups, which were not recorded: today's on this host are used"
+_GROUPS_UNKNOWN = "groups, which were not recorded: users unknown on this host have only the job's group"
+_DRAINED = "deferred by a drain, before any rule"
+_CUT = "too large to be kept whole"
+
+
+class Replay:
+    def __init__(self, policy: Policy, cluster: Snapshot | None, accounting: bool, samples: int) -> None:
+        self._lookups, self._lookup_errors = fetch_all(policy, time.time())
+        self._doubts = doubts_about(policy, accounting, cluster is not None, self._lookups)
+        # A rule that fails only for want of a fact would defer every job, and hide what the others do.
+        rules = [
+            dataclasses.replace(rule, on_error="skip") if self._doubts[rule.name].blind else rule
+            for rule in policy.rules
+        ]
+        self._policy = dataclasses.replace(policy, rules=rules)
+        self._cluster, self._counters = cluster, Counters()
+        self._comparer, self._findings = Comparer(policy.resources), Findings(policy.resources, samples)
+        self._accounts: dict[str, tuple[str, ...]] = {}
+        self._watched = {name: one for name, one in self._doubts.items() if one.variables or one.reads_groups}
+        self._met: dict[str, dict[str, None]] = defaultdict(dict)  # doubts that only some jobs raise
+        self._unseen_values: dict[str, None] = {}
+        self._passed_over: Counter[str] = Counter()
+
+    def run(self, jobs: Iterable[Sequence[Entry]]) -> dict[str, Any]:
+        """The report, as `--json` prints it. Raises PolicyError if a worker cannot start."""
+        with Judge(self._policy) as judge:
+            for old in jobs:
+                if not (old[0].whole and old[-1].whole):
+                    self._passed_over[_CUT] += 1
+                elif old[-1].parts and old[-1].parts[0].rule == "(drain)":
+                    self._passed_over[_DRAINED] += 1
+                else:
+                    new = self._again(judge, old)
+                    difference = self._comparer.difference(old, new)
+                    doubted = self._doubted(old[0])
+                    certain = not difference or self._is_certain(difference, old, doubted)
+                    self._findings.add(old, new, difference, certain)
+        causes = {name: [*doubt.causes, *self._met[name]] for name, doubt in self._doubts.items()}
+        return {
+            "policy": str(self._policy.path),
+            "revision": self._policy.revision,
+            "mode": "audit" if self._policy.audit else "enforce",
+            **self._findings.data(),
+            "unrecorded": [{"rule": name, "rests_on": texts} for name, texts in causes.items() if texts],
+            "uncompared_variables": [*self._unseen_values],
+            "lookup_errors": self._lookup_errors,
+            "passed_over": dict(self._passed_over),
+        }
+
+    def _again(self, judge: Judge, old: Sequence[Entry]) -> list[Entry]:
+        """A job that passed two JSVs passes both again: the server gets what the client now makes of it."""
+        new = [self._decide(judge, old[0])]
+        if len(old) > 1 and new[0].answer not in REFUSALS:
+            (client, server), again = old, new[0]
+            params = _carried(server.params, client.edited(client.params), again.edited(again.params))
+            variables = (one.edited(one.variables(), True) for one in (client, again))
+            new.append(
+                self._decide(judge, server._replace(params=params, env=_carried(server.env, *variables)))
+            )
+        return new
+
+    def _decide(self, judge: Judge, entry: Entry) -> Entry:
+        groups = entry.groups
+        if groups is None and "groups" in self._policy.needs:
+            groups = self._groups_today(entry.params["USER"])
+        facts = Facts(entry.time, groups, self._lookups, self._cluster, self._counters)
+        decision = judge.decide(entry.draft(self._policy.resources), facts)
+        if entry.params["CONTEXT"] == "server":
+            decision = decision.commit(facts)
+        for name, value in decision.env.items():
+            if value is not None and name not in self._unseen_values and self._was_hidden(entry, name):
+                self._unseen_values[name] = None
+        parts = list(map(Part._make, raw_parts(decision.steps)))
+        return Entry(entry.time, "", decision.verdict, decision.audit, *entry[4:9], parts)
+
+    def _was_hidden(self, entry: Entry, name: str) -> bool:
+        changes = (change for part in entry.parts for change in part.changes)
+        return len(self._unseen_values) < 100 and any(
+            c[0] and c[1] == name and c[3] == HIDDEN for c in changes
+        )
+
+    def _groups_today(self, user: str) -> tuple[str, ...]:
+        if user not in self._accounts:
+            account = find_account(user)
+            self._accounts[user] = account.groups if account else ()
+        return self._accounts[user]
+
+    def _doubted(self, entry: Entry) -> set[str]:
+        """The rules that read something which this job's record lacks."""
+        doubted = set()
+        for name, doubt in self._watched.items():
+            causes = [
+                "the values of variables that visible_env did not list"
+                if variable == "*"
+                else f"the value of {variable}, which visible_env did not list"
+                for variable in doubt.variables
+                if (None in entry.env.values() if variable == "*" else entry.env.get(variable, "") is None)
+            ]
+            if doubt.reads_groups and entry.groups is None:
+                causes.append(_GROUPS_TODAY if self._groups_today(entry.params["USER"]) else _GROUPS_UNKNOWN)
+            if causes:
+                doubted.add(name)
+                self._met[name] |= dict.fromkeys(causes)
+        return doubted
+
+    def _is_certain(self, difference: Difference, old: Sequence[Entry], doubted: set[str]) -> bool:
+        """Whether a rule that rests on recorded facts alone accounts for the difference."""
+        if any(HIDDEN in value for value in old[0].params.values()):
+            return False
+        doubted |= {part.rule for entry in old for part in entry.parts if part.outcome == "error"}
+        doubted |= {rule for rule in difference.rules if rule in self._doubts and self._doubts[rule].causes}
+        return doubted.isdisjoint(difference.exempting) and not doubted.issuperset(difference.rules)
+
+
+def _carried(seen: dict[str, Any], was: dict[str, str], now: dict[str, str]) -> dict[str, Any]:
+    """What the server saw, had the client JSV left `now` instead of `was`."""
+    changed = {name: now.get(name) for name in was | now if was.get(name) != now.get(name)}
+    return {name: value for name, value in (seen | changed).items() if name not in changed or name in now}
