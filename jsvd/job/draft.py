@@ -75,7 +75,10 @@ class Draft:
 
     def set_param(self, name: str, value: str | None) -> None:
         if value != self.params.get(name):
-            self.put(False, name, check_param(name, value))
+            value = check_param(name, value)
+            # A limit on tasks means nothing to a job that is no array, and qsub refuses it there.
+            if name != "tc" or value is None or "t_max" in self.params:
+                self.put(False, name, value)
 
     def set_variable(self, name: str, value: str | None) -> None:
         if value != self.env.get(name):
@@ -83,6 +86,9 @@ class Draft:
 
     def set_binding(self, text: str | None) -> None:
         wanted = binding_params(text, self.ocs)
+        # It crashes on a job that has, or once had, a binding of another kind, which a JSV cannot always see.
+        if "binding_exp_n" in wanted and self.sent.get("binding_strategy") != "explicit":
+            raise BadEdit("an explicit binding can crash qmaster unless the job came with one; use linear")
         if "binding_strategy" in self.params:
             for name in [name for name in self.params if name.startswith("binding_") and name not in wanted]:
                 self.put(False, name, None)

@@ -30,9 +30,15 @@ UNWRITABLE = {
     **dict.fromkeys(("c_interval", "c_occasion"), "Grid Engine mishandles it"),
 }
 
+_PATHS, _PATH_LIMIT = ("cwd", "o", "e", "i", "S"), 4096
 _COUNT = (r"0|[1-9][0-9]{0,8}", "a whole number, 0 or more")
 _POSITIVE = (r"[1-9][0-9]{0,8}", "a whole number, 1 or more")
 _WORDS = (r"[^\s,]+(?:,[^\s,]+)*", "names without spaces")
+_ADDRESS = r"[^\s,@]+(?:@[^\s,@]+)?"
+_LABEL = (
+    r"(?!(?i:none|all|template)$)(?:(?![*/:?@\\])[!-~]){1,512}",
+    "a word of ASCII other than none, all or template, with no * / : ? @ or backslash",
+)
 _FORMS = {
     name: (re.compile(pattern), meaning)
     for names, (pattern, meaning) in {
@@ -40,7 +46,10 @@ _FORMS = {
         DATES: (r"[0-9]{12}\.[0-9]{2}", "a time as CCYYMMDDhhmm.SS"),
         ("ar", "js", "tc", "pe_min", "pe_max", "CMDARGS"): _COUNT,
         ("t_min", "t_max", "t_step"): _POSITIVE,
-        ("q_hard", "q_soft", "masterq", "hold_jid", "hold_jid_ad", "M", "l_hard", "l_soft"): _WORDS,
+        ("q_hard", "q_soft", "masterq", "hold_jid", "hold_jid_ad", "l_hard", "l_soft"): _WORDS,
+        ("M",): (rf"{_ADDRESS}(?:,{_ADDRESS})*", "addresses such as user or user@host"),
+        ("N",): (rf"(?![0-9]){_LABEL[0]}", f"{_LABEL[1]}, and no digit first"),
+        ("A",): _LABEL,
         ("P", "pe_name", "ckpt"): (r"[^\s,]+", "one name"),
         ("o", "e", "i", "S"): (
             r"(?:[^,:]*:)?[^,:]+(?:,(?:[^,:]*:)?[^,:]+)*",
@@ -91,6 +100,8 @@ def check_param(name: str, value: str | None) -> str | None:
         return None
     if form and not form[0].fullmatch(value):
         raise BadEdit(f"{name} takes {form[1]}, not {value[:80]!r}")
+    if name in _PATHS and len(value.encode(errors="surrogateescape")) > _PATH_LIMIT:
+        raise BadEdit(f"{name} takes a path of at most {_PATH_LIMIT} bytes")
     if name in DATES:
         _check_date(name, value)
     # The engine does not send these defaults, so they are the same as no value.

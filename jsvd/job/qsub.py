@@ -8,6 +8,7 @@ from datetime import datetime
 
 from jsvd.job.binding import binding_params
 from jsvd.job.draft import Draft
+from jsvd.job.errors import BadRequest
 from jsvd.job.params import DATE_FORMAT, OPEN_RANGE, check_param
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
@@ -17,11 +18,11 @@ _CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
 _SAME_NAME = ("A", "N", "P", "S", "ar", "ckpt", "display", "e", "i", "js", "o", "p", "tc", "w")
 _YES_NO = ("b", "j", "R", "r", "shell")
 _OCS_BINDING = ("bamount", "bfilter", "binstance", "bsort", "bstart", "bstop", "bstrategy", "btype", "bunit")
-_JOINED = ("M", "hold_jid", "hold_jid_ad", "masterq")
+_JOINED = ("hold_jid", "hold_jid_ad", "masterq")
 _HIDDEN = ("C", "he", "jsv", "now", "ot", "pty", "sync")
 _WITH_VALUE = frozenset(
     (*_SAME_NAME, *_YES_NO, *_OCS_BINDING, *_JOINED, *_HIDDEN, "@", "a", "ac", "binding", "c", "dc", "dl")
-) | {"l", "m", "pe", "q", "sc", "scope", "t", "v", "wd"}
+) | {"M", "l", "m", "pe", "q", "sc", "scope", "t", "v", "wd"}
 _BARE = frozenset({"V", "clear", "cwd", "h", "hard", "notify", "soft"}) | {
     *("inherit", "noshell", "nostdin", "terse", "verbose", "verify")
 }
@@ -54,10 +55,12 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
         client, argv = argv[0].rpartition("/")[2], argv[1:]
     options, command = _split(argv, who)
     given = dict(options)
-    binary = given.get("b", ["y" if client == "qrsh" and command else "n"])[0].startswith("y")
+    binary = given.get("b", ["y" if client == "qrsh" and command else "n"])[0].lower().startswith("y")
     layers = [options]
     if command and not binary:
-        layers[:0] = _directives(who.read_file(command[0]) or "", given.get("C", ["#$"])[0], who)
+        replaced = {"q"} & given.keys()  # the line's -q replaces the script's; other lists add up
+        lines = _directives(who.read_file(command[0]) or "", given.get("C", ["#$"])[0], who)
+        layers[:0] = [[option for option in line if option[0] not in replaced] for line in lines]
     request = _Request(who, resources, engine == "ocs")
     for layer in layers:
         request.read(layer)
@@ -73,6 +76,7 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
     if client != "qsub":
         params |= {"o": "/dev/null", "e": "/dev/null"} | ({"b": "y"} if binary else {})
         request.env["QRSH_PORT"] = "localhost:0"
+        request.env |= {"QRSH_COMMAND": " ".join(command).translate(_ESCAPES)} if command else {}
     return Draft(params | request.finish(), request.env, resources, engine)
 
 
@@ -133,7 +137,8 @@ class _Request:
             try:
                 self._option(name, values[-1] if values else "", values)
             except ValueError as error:
-                raise QsubError(f"-{name} {' '.join(values)}: {str(error).rstrip('.')}.") from None
+                option = "" if isinstance(error, BadRequest) else f"-{name} {' '.join(values)}: "
+                raise QsubError(f"{option}{str(error).rstrip('.')}.") from None
 
     def finish(self) -> dict[str, str]:
         params = self.params | {"ac": ",".join(self.context.values())}
@@ -151,18 +156,20 @@ class _Request:
         if name in _SAME_NAME:
             params[name] = (check_param(name, value) or "") if name in ("ar", "js", "p", "tc", "w") else value
         elif name in _YES_NO:
-            if value not in ("y", "yes", "n", "no"):
+            if (value := value.lower()) not in ("y", "yes", "n", "no"):
                 raise ValueError("give y or n")
             params[name] = value[0] if (value[0] == "y") != (name == "shell") else ""
         elif name in _OCS_BINDING:
             params[name], self.ocs = value, True
         elif name in _JOINED:
             self._join(name, value)
+        elif name == "M":
+            params[name] = ",".join(dict.fromkeys(filter(None, re.split("[, ]", value))))
         elif name in ("l", "q"):
             param = f"{self.scope}{name}_{self.strength}"
             self._join("masterq" if param == "master_q_hard" else param, value)
             if name == "l":
-                for resource, (_, text) in self.resources.split(params[param]).items():
+                for resource, (_, text) in self.resources.split(value.replace(" ", ",")).items():
                     self.resources.read(resource, text)
         elif name in ("hard", "soft"):
             self.strength = name

@@ -13,6 +13,7 @@ from jsvd.job.text import printable
 
 _STATES = {"accept": "ACCEPT", "correct": "CORRECT", "reject": "REJECT", "defer": "REJECT_WAIT"}
 _ACCEPTED = {verdict: f"RESULT STATE {_STATES[verdict]}\n".encode() for verdict in ("accept", "correct")}
+_BINDING_NUMBERS = ("binding_amount", "binding_socket", "binding_core", "binding_step")
 _RESULT_BYTES = 3000
 _LOG_BYTES = 1000
 _TRY_AGAIN = "Please try again later."
@@ -31,23 +32,29 @@ def edit_lines(draft: Draft, params: Mapping[str, str | None], env: Mapping[str,
         elif name[:6] != "CMDARG":
             lines.append(f"PARAM {name} n" if name in FLAGS else f"PARAM {name}")
     if binding:
-        lines += _binding_lines(draft.params)
+        lines += _binding_lines(draft.params, draft.sent)
     for name, value in env.items():
         verb = "DEL" if value is None else "MOD" if name in draft.sent_env else "ADD"
         lines.append(f"ENV {verb} {name}" if value is None else f"ENV {verb} {name} {value}")
     return lines
 
 
-def _binding_lines(params: Mapping[str, str]) -> list[str]:
+def _binding_lines(params: Mapping[str, str], sent: Mapping[str, str]) -> list[str]:
     """Son of Grid Engine takes a binding whole, and names a strategy with no start `_automatic`."""
+    # It refuses a job whose binding keeps a number that the new strategy has no use for.
+    cleared = [f"PARAM {name} 0" for name in _BINDING_NUMBERS if name in sent and name not in params]
     strategy = params.get("binding_strategy")
     if strategy is None:
-        return ["PARAM binding_strategy"]
+        return ["PARAM binding_strategy", "PARAM binding_type", *cleared]
     if strategy != "explicit" and "binding_socket" not in params:
         strategy += "_automatic"
     parts = [name for name in params if name[:8] == "binding_" and name != "binding_strategy"]
     parts.sort(key="binding_exp_n".__ne__)  # the length of an explicit list comes before its items
-    return [f"PARAM binding_strategy {strategy}", *[f"PARAM {name} {params[name]}" for name in parts]]
+    return [
+        f"PARAM binding_strategy {strategy}",
+        *[f"PARAM {name} {params[name]}" for name in parts],
+        *cleared,
+    ]
 
 
 def log_lines(notes: Iterable[str], soge: bool) -> list[str]:

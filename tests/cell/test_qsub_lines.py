@@ -1,0 +1,71 @@
+"""The qsub parser of `jsvd check`, against what the real qsub sends."""
+
+import shlex
+from datetime import datetime
+
+import pytest
+
+from jsvd.job.qsub import Submitter, parse_qsub
+from jsvd.job.resources import STOCK
+from jsvd.protocol.decode import decode
+from tests.rig.cell import running_cell
+from tests.rig.jobs import comparable
+from tests.rig.shim import install_shim
+from tests.shim.stand_in import StandIn, reject
+
+OPTIONS = (
+    "-q a.q;-q b.q;-l h_rt=10,h_vmem=1G;-M a@x;-M c@x;-hold_jid 1;-m b;-ac a=1;-v A=1;-soft -q s.q -l arch=x;"
+    "-masterq m.q;-t 1-5;-R y;-p -5;-o out;-hold_jid_ad 7;-pe smp 2;-binding linear:2;-h;-cwd"
+)
+SCRIPTS = {
+    "all.sh": "#!/bin/sh\n" + "".join(f"#$ {option}\n" for option in OPTIONS.split(";")),
+    "crlf.sh": "#!/bin/sh\r\n#$ -N x\r\n#$ -l h_rt=10\r\n",
+    "odd.sh": "#$ -N x # a comment\n#$-l h_rt=5\n  #$ -p -9\ntrue\n#$ -A 'a b'\n#$\n#$ -o $HOME/o.$JOB_ID\n",
+}
+LINES = [
+    *SCRIPTS,
+    *(
+        f"{options} all.sh"
+        for options in (
+            *("-q c.q", "-soft -q t.q -l h_rt=4", "-M b@x -hold_jid 2 -m e -ac b=2 -v B=2", "-m n", "-b y"),
+            *("-masterq n.q -hold_jid_ad 8", "-t 1 -R n -p 0 -o o2", "-pe smp 4 -binding striding:2:2"),
+            *("-C ''", "-dc a", "-sc z=1", "-wd /tmp"),
+        )
+    ),
+    *(
+        f"{options} job.sh"
+        for options in (
+            *("-q c.q -q d.q", "-hold_jid 1,1 -M a,a", "-l h_rt=1 -l h_rt=2", "-l 'h_rt=1 h_vmem=1G'"),
+            *("-t 5", "-t 2-10:4 -tc 2", "-pe smp -8", "-pe smp 1,2,4-8", "-pe smp 8-4", "-pe 'smp*' 4"),
+            *("-a 03021800 -dl 2703021800.05", "-S /bin/sh -i in -j Y -r yes -notify -js 3", "-m abe"),
+            *("-c 1:00:00 -ckpt x", "-c sx", "-l rerun", "-P a -A b", "-v 'A=x y',HOME", "-q '*@@hg'"),
+            *("-binding env linear:2:0,1", "-binding explicit:0,1:1,1", "-soft -hard -l mf=2.5g"),
+        )
+    ),
+    "job.sh -l x=1 a",
+    "-b y -shell n /a/b/c.sh x ''",
+]
+
+
+@pytest.fixture(scope="module")
+def sent_for():
+    with running_cell() as cell:
+        for name, text in SCRIPTS.items():
+            (cell.work / name).write_text(text)
+        daemon = StandIn(cell.root / "sock", lambda job: reject(b"no")).start()
+        shim = install_shim(cell.root / "shim", socket=daemon.path)
+
+        def both(argv):
+            daemon.requests.clear()
+            cell.qsub("-jsv", shim, *argv)
+            who = Submitter("root", "root", datetime.now(), "client", str(cell.work), cell.env, SCRIPTS.get)
+            return decode(daemon.requests[0][2], STOCK), parse_qsub(argv, who, STOCK)
+
+        yield both
+        daemon.stop()
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_a_line_is_read_as_qsub_reads_it(sent_for, line):
+    real, ours = sent_for(shlex.split(line))
+    assert comparable(ours) == comparable(real)

@@ -1,0 +1,20 @@
+"""Comparing a job that Grid Engine sent with one built from its qsub line."""
+
+from jsvd.job.fields import FIELDS
+from jsvd.job.job import Job
+
+_ADDED_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND")
+
+
+def comparable(draft):
+    """Every typed field, less what the engine adds (id, mail host, variables) or hides (commas of paths)."""
+    job = Job(draft)
+    fields = {name: getattr(job, name) for name in FIELDS if name not in ("params", "groups", "job_id")}
+    return fields | {
+        "l": dict(job.l),
+        "soft": dict(job.soft),
+        "ac": dict(job.ac),
+        "env": {name: value for name, value in job.env.items() if name not in _ADDED_VARIABLES},
+        "mail_to": tuple(address.removesuffix("@localhost") for address in job.mail_to),
+        "stdout": job.stdout and job.stdout.replace(",", ""),
+    }
