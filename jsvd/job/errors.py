@@ -1,4 +1,4 @@
-"""Whose fault it is decides the verdict, so the two kinds of fault are two errors."""
+"""Whose fault it is decides the verdict, so each kind of fault has its own error."""
 
 
 class BadRequest(ValueError):
@@ -7,3 +7,7 @@ class BadRequest(ValueError):
 
 class BadEdit(ValueError):
     """A rule asked for a change that Grid Engine cannot take. The rule's `on_error` applies."""
+
+
+class Unavailable(Exception):
+    """A fact that a rule needs could not be had: "could not ask", not "no". Submitters see the text."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsvd.job.binding import read_binding
 from jsvd.job.draft import READERS, Draft
-from jsvd.job.errors import BadEdit, BadRequest
+from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.params import DATE_FORMAT, OPEN_RANGE, read_date
 from jsvd.job.tables import as_text
 from jsvd.job.values import Duration, engine_number
@@ -137,7 +137,7 @@ def write_account(draft: Draft, value: Any) -> None:
 
 def read_groups(draft: Draft) -> tuple[str, ...]:
     if draft.groups is None:
-        raise LookupError(f"the groups of {draft.params.get('USER')} could not be looked up")
+        raise Unavailable(f"the groups of {draft.params.get('USER')} could not be looked up")
     primary = draft.params.get("GROUP", "")
     return (primary, *sorted({*draft.groups} - {primary}))
 

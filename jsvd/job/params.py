@@ -35,6 +35,7 @@ _COUNT = (r"0|[1-9][0-9]{0,8}", "a whole number, 0 or more")
 _POSITIVE = (r"[1-9][0-9]{0,8}", "a whole number, 1 or more")
 _WORDS = (r"[^\s,]+(?:,[^\s,]+)*", "names without spaces")
 _ADDRESS = r"[^\s,@]+(?:@[^\s,@]+)?"
+_PATH = r"(?:[^,:]*:[^,]+|[^,:]+)"
 _LABEL = (
     r"(?!(?i:none|all|template)$)(?:(?![*/:?@\\])[!-~]){1,512}",
     "a word of ASCII other than none, all or template, with no * / : ? @ or backslash",
@@ -52,7 +53,7 @@ _FORMS = {
         ("A",): _LABEL,
         ("P", "pe_name", "ckpt"): (r"[^\s,]+", "one name"),
         ("o", "e", "i", "S"): (
-            r"(?:[^,:]*:)?[^,:]+(?:,(?:[^,:]*:)?[^,:]+)*",
+            rf"{_PATH}(?:,{_PATH})*",
             "[host:]path, or a list of them",
         ),
         ("ac",): (r"[^,= ][^,]*(?:,[^,=][^,]*)*", "name=value pairs"),

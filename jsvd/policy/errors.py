@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jsvd.job.errors import Unavailable as Unavailable
 from jsvd.job.text import printable
 
 
@@ -44,10 +45,6 @@ class Flaw(Exception):
     def __init__(self, message: str, start: int = 0, end: int | None = None) -> None:
         super().__init__(message)
         self.message, self.start, self.end = message, start, end
-
-
-class Unavailable(Exception):
-    """A fact that a rule needs could not be had: "could not ask", not "no". Submitters see the text."""
 
 
 class RuleFailure(Exception):

@@ -140,8 +140,8 @@ class _Translator:
             self.fail(node, f"write {name}.NAME.")
         spelt = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
         hint = f" Did you mean {spelt[name]}.{name}?" if name in spelt else ""
-        hint = hint or suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None", *_WORDS])
-        self.fail(node, f"unknown field {name}.{hint or f' If it is text, quote it: {name!r}.'}")
+        near = suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None", *_WORDS])
+        self.fail(node, f"unknown field {name}.{hint or f'{near} If it is text, quote it: {name!r}.'}")
 
     def on_Attribute(self, node: ast.Attribute) -> Code:
         if node.attr.startswith("_") and not (isinstance(node.value, ast.Name) and node.value.id == "env"):

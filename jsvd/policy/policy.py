@@ -97,7 +97,16 @@ class Policy:
         for name in env if "*" in self._read_env else self._read_env:
             value = env.get(name, "")
             public = len(value) < 4 or value in (draft.sent.get("USER"), draft.sent.get("GROUP"))
-            if not public and value[:60] in text and not self.shows_variable(name):
-                # An error message may quote only the beginning of a long value.
-                text = text.replace(value, HIDDEN).replace(value[:60], HIDDEN)
+            for spelling in () if public else _spellings(value):
+                if spelling[:60] in text and not self.shows_variable(name):
+                    # An error message may quote only the beginning of a long value.
+                    text = text.replace(spelling, HIDDEN).replace(spelling[:60], HIDDEN)
         return text
+
+
+def _spellings(value: str) -> tuple[str, ...]:
+    """As it came; as Python quotes it, with either kind of quote; and as an edit holds it."""
+    if value.isprintable() and not ("\\" in value or "'" in value or " " in value):
+        return (value,)
+    collapsed = " ".join(value.split())
+    return value, repr(value)[1:-1], repr(f'{value}"')[1:-2], collapsed if len(collapsed) >= 4 else value

@@ -1,0 +1,102 @@
+from tests.rig.policy import decide, edits
+
+FAILING = "set.account = 'half'\nset.name = '{slots}'\n"  # a name cannot begin with a digit
+
+
+def rules(*bodies, top=""):
+    return top + "".join(f"\n[[rule]]\n{body}" for body in bodies)
+
+
+def outcomes(decision):
+    return [step.outcome for step in decision.steps]
+
+
+def test_a_rule_sees_the_edits_before_it_but_not_its_own():
+    policy = rules("set.priority = -1", "set.priority = -2\nset.env.SEEN = '{priority}'\nnote = '{priority}'")
+    decision = decide(policy)
+    assert edits(decision) == {"priority": "-2", "env.SEEN": "-1"} and decision.notes == ["-1"]
+
+
+def test_actions_go_in_the_order_unset_default_set():
+    policy = rules("set.env.B = 'set'\ndefault.env = { A = 'default', B = 'default' }\nunset = 'env.*'")
+    assert edits(decide(policy, "-v A=1,C=1 job.sh")) == {"env.A": "default", "env.B": "set", "env.C": None}
+
+
+def test_default_leaves_what_the_job_gave():
+    policy = rules("default = { l.h_rt = '1h', priority = -5, queues = 'a.q', pe = 'smp', slots = 2 }")
+    assert decide(policy, "-l h_rt=5 -p -1 -q b.q -pe mpi 4 job.sh").verdict == "accept"
+    assert edits(decide(policy))["slots"] == "2"
+
+
+def test_all_reasons_are_given_and_a_rejection_outranks_a_deferral():
+    decision = decide(rules("defer = 'Later.'", "reject = 'No.'", "reject = 'No.'", "set.priority = -1"))
+    assert (decision.verdict, decision.reasons, decision.params) == ("reject", ["Later.", "No."], {})
+
+
+def test_accept_skips_the_rules_below_and_clears_no_reason():
+    assert decide(rules("accept = true", "reject = 'No.'")).verdict == "accept"
+    assert decide(rules("reject = 'No.'", "accept = true", "reject = 'Never.'")).reasons == ["No."]
+
+
+def test_a_failing_rule_defers_and_ends_the_evaluation():
+    decision = decide(rules(FAILING, "reject = 'No.'"))
+    assert decision.verdict == "defer" and outcomes(decision) == ["error"]
+    assert "cannot set name" in decision.reasons[0] and "rule-1" in decision.reasons[0]
+
+
+def test_a_skipped_rule_leaves_none_of_its_edits_or_reasons():
+    decision = decide(rules(FAILING + "reject = 'No.'\non_error = 'skip'", "set.priority = -1"))
+    assert edits(decision) == {"priority": "-1"}
+
+
+def test_on_error_can_reject():
+    assert decide(rules(FAILING + "on_error = 'reject'")).verdict == "reject"
+
+
+def test_an_audit_rule_and_its_errors_change_nothing():
+    audits = [f"mode = 'audit'\n{body}" for body in ("set.priority = -1", "reject = 'No.'", FAILING)]
+    decision = decide(rules(*audits, "mode = 'audit'\naccept = true", "note = '{priority}'"))
+    assert (decision.verdict, decision.notes) == ("accept", ["0"])
+    assert outcomes(decision) == ["correct", "reject", "error", "accept", "unchanged"]
+
+
+def test_an_audit_policy_is_evaluated_as_if_enforced_and_accepts():
+    decision = decide(
+        rules("set.priority = -1", "when = 'priority < 0'\nreject = 'No.'", top="mode = 'audit'")
+    )
+    assert (decision.verdict, decision.answer) == ("reject", "accept")
+
+
+def test_a_let_keeps_its_value_for_later_rules_even_where_its_own_did_not_apply():
+    policy = rules(
+        "let.was = 'priority'\nwhen = 'false'\nnote = 'x'", "set.priority = -9", "note = '{let.was}'"
+    )
+    assert decide(policy, "-p -1 job.sh").notes == ["-1"]
+
+
+def test_a_let_that_fails_is_an_error_only_where_it_is_read():
+    policy = rules("let.x = '1 / priority'\nwhen = 'priority'\nnote = '{let.x}'", "note = '{let.x}'")
+    assert outcomes(decide(policy)) == ["unmatched", "error"]
+
+
+def test_each_repeats_a_rule_with_its_condition_and_templated_keys():
+    policy = rules(
+        "each = 'args'\nlet.n = 'upper(item)'\nwhen = \"item != 'b'\"\nset.env.'{let.n}' = '{item}'"
+    )
+    assert edits(decide(policy, "job.sh a b c")) == {"env.A": "a", "env.C": "c"}
+
+
+def test_a_key_from_the_jobs_text_can_add_no_other_request():
+    decision = decide(rules("each = 'args'\nset.l.'{item}' = 1"), "job.sh x=1,h_rt")
+    assert decision.verdict == "defer" and "not a valid name" in decision.reasons[0]
+
+
+def test_groups_that_could_not_be_looked_up_are_an_error_never_an_empty_list():
+    decision = decide(rules("when = \"'staff' not in groups\"\nreject = 'No.'"), groups=None)
+    assert decision.verdict == "defer" and "groups of alice could not be looked up" in decision.reasons[0]
+
+
+def test_a_limit_passed_by_asking_for_nothing_is_pointed_out():
+    limit = "when = \"l.h_rt > '1h'\"\nreject = 'No.'"
+    assert "does not ask for l.h_rt" in decide(rules(limit)).steps[0].details[0]
+    assert decide(rules(limit), "-l h_rt=5 job.sh").steps[0].details == ()
