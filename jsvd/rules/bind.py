@@ -2,16 +2,20 @@
 
 from pydantic import Field
 
+from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.job.job import Job
 from jsvd.policy.options import Options, Texts
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
 
+_ONE_HOST = "$pe_slots"
+_MOST_CORES = 99999  # the largest amount that a binding can spell
+
 
 class _Options(Options):
     cores_per_slot: int = Field(default=1, ge=1, le=1024)
-    max_cores: int | None = Field(default=None, ge=1)
+    max_cores: int | None = Field(default=None, ge=1, le=_MOST_CORES)
     single_host: Texts = Field(default=["smp"])  # for a PE that the snapshot, if there is one, lacks
 
 
@@ -20,25 +24,34 @@ def build(setup: Setup) -> Action:
     setup.need("cluster")
     setup.writes.add("binding")
 
-    def slots_per_host(job: Job, rule: Rule) -> int | None:
-        if job.pe is None or job.max_slots == 1:
-            return 1
-        pe = rule.cluster.pes.get(job.pe) if rule.cluster else None
-        if pe is not None and not pe.single_host:
-            return pe.slots_per_host
-        single_host = pe is not None or job.pe in options.single_host
-        return job.slots if single_host and job.slots == job.max_slots else None
-
     def bind(job: Job, rule: Rule) -> None:
         if job.binding is not None:
             return
-        slots = slots_per_host(job, rule)
-        if slots is not None:
-            cores = slots * options.cores_per_slot
-            job.binding = f"linear:{min(cores, options.max_cores or 99999)}"
-        elif job._draft.ocs and options.max_cores is None:
-            job.binding = f"linear:{options.cores_per_slot} per slot"
-        else:
+        allocation = "1" if job.pe is None or job.max_slots == 1 else _allocation_rule(job.pe, rule, options)
+        if allocation == _ONE_HOST and job.slots == job.max_slots:
+            allocation = str(job.slots)
+        if allocation.isdecimal() and int(allocation):
+            cores = int(allocation) * options.cores_per_slot
+            job.binding = f"linear:{min(cores, options.max_cores or _MOST_CORES)}"
+        elif allocation != _ONE_HOST or not job._draft.ocs:
             rule.explain(f"Not bound: the slots that {job.pe} will put on each host are not known.")
+        elif options.max_cores and job.max_slots * options.cores_per_slot > options.max_cores:
+            rule.explain("Not bound: the top of its slot range would take more than max_cores.")
+        else:
+            job.binding = f"linear:{options.cores_per_slot} per slot"
 
     return bind
+
+
+def _allocation_rule(pe: str, rule: Rule, options: _Options) -> str:
+    """That of every PE which the name or pattern matches; empty where they differ or none is known."""
+    pes = rule.cluster.pes if rule.cluster else {}
+    if pe in pes:
+        return pes[pe].allocation_rule
+    try:
+        found = {known.allocation_rule for name, known in pes.items() if matches(pe, name)}
+    except Unreadable:
+        return ""
+    if not found and pe in options.single_host:
+        return _ONE_HOST
+    return found.pop() if len(found) == 1 else ""

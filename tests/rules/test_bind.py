@@ -1,0 +1,109 @@
+import functools
+
+import pytest
+
+from tests.rig.paper_cluster import changed, paper_snapshot
+from tests.rig.policy import decide, edits, mistakes_of, policy_of
+
+example = functools.cache(paper_snapshot)
+
+
+def text(options="", engine="soge"):
+    return f'[daemon]\nengine = "{engine}"\n[[rule]]\nname = "cores"\nuse = "bind"\nwith = {{ {options} }}\n'
+
+
+def decided(line, options="", engine="soge", cluster=example):
+    cluster = cluster() if callable(cluster) else cluster
+    return decide(text(options, engine), f"{line} job.sh", cluster=cluster)
+
+
+def bound(*args, **options):
+    decision = decided(*args, **options)
+    assert decision.verdict in ("accept", "correct")
+    return edits(decision).get("binding")
+
+
+@pytest.mark.parametrize("engine", ["soge", "ocs"])
+@pytest.mark.parametrize(
+    ("line", "binding"),
+    [
+        ("", "linear:1"),
+        ("-t 1-10", "linear:1"),
+        ("-pe smp 6", "linear:6"),
+        ("-pe 's*' 6", "linear:6"),
+        ("-pe mpi 1", "linear:1"),
+        ("-pe mpi_8 32", "linear:8"),
+        ("-pe mpi_8 8-32", "linear:8"),
+        ("-pe hybrid 16", "linear:4"),
+        ("-pe mpi 16", None),
+        ("-pe mpi 4-16", None),
+        ("-pe mpi_rr 16", None),
+        ("-pe 'mpi*' 16", None),
+        ("-pe '[m' 16", None),
+        ("-pe newer 4", None),
+    ],
+)
+def test_binding_counts_the_slots_on_one_host(engine, line, binding):
+    assert bound(line, engine=engine) == binding
+
+
+@pytest.mark.parametrize("cluster", [example, None])
+@pytest.mark.parametrize("slots", ["2-8", "2-"])
+def test_a_range_is_bound_only_where_the_engine_binds_per_slot(cluster, slots):
+    assert bound(f"-pe smp {slots}", cluster=cluster) is None
+    assert bound(f"-pe smp {slots}", "cores_per_slot = 2", "ocs", cluster) == "linear:2 per slot"
+
+
+def test_a_range_is_never_given_more_than_max_cores():
+    assert bound("-pe smp 2-8", "max_cores = 8", "ocs") == "linear:1 per slot"
+    assert bound("-pe smp 2-9", "max_cores = 8", "ocs") is None
+
+
+@pytest.mark.parametrize("engine", ["soge", "ocs"])
+def test_without_a_snapshot_only_the_named_pes_are_known_to_keep_to_one_host(engine):
+    lines = ("", "-pe smp 4", "-pe threads 4", "-pe mpi_8 16")
+    assert [bound(line, "", engine, None) for line in lines] == ["linear:1", "linear:4", None, None]
+    named = [bound(line, 'single_host = ["threads"]', engine, None) for line in lines]
+    assert named == ["linear:1", None, "linear:4", None]
+
+
+def test_the_snapshot_outranks_a_name():
+    assert (
+        bound("-pe smp 4", cluster=paper_snapshot(changed("pe", "smp", allocation_rule="$fill_up"))) is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "binding"),
+    [
+        ("", "cores_per_slot = 2", "linear:2"),
+        ("-pe mpi_8 16", "cores_per_slot = 2", "linear:16"),
+        ("-pe smp 6", "cores_per_slot = 2, max_cores = 8", "linear:8"),
+        ("-pe smp 3", "cores_per_slot = 2, max_cores = 8", "linear:6"),
+        ("-pe smp 999999", "", "linear:99999"),
+    ],
+)
+def test_the_options_scale_and_cap_the_cores(line, options, binding):
+    assert bound(line, options) == binding
+
+
+@pytest.mark.parametrize("binding", ["linear:2", "env linear:1", "striding:2:4", "explicit:0,0:0,1"])
+def test_a_users_binding_is_left_alone(binding):
+    assert edits(decided(f"-pe smp 4 -binding {binding}")) == {}
+
+
+def test_check_says_why_a_job_is_not_bound():
+    assert decided("-pe mpi 16").steps[0].details == (
+        "Not bound: the slots that mpi will put on each host are not known.",
+    )
+
+
+def test_the_rule_has_the_daemon_read_the_cluster():
+    assert policy_of(text()).cluster is not None
+
+
+@pytest.mark.parametrize(
+    "options", ["cores_per_slot = 0", "max_cores = 0", "max_cores = 100000", "cores = 1"]
+)
+def test_a_bad_option_is_a_mistake(options):
+    assert options.split()[0] in str(mistakes_of(text(options))[0])
