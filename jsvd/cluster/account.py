@@ -15,11 +15,11 @@ _MAX_MISSED = 3
 _MAX_PES = 3
 
 
-def rejection(fit: Fit) -> str:
+def rejection(fit: Fit, narrowing: bool = False) -> str:
     """The causes and the remedies, for a job that is not `possible`."""
     request = fit.request
     where = f" in {listed(request.queues, 'or')[:200]}" if request.queues else ""
-    advice = ", or ".join(remedy.text for remedy in remedies(fit))
+    advice = ", or ".join(remedy.text for remedy in remedies(fit, narrowing))
     advice = advice[0].upper() + advice[1:] if advice else "Ask the cluster's administrators for help"
     return f"{job_title(request)} can never run{where}: {why_not(fit)}. {advice}."
 
@@ -46,6 +46,8 @@ def by_queue(fit: Fit) -> list[str]:
             lines.append(f"{queue}: fits{_hosts(fit, places)}")
         else:
             lines.append(f"{queue}: may fit, depending on load values, -now or the order of placement")
+    if fit.possible() and not any(map(fit.possible, fit.cluster.queues)):
+        lines.append(f"several queues together: {'fits' if fit.certain() else 'may fit'}")
     return lines
 
 
@@ -63,7 +65,8 @@ def _causes(attempt: Attempt, within: int) -> list[str]:
     index, selection = screen.cluster.index, screen.selection
     if not attempt.masters & within:
         wanted = selection.masters & within or selection.listed & within or index.everywhere & within
-        return _refusals(attempt, wanted)
+        named = wanted & ~union(o.places for o in attempt.obstacles if o.resource == "qname")
+        return _refusals(attempt, named or wanted)
     if not attempt.in_range:
         return [range_text(attempt)]
     shortfall = attempt.shortfall(within)
@@ -79,7 +82,10 @@ def _missed(attempt: Attempt, within: int) -> list[str]:
     same = union(queue for queue in attempt.screen.cluster.index.of_queue.values() if queue & attempt.places)
     nearest = chain(ranking.each_kind(missed & same), ranking.each_kind(missed & ~same))
     for near in islice(nearest, _MAX_MISSED):
-        extra = missed & ranking.only(near)
+        empty = any(
+            obstacle.resource == "slots" for obstacle in near.obstacles
+        )  # each for a cause of its own
+        extra = near.places if empty else missed & ranking.only(near)
         if attempt.build(attempt.places & within | extra, attempt.masters & within | extra) >= attempt.needed:
             return _texts(attempt, near)
     return []

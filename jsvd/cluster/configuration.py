@@ -50,6 +50,8 @@ class Configuration:
         self.engine: str | None = document["engine"]
         self.settings = Settings(**document["settings"])
         self.complexes = {name: Complex(name, **row) for name, row in document["complexes"].items()}
+        if "slots" not in self.complexes:
+            raise ValueError("the complex slots is missing")
         self.usersets = {name: _userset(name, record) for name, record in document["usersets"].items()}
         self.default_projects: dict[str, str | None] = dict(document["default_projects"])
         self.projects = {name: self._project(name, record) for name, record in document["projects"].items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from jsvd.cluster.leaking import may_slip_through
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.cluster.placement import Bound, Placement
@@ -37,6 +38,7 @@ class Attempt:
         self.needed = -(-request.slots // self.step) * self.step
         """The fewest slots that the allocation rule could give."""
         self.in_range = self.needed <= max(request.slots, request.max_slots)
+        self._built: dict[int, int] = {}
         self._shortfalls: dict[int, tuple[int, Bound] | None] = {}
 
     def possible(self, within: int = _ANYWHERE) -> bool:
@@ -45,20 +47,31 @@ class Attempt:
         shortfall = self.shortfall(within)
         return shortfall is None or shortfall[1].slots >= self.needed
 
+    def slips_through(self) -> bool:
+        """Whether a fault of the scheduler may start the job although it does not fit."""
+        if not (self.pe and self.places and self.in_range and self.screen.cluster.engine == "soge"):
+            return False
+        return may_slip_through(self.screen, self.pe, self.obstacles, self.budgets, self.needed)
+
     def certain(self, within: int = _ANYWHERE) -> bool:
-        within &= ~self.screen.doubtful
-        return self.in_range and self.build(self.places & within, self.masters & within) >= self.needed
+        return self.in_range and self.built(within & ~self.screen.doubtful) >= self.needed
+
+    def built(self, within: int = _ANYWHERE) -> int:
+        """The slots, up to those needed, that can really be placed."""
+        if (places := self.places & within) not in self._built:
+            self._built[places] = self.build(places, self.masters & within)
+        return self._built[places]
 
     def shortfall(self, within: int = _ANYWHERE) -> tuple[int, Bound] | None:
         """Where the needed slots could not be placed: how many could, and how many at most."""
         if self.pe and within not in self._shortfalls:
             placement = self._placement(self.pe, self.places & within, self.masters & within)
-            built = placement.build(self.needed)
+            built = self._built[self.places & within] = placement.build(self.needed)
             self._shortfalls[within] = (built, placement.bound(built)) if built < self.needed else None
         return self._shortfalls.get(within)
 
     def build(self, places: int, masters: int) -> int:
-        """The slots, up to those needed, that can really be placed there."""
+        """As `built`, for places that need not be the job's own."""
         if not masters or not self.pe:
             return 1 if masters else 0
         return self._placement(self.pe, places, masters).build(self.needed)
@@ -94,7 +107,9 @@ class Fit:
     def possible(self, queue: str | None = None) -> bool:
         """False only if the job can never run: anywhere, or with all its slots in `queue`."""
         within = self.within(queue)
-        return any(attempt.possible(within) for attempt in self.attempts())
+        if any(attempt.possible(within) for attempt in self.attempts()):
+            return True
+        return queue is None and any(attempt.slips_through() for attempt in self.attempts())
 
     def certain(self, queue: str | None = None) -> bool:
         """True only if a placement was found that rests on nothing unknown."""

@@ -53,7 +53,7 @@ class Complex:
         """A value as a user would type it."""
         if isinstance(value, str):
             return value
-        if self.type == "BOOL":
+        if self.type == "BOOL" and value in (0, 1):
             return "true" if value else "false"
         if self.type == "MEMORY" and 0 < value < math.inf:
             exact = [f"{int(value) // size}{unit}" for unit, size in UNITS.items() if not value % size]

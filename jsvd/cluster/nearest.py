@@ -83,4 +83,4 @@ def _distance(obstacle: Obstacle) -> tuple[int, float]:
         return 4, 0
     if obstacle.kind == "value" and obstacle.offer and isinstance(obstacle.offer.value, float):
         return (1, obstacle.gap) if obstacle.offer.value else (3, 0)
-    return (3 if obstacle.kind in ("missing", "unlisted") else 2), 0
+    return (3 if obstacle.kind in ("missing", "unlisted") or obstacle.resource == "qname" else 2), 0

@@ -7,6 +7,7 @@ comparison judges every place that has the same value.
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -49,9 +50,16 @@ def relation(resource: Complex) -> Callable[[Any, Any], bool] | None:
     if resource.type not in _TEXTS or resource.relop not in ("==", "!="):
         return None
     wanted = resource.relop == "=="
-    if resource.type in ("CSTRING", "HOST"):
+    if resource.type == "HOST":
+        return lambda asked, offered: matches(_short(asked), _short(offered)) == wanted
+    if resource.type == "CSTRING":
         return lambda asked, offered: matches(asked.lower(), offered.lower()) == wanted
     return lambda asked, offered: matches(asked, offered) == wanted
+
+
+def _short(hosts: str) -> str:
+    """Without domains: qmaster resolves the names that a client JSV sees as they were typed."""
+    return re.sub(r"\.[^|&!()]*", "", hosts.lower())
 
 
 def plain(resource: Complex, value: Value) -> Value | None:

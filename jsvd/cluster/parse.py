@@ -9,7 +9,7 @@ Record = dict[str, str]
 
 FILTERS = ("users", "projects", "pes", "queues", "hosts")
 _COMPLEX_COLUMNS = ("shortcut", "type", "relop", "requestable", "consumable", "default", "urgency")
-_PAIR = re.compile(r"([^\s,=]+)=((?:[^,(]|\([^)]*\)?)*)")
+_PAIR = re.compile(r"(?<![^\s,])([^\s,=]+)=([0-9]+\([^()=]*\)|[^,]*)")  # only a resource map may hold a comma
 _OVERRIDE = re.compile(r",\s*\[([^\s=\[\]]+)=(.*?)\](?=\s*,\s*\[|\s*$)")
 
 

@@ -73,15 +73,19 @@ class Quotas:
     def __init__(self, cluster: Configuration, of_queue: dict[str, int], of_kind: list[int]) -> None:
         self._limits: list[Limits] = []
         self._earlier: list[int] = []
+        self.closes: dict[str, int] = {}
+        """By rule: the places of the queues that the scheduler gives up whole once it has refused a job."""
         in_queues: dict[str | None, int] = {}
         on_hosts: dict[tuple[int, ...], int] = {}
         for quota in cluster.quotas.values():
-            first = len(self._limits)
+            first, earlier_queues = len(self._limits), 0
             for rule in quota.rules if quota.enabled and all(map(_readable, quota.rules)) else ():
                 queues = remembered(in_queues, rule.queues, lambda text: _queue_places(text, of_queue))
                 hosts = remembered(on_hosts, rule.kinds or (), lambda kinds: union(of_kind[k] for k in kinds))
                 limits = Limits(f"{quota.name}/{rule.name}", rule, queues & hosts, {})
                 _add_offers(limits, cluster, of_kind)
+                self.closes[limits.label] = _closed_whole(rule, queues, earlier_queues)
+                earlier_queues |= queues
                 self._earlier.append((1 << len(self._limits)) - (1 << first))
                 self._limits.append(limits)
         self.offers: dict[str, list[tuple[Offer, int]]] = {}
@@ -127,6 +131,21 @@ def _readable(rule: QuotaRule) -> bool:
     except Unreadable:
         return False
     return rule.kinds is not None
+
+
+def _closed_whole(rule: QuotaRule, queues: int, earlier_queues: int) -> int:
+    """A rule for all queues spares those of every earlier rule, even of one that does not match the job."""
+
+    def covers_all(text: str | None) -> bool:
+        wanted, unwanted = Filter.read(text)
+        return text is None or ("*" in wanted and not unwanted)
+
+    *_, each_queue, each_host = rule.braces()
+    if each_host or not covers_all(rule.hosts):
+        return 0
+    if not covers_all(rule.queues):
+        return queues
+    return 0 if each_queue else queues & ~earlier_queues
 
 
 def _queue_places(text: str | None, of_queue: dict[str, int]) -> int:

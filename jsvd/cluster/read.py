@@ -64,7 +64,7 @@ def read_snapshot(cell: Cell, usage: bool = True) -> Snapshot:
 def _understood() -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ClusterError(
             f"Grid Engine's answers do not fit together ({type(error).__name__}: {error}): "
             "if the configuration was being changed, try again; else report it with the engine's version"

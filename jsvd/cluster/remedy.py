@@ -13,7 +13,7 @@ from jsvd.cluster.model import Complex, Value
 from jsvd.cluster.nearest import Near, Ranking
 from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.screen import Obstacle
-from jsvd.cluster.starving import narrowed, starving_quota
+from jsvd.cluster.starving import narrowed, starving_quota, with_eligible_queues
 from jsvd.cluster.wording import counted, listed
 
 _MOST = 2
@@ -37,13 +37,16 @@ class Remedy(NamedTuple):
         return Remedy((*self.steps, step), self.request._replace(**changes))  # type: ignore[arg-type]
 
 
-def remedies(fit: Fit) -> list[Remedy]:
-    """For a job that can never run. There are none where only an administrator can help."""
+def remedies(fit: Fit, narrowing: bool = False) -> list[Remedy]:
+    """For a job that can never run. There are none where only an administrator can help.
+
+    `narrowing` says that a job which could starve will have its queues named for it.
+    """
     found: dict[str, Remedy] = {}
     for trial, candidate in enumerate(_candidates(fit), 1):
         if found and (len(candidate.steps) > 1 or candidate.steps[0].startswith("leave out -l")):
             continue  # a second remedy is worth reading only if it is as good as the first
-        if (remedy := _checked(fit, candidate, not found)) and len(remedy.steps) <= (
+        if (remedy := _checked(fit, candidate, not found, narrowing)) and len(remedy.steps) <= (
             2 if found else _MAX_STEPS
         ):
             found.setdefault(remedy.text, remedy)
@@ -52,7 +55,7 @@ def remedies(fit: Fit) -> list[Remedy]:
     return sorted(found.values(), key=lambda remedy: len(remedy.steps))
 
 
-def _checked(fit: Fit, remedy: Remedy, may_shrink: bool) -> Remedy | None:
+def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Remedy | None:
     """The remedy, if it fits: with fewer slots or named queues, where it needs them."""
     try:
         trial = Fit(fit.cluster, remedy.request)
@@ -63,18 +66,30 @@ def _checked(fit: Fit, remedy: Remedy, may_shrink: bool) -> Remedy | None:
             remedy, trial = fewer, Fit(fit.cluster, fewer.request)
             if not trial.certain():
                 return None
-        if not starving_quota(trial):
+        if not starving_quota(trial) or (narrowing and narrowed(trial)):
             return remedy
-        safe = narrowed(trial)
-        if safe is None or safe.master_queues != remedy.request.master_queues:
-            return None
-        safe = safe._replace(queues=safe.queues[:_MAX_ENTRIES])
-        if not Fit(fit.cluster, safe).certain():
-            return None
+        safe = _in_few_queues(trial)
     except Unmodelled:
+        return None
+    if safe is None:
         return None
     steps = [step for step in remedy.steps if not step.startswith("use -q ")]
     return Remedy((*steps, f"use -q {','.join(safe.queues)}"), safe)
+
+
+def _in_few_queues(fit: Fit) -> Request | None:
+    """A request that cannot starve, with a queue list short enough to type: if possible, of one queue."""
+    attempt = next(attempt for attempt in fit.attempts() if attempt.certain())
+    queues = (queue for queue, places in fit.cluster.index.of_queue.items() if places & attempt.masters)
+    alone = (queue for queue in queues if attempt.certain(fit.within(queue)))
+    for queue in chain(islice(alone, 2), [None]):
+        request = with_eligible_queues(fit, [attempt], queue)
+        if request and request.master_queues == fit.request.master_queues:
+            request = request._replace(queues=request.queues[:_MAX_ENTRIES])
+            trial = Fit(fit.cluster, request)
+            if trial.certain() and not starving_quota(trial):
+                return request
+    return None
 
 
 def _candidates(fit: Fit) -> Iterator[Remedy]:
@@ -115,8 +130,7 @@ def _fewer_slots(fit: Fit, remedy: Remedy) -> Remedy | None:
     best = step = 0
     for attempt in fit.attempts():
         if attempt.pe and attempt.masters:
-            shortfall = attempt.shortfall()
-            slots = shortfall[0] if shortfall else attempt.needed - attempt.step
+            slots = min(attempt.built(), attempt.needed - attempt.step)
             if slots > best:
                 best, step = slots, attempt.step
     if not best or best >= fit.request.slots:

@@ -153,6 +153,8 @@ class Screen:
                 amount = None
             if amount is None or not text or (isinstance(amount, float) and amount < 0):
                 raise Unmodelled(f"the value {text!r} of {resource.name}")
+            if resource.type == "TIME" and isinstance(amount, float) and math.isfinite(amount):
+                amount //= 1  # qmaster drops the fraction, which only a client JSV sees
             demands[resource.name] = self._demand(resource, amount, True)
         return demands
 

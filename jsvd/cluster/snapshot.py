@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jsvd.cluster import shape
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.engine import ClusterError
 from jsvd.cluster.index import Index
@@ -70,7 +71,9 @@ class Snapshot(Configuration):
         return self._encoded
 
     @classmethod
-    def decode(cls, data: bytes, origin: str = "the data") -> Snapshot:
+    def decode(cls, data: bytes, path: str | None = None) -> Snapshot:
+        """With `path`, the data comes from that file and may have been edited."""
+        origin = path or "the data"
         try:
             document = json.loads(data)
             if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -80,6 +83,8 @@ class Snapshot(Configuration):
                     f"{origin} is a snapshot of version {document['version']!r}, and this jsvd reads "
                     f"version {VERSION}: upgrade jsvd, or {_AGAIN}"
                 )
+            if path:
+                shape.check(document, shape.SNAPSHOT)
             snapshot = cls(document)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise ClusterError(

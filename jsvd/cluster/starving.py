@@ -44,20 +44,26 @@ def starving_quota(fit: Fit) -> str | None:
 
 def narrowed(fit: Fit) -> Request | None:
     """The request with only the eligible instances in its queue lists, if that is seen to fit as well."""
+    request = with_eligible_queues(fit, [attempt for attempt in fit.attempts() if attempt.possible()])
+    if request is None:
+        return None
+    if max(len(",".join(entries)) for entries in (request.queues, request.master_queues)) > _MAX_LIST:
+        return None
+    return request if Fit(fit.cluster, request).possible() else None
+
+
+def with_eligible_queues(fit: Fit, attempts: list[Attempt], queue: str | None = None) -> Request | None:
+    """The request with only the eligible instances, of all queues or of one, in its queue lists."""
     selection, request = fit.screen.selection, fit.request
-    attempts = [attempt for attempt in fit.attempts() if attempt.possible()]
     spoiling = union(_mismatched(attempt) for attempt in attempts)
     eligible = union(attempt.places for attempt in attempts) & ~spoiling
-    queues = _entries(fit.cluster, selection.queues, selection.hosts, eligible, spoiling)
+    queues = _entries(fit.cluster, selection.queues, selection.hosts, eligible & fit.within(queue), spoiling)
     masters = request.master_queues and _entries(
         fit.cluster, selection.master_queues, selection.hosts, eligible, spoiling
     )
     if not queues or bool(masters) != bool(request.master_queues):
         return None
-    if max(len(",".join(entries)) for entries in (queues, masters)) > _MAX_LIST:
-        return None
-    request = request._replace(queues=queues, master_queues=masters)
-    return request if Fit(fit.cluster, request).possible() else None
+    return request._replace(queues=queues, master_queues=masters)
 
 
 def _built_in(obstacle: Obstacle) -> bool:

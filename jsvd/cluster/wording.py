@@ -67,6 +67,14 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, places: int) -> str:
         access = attempt.pe.access
         barred = access.barred_by(request.user, request.group)
         return f"the parallel environment {pe} {_closed(barred, access.user_lists, request.user)}"
+    index = screen.cluster.index
+    everywhere = obstacle.places == index.everywhere and len(index.queues) > 1
+    if everywhere and obstacle.kind == "hostname":
+        return f"no queue is on a host that matches hostname={_asked(screen, name)}"
+    if everywhere and obstacle.kind == "pe_list":
+        return f"no queue offers the parallel environment {pe}"
+    if everywhere and obstacle.kind == "forced":
+        return f"every job has to ask for {name}, a forced resource"
     return (
         f"{_queue(screen, places, obstacle.places)} "
         + {
@@ -118,6 +126,8 @@ def shortage_text(attempt: Attempt, bound: Bound) -> str:
         explained = not offer or offer.level in ("quota", "global")
         return local[0] if explained else f"{pe.name} keeps a job on one host, and {local[0]}"
     room = "one host has room for" if pe.single_host else "the hosts that can take it have room for"
+    if pe.name != attempt.screen.request.pe:
+        room = f"under {pe.name}, {room}"
     return f"{room} {counted(bound.slots)} at most ({'; '.join(dict.fromkeys(causes + local))})"
 
 

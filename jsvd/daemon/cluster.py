@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.idleness import continuing
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage
 
@@ -63,7 +64,10 @@ class ClusterWatcher:
         data = await self._ask_child(part)
         # In a thread, a large cluster holds up the event loop only for the interpreter's switch interval.
         if self.snapshot and part == "usage":
-            usage = await asyncio.to_thread(lambda: Usage.from_document(json.loads(data)))
+            previous = self.snapshot.usage
+            usage = await asyncio.to_thread(
+                lambda: Usage.from_document(continuing(json.loads(data), previous))
+            )
             self.snapshot = self.snapshot.with_usage(usage)
         else:
             fresh = await asyncio.to_thread(Snapshot.decode, data)

@@ -36,7 +36,7 @@ def build(setup: Setup) -> Action:
         if rule.explaining:
             rule.explain(*by_queue(fit))
         if not fit.possible():
-            rule.reject(rejection(fit))
+            rule.reject(rejection(fit, options.narrow_queues))
             return
         if options.narrow_queues or rule.explaining:
             _avoid_starving(fit, job, rule, options.narrow_queues)

@@ -88,7 +88,7 @@ def test_every_verdict_has_an_account_and_every_remedy_fits(seed):
             fit = Fit(snapshot, cluster.job())
         except Unmodelled:
             continue
-        assert len(by_queue(fit)) == len(snapshot.queues)
+        assert [line.split(":")[0] for line in by_queue(fit)][: len(snapshot.queues)] == list(snapshot.queues)
         assert fit.possible() or not any(fit.possible(queue) for queue in snapshot.queues)
         if not fit.possible():
             assert not fit.certain() and ": . " not in rejection(fit) and len(rejection(fit)) < 1500

@@ -42,7 +42,11 @@ def test_a_file_that_passed_through_an_editor_still_loads(encoding):
         (lambda data: b"[1]", "not a cluster snapshot"),
         (lambda data: data.replace(b'"version":1', b'"version":2'), "version 2.*upgrade jsvd"),
         (lambda data: data.replace(b'"kinds":[0', b'"kinds":[99'), "damaged"),
-        (lambda data: data.replace(b'"pes"', b'"pez"'), "damaged"),
+        (lambda data: data.replace(b'"pes"', b'"pez"'), "damaged.*pes is missing"),
+        (
+            lambda data: data.replace(b'"slots":"12"', b'"slots":12'),
+            r"gpu.q.instances.0..slots should be text",
+        ),
     ],
 )
 def test_a_bad_file_is_an_error_that_names_the_fix(tmp_path, spoil, words):

@@ -3,6 +3,7 @@
 python -m tests.rig.differential [CLUSTERS [JOBS-EACH [FIRST-SEED]]]
 """
 
+import functools
 import random
 import shlex
 import sys
@@ -23,6 +24,8 @@ class Tally:
     counts: Counter = field(default_factory=Counter)
     false_rejections: list = field(default_factory=list)
     missed: list = field(default_factory=list)
+    only_in_a_crowd: list = field(default_factory=list)
+    """Rejected jobs that never start alone, but that started in breach of the configuration beside others."""
     failed_remedies: list = field(default_factory=list)
 
     @property
@@ -51,13 +54,34 @@ def observe(cell, snapshot, requests):
         _submit(cell, f"j{number}", request)
     taken = jobs(cell)
     started = drain(cell)
+    for filler in _fillers(snapshot, requests):
+        _submit(cell, "filler", filler)
+        started |= drain(cell)
+    cell.clear()
+    return [f"j{number}" in started if f"j{number}" in taken else None for number in range(len(requests))]
+
+
+def runs_alone(cell, snapshot, requests, number):
+    """Whether one of the requests starts with no other job on the cluster, in some order of the hosts."""
+    for filler in [None, *_fillers(snapshot, requests)]:
+        if filler:
+            _submit(cell, "filler", filler)
+            drain(cell)
+            cell.clear()
+        _submit(cell, "alone", requests[number])
+        started = drain(cell)
+        cell.clear()
+        if started:
+            return True
+    return False
+
+
+def _fillers(snapshot, requests):
+    """A serial job for each host that can take one."""
     for host in snapshot.hosts:
         pinned = (r._replace(queues=(f"*@{host}",), master_queues=(), pe=None, slots=1) for r in requests)
         if filler := next((r for r in pinned if (fit := _fit(snapshot, r)) and fit.certain()), None):
-            _submit(cell, "filler", filler)
-            started |= drain(cell)
-    cell.clear()
-    return [f"j{number}" in started if f"j{number}" in taken else None for number in range(len(requests))]
+            yield filler
 
 
 def _job(cluster, snapshot):
@@ -79,6 +103,10 @@ def _job(cluster, snapshot):
     return request._replace(slots=slots, max_slots=cluster.pick(slots, slots, 9999999))
 
 
+def _line(seed, request):
+    return f"seed {seed}: {request.user}: qsub {shlex.join(qsub_args(request))}"
+
+
 def compare(seed, count, tally):
     cluster = RandomCluster(random.Random(seed))
     with simulated_cell(cluster.objects) as cell:
@@ -91,11 +119,14 @@ def compare(seed, count, tally):
         }
         narrow = {number: request for number, request in narrow.items() if request}
         seen = observe(cell, snapshot, [*requests, *narrow.values(), *(request for _, request in advice)])
+        # Beside other jobs, the scheduler now and then starts one on instances that it has not checked.
+        suspects = [n for n, fit in enumerate(fits) if seen[n] and fit and not fit.possible()]
+        for number in suspects:
+            if not (runs := runs_alone(cell, snapshot, requests, number)):
+                tally.only_in_a_crowd.append(_line(seed, requests[number]))
+            seen[number] = runs
     runs_narrowed = dict(zip(narrow, seen[count:], strict=False))
-
-    def line(request):
-        return f"seed {seed}: {request.user}: qsub {shlex.join(qsub_args(request))}"
-
+    line = functools.partial(_line, seed)
     for number, (request, fit, runs) in enumerate(zip(requests, fits, seen, strict=False)):
         rejected = fit is not None and not fit.possible()
         message = rejection(fit) if rejected else None
@@ -122,7 +153,7 @@ def main(clusters=10, count=150, first_seed=1):
     tally = Tally()
     for seed in range(first_seed, first_seed + clusters):
         compare(seed, count, tally)
-    for title in ("false_rejections", "missed", "failed_remedies"):
+    for title in ("false_rejections", "only_in_a_crowd", "missed", "failed_remedies"):
         print(f"{title.replace('_', ' ')}: {len(getattr(tally, title))}", *getattr(tally, title), sep="\n  ")
     print(*(f"{name}: {number}" for name, number in sorted(tally.counts.items())), sep="\n")
     print(f"caught {tally.caught_share:.1%} of the jobs that never ran (goal: 97%, with no false rejection)")

@@ -6,10 +6,18 @@ from pathlib import Path
 from jsvd.cluster import parse
 from jsvd.cluster.grouping import group_hosts
 from jsvd.cluster.snapshot import Snapshot
-from tests.rig.simulated import example_cluster
+from tests.rig.simulated import DATA, example_cluster
 
 _STOCK = Path("/usr/share/gridengine/util/resources/centry")
 _COLUMNS = ("name", "shortcut", "type", "relop", "requestable", "consumable", "default", "urgency")
+_FLAGS = {
+    "host": ("-sel", "-se"),
+    "hgrp": ("-shgrpl", "-shgrp"),
+    "queue": ("-sql", "-sq"),
+    "pe": ("-spl", "-sp"),
+    "project": ("-sprjl", "-sprj"),
+    "userset": ("-sul", "-su"),
+}
 _SETTINGS = {
     "ignore_fqdn": True,
     "default_domain": None,
@@ -49,6 +57,31 @@ def paper_snapshot(objects=None, engine="soge", default_projects=(), **settings)
         "quotas": parse.quota_sets("\n".join(objects["rqs"].values())),
     }
     return Snapshot.decode(Snapshot(group_hosts(found)).encode())
+
+
+class PaperCell:
+    """Stands in for a `Cell`. `answers` holds what each program prints, as {"qconf -sq all.q": text}."""
+
+    def __init__(self, objects=None, answers=None, banner="SGE 8.1.9"):
+        self.answers = answers or _answers(objects, banner)
+        self.directory = DATA
+
+    def run(self, program, *args):
+        if program != "qconf" or len(args) == 1:
+            return self.answers[f"{program} {args[0]}"]
+        return "".join(self.answers[f"qconf {args[0]} {name}"] for name in args[1::2])
+
+
+def _answers(objects, banner):
+    answers = {"-sc": complexes_text(objects), "-srqs": "".join(objects["rqs"].values()), "-help": banner}
+    answers |= {"-sconf": "load_sensor none", "-sconfl": "", "-suserl": ""}
+    for kind, (list_flag, show_flag) in _FLAGS.items():
+        answers[list_flag] = "\n".join(name for name in objects[kind] if name != "global")
+        for name, text in objects[kind].items():
+            answers[f"{show_flag} {text.split()[1] if kind == 'hgrp' else name}"] = text
+    answers["-shgrpl"] = "\n".join(text.split()[1] for text in objects["hgrp"].values())
+    idle = {"qstat -g": "", "qstat -u": "", "qquota -u": ""}
+    return {f"qconf {flags}": text for flags, text in answers.items()} | idle
 
 
 def changed(kind, name, objects=None, **values):

@@ -56,6 +56,29 @@ def test_the_advice_is_the_nearest_request_that_fits(line, advice):
     assert advice in said(judged(line))
 
 
+def test_advice_names_no_queues_where_the_rule_will_name_them_itself():
+    line = "-pe smp 16 -l h_vmem=64G"
+    assert "Ask for at most 8 slots and use -q short.q@@big," in said(judged(line))
+    assert "Ask for at most 8 slots, or" in said(judged(line, policy=NARROW))
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("-l q=gpu.q", "This job can never run: gpu.q takes only jobs of project ml. Use -P ml"),
+        ("-l hm=2", "no queue instance has highmem=2, only true."),
+        ("-pe 'm?i' 96 -q *@@std", "under mpi, the hosts that can take it have room for 48 slots at most"),
+    ],
+)
+def test_the_cause_is_told_of_what_the_job_asked_for(line, reason):
+    assert reason in said(judged(line, cluster=paper_snapshot(with_quota("queues {*} to slots=24"))))
+
+
+def test_a_job_that_needs_two_queues_is_said_to():
+    lines = details(judged("-pe mpi 8", cluster=paper_snapshot(with_quota("queues {*} to slots=5"))))
+    assert all(": no: " in line for line in lines[:-1]) and lines[-1] == "several queues together: fits"
+
+
 def test_where_no_request_would_help_the_user_is_sent_to_the_administrators():
     closed = paper_snapshot(with_quota("users fzann to slots=0"))
     assert said(judged("", cluster=closed)) == (
@@ -127,6 +150,8 @@ def test_the_faults_of_one_engine_are_not_held_against_jobs_on_another(engine):
     assert said(judged("-P teach -pe smp 2 -l h_rt=1:00:00", "fzcat", cluster=other)) == ""
     assert "allows h_rt=2:00:00" in said(judged("-P teach -pe smp 2 -l h_rt=3:00:00", "fzcat", cluster=other))
     assert edits(judged("-pe smp 4 -l h_rt=10:00:00 -P astro", policy=NARROW, cluster=other)) == {}
+    closed = paper_snapshot(with_quota("queues short.q to slots=0", "to slots=3"), engine=engine)
+    assert "allows 3 slots" in said(judged("-pe mpi 4", cluster=closed))
 
 
 def test_a_checkpointing_job_needs_a_queue_that_offers_its_environment():

@@ -1,0 +1,114 @@
+"""Unusual lines and configurations: what the scheduler does, beside a server and a client JSV's verdicts."""
+
+import shlex
+
+from tests.rig.common import wait_for
+from tests.rig.daemon import running_daemon
+from tests.rig.paper_cluster import changed, with_quota
+from tests.rig.simulated import drain, example_cluster, simulated_cell
+
+
+def check(objects, table, hosts=()):
+    """Each line of `table` is `runs` or `never`, then a user and qsub's options.
+
+    A job on each of `hosts` in turn changes the order in which the scheduler visits them.
+    """
+    rows = [shlex.split(line) for line in table.strip().splitlines()]
+
+    def submit(*more):
+        return [
+            cell.qsub(*more, "-N", f"j{number}", *args, "-b", "y", "sleep", "3600", user=user)
+            for number, (_, user, *args) in enumerate(rows)
+        ]
+
+    def verdicts(submissions):
+        return ["never" if "can never run" in s.stderr else s.stderr or "runs" for s in submissions]
+
+    with simulated_cell(objects) as cell:
+        assert [done.stderr for done in submit() if done.returncode] == []
+        started = drain(cell)
+        for host in hosts:
+            cell.submit("-N", "filler", "-q", f"*@{host}", "-b", "y", "sleep", "3600")
+            started |= drain(cell)
+        cell.clear()
+        with running_daemon('[[rule]]\nname = "fit"\nuse = "can-run"\n', env=cell.env) as daemon:
+            wait_for(lambda: daemon.metric("jsvd_cluster_snapshot_usable"), "a snapshot")
+            client = verdicts(submit("-jsv", daemon.shim))
+            cell.configure(jsv_url=daemon.shim)
+            server = verdicts(submit())
+    truth = ["runs" if f"j{number}" in started else "never" for number in range(len(rows))]
+    answers = zip(rows, truth, client, server, strict=True)
+    assert [(row, *found) for row, *found in answers if set(found) != {row[0]}] == []
+
+
+def test_odd_values_are_read_as_the_engine_reads_them():
+    objects = example_cluster()
+    objects["complexes"] += [
+        "site site BOOL == FORCED NO 0 0",
+        "model model RESTRING == YES NO NONE 0",
+        "near near HOST == YES NO NONE 0",
+        "io io DOUBLE <= YES YES 0 0",
+        "mem mem MEMORY <= YES JOB 2G 0",
+        "wall wall TIME <= YES YES 0:0:0 0",
+    ]
+    objects = changed("host", "global", objects, complex_values="site=true,io=0.3,wall=10:00:00")
+    objects = changed("host", "fzn1", objects, complex_values="model=Xeon(R,g=2,near=fzn2,mem=1G")
+    objects = changed("host", "fzn2", objects, complex_values='model="Intel Xeon|el*"')
+    check(
+        with_quota("users fzcat to slots=1.5", "users fzdan to excl=0", objects=objects),
+        """
+        never fzann
+        runs  fzann -l site
+        never fzann -soft -l site
+        runs  fzann -l site,mem=1G,gpu=2
+        never fzann -l site,gpu=2
+        runs  fzann -l 'site,mem=1G,model=Xeon*,near=FZN2'
+        never fzann -l site,mem=1G,near=fzn3
+        runs  fzann -l 'site,model=*Intel*'
+        never fzann -l site,model=el7
+        runs  fzann -l site,io=0.1 -pe smp 2
+        never fzann -l site,io=0.1 -pe smp 4
+        runs  fzann -l site,wall=5:00:00 -pe smp 2
+        never fzann -l site,wall=5:00:00 -pe smp 3
+        runs  fzann -l site,h_rt=14400.5 -q short.q
+        never fzann -l site,h_rt=0:0360:0 -q short.q
+        runs  fzann -l site,h_vmem=020G -q short.q@fzn3
+        never fzann -l site,h_vmem=1e12
+        runs  fzann -l site -pe smp 64-2
+        runs  fzann -l site -q short.q@fzn3.example.org
+        never fzann -l site,h=localhost
+        never fzann -l site,q=gpu.q
+        runs  fzcat -l site
+        never fzcat -l site -pe smp 2
+        never fzdan -l site,excl
+        """,
+    )
+
+
+def test_a_queue_that_a_quota_closes_still_gives_a_parallel_job_one_slot_on_a_host():
+    rules = {
+        "named": ["users fzann queues short.q to slots=0", "users fzann to slots=3"],
+        "rest": ["users fzbob queues long.q to slots=3", "users fzbob to slots=0"],
+        "spared": [
+            "users fzgus to slots=9",
+            "users fzeve queues long.q to slots=3",
+            "users fzeve to slots=0",
+        ],
+        "each": ["users fzdan queues short.q hosts {*} to slots=0", "users fzdan to slots=3"],
+    }
+    sets = {name: with_quota(*limits)["rqs"]["only"].replace("only", name) for name, limits in rules.items()}
+    check(
+        changed("queue", "long.q", pe_list="smp mpi") | {"rqs": sets},
+        """
+        runs  fzann -pe mpi 4
+        runs  fzann -pe mpi 2 -masterq short.q
+        never fzann -pe mpi 9
+        never fzann -pe mpi 4 -q long.q
+        never fzann -pe mpi 2 -q short.q
+        never fzann -q short.q
+        runs  fzbob -pe mpi 4
+        never fzeve -pe mpi 4
+        never fzdan -pe mpi 4
+        """,
+        hosts=("fzn1", "fzn2", "fzn3", "fzn4", "fzb1", "fzb2"),
+    )
