@@ -36,6 +36,12 @@ class Names(Mapping[str, Any]):
             raise AttributeError(f"the policy has no {self._title}.{name}.{suggest(name, self)}")
         return self._read(name)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __repr__(self) -> str:
+        return f"<{self._title}: {', '.join(self._names)}>"
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
 

@@ -1,17 +1,85 @@
 """The engine's side of the conversation, held with a site's existing JSV."""
 
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
 from jsvd.job.draft import Draft
+from jsvd.job.errors import BadEdit
 from jsvd.job.params import DATES, UNWRITABLE
 from jsvd.job.qsub import full_date
-from jsvd.protocol.decode import messages_of
+from jsvd.protocol.decode import messages_of, shift_month
+from jsvd.protocol.frames import JOB_LIMIT
 
-_ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\0": "\n"})
 _LOG_LIMIT = 50
+_LINE_LIMIT = 5000  # for one job, besides two for each line that it was sent
 _STATES = {"ACCEPT": "accept", "CORRECT": "accept", "REJECT": "reject", "REJECT_WAIT": "defer"}
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+_NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.[0-9]*)?")
+_NUMBERS = {"p", "js", "tc", "ar", "pe_min", "pe_max", "t_min", "t_max", "t_step", "binding_amount"}
+_LISTS = {"q_hard", "q_soft", "masterq", "hold_jid", "hold_jid_ad", "M", "ac", "o", "e", "i", "S"}
 
 
 class JsvError(Exception):
-    """The JSV broke the protocol."""
+    """The JSV broke the protocol. `line` is what it sent, whole, and may hold a job's secrets."""
+
+    def __init__(self, message: str, line: str = "") -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass(slots=True)
+class Reply:
+    """What a JSV has said of one job."""
+
+    verdict: str | None = None  # accept, reject or defer
+    text: str = ""
+    logs: list[str] = field(default_factory=list)
+    params: dict[str, str | None] = field(default_factory=dict)
+    env: dict[str, str | None] = field(default_factory=dict)
+
+    def apply(self, draft: Draft, now: float) -> list[str]:
+        """Make its edits, and return the names of those that the engine would get wrong. Raises BadEdit."""
+        params = {
+            name: _plain(name, value, now) if value else None
+            for name, value in self.params.items()
+            if _NAME.fullmatch(name) and not _is_echo(value, draft.params.get(name), name in DATES)
+        }
+        env = {name: value for name, value in self.env.items() if not _is_echo(value, draft.env.get(name))}
+        dropped = [name for name in params if UNWRITABLE.get(name, "").startswith("Grid Engine")]
+        if params or env:
+            draft.merge({name: value for name, value in params.items() if name not in dropped}, env)
+        return dropped
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\n", "\\n").replace("\r", "\\r")
+
+
+def _is_echo(value: str | None, present: str | None, is_date: bool = False) -> bool:
+    """A value sent back as it came is no edit, though escaping or the month's base makes it look like one."""
+    if value is None or present is None:
+        return value is present
+    return value.split() == _escaped(shift_month(present, -1) if is_date else present).split()
+
+
+def _plain(name: str, value: str, now: float) -> str:
+    """The plain spelling of a value that the engine reads leniently, such as a list with a stray comma."""
+    if name.endswith(("l_hard", "l_soft")):
+        return ",".join(value.replace(",", " ").split())
+    if name in _LISTS:
+        items = value.split(",")
+        return ",".join(filter(None, items if name == "ac" else map(str.strip, items)))
+    if name in _NUMBERS and (number := _NUMBER.fullmatch(value)):
+        return str(int(number[1]))
+    if name == "h" and value in ("U", "s", "o"):  # the engine makes a user's hold of each
+        return "u"
+    if name in DATES:
+        try:
+            return full_date(value, datetime.fromtimestamp(now))
+        except ValueError:
+            raise BadEdit(f"{name} takes a real time as [[CC]YY]MMDDhhmm[.SS], not {value[:80]!r}") from None
+    return value
 
 
 class Conversation:
@@ -21,60 +89,62 @@ class Conversation:
     second verdict is caught as this job's fault, and can never be taken for the next job's.
     """
 
-    START = b"START\n"
+    START, QUIT = b"START\n", b"QUIT\n"
 
     def __init__(self) -> None:
         self.ready = False  # it has said STARTED, and waits for a job
-        self.verdict: str | None = None
-        self.text = ""
-        self.logs: list[str] = []
-        self._params: dict[str, str | None] = {}
-        self._env: dict[str, str | None] = {}
+        self._reply = Reply()
         self._wants_env = self._verifying = False
+        self._partial = bytearray()
+        self._bytes_left, self._lines_left = JOB_LIMIT, _LINE_LIMIT
 
-    def begin(self, draft: Draft) -> bytes:
-        """What to send for a job."""
+    def begin(self, draft: Draft) -> tuple[bytes, Reply]:
+        """What to send for a job, and the reply that `receive` will fill in."""
         messages = messages_of(draft.params, draft.env if self._wants_env else {})
         self.ready, self._wants_env, self._verifying = False, False, True
-        self.verdict, self.logs, self._params, self._env = None, [], {}, {}
-        job = "\0".join(messages).translate(_ESCAPES)
-        return f"{job}\nBEGIN\n".encode("utf-8", "surrogateescape")
+        job = _escaped("\0".join(messages)).replace("\0", "\n")
+        request = f"{job}\nBEGIN\n".encode("utf-8", "surrogateescape")
+        self._bytes_left, self._lines_left = JOB_LIMIT + len(request), _LINE_LIMIT + 2 * len(messages)
+        self._reply = Reply()
+        return request, self._reply
 
-    def receive(self, line: bytes) -> bytes:
-        """Take one line of the JSV's output, and return what to send it."""
-        text = line.decode("utf-8", "surrogateescape")
-        command, name, *words = [*filter(None, text.split(" ")), "", ""]
-        rest = " ".join(words).rstrip(" ")
+    def receive(self, data: bytes) -> bytes:
+        """Take some of the JSV's output, and return what to send it. Raises JsvError."""
+        lines = data.count(b"\n")
+        self._bytes_left -= len(data)
+        self._lines_left -= lines
+        if self._bytes_left < 0 or self._lines_left < 0:
+            raise JsvError("it sent far more than one job can need: is it printing in a loop?")
+        self._partial += data
+        if not lines:
+            return b""
+        whole, _, self._partial = self._partial.rpartition(b"\n")
+        return b"".join(map(self._line, whole.decode("utf-8", "surrogateescape").split("\n")))
+
+    def _line(self, line: str) -> bytes:
+        command, name, *words = [*filter(None, line.split(" ")), "", ""]
+        rest, reply = " ".join(words).rstrip(" "), self._reply
         if command == "SEND":
             self._wants_env |= name == "ENV"
-        elif command == "LOG":
-            self.logs += [rest] if rest and len(self.logs) < _LOG_LIMIT else []
         elif command == "STARTED" and not self._verifying and not self.ready:
             self.ready = True
-        elif command in ("RESULT", "ERROR") and self.verdict is not None:
-            raise JsvError("it gave a second verdict; is a `return` missing after the first?")
+        elif command == "LOG":
+            if rest and len(reply.logs) < _LOG_LIMIT:
+                reply.logs.append(
+                    line.split(None, 2)[-1].strip()
+                )  # with its spaces, so that a secret is known
+        elif command in ("RESULT", "ERROR") and reply.verdict is not None:
+            raise JsvError("it gave a second verdict, as when a `return` is missing after the first", line)
         elif command == "ERROR":
-            raise JsvError(f"it reported an error: {name} {rest}"[:300])
+            raise JsvError("it reported an error", line)
         elif self._verifying and command == "PARAM" and name:
-            self._params[name] = rest or None
+            reply.params[name] = rest or None
         elif self._verifying and command == "ENV" and name in ("ADD", "MOD", "DEL") and rest:
-            self._env[words[0]] = None if name == "DEL" else rest.partition(" ")[2]
+            reply.env[words[0]] = None if name == "DEL" else rest.partition(" ")[2]
         elif self._verifying and command == "RESULT" and name == "STATE" and words[0] in _STATES:
-            self.verdict, self.text, self._verifying = _STATES[words[0]], rest.partition(" ")[2], False
+            reply.verdict, reply.text = _STATES[words[0]], "".join(line.split(None, 3)[3:]).strip()
+            self._verifying = False
             return self.START
-        elif text.strip():
-            raise JsvError(f"it sent {text[:80]!r}, which is not a JSV's line or is out of turn")
+        elif line.strip():
+            raise JsvError("it sent a line that is not of the protocol, or is out of turn", line)
         return b""
-
-    def apply(self, draft: Draft) -> list[str]:
-        """Make the JSV's edits, and return the names of those that the engine would have got wrong."""
-        sent = dict(message[6:].partition(" ")[::2] for message in messages_of(draft.params, {}))
-        # A value sent back as it came is no edit, though escaping or the month's base makes it look like one.
-        params = {
-            name: full_date(value) if name in DATES and value else value
-            for name, value in self._params.items()
-            if name not in sent or (value or "").split() != sent[name].translate(_ESCAPES).split()
-        }
-        dropped = [name for name in params if UNWRITABLE.get(name, "").startswith("Grid Engine")]
-        draft.merge({name: value for name, value in params.items() if name not in dropped}, self._env)
-        return dropped

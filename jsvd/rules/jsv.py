@@ -1,5 +1,7 @@
 """`jsv`: the site's existing JSV, unchanged, in long-lived children of the daemon."""
 
+import re
+
 from jsvd.policy.options import Command, Options, find_program
 from jsvd.policy.policy import External
 from jsvd.policy.setup import Setup
@@ -11,10 +13,11 @@ class _Options(Options):
 
 def build(setup: Setup) -> External:
     program, *arguments = setup.options(_Options).command
+    program = program.removeprefix("script:")  # so that the value of jsv_url can be pasted
+    if match := re.match(r"([\w.-]+@)/", program):
+        setup.abandon("command", f"the JSV runs as the daemon's own user: remove {match[1]}.")
     setup.need("env.*")
     try:
-        return External(
-            find_program(program.removeprefix("script:"), setup.directory), None, tuple(arguments)
-        )
+        return External(find_program(program, setup.directory), None, tuple(arguments))
     except ValueError as error:
         setup.abandon("command", str(error))

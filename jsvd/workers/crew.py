@@ -8,25 +8,21 @@ from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import External, Policy
 from jsvd.workers.jsv import JsvWorker
 from jsvd.workers.pool import Pool
-from jsvd.workers.python import PythonWorker
+from jsvd.workers.python import PythonWorker, Site
 
 
 class Crew:
     def __init__(self, policy: Policy, size: int) -> None:
         self.pools: dict[str, Pool] = {}
         self._by_rule: dict[str, Pool] = {}
+        site, growth = Site(policy), float(policy.daemon.worker_memory)
         for rule in policy.rules:
-            if isinstance(rule.action, External):
-                python = rule.action.function is not None
-                spawn = (
-                    functools.partial(PythonWorker, policy)
-                    if python
-                    else functools.partial(JsvWorker, policy, rule)
-                )
-                pool = Pool(spawn, size, float(policy.daemon.worker_memory))
-                self._by_rule[rule.name] = self.pools.setdefault(
-                    "python" if python else f"jsv {rule.name}", pool
-                )
+            if rule.name in site.rules:
+                pool = Pool(functools.partial(PythonWorker, site), size, growth)
+                self._by_rule[rule.name] = self.pools.setdefault("python", pool)
+            elif isinstance(rule.action, External):
+                pool = Pool(functools.partial(JsvWorker, policy, rule), size, growth)
+                self._by_rule[rule.name] = self.pools[f"jsv {rule.name}"] = pool
 
     async def start(self) -> None:
         """Raises PolicyError with every pool's mistakes, leaving nothing running."""

@@ -1,176 +1,187 @@
-"""The program that a Python worker runs: load the site's modules, then judge one job at a time."""
+"""The program that a Python worker runs: load the site's modules, then judge one job at a time.
 
-from __future__ import annotations
+It reads pickles and writes frames, since the daemon must not unpickle what a site's code may have touched.
+Its one argument is a descriptor, to which it writes its stack if it crashes or is sent SIGUSR1.
+"""
 
 import faulthandler
-import inspect
+import io
 import os
 import pickle
 import signal
 import sys
+import threading
 import traceback
-import types
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, BadRequest
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
-from jsvd.job.text import suggest
 from jsvd.policy.decision import Step
 from jsvd.policy.errors import Unavailable
 from jsvd.policy.facts import Counters, Facts, Reading
 from jsvd.policy.policy import External
 from jsvd.policy.rule import Rule
 from jsvd.protocol.frames import VERSION, frame
+from jsvd.workers.modules import SiteModules, Sources
 
-if TYPE_CHECKING:
-    from jsvd.cluster.snapshot import Snapshot
+_TEXTS = ("rejections", "deferrals", "notes", "logs", "details")
+_TEXTS_KEPT, _TEXT_LENGTH = 200, 10_000
 
-_ORPHAN_SECONDS = 30  # a rule that hangs after the daemon has died ends itself
-_RECORDED = ("rejections", "deferrals", "notes", "logs", "details", "accepts")
-_LINES_KEPT = 200
+
+class _Link:
+    """The pipes to the daemon, moved aside so that a rule that prints or reads cannot disturb them."""
+
+    def __init__(self) -> None:
+        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        self._held: dict[str, tuple[int, Any]] = {}
+        self._lock, self._pid = threading.Lock(), os.getpid()
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(2, 1)
+        for stream in (sys.stdout, sys.stderr):
+            assert isinstance(stream, io.TextIOWrapper)
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+        # A child that kept the pipe open would hide this process's end from the daemon.
+        os.register_at_fork(after_in_child=lambda: os.dup2(nothing, self._replies.fileno()))
+
+    def receive(self) -> Any:
+        if not (header := self._requests.read(4)):
+            sys.exit()
+        return pickle.loads(self._requests.read(int.from_bytes(header, "big")))
+
+    def exchange(self, *reply: object) -> Any:
+        if os.getpid() != self._pid:  # a rule forked, and its child came back here
+            os._exit(0)
+        self._replies.write(frame((VERSION, *reply)))
+        self._replies.flush()
+        return self.receive()
+
+    def fetch(self, key: str, stamp: int) -> Any:
+        """A parcel's value. The rule's clock stands still from `need` to `has`."""
+        with self._lock:
+            if key not in self._held or self._held[key][0] != stamp:
+                self._held.pop(key, None)
+                make, value = self.exchange("need", key)
+                try:
+                    self._held[key] = stamp, make(value) if make else value
+                finally:
+                    self.exchange("has")
+            return self._held[key][1]
+
+
+class _HostedRule(Rule):
+    """Fetches what is large from the daemon when it is first read."""
+
+    _link: _Link
+    _stamps: Mapping[str, int]
+
+    @property
+    def cluster(self) -> Any:
+        if self._facts.cluster is None and "cluster" in self._stamps:
+            usage = self._fetch("usage") if "usage" in self._stamps else None
+            self._facts.cluster = self._fetch("cluster").with_usage(usage)
+        return self._facts.cluster
+
+    def _lookup(self, name: str) -> Any:
+        super()._lookup(name)
+        return self._fetch(f"lookup.{name}")
+
+    def _let(self, name: str) -> Any:
+        if (key := f"let.{name}") in self._stamps:
+            self._lets[name] = self._fetch(key)
+        return super()._let(name)
+
+    def _fetch(self, key: str) -> Any:
+        return self._link.fetch(key, self._stamps[key])
 
 
 class _Host:
     def __init__(
         self,
+        link: _Link,
         rules: Mapping[str, tuple[External, Mapping[str, Any]]],
+        sources: Sources,
         resources: Resources,
         data: Mapping[str, Any],
         max_ages: Mapping[str, float],
     ) -> None:
-        self.rules, self.resources, self.data, self.max_ages = rules, resources, data, max_ages
-        self.functions: dict[str, Callable[[Job, Rule], object]] = {}
-        self.modules: dict[object, types.ModuleType | str] = {}
-        self.held: dict[str, Any] = {}
-        self.snapshot: Snapshot | None = None
-        self.counters = Counters()
+        self._link, self._rules = link, rules
+        self._resources, self._data, self._max_ages = resources, data, max_ages
+        self._counters = Counters()
+        self.modules = SiteModules(sources, (external for external, _ in rules.values()))
+        self.functions: dict[str, Any] = {name: self.modules.function(one[0]) for name, one in rules.items()}
 
-    def load(self) -> dict[str, str]:
-        """The problem with each rule that has one."""
-        problems = {}
-        for name, (external, _) in self.rules.items():
-            if external.path not in self.modules:
-                self.modules[external.path] = _import(external, f"_jsvd_site_{len(self.modules)}")
-            module = self.modules[external.path]
-            problem = module if isinstance(module, str) else _check_function(module, external)
-            if problem:
-                problems[name] = problem
-            else:
-                self.functions[name] = getattr(module, external.function or "")
-        return problems
-
-    def judge(self, name: str, sent: tuple[Any, ...], world: tuple[Any, ...]) -> list[object]:
+    def judge(self, name: str, sent: tuple[Any, ...], world: tuple[Any, ...]) -> tuple[object, ...]:
         params, env, engine, groups = sent
-        now, times, has_cluster, news, lets, item, explaining = world
-        self._learn(news)
-        lookups = {key: Reading(self.held[f"lookup.{key}"], at) for key, at in times.items()}
-        facts = Facts(now, groups, lookups, self.snapshot if has_cluster else None, self.counters)
-        draft = Draft(params, env, self.resources, engine, groups)
-        rule = Rule(facts, self.data, self.max_ages, explaining)
-        rule.options, rule.item, rule._lets, rule._step = (
-            self.rules[name][1],
-            item,
-            lets,
-            Step(name, "enforce"),
-        )
+        now, times, stamps, lets, item, explaining = world
+        lookups = {key: Reading(None, at) for key, at in times.items()}
+        facts = Facts(now, groups, lookups, None, self._counters)
+        draft = Draft(params, env, self._resources, engine, groups)
+        rule = _HostedRule(facts, self._data, self._max_ages, explaining)
+        rule.options, rule.item = self._rules[name][1], item
+        rule._link, rule._stamps, rule._lets = self._link, stamps, lets
+        step = rule._step = Step(name, "enforce")
         try:
             if (result := self.functions[name](Job(draft), rule)) is not None:
-                raise TypeError(
-                    f"it returned a {type(result).__name__}; a rule calls rule.reject() and the like"
-                )
+                advice = "a rule returns nothing, and calls rule.reject() and the like"
+                return "RuleFailure", f"it returned a value of type {type(result).__name__}: {advice}"
         except (BadRequest, Unavailable) as error:
-            return [VERSION, type(error).__name__, _sendable(str(error))]
+            return type(error).__name__, _sendable(str(error))
         except BaseException as error:
-            where = "".join(traceback.format_exception(error)[-12:])
-            text = f"{type(error).__name__}: {error}{_line(error, self.rules[name][0])}"
-            if isinstance(error, BadEdit):
-                print(where, file=sys.stderr)
-                return [VERSION, "BadEdit", _sendable(str(error))]
-            return [VERSION, "failure", _sendable(text), _sendable(where)]
+            return self._failure(error, step)
         record = {
-            key: value if key == "accepts" else [_sendable(text) for text in value[:_LINES_KEPT]]
-            for key, value in vars(rule._step).items()
-            if key in _RECORDED
+            key: list(map(_sendable, texts[:_TEXTS_KEPT])) for key in _TEXTS if (texts := getattr(step, key))
         }
-        return [VERSION, None, *draft.changed(), record]
+        return "done", *draft.changed(), record, step.accepts
 
-    def _learn(self, news: dict[str, Any]) -> None:
-        self.held |= news
-        if "cluster" in news or "usage" in news:
-            from jsvd.cluster.snapshot import Snapshot
-            from jsvd.cluster.usage import Usage
-
-            snapshot = Snapshot.decode(self.held.pop("cluster")) if "cluster" in news else self.snapshot
-            usage = self.held["usage"]
-            self.snapshot = snapshot and snapshot.with_usage(Usage.from_document(usage) if usage else None)
+    def _failure(self, error: BaseException, step: Step) -> tuple[object, ...]:
+        assert error.__traceback__
+        error.__traceback__ = error.__traceback__.tb_next  # without this file's frame
+        text = _sendable(self.modules.describe(error))
+        if isinstance(error, BadEdit):  # the submitter reads this one, so its place goes to the log alone
+            print(text, file=sys.__stderr__)
+            return "BadEdit", _sendable(str(error))
+        lines = [
+            *(f"logged: {line}\n" for line in step.logs[-20:]),
+            *traceback.format_exception(error, limit=-12),
+        ]
+        return "RuleFailure", text, "".join(map(_sendable, lines[-60:]))
 
 
 def _sendable(text: str) -> str:
     try:
         text.encode(errors="surrogateescape")
     except UnicodeError:
-        text = ascii(text)
-    return text[:10_000]
+        text = text.encode(errors="backslashreplace").decode()
+    return text[:_TEXT_LENGTH]
 
 
-def _line(error: BaseException, external: External) -> str:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(external.path)]
-    return f", at {external.path}:{frames[-1].lineno} in {frames[-1].name}" if frames else ""
+def _leave_stack_in(fd: int) -> None:
+    os.set_inheritable(fd, False)
+    faulthandler.enable(fd, all_threads=False)
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        faulthandler.register(number, fd, all_threads=False, chain=True)
+    pid, plain_exit = os.getpid(), os._exit
 
+    def exit_with_stack(status: int) -> NoReturn:
+        if os.getpid() == pid:
+            faulthandler.dump_traceback(fd, all_threads=False)
+        plain_exit(status)
 
-def _import(external: External, name: str) -> types.ModuleType | str:
-    """Under a name of our own, since a file called site.py would hide Python's module of that name."""
-    module = sys.modules[name] = types.ModuleType(name)
-    module.__file__ = str(external.path)
-    sys.path.append(str(external.path.parent))
-    try:
-        exec(compile(external.source, external.path, "exec", dont_inherit=True), module.__dict__)
-    except BaseException as error:
-        return (
-            f"{external.path.name} does not import: {type(error).__name__}: {error}{_line(error, external)}."
-        )
-    return module
-
-
-def _check_function(module: types.ModuleType, external: External) -> str | None:
-    name = external.function or ""
-    function = getattr(module, name, None)
-    if not callable(function):
-        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        return f"{external.path.name} has no function {name}.{suggest(name, functions)}"
-    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-        return f"{name} must be a plain function, with no async or yield."
-    try:
-        inspect.signature(function).bind(None, None)
-    except (TypeError, ValueError):
-        return f"{name} must take two arguments: def {name}(job, rule)."
-    return None
+    os._exit = exit_with_stack
 
 
 def main() -> None:
-    # The pipes move aside, so that a rule that prints or reads cannot disturb them.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    faulthandler.enable(all_threads=False)
-    faulthandler.register(signal.SIGUSR1, all_threads=False, chain=True)
-    host, me = None, os.getpid()
-    while header := requests.read(4):
-        message = pickle.loads(requests.read(int.from_bytes(header, "big")))
-        signal.alarm(_ORPHAN_SECONDS)
-        if host is None:
-            host = _Host(*message)
-            reply = [VERSION, host.load()]
-        else:
-            reply = host.judge(*message)
-        if os.getpid() != me:  # a rule forked, and its child came back here
-            os._exit(0)
-        signal.alarm(0)
-        replies.write(frame(reply))
-        replies.flush()
+    _leave_stack_in(int(sys.argv.pop()))
+    link = _Link()
+    host = _Host(link, *link.receive())
+    problems = {name: _sendable(one) for name, one in host.functions.items() if isinstance(one, str)}
+    request = link.exchange(problems, host.modules.sources)
+    while True:
+        request = link.exchange(*host.judge(*request))
 
 
 if __name__ == "__main__":

@@ -1,79 +1,103 @@
 """The daemon's end of a site's existing JSV."""
 
+import contextlib
+import functools
+import logging
 import os
 
-from jsvd.cluster.engine import Cell
+from jsvd.policy.cell import cell_variables
 from jsvd.policy.errors import Mistake, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import CompiledRule, External, Policy
-from jsvd.protocol.frames import JOB_LIMIT
-from jsvd.protocol.legacy import Conversation, JsvError
-from jsvd.workers.worker import Worker
+from jsvd.protocol.legacy import Conversation, JsvError, Reply
+from jsvd.workers.child import ending_text
+from jsvd.workers.worker import Outcome, Worker
 
 _START_SECONDS = 10.0  # as under Grid Engine
+_NOT_RUN = (126, 127)  # the shell's exit statuses for a program that it could not start
+
+_log = logging.getLogger(__name__)
 
 
 class JsvWorker(Worker):
+    farewell = Conversation.QUIT
+
     def __init__(self, policy: Policy, rule: CompiledRule) -> None:
         assert isinstance(rule.action, External)
-        root, cell = (policy.cluster.root, policy.cluster.cell) if policy.cluster else (None, None)
-        cell_dir = Cell(root, cell).directory
-        env = os.environ | {"SGE_ROOT": str(cell_dir.parent), "SGE_CELL": cell_dir.name}
-        # Through the shell, as Grid Engine runs it, so that a script with no #! line works.
-        argv = ["/bin/sh", "-c", 'exec "$0" "$@"', str(rule.action.path), *rule.action.arguments]
-        super().__init__(f"jsv {rule.name}", policy, argv, env)
-        self._rule = rule
+        self._rule, self._path, self._title = rule, rule.action.path, f"rule {rule.name}"
         self._conversation = Conversation()
-        self._line = b""
-        self._size = 0
+        self._call: Call | None = None
+        # Through the shell, as Grid Engine runs it, so that a script with no #! line works.
+        argv = ["/bin/sh", "-c", 'exec "$0" "$@"', str(self._path), *rule.action.arguments]
+        super().__init__(self._title, policy, argv, os.environ | cell_variables(policy))
 
     async def start(self) -> None:
         try:
-            await self.ask(Conversation.START, _START_SECONDS)
+            await self._ask(Conversation.START, _START_SECONDS)
         except RuleFailure as failure:
-            said = f" It said: {' '.join(list(self.last_lines)[-3:])}" if self.last_lines else ""
-            text = f"the JSV did not answer START: {str(failure).replace(' with no verdict', '')}.{said}"
-            rule = self._rule
-            raise PolicyError(
-                [Mistake(str(self.policy.path), rule.line, rule.name, "with.command", text)]
-            ) from None
+            rule, text = self._rule, f"the JSV did not answer START: {failure}.{self._advice()}"
+            mistake = Mistake(str(self.policy.path), rule.line, rule.name, "with.command", text)
+            raise PolicyError([mistake]) from None
 
-    async def perform(self, call: Call, seconds: float) -> None:
-        _, draft, rule = call
-        conversation, self._size = self._conversation, 0
+    def _advice(self) -> str:
+        if self.fault == "timeout":
+            return " It must flush its output after each line."
+        with contextlib.suppress(OSError):
+            if self._child.status():
+                with self._path.open("rb") as file:
+                    first = file.readline(200)
+                if first.endswith(b"\r\n") or first.startswith(b"\xef\xbb\xbf"):
+                    return (
+                        f" {self._path.name} was saved for Windows (CRLF or a byte-order mark): run dos2unix."
+                    )
+                if self._child.status() in _NOT_RUN and first.startswith(b"#!"):
+                    return f" Check its first line: {first.decode(errors='replace').strip()}{self._said()}"
+        return self._said()
+
+    def _said(self) -> str:
+        return f" It said: {' '.join(lines)}" if (lines := self._chatter.last_lines) else ""
+
+    async def run(self, call: Call) -> Outcome:
+        self._call = call
+        self._chatter.begin(self._title, call.draft)
+        request, reply = self._conversation.begin(call.draft)
         try:
-            await self.ask(conversation.begin(draft), seconds, draft)
-        except RuleFailure:
-            if self.fault != "exit" or conversation.verdict is None:  # ending after a verdict is no fault
+            await self._ask(request, call.compiled.timeout)
+        except RuleFailure as failure:
+            if reply.verdict is None and self.fault == "timeout":
+                advice = "does every path end in jsv_accept, jsv_correct or jsv_reject?"
+                raise RuleFailure(f"{failure}: is it slow, or {advice}") from None
+            if reply.verdict is None or self.fault == "protocol":
                 raise
-        for text in conversation.logs:
-            rule.note(text)
-        if conversation.verdict == "reject":
-            rule.reject(conversation.text or "The site's JSV rejected the job.")
-        elif conversation.verdict == "defer":
-            rule.defer(conversation.text or "The site's JSV cannot take the job now.")
-        elif dropped := conversation.apply(draft):
-            rule.log(f"its change of {', '.join(dropped)} was dropped: Grid Engine would get it wrong")
+            _log.warning("%s gave its verdict, but then %s", self._title, failure)
+        return functools.partial(_apply, call, reply)
 
-    def received(self, data: bytes) -> None:
-        self._size += len(data)
-        *lines, self._line = (self._line + data).split(b"\n")
+    def _received(self, data: bytes) -> None:
+        conversation = self._conversation
+        was_ready = conversation.ready
         try:
-            if self._size > JOB_LIMIT:
-                raise JsvError(f"it sent over {JOB_LIMIT >> 20} MiB for one job")
-            was_ready = self._conversation.ready
-            for line in lines:
-                if reply := self._conversation.receive(line):
-                    self._input.send(reply)
+            if answer := conversation.receive(data):
+                self._input.send(answer)
         except JsvError as error:
-            self.fail("protocol", str(error))
+            # Secrets are hidden before the line is cut short, after which they would not be recognised.
+            line = self.policy.hide_secrets(error.line, self._call.draft) if self._call else error.line
+            self._fail("protocol", f"{error}: {line[:200]}" if line else str(error))
         else:
-            if self._conversation.ready and not was_ready:
-                self.answer(None)
+            if conversation.ready and not was_ready:
+                self._answered(None)
 
-    async def post_mortem(self) -> str:
-        ending = await self.ending() if self.fault == "exit" else ""
-        return f" ({ending})" if ending else ""
+    async def _post_mortem(self, message: str) -> RuleFailure:
+        status = await self._ending() if self.fault == "exit" else None
+        return RuleFailure(message if status is None else f"{message} with {ending_text(status)}")
 
-    async def stop(self, farewell: bytes = b"QUIT\n") -> None:
-        await super().stop(farewell)
+
+def _apply(call: Call, reply: Reply) -> None:
+    _, draft, rule = call
+    for text in reply.logs:
+        rule.note(text)
+    if reply.verdict == "reject":
+        rule.reject(reply.text or "The site's JSV rejected the job.")
+    elif reply.verdict == "defer":
+        rule.defer(reply.text or "The site's JSV cannot take the job now.")
+    elif dropped := reply.apply(draft, rule._facts.now):
+        rule.log(f"its change of {', '.join(dropped)} was dropped: Grid Engine would get it wrong")

@@ -1,20 +1,37 @@
-"""A fixed number of workers of one kind, each replaced when it fails or grows."""
+"""Workers of one kind, each replaced when it fails or grows, and the jobs that wait for them."""
 
 import asyncio
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any
 
-from jsvd.policy.errors import PolicyError, Unavailable
+from jsvd.policy.errors import PolicyError, RuleFailure, Unavailable
 from jsvd.policy.evaluate import Call
-from jsvd.workers.worker import Worker
+from jsvd.workers.worker import Outcome, Worker
+
+_PATIENCE = 0.05  # jobs that wait this long get another worker,
+_CALM = 60.0  # which goes when none has waited for this long
+_WEIGH_EVERY = 0.05  # seconds between looks at a busy worker's size
+_RETRY_FIRST, _RETRY_LAST = 0.25, 10.0
 
 _log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True, eq=False)
+class _Turn:
+    call: Call
+    guest: int | None
+    outcome: asyncio.Future[Outcome]
+
+
 class Pool:
-    """Untrusted users share half of the workers, one each, so that they cannot starve qmaster."""
+    """It keeps `size` workers, and up to as many again while jobs wait, as they do behind hung ones.
+
+    An untrusted user holds one worker at a time, and gets it only if that leaves half of `size` alive and
+    out of such hands. So they cannot starve qmaster, whether their jobs hang workers or crash them.
+    """
 
     def __init__(self, spawn: Callable[[], Worker], size: int, growth: float) -> None:
         self.size = size
@@ -22,10 +39,17 @@ class Pool:
         self.idle: list[Worker] = []
         self._spawn, self._growth = spawn, growth
         self._limits: dict[Worker, float] = {}  # every live worker, and the size at which it is recycled
-        self._guests: set[int] = set()
-        self._waiting: deque[tuple[int | None, asyncio.Future[Worker]]] = deque()
+        self._weighed: dict[Worker, float] = {}  # when, for each that has had a job
         self._outgrown: set[Worker] = set()
+        self._guests: set[int] = set()  # those who hold a worker
+        self._waiting: deque[_Turn] = deque()
+        self._waiting_guests: deque[_Turn] = deque()
+        self._starting = self._extra = 0
+        self._last_wait = 0.0
+        self._closed = False
+        self._watcher: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
+        self._stopping: set[asyncio.Task[None]] = set()
 
     @property
     def busy(self) -> int:
@@ -33,71 +57,130 @@ class Pool:
 
     async def start(self) -> None:
         """Raises PolicyError. One goes first, so that a mistake is found, and told, once."""
-        await self._add()
-        for outcome in await asyncio.gather(
-            *(self._add() for _ in range(self.size - 1)), return_exceptions=True
-        ):
-            if outcome is not None:
-                raise outcome
+        self._starting = self.size
+        for count in (1, self.size - 1):
+            for error in await asyncio.gather(*(self._add() for _ in range(count)), return_exceptions=True):
+                if error is not None:
+                    raise error
 
     async def close(self) -> None:
+        self._closed = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        workers, self._limits, self.idle = self._limits, {}, []
-        await asyncio.gather(*(worker.stop() for worker in workers))
+        for worker in list(self._limits):
+            self._remove(worker)
+        await asyncio.gather(*self._stopping)
 
     async def perform(self, call: Call, deadline: float, guest: int | None) -> None:
         """`deadline` is on the loop's clock; `guest` is the uid of a peer that is not trusted."""
         loop = asyncio.get_running_loop()
         if loop.time() >= deadline:
             raise Unavailable("the time for checking it ran out")
-        worker = self._take(guest) or await self._wait(guest, deadline)
+        turn = _Turn(call, guest, loop.create_future())
+        if not self._begin(turn):
+            self._queue(turn).append(turn)
+            self._last_wait = loop.time()
+            self._watcher = self._watcher or _keep(self._tasks, self._watch())
+        timer = loop.call_at(deadline, self._expire, turn)
         try:
-            await worker.perform(call, min(call.compiled.timeout, max(0.0, deadline - loop.time())))
-        except asyncio.CancelledError:
-            worker.fault = worker.fault or "timeout"
-            raise
+            (await turn.outcome)()
         finally:
-            self._release(worker, guest)
+            timer.cancel()
 
-    def _take(self, guest: int | None) -> Worker | None:
+    def _queue(self, turn: _Turn) -> deque[_Turn]:
+        return self._waiting if turn.guest is None else self._waiting_guests
+
+    def _expire(self, turn: _Turn) -> None:
+        """A worker that has the job goes on to its own timeout: it is not to blame for a late start."""
+        if waiting := turn in self._queue(turn):
+            self._queue(turn).remove(turn)
+        if not turn.outcome.done():
+            cause = "no worker came free in time" if waiting else "the time for checking it ran out"
+            turn.outcome.set_exception(Unavailable(cause))
+
+    def _begin(self, turn: _Turn) -> bool:
         if not self.idle:
-            return None
-        if guest is not None:
-            if guest in self._guests or len(self._guests) >= max(1, self.size // 2):
-                return None
-            self._guests.add(guest)
-        return self.idle.pop()
+            return False
+        if turn.guest is not None:
+            if turn.guest in self._guests or len(self._limits) - len(self._guests) <= (self.size + 1) // 2:
+                return False
+            self._guests.add(turn.guest)
+        _keep(self._tasks, self._run(self.idle.pop(), turn))
+        return True
 
-    async def _wait(self, guest: int | None, deadline: float) -> Worker:
-        turn: asyncio.Future[Worker] = asyncio.get_running_loop().create_future()
-        entry = (guest, turn)
-        (self._waiting.appendleft if guest is None and self._guests else self._waiting.append)(entry)
+    async def _run(self, worker: Worker, turn: _Turn) -> None:
+        call, guest, outcome = turn.call, turn.guest, turn.outcome
         try:
-            await asyncio.wait([turn], timeout=deadline - asyncio.get_running_loop().time())
-        finally:
-            if not turn.done():
-                self._waiting.remove(entry)
-        if not turn.done():
-            raise Unavailable("no worker came free in time")
-        return turn.result()
-
-    def _release(self, worker: Worker, guest: int | None = None) -> None:
-        self._guests.discard(guest)
-        if worker not in self._limits:
-            return
-        if worker.fault is not None:
-            self._replace(worker)
+            result = await worker.run(call)
+        except Exception as error:
+            if not outcome.done():
+                outcome.set_exception(error)
+            elif isinstance(error, RuleFailure):
+                text = worker.policy.hide_secrets(str(error), call.draft)
+                _log.error("rule %s failed after its job's time had run out: %s", call.compiled.name, text)
         else:
+            if not outcome.done():
+                outcome.set_result(result)
+        self._guests.discard(guest)
+        if worker.fault is not None:
+            self._remove(worker, worker.fault)
+            self._balance()
+        else:
+            self._weigh(worker)
             self.idle.append(worker)
-            if worker not in self._outgrown and worker.resident > self._limits[worker]:
+            if self._outgrown or len(self._limits) > self.size:
+                self._balance()
+        self._serve_waiting()
+
+    def _weigh(self, worker: Worker) -> None:
+        now = asyncio.get_running_loop().time()
+        if now - self._weighed.get(worker, -_WEIGH_EVERY) >= _WEIGH_EVERY:
+            self._weighed[worker] = now
+            if worker.resident > self._limits[worker]:
                 self._outgrown.add(worker)
-                self._background(self._recycle(worker))
-        for entry in list(self._waiting):
-            if free := self._take(entry[0]):
-                self._waiting.remove(entry)
-                entry[1].set_result(free)
+
+    def _serve_waiting(self) -> None:
+        while self._waiting and self._begin(self._waiting[0]):
+            self._waiting.popleft()
+        if self._waiting_guests and self.idle:
+            self._waiting_guests = deque(turn for turn in self._waiting_guests if not self._begin(turn))
+
+    async def _watch(self) -> None:
+        """Add workers while jobs wait, and let them go afterwards."""
+        loop = asyncio.get_running_loop()
+        while self._extra or self._waiting or self._waiting_guests:
+            first = next(iter(self._waiting), None) or next(
+                (turn for turn in self._waiting_guests if turn.guest not in self._guests), None
+            )
+            await asyncio.sleep(_PATIENCE)
+            if first and first in self._queue(first) and not self._starting:
+                self._extra = min(self._extra + 1, self.size)
+            elif loop.time() - self._last_wait > _CALM:
+                self._extra = 0
+            self._balance()
+        self._watcher = None
+
+    def _balance(self, pause: float = 0) -> None:
+        """Start what is missing, and retire what is over. An outgrown worker serves until relieved."""
+        if self._closed:
+            return
+        wanted = self.size + self._extra
+        while len(self._limits) - len(self._outgrown) + self._starting < wanted:
+            self._starting += 1
+            _keep(self._tasks, self._restore(pause))
+        for worker in [worker for worker in self.idle if worker in self._outgrown or not self._outgrown]:
+            if len(self._limits) > wanted:
+                self._remove(worker, "memory" if worker in self._outgrown else None)
+
+    async def _restore(self, pause: float) -> None:
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                return await self._add()
+            except (PolicyError, OSError) as error:
+                _log.error("cannot start a worker: %s", error)
+            pause = min(max(pause * 2, _RETRY_FIRST), _RETRY_LAST)
 
     async def _add(self) -> None:
         worker = self._spawn()
@@ -105,43 +188,38 @@ class Pool:
             await worker.start()
         except BaseException:
             worker.fault = worker.fault or "start"
-            await worker.stop()
+            _keep(self._stopping, worker.stop())
             raise
+        self._starting -= 1
         self._limits[worker] = worker.resident + self._growth
-        worker.on_fault = lambda: self._replace(worker) if worker in self.idle else None
-        self._release(worker)
+        self.idle.append(worker)
+        worker.on_fault = lambda: self._lost(worker)
+        if worker.fault:
+            self._lost(worker)
+        self._balance()
+        self._serve_waiting()
 
-    def _replace(self, worker: Worker) -> None:
-        self._remove(worker, worker.fault or "exit")
-        if worker not in self._outgrown:  # else its successor is on its way
-            self._background(self._restore())
+    def _lost(self, worker: Worker) -> None:
+        """One that fails before its first job is replaced slowly, since the next may do the same."""
+        if worker in self.idle:
+            _log.warning("an idle worker %s", "ended" if worker.fault == "exit" else "spoke out of turn")
+            pause = 0 if worker in self._weighed else _RETRY_FIRST
+            self._remove(worker, worker.fault)
+            self._balance(pause)
 
-    def _remove(self, worker: Worker, reason: str) -> None:
-        self.restarts[reason] += 1
+    def _remove(self, worker: Worker, reason: str | None = None) -> None:
+        if reason:
+            self.restarts[reason] += 1
         del self._limits[worker]
+        self._weighed.pop(worker, None)
+        self._outgrown.discard(worker)
         if worker in self.idle:
             self.idle.remove(worker)
-        self._background(worker.stop())
+        _keep(self._stopping, worker.stop())
 
-    async def _recycle(self, worker: Worker) -> None:
-        """The new one starts before the old one retires."""
-        await self._restore()
-        while worker in self._limits and worker not in self.idle:
-            await asyncio.sleep(0.001)
-        if worker in self._limits:
-            self._remove(worker, "memory")
-        self._outgrown.discard(worker)
 
-    async def _restore(self) -> None:
-        pause = 0.1
-        while True:
-            try:
-                return await self._add()
-            except (PolicyError, OSError) as error:
-                _log.error("cannot replace a worker: %s", error)
-            await asyncio.sleep(pause := min(pause * 2, 10))
-
-    def _background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.get_running_loop().create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+def _keep(tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    task = asyncio.get_running_loop().create_task(work)
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
+    return task

@@ -1,9 +1,11 @@
 """The daemon's end of a worker that runs a site's Python rules."""
 
-import pickle
+import contextlib
+import os
 import re
 import signal
 import sys
+import time
 from typing import Any
 
 from jsvd.job.errors import BadEdit, BadRequest
@@ -11,82 +13,124 @@ from jsvd.policy.errors import Mistake, PolicyError, RuleFailure, Unavailable
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import External, Policy
 from jsvd.protocol.frames import FrameError, FrameReader
-from jsvd.workers.worker import START_SECONDS, Worker
+from jsvd.workers.child import ending_text
+from jsvd.workers.modules import Sources
+from jsvd.workers.parcels import Parcel, Parcels, packed
+from jsvd.workers.readonly import read_only
+from jsvd.workers.worker import Outcome, Worker
 
-_ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, Unavailable)}
-_FRAME = re.compile(r' +File "(.*)", line (\d+) in (.*)')
+_LOAD_SECONDS = 20.0  # for the site's modules, and for a parcel
+_ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, RuleFailure, Unavailable)}
+_FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
+_OURS = ("<frozen ", os.path.dirname(__file__))
 
 
-def _framed(message: object) -> bytes:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return len(body).to_bytes(4, "big") + body
+class Site:
+    """What all the Python workers of a policy share."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.rules = {
+            rule.name: (rule.action, read_only(rule.options))
+            for rule in policy.rules
+            if isinstance(rule.action, External) and rule.action.function is not None
+        }
+        self.data = read_only(policy.data) if self.rules else {}
+        self.sources: Sources = {}
+        self.parcels = Parcels()
 
 
 class PythonWorker(Worker):
-    def __init__(self, policy: Policy) -> None:
-        super().__init__("python", policy, [sys.executable, "-P", "-u", "-m", "jsvd.workers.host"])
-        self._frames = FrameReader()
-        self._has: dict[str, object] = {}  # the large values that it was last sent
-        self._rules = {
-            rule.name: rule
-            for rule in policy.rules
-            if isinstance(rule.action, External) and rule.action.function
-        }
+    def __init__(self, site: Site) -> None:
+        self._site, self._frames = site, FrameReader()
+        with contextlib.ExitStack() as on_error:
+            self._stack = os.memfd_create("stack")
+            on_error.callback(os.close, self._stack)
+            argv = [sys.executable, "-P", "-u", "-m", "jsvd.workers.host", str(self._stack)]
+            super().__init__("a Python module", site.policy, argv, inherited=[self._stack])
+            on_error.pop_all()
 
     async def start(self) -> None:
-        policy = self.policy
-        rules = {name: (rule.action, rule.options) for name, rule in self._rules.items()}
+        site, policy = self._site, self.policy
+        opening = packed((site.rules, site.sources, policy.resources, site.data, policy.max_ages))
         try:
-            reply = await self.ask(
-                _framed((rules, policy.resources, policy.data, policy.max_ages)), START_SECONDS
-            )
-            problems = reply[1]
+            _, problems, sources = await self._ask(opening, _LOAD_SECONDS)
         except RuleFailure as failure:
-            problems = dict.fromkeys(self._rules, f"the Python rules did not load: {failure}.")
+            problems = {next(iter(site.rules)): f"the Python rules did not load: {failure}."}
         if problems:
-            file = str(policy.path)
+            failed = (rule for rule in policy.rules if rule.name in problems)
             raise PolicyError(
-                [Mistake(file, self._rules[name].line, name, "use", text) for name, text in problems.items()]
+                [Mistake(str(policy.path), one.line, one.name, "use", problems[one.name]) for one in failed]
             )
+        site.sources = site.sources or sources
 
-    async def perform(self, call: Call, seconds: float) -> None:
+    async def stop(self) -> None:
+        os.close(self._stack)
+        await super().stop()
+
+    async def run(self, call: Call) -> Outcome:
         compiled, draft, rule = call
-        facts = rule._facts
-        fresh = {f"lookup.{name}": reading.value for name, reading in facts.lookups.items()}
-        if cluster := facts.cluster:
-            fresh |= {"cluster": cluster.index, "usage": cluster.usage and cluster.usage.document}
-        news = {name: value for name, value in fresh.items() if self._has.get(name, self) is not value}
-        self._has |= news
-        if cluster and "cluster" in news:
-            news["cluster"] = cluster.encode()
+        facts, lets = rule._facts, rule._lets
+        parcels = self._site.parcels.for_job(facts.lookups, lets, facts.cluster)
         times = {name: reading.at for name, reading in facts.lookups.items()}
+        stamps = {key: parcel.stamp for key, parcel in parcels.items()}
+        lets = {name: None if f"let.{name}" in parcels else value for name, value in lets.items()}
         job = (draft.params, draft.env, draft.engine, draft.groups)
-        world = (facts.now, times, cluster is not None, news, rule._lets, rule.item, rule.explaining)
-        _, error, *outcome = await self.ask(_framed((compiled.name, job, world)), seconds, draft)
-        if error:
-            raise _ERRORS[error](outcome[0]) if error in _ERRORS else RuleFailure(*outcome)
-        params, env, record = outcome
-        draft.merge(params, env)
-        for name, value in record.items():
-            setattr(rule._step, name, value if name == "accepts" else (*getattr(rule._step, name), *value))
+        world = (facts.now, times, stamps, lets, read_only(rule.item), rule.explaining)
+        self._chatter.begin(f"rule {compiled.name}", draft)
+        request, left = packed((compiled.name, job, world)), compiled.timeout
+        while True:
+            started = time.monotonic()
+            _, kind, *details = await self._ask(request, left, compiled.timeout)
+            if kind == "done":
+                return lambda: _apply(call, *details)
+            if kind != "need":
+                raise _ERRORS[kind](*details)
+            left = max(0.0, left - (time.monotonic() - started))
+            await self._deliver(details[0], parcels)
+            request = packed(None)
 
-    def received(self, data: bytes) -> None:
+    async def _deliver(self, key: str, parcels: dict[str, Parcel]) -> None:
+        try:
+            data = await parcels[key].pack()
+        except Exception as error:
+            self.fault = "protocol"  # it waits for an answer that will not come
+            raise RuleFailure(f"{key} cannot be handed to Python: {type(error).__name__}: {error}") from None
+        await self._ask(data, _LOAD_SECONDS)
+
+    def _received(self, data: bytes) -> None:
         self._frames.feed(data)
         try:
-            message: Any = self._frames.next()
+            message = self._frames.next()
         except FrameError as error:
-            self.fail("protocol", str(error))
+            self._fail("protocol", str(error))
         else:
             if message is not None:
-                self.answer(message)
+                self._answered(message)
 
-    async def post_mortem(self) -> str:
-        if self.fault == "timeout":
-            self.last_lines.clear()
-            self.signal(signal.SIGUSR1)  # it prints its stack, and dies
-        ending = await self.ending()
-        frames = [match for line in self.last_lines if (match := _FRAME.fullmatch(line))]
-        folder = str(self.policy.path.absolute().parent)
-        frame = next((frame for frame in frames if frame[1].startswith(folder)), next(iter(frames), None))
-        how = f" ({ending})" if self.fault == "exit" and ending else ""
-        return f"{how}, at {frame[1]}:{frame[2]} in {frame[3]}" if frame else how
+    async def _post_mortem(self, message: str) -> RuleFailure:
+        if self.fault != "exit":
+            os.ftruncate(self._stack, 0)  # a rule's forked child may have left its own there
+            os.lseek(self._stack, 0, os.SEEK_SET)
+            os.kill(self._child.pid, signal.SIGUSR1)
+        status = await self._ending()
+        if self.fault == "exit" and status is not None:
+            message += f" with {ending_text(status)}"
+        stack = _FRAME.findall(os.pread(self._stack, 1 << 16, 0).decode(errors="replace"))
+        frames = [frame for frame in stack if not frame[0].startswith(_OURS)]
+        folders = tuple(os.path.normpath(external.path.parent) for external, _ in self._site.rules.values())
+        if frames:
+            file, line, function = next((one for one in frames if one[0].startswith(folders)), frames[0])
+            message += f", at {file}:{line} in {function}"
+        lines = [f'  File "{file}", line {line}, in {name}' for file, line, name in reversed(frames[:12])]
+        return RuleFailure(message, "\n".join(lines))
+
+
+def _apply(call: Call, params: Any, env: Any, record: dict[str, list[str]], accepts: bool) -> None:
+    """The edits are checked again here, so nothing that a worker sends can harm the engine."""
+    if params or env:
+        call.draft.merge(params, env)
+    step = call.rule._step
+    step.accepts |= accepts
+    for name, texts in record.items():
+        setattr(step, name, (*getattr(step, name), *texts))

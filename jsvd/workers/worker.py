@@ -1,101 +1,108 @@
-"""One long-lived child process, of either kind: its pipes, its stray output, its deadline and its end."""
+"""One long-lived child process, of either kind: its pipes, its deadline and its end."""
 
+import abc
 import asyncio
 import contextlib
-import logging
 import os
-import signal
-import subprocess
-import time
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jsvd.job.draft import Draft
-from jsvd.job.text import printable
 from jsvd.policy.errors import RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import Policy
 from jsvd.workers.channel import Channel
+from jsvd.workers.chatter import Chatter
+from jsvd.workers.child import Child
 
-START_SECONDS = 20.0
-_LINES_A_SECOND = 100
-_READS_A_SECOND = 200
+Outcome = Callable[[], None]  # makes a call's edits and records its verdict
 
-_log = logging.getLogger(__name__)
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_LAST_WORDS = 0.5  # seconds for a process to end by itself
 
 
-class Worker:
-    """After a failure, `fault` says why, and the process is of no more use."""
+class Worker(abc.ABC):
+    """After a failure, `fault` says why (`timeout`, `exit` or `protocol`), and the process is of no use."""
+
+    farewell = b""
 
     def __init__(
-        self, title: str, policy: Policy, argv: Sequence[str], env: Mapping[str, str] | None = None
+        self,
+        title: str,
+        policy: Policy,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        inherited: Sequence[int] = (),
     ) -> None:
-        self.title, self.policy = title, policy
+        self.policy = policy
         self.fault: str | None = None
-        self.on_fault: Callable[[], None] = lambda: None
-        self.last_lines: deque[str] = deque(maxlen=120)
-        self._draft: Draft | None = None
+        self.on_fault: Callable[[], None] = lambda: None  # for a failure between jobs
         self._answer: asyncio.Future[Any] | None = None
-        self._partial, self._second, self._lines, self._reads = b"", 0, 0, 0
         self._loop = asyncio.get_running_loop()
-        pipe = subprocess.PIPE
-        self._process = process = subprocess.Popen(
-            argv,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env=env,
-            cwd=policy.path.absolute().parent,
-            start_new_session=True,
-        )
-        assert process.stdin and process.stdout and process.stderr
-        with process.stdin, process.stdout, process.stderr:
-            self._input = Channel(os.dup(process.stdin.fileno()), None)
-            self._output = Channel(os.dup(process.stdout.fileno()), self._on_output)
-            self._errors = Channel(os.dup(process.stderr.fileno()), self._on_errors)
-        self._statm = os.open(f"/proc/{process.pid}/statm", os.O_RDONLY)
+        self._child = child = Child(argv, policy.path.absolute().parent, env, inherited)
+        self._input = Channel(child.stdin, None)
+        self._output = Channel(child.stdout, self._on_output)
+        self._chatter = Chatter(child.stderr, title, policy)
 
+    @abc.abstractmethod
     async def start(self) -> None:
-        """Wait until it can take a job."""
-        raise NotImplementedError
+        """Wait until it can take a job. Raises PolicyError."""
 
-    async def perform(self, call: Call, seconds: float) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    async def run(self, call: Call) -> Outcome:
+        """Changes nothing in the call, whose job may have been answered by the time that this returns."""
 
-    def received(self, data: bytes) -> None:
-        """Read its standard output, and call `answer` or `fail`."""
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _received(self, data: bytes) -> None:
+        """Read its standard output, and call `_answered` or `_fail`."""
 
-    async def post_mortem(self) -> str:
-        """More about a failure, such as where the code stood."""
-        return ""
+    @abc.abstractmethod
+    async def _post_mortem(self, message: str) -> RuleFailure:
+        """The error for a failure, with what more can be learnt of it."""
 
     @property
     def resident(self) -> int:
-        with contextlib.suppress(OSError):
-            return int(os.pread(self._statm, 64, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        with contextlib.suppress(OSError), open(f"/proc/{self._child.pid}/statm", "rb", 0) as file:
+            return int(file.read(64).split()[1]) * _PAGE
         return 0
 
-    async def ask(self, data: bytes, seconds: float, draft: Draft | None = None) -> Any:
-        self._draft = draft
+    async def stop(self) -> None:
+        self.on_fault = lambda: None
+        try:
+            if self.fault is None:
+                self._input.send(self.farewell)
+                self._input.close()
+                await self._ending()
+        finally:
+            self._child.close()
+            for channel in (self._input, self._output, self._chatter.channel):
+                channel.close()
+        await self._within(5, self._child.reaped)
+
+    async def _ask(self, data: bytes, seconds: float, allowed: float | None = None) -> Any:
+        """`allowed` is the limit to speak of, where `seconds` is only what is left of it."""
+        if self.fault:
+            raise await self._post_mortem("it ended")
         self._answer = answer = self._loop.create_future()
-        timer = self._loop.call_later(seconds, self.fail, "timeout", f"it gave no answer in {seconds:.2g} s")
         self._input.send(data)
+        timer = self._loop.call_later(seconds, self._time_out, allowed or seconds)
         try:
             return await answer
         except RuleFailure as failure:
-            raise RuleFailure(f"{failure}{await self.post_mortem()}") from None
+            raise await self._post_mortem(str(failure)) from None
         finally:
             timer.cancel()
 
-    def answer(self, value: object) -> None:
+    def _answered(self, value: object) -> None:
         if self._answer is None or self._answer.done():
-            self.fail("protocol", "it spoke out of turn")
+            self._fail("protocol", "it spoke out of turn")
         else:
             self._answer.set_result(value)
 
-    def fail(self, fault: str, message: str) -> None:
+    def _time_out(self, seconds: float) -> None:
+        if self._answer is not None and not self._answer.done():
+            self._fail("timeout", f"it gave no answer in {seconds:g} s")
+
+    def _fail(self, fault: str, message: str) -> None:
         if self.fault is None:
             self.fault = fault
             self._output.read(False)
@@ -104,65 +111,19 @@ class Worker:
             else:
                 self.on_fault()
 
-    async def ending(self) -> str:
-        """How the process ended, once its last words are in; nothing if it still runs."""
-        for _ in range(40):
-            # It is not reaped until `stop`, so that its process group's id cannot go to another process.
-            end = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            if end and self._errors.closed:
-                break
-            await asyncio.sleep(0.003)
-        if end is None:
-            return ""
-        return (
-            f"status {end.si_status}"
-            if end.si_code == os.CLD_EXITED
-            else str(signal.strsignal(end.si_status))
-        )
+    async def _ending(self) -> int | None:
+        """The process's status, once its last words are in; None if it still runs."""
+        await self._within(_LAST_WORDS, lambda: self._child.status() is not None)
+        await self._within(0.02, lambda: self._chatter.channel.closed)
+        return self._child.status()
 
-    def signal(self, number: int) -> None:
-        os.kill(self._process.pid, number)
-
-    async def stop(self, farewell: bytes = b"") -> None:
-        self.on_fault = lambda: None
-        try:
-            if self.fault is None:
-                self._input.send(farewell)
-                self._input.close()
-                await self.ending()
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            for channel in (self._input, self._output, self._errors):
-                channel.close()
-            os.close(self._statm)
-        for _ in range(200):
-            if self._process.poll() is not None:
-                return
-            await asyncio.sleep(0.005)
+    async def _within(self, seconds: float, condition: Callable[[], bool]) -> None:
+        deadline = self._loop.time() + seconds
+        while not condition() and self._loop.time() < deadline:
+            await asyncio.sleep(0.002)
 
     def _on_output(self, data: bytes) -> None:
         if data:
-            self.received(data)
+            self._received(data)
         else:
-            self.fail("exit", "it ended with no verdict")
-
-    def _on_errors(self, data: bytes) -> None:
-        """What it prints goes to the log, at a rate that cannot flood the log or hold up the loop."""
-        if (second := int(time.monotonic())) != self._second:
-            self._second, self._lines, self._reads = second, 0, 0
-        self._reads += len(data) > 4096
-        if self._reads > _READS_A_SECOND:
-            self._errors.read(False)
-            self._loop.call_later(0.05, self._errors.read, True)
-        *lines, self._partial = (self._partial + (data or b"\n")).split(b"\n")
-        self._partial = self._partial[:4096]
-        for line in filter(None, lines[-self.last_lines.maxlen :]):  # type: ignore[operator]
-            text = line[:4096].decode(errors="surrogateescape")
-            text = printable(self.policy.hide_secrets(text, self._draft) if self._draft else text)
-            self.last_lines.append(text)
-            self._lines += 1
-            if self._lines <= _LINES_A_SECOND:
-                _log.warning(
-                    "%s: %s", self.title, text if self._lines < _LINES_A_SECOND else "(more is left out)"
-                )
+            self._fail("exit", "it ended")

@@ -1,0 +1,59 @@
+"""What a worker prints, bound for the log: without secrets, and at a rate that floods nothing."""
+
+import asyncio
+import logging
+from collections import deque
+
+from jsvd.job.draft import Draft
+from jsvd.job.text import printable
+from jsvd.policy.policy import Policy
+from jsvd.workers.channel import Channel
+
+_LINES_A_SECOND = 100
+_READS_A_SECOND = 1000
+_LINE_BYTES = 16_384
+_PAUSE = 0.003  # between reads that are thrown away
+
+_log = logging.getLogger(__name__)
+
+
+class Chatter:
+    def __init__(self, fd: int, title: str, policy: Policy) -> None:
+        self.last_lines: deque[str] = deque(maxlen=3)
+        self._title, self._policy = title, policy
+        self._draft: Draft | None = None
+        self._partial = b""
+        self._until, self._lines, self._reads, self._flooded = 0.0, 0, 0, False
+        self._loop = asyncio.get_running_loop()
+        self.channel = Channel(fd, self._on_data)
+
+    def begin(self, title: str, draft: Draft) -> None:
+        """What follows is about another job. A line left open ends here, while its secrets are known."""
+        if self._partial:
+            self._on_data(b"\n")
+        self._title, self._draft = title, draft
+
+    def _on_data(self, data: bytes) -> None:
+        flooded, now = self._flooded, self._loop.time()
+        if now >= self._until:
+            self._until, self._lines, self._reads, self._flooded = now + 1, 0, 0, False
+        if flooded:  # also for one read after the flood, which may hold the words of earlier jobs
+            self.channel.read(not self._flooded)
+            self._loop.call_later(_PAUSE, self.channel.read, True)
+            return
+        *lines, partial = (self._partial + (data or b"\n")).split(b"\n")
+        self._partial = partial[:_LINE_BYTES]
+        self._reads += 1
+        for line in filter(None, lines):
+            self._lines += 1
+            if self._lines > _LINES_A_SECOND:
+                break
+            self._write(line[:_LINE_BYTES].decode(errors="surrogateescape"))
+        if self._lines > _LINES_A_SECOND or self._reads > _READS_A_SECOND:
+            self._flooded, self._partial = True, b""
+            _log.warning("%s printed more, which is left out", self._title)
+
+    def _write(self, text: str) -> None:
+        text = printable(self._policy.hide_secrets(text, self._draft) if self._draft else text)
+        self.last_lines.append(text[:300])
+        _log.warning("%s printed: %s", self._title, text)

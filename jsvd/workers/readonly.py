@@ -1,0 +1,26 @@
+"""The policy's data as a Python rule gets it. It outlives the job, so a change would leak into the next."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+
+class ReadOnlyDict(dict[Any, Any]):
+    __slots__ = ()
+
+    def _refuse(self, *args: object, **more: object) -> NoReturn:
+        raise TypeError("the policy's tables are read-only: change a copy, made with dict()")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadOnlyDict, (dict(self),)
+
+
+def read_only(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if type(value) in (tuple, list):
+        return tuple(map(read_only, value))
+    if isinstance(value, dict | Mapping):
+        return ReadOnlyDict({key: read_only(item) for key, item in value.items()})
+    return value

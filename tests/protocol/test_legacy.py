@@ -1,0 +1,159 @@
+import contextlib
+from datetime import datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jsvd.job.errors import BadEdit
+from jsvd.protocol.encode import edit_lines, join_lines
+from jsvd.protocol.legacy import Conversation, JsvError
+from tests.rig.policy import TUESDAY, draft_of
+
+NOW = datetime.fromisoformat(TUESDAY).timestamp()
+ACCEPT = "RESULT STATE ACCEPT"
+
+
+def begun(draft, opening=b"SEND ENV\nSTARTED\n"):
+    conversation = Conversation()
+    conversation.receive(opening)
+    assert conversation.ready
+    return conversation, *conversation.begin(draft)
+
+
+def changes(*lines, line="job.sh a b"):
+    draft = draft_of(line)
+    conversation, _, reply = begun(draft)
+    conversation.receive(join_lines([*lines, ACCEPT]))
+    reply.apply(draft, NOW)
+    params, env = draft.changed()
+    return params | {f"env.{name}": value for name, value in env.items()}
+
+
+def test_the_environment_is_sent_only_for_a_job_before_which_it_was_asked_for():
+    draft = draft_of("-v A=1 job.sh")
+    conversation, request, _ = begun(draft)
+    assert b"\nENV ADD A 1\n" in request and request.endswith(b"\nBEGIN\n")
+    conversation.receive(b"RESULT STATE ACCEPT\nSTARTED\n")
+    assert b"ENV" not in conversation.begin(draft)[0]
+
+
+def test_line_breaks_in_job_text_are_escaped():
+    _, request, _ = begun(draft_of(["job.sh", "a\nBEGIN\r\nb"]))
+    assert b"PARAM CMDARG0 a\\nBEGIN\\r\\nb\n" in request
+    assert request.split(b"\n").count(b"BEGIN") == 1
+
+
+def test_months_are_sent_from_0_and_read_from_1_as_the_engine_does():
+    assert b"PARAM a 203000021000.00\n" in begun(draft_of("-a 203001021000 job.sh"))[1]
+    assert changes("PARAM a 12301000") == {"a": "202712301000.00"}
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_reply_reads_the_same_in_any_pieces(size):
+    conversation, _, reply = begun(draft_of())
+    output = "LOG INFO é  x\n\nPARAM  N  a\nENV DEL X\nRESULT STATE REJECT_WAIT not now\nSTARTED\nLO".encode()
+    sent = b"".join(conversation.receive(output[at : at + size]) for at in range(0, len(output), size))
+    assert (sent, conversation.ready) == (b"START\n", True)
+    assert (reply.verdict, reply.text, reply.logs) == ("defer", "not now", ["é  x"])
+    assert (reply.params, reply.env) == ({"N": "a"}, {"X": None})
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (f"RESULT STATE REJECT no\n{ACCEPT}\n", "second verdict"),
+        ("RESULT STATE REJECT no\nERROR JSV script will send RESULT\n", "second verdict"),
+        (f"{ACCEPT}\nPARAM N late\n", "out of turn"),
+        ("ERROR no database\n", "reported an error"),
+        ("debug: here\n", "not of the protocol"),
+        ("RESULT STATE MAYBE\n", "not of the protocol"),
+        ("STARTED\n", "out of turn"),
+        ("ENV ADD\n", "not of the protocol"),
+        pytest.param("\n" * 10_000, "in a loop", id="blank lines"),
+        pytest.param("x" * (9 << 20), "in a loop", id="an endless line"),
+    ],
+)
+def test_a_broken_protocol_is_an_error(output, cause):
+    with pytest.raises(JsvError, match=cause):
+        begun(draft_of())[0].receive(output.encode())
+
+
+def test_a_job_sent_back_as_it_came_is_unchanged():
+    line = [
+        "-a",
+        "203001021000",
+        "-l",
+        "h_rt=60",
+        "-v",
+        "A=x  y,EMPTY=",
+        "-ac",
+        "a=1",
+        "job.sh",
+        "p\nq",
+        " r  s",
+        "",
+    ]
+    _, request, _ = begun(draft_of(line))
+    assert changes(*request.decode().split("\n")[:-2], line=line) == {}
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        ("PARAM l_hard ,h_rt=60, h_vmem=1G,", {"l_hard": "h_rt=60,h_vmem=1G"}),
+        ("PARAM l_hard h_rt=60 h_vmem=1G", {"l_hard": "h_rt=60,h_vmem=1G"}),
+        ("PARAM q_hard a.q,", {"q_hard": "a.q"}),
+        ("PARAM ac ,a=x y", {"ac": "a=x y"}),
+        ("PARAM p -010", {"p": "-10"}),
+        ("PARAM js 2.5", {"js": "2"}),
+        ("PARAM h s", {"h": "u"}),
+        ("PARAM not-a-name 1", {}),
+        ("PARAM CMDNAME other", {}),
+        ("ENV MOD A b  c", {"env.A": "b c"}),
+    ],
+)
+def test_spellings_that_the_engine_takes_are_taken(said, meant):
+    assert changes(said) == meant
+
+
+@pytest.mark.parametrize(
+    "said",
+    ["PARAM USER mallory", "PARAM N", "PARAM a junk", "PARAM R maybe", "ENV ADD X", f"PARAM N {'x' * 9999}"],
+)
+def test_an_edit_that_would_harm_the_engine_is_refused(said):
+    with pytest.raises(BadEdit):
+        changes(said)
+
+
+NAMES = "N a l_hard q_hard ac p h R USER shell pe_name pe_min t_max CMDARGS CMDARG0 CMDARG9 CMDARGx bamount"
+BINDING = [f"binding_{part}" for part in ("strategy", "type", "amount", "exp_n", "socket", "exp_socket0")]
+VALUES = st.one_of(
+    st.sampled_from(["", "0", "2", "-1", "y", "linear", "explicit", "set", "h_rt=1,", "{", "=", "x" * 9999]),
+    st.text(max_size=6),
+    st.binary(max_size=4).map(lambda data: data.decode(errors="surrogateescape")),
+)
+LINES = st.one_of(
+    st.tuples(st.just("PARAM"), st.sampled_from(NAMES.split() + BINDING), VALUES),
+    st.tuples(st.just("PARAM"), st.sampled_from(BINDING), VALUES),
+    st.tuples(
+        st.sampled_from(["ENV ADD", "ENV MOD", "ENV DEL", "LOG", "RESULT STATE", "SEND"]), VALUES, VALUES
+    ),
+).map(" ".join)
+
+
+@settings(max_examples=1500)
+@given(
+    st.lists(LINES, max_size=4), st.sampled_from(["job.sh", "-pe smp 2 -binding linear:2 -a 12301000 j a"])
+)
+def test_no_output_of_a_jsv_becomes_a_line_that_harms_the_engine(lines, job):
+    draft = draft_of(job)
+    conversation, _, reply = begun(draft)
+    with contextlib.suppress(JsvError, BadEdit):
+        conversation.receive(join_lines([*lines, ACCEPT]))
+        reply.apply(draft, NOW)
+        for line in edit_lines(draft, *draft.changed()):
+            words = line.split(" ")
+            assert len(join_lines([line])) < 9999 and not {"\n", "\0"} & set(line)
+            assert words[0] == "PARAM" or len(words) > 3 or words[1] == "DEL"
+            assert line != "PARAM binding_exp_n 0" and words[1] not in ("USER", "shell")
