@@ -3,81 +3,138 @@
 import csv
 import io
 import json
+import math
 import re
 import tomllib
+from collections.abc import Iterator
 from typing import Any
 
 from jsvd.job.text import suggest
 from jsvd.policy.kinds import freeze
 
 SIZE_LIMIT = 8 << 20
+CELL_LIMIT = 1_000_000
+COLUMN_LIMIT = 1000
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
+_WITH_COMMA = re.compile(r"-?[0-9]+(?:[.'\xa0\u202f ][0-9]{3})*,[0-9]+(?:[,.][0-9]+)*")
+_WITH_POINTS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")  # thousands, where spreadsheets use semicolons
+_WORDS = {"": None, "true": True, "false": False}
+_FIRST_ROW = re.compile(r'(?m)^(?![ \t"]*#)[ \t,;"]*[^ \t,;"\n].*')
 
 
 def parse_lookup(content: bytes, form: str, key: str | None = None, value: str | None = None) -> Any:
     """Raises ValueError, naming the cause."""
     try:
-        text = content.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeError:
         raise ValueError("it is not UTF-8 text: save it as UTF-8") from None
     if "\0" in text:
-        raise ValueError("it is not UTF-8 text: save it as UTF-8")
+        raise ValueError("it holds NUL bytes, as UTF-16 does: save it as UTF-8 text")
+    if form in ("json", "csv") and not text.strip():
+        raise ValueError("it is empty")
     try:
         if form == "lines":
-            return tuple(line for line in map(str.strip, text.splitlines()) if line and line[0] != "#")
+            return tuple(line for line in map(str.strip, text.split("\n")) if line and line[0] != "#")
         if form == "csv":
             return _table(text, key, value)
-        return freeze(json.loads(text) if form == "json" else tomllib.loads(text))
-    except (json.JSONDecodeError, tomllib.TOMLDecodeError, csv.Error, RecursionError) as error:
-        raise ValueError(f"it is not valid {form.upper()}: {error}") from None
+        if form == "toml":
+            return freeze(tomllib.loads(text, parse_float=_comparable))
+        return freeze(json.loads(text, parse_constant=_comparable, object_pairs_hook=_unique))
+    except json.JSONDecodeError as error:
+        near = text[max(0, error.pos - 10) : error.pos + 20].strip()
+        raise ValueError(f"it is not valid JSON: {error.msg}, on line {error.lineno} near {near!r}") from None
+    except (tomllib.TOMLDecodeError, OverflowError) as error:
+        raise ValueError(f"it is not valid TOML: {error}") from None
+    except RecursionError:
+        raise ValueError("its lists or tables are nested too deeply") from None
 
 
-def _rows(text: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold anything, with their line numbers. The first decides the separator."""
-    lines = [line for line in text.splitlines() if line.strip(' \t,;"') and not line.startswith("#")]
-    header = re.sub('"[^"]*"', "", lines[0]) if lines else ""
-    declared = re.fullmatch("sep=(.)", header)
-    separator = declared[1] if declared else max(",;\t|", key=header.count)
-    reader = csv.reader(
-        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    return [(line, row) for line, row in rows if any(row) and not row[0].startswith("#")][bool(declared) :]
+def _comparable(text: str) -> float:
+    if math.isnan(number := float(text)):
+        raise ValueError(f"it holds {text}, which would pass under every limit: leave the value out")
+    return number
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = {}
+    for name, value in pairs:
+        if name in table:
+            raise ValueError(f"it has the key {name[:80]!r} twice in one object")
+        table[name] = value
+    return table
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            row = [cell.strip() for cell in cells]
+            if any(row) and not row[0].startswith("#"):
+                yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} is not valid CSV ({error}): check its quotes") from None
 
 
 def _table(text: str, key: str | None, value: str | None) -> Any:
     """A list of rows; with `key`, a table of them; with `value` too, a table of that column."""
-    rows = _rows(text)
-    if not rows:
-        raise ValueError("it is empty: a CSV table begins with a line of column names")
-    (first, header), *rows = rows
-    names = [name for name in header if name]
-    if len(set(names)) < len(names):
-        raise ValueError(f"line {first} names a column twice")
-    for column in filter(None, (key, value)):
-        if column not in names:
-            found = ", ".join(names)[:200]
-            raise ValueError(
-                f"line {first} should name the columns, and has no {column}: {found}.{suggest(column, names)}"
-            )
+    top = re.sub('"[^"]*"', "", match[0]) if (match := _FIRST_ROW.search(text)) else ""
+    declared = re.fullmatch(r"sep=([,;\t|:])", top)
+    separator = declared[1] if declared else max(",;\t|", key=top.count)
+    rows = _rows(text, separator)
+    if declared:
+        next(rows, None)
+    first, header = next(rows, (1, []))
+    names = _columns(first, header, key, value)
+    places = {name: header.index(name) for name in names if not value or name in (key, value)}
     table: dict[Any, Any] = {}
     for line, row in rows:
-        if any(row[len(header) :]) or row == header:
+        if row == header:
+            raise ValueError(f"line {line} repeats the column names")
+        if any(row[len(header) :]) or any(cell and not name for name, cell in zip(header, row, strict=False)):
             raise ValueError(
-                f"line {line} repeats the column names, or has more cells than line {first} names"
+                f"line {line} has a cell in a column that line {first} does not name: "
+                f"remove any title above the names, and quote a cell that holds {separator!r}"
             )
-        cells = dict(zip(header, row, strict=False))
-        record = {name: _cell(cells.get(name, ""), line, name == key) for name in names}
+        if len(table) * len(names) >= CELL_LIMIT:
+            raise ValueError(f"it is over the limit of {CELL_LIMIT:,} cells")
+        row += [""] * (len(header) - len(row))
+        record = {
+            name: row[place] if name == key else _cell(row[place], line, separator)
+            for name, place in places.items()
+        }
         name = record[key] if key else line
-        if name is None or name in table:
-            raise ValueError(f"line {line} has {f'the {key} {name} again' if name else f'no {key}'}")
+        if name == "" or name in table:
+            raise ValueError(
+                f"line {line} has {f'the {key} {str(name)[:80]} again' if name else f'no {key}'}"
+            )
         table[name] = record[value] if value else record
     return table if key else tuple(table.values())
 
 
-def _cell(text: str, line: int, is_key: bool) -> str | float | None:
-    """An empty cell is absent, and a plain number is a number; `007` and a key stay text."""
-    if not is_key and re.fullmatch(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?", text):
-        return float(text) if "." in text else int(text)
-    if not is_key and re.fullmatch(r"-?[0-9]+(?:[.'\xa0\u202f ][0-9]{3})*,[0-9]+(?:[,.][0-9]+)*", text):
-        raise ValueError(f"line {line} has {text}, which could be read in two ways: write 1500 or 1.5")
-    return text or None
+def _columns(line: int, header: list[str], key: str | None, value: str | None) -> list[str]:
+    names = [name for name in header if name]
+    if not names:
+        raise ValueError("it is empty: a CSV table begins with a line of column names")
+    if len(header) > COLUMN_LIMIT:
+        raise ValueError(f"line {line} has more than the limit of {COLUMN_LIMIT:,} columns")
+    if len(set(names)) < len(names):
+        raise ValueError(f"line {line} names a column twice")
+    for column in filter(None, (key, value)):
+        if column not in names:
+            found, hint = ", ".join(names)[:200], suggest(column, [name[:80] for name in names])
+            raise ValueError(f"line {line} should name the columns, and has no {column}: {found}.{hint}")
+    return names
+
+
+def _cell(text: str, line: int, separator: str) -> str | float | None:
+    """An empty cell is absent, and a plain number is a number; `007` stays text."""
+    if _WITH_COMMA.fullmatch(text) or (separator == ";" and _WITH_POINTS.fullmatch(text)):
+        advice = "write numbers like 1500 or 1.5, and save with commas between cells"
+        raise ValueError(f"line {line} has {text[:80]}, which could be read in two ways: {advice}")
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number.lastindex else int(text)
+    return _WORDS.get(text.lower(), text)
