@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jsvd.daemon.accounts import Accounts
 from jsvd.daemon.drain import Drain, load_drain
 from jsvd.daemon.generation import Generation
+from jsvd.daemon.history import History
 from jsvd.daemon.journal import log_decision
 from jsvd.daemon.tally import Tally
 from jsvd.job.draft import Draft
@@ -46,6 +47,7 @@ class Service:
         self.accounts = Accounts()
         self.counters = Counters()
         self.tally = Tally()
+        self.history = History(state_dir, generation.policy)
         self._loop = asyncio.get_running_loop()
 
     def draining(self, now: float) -> Drain | None:
@@ -139,6 +141,7 @@ class Service:
         policy = job.generation.policy
         self.tally.count(decision, seconds, policy.daemon.metrics_by_user)
         log_decision(decision, policy)
+        self.history.record(decision, facts, policy, job.guest)
 
     def _refuse(self, job: Submission, verdict: str, reason: str) -> bytes:
         """For a job that cannot be read, or whose user is in doubt."""

@@ -58,7 +58,8 @@ def note(text, line=LINE):
         "matches(queues, ['x*', 'b.?'])": "true",
         "queue_names(queues)": "a.q, b.q",
         "basename(command) + dirname(command)": "run/bin",
-        "[under(cwd, '/data/phi/'), under('/data/philo', '/data/phi'), under('/a/../b', '/a')]": "true, false, false",
+        "under(cwd, '/data/phi/')": "true",
+        "under('/data/philo', '/data/phi') or under('/a/../b', '/a')": "false",
         "number(env.X) + 1": "2",
         "number('x')": "(none)",
         "text(slots) + 'x'": "4x",
@@ -114,8 +115,10 @@ TOKENS = st.sampled_from(
     [
         *sorted(FIELDS),
         *(f"{name}(" for name in FUNCTIONS),
-        *["(", ")", "[", "]", ",", ".", ":", "+", "-", "*", "/", "//", "%", "**", "<", "==", "in", "not", "and", "or", "if", "else", "for", "is", "None", "now", "data", "let", "lookup"],
-        *["l.h_rt", "l.h_vmem", "x", "0", "1.5", "1e999", "'1G'", "''", "'é'", "__class__", "lambda", "{", "}", "\\", "#", "'", "f'{1}'", "b'x'", "..."],
+        *"()[],.:+-*/%<{}\\#'x0",
+        *("//", "**", "==", "in", "not", "and", "or", "if", "else", "for", "is", "None", "now", "data"),
+        *("let", "lookup", "l.h_rt", "l.h_vmem", "1.5", "1e999", "'1G'", "''", "'é'", "__class__"),
+        *("lambda", "f'{1}'", "b'x'", "..."),
     ]
 )
 TREES = st.recursive(

@@ -1,0 +1,56 @@
+import asyncio
+import threading
+
+import pytest
+
+from jsvd.daemon import accounts
+from jsvd.workers.accounts import Account
+from tests.rig.accounts import accounts as real_accounts
+from tests.rig.daemon import running_daemon
+
+
+class Directory:
+    """A directory server that can hang or forget."""
+
+    def __init__(self):
+        self.up, self.groups, self.asked = threading.Event(), ("chem",), 0
+        self.up.set()
+
+    def find(self, user):
+        self.asked += 1
+        self.up.wait()
+        return self.groups and Account(user, self.groups)
+
+
+@pytest.fixture
+def directory(monkeypatch):
+    directory = Directory()
+    monkeypatch.setattr(accounts, "find_account", directory.find)
+    yield directory
+    directory.up.set()
+
+
+async def test_a_first_lookup_that_hangs_is_given_up_and_asked_once(directory):
+    directory.up.clear()
+    cache = accounts.Accounts()
+    assert await asyncio.gather(*(cache.find("ann", 0.05) for _ in range(5))) == [None] * 5
+    directory.up.set()
+    assert (await cache.find("ann", 10)).groups == ("chem",) and directory.asked == 1
+
+
+async def test_known_groups_are_used_at_once_and_kept_through_an_outage(directory, monkeypatch):
+    monkeypatch.setattr(accounts, "_FRESH", -1)
+    cache = accounts.Accounts()
+    await cache.find("ann", 10)
+    directory.up.clear()
+    assert cache.cached("ann").account.groups == ("chem",)
+    directory.groups = None
+    directory.up.set()
+    assert (await cache.find("ann", 10)).groups == ("chem",)
+
+
+def test_a_policy_reads_real_secondary_groups_and_fails_without_them():
+    with real_accounts(), running_daemon("[[rule]]\nreject = '{groups}'") as daemon:
+        assert daemon.verify(USER="fzdan", GROUP="fzchem").text == "fzchem, fzphys"
+        unknown = daemon.verify(USER="no-such-user")
+        assert unknown.state == "REJECT_WAIT" and "could not be looked up" in unknown.text
