@@ -78,7 +78,7 @@ class Setup:
         """Compile the option `key`; call the result with the job and the rule."""
         return self._scope.function(checked(self._place.within(key), text, self._scope))
 
-    def mistake(self, key: str | tuple[str, ...], message: str) -> None:
+    def mistake(self, key: str | tuple[str | int, ...], message: str) -> None:
         """Report a mistake in an option, and go on to find more."""
         self._place.within(*((key,) if isinstance(key, str) else key)).report(message)
 

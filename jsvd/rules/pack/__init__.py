@@ -1,5 +1,6 @@
 """`pack`: send each job to the first queue of a list that can take it, and set when it may start."""
 
+from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.job import Job
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
@@ -14,17 +15,43 @@ from jsvd.rules.pack.route import Lane, Route
 from jsvd.rules.pack.timeline import Calendar
 
 
+class _Lanes:
+    """The rule's queues by name, made again for each configuration of the cluster."""
+
+    def __init__(self, options: PackOptions, queues: list[QueueOptions], memory_resource: str) -> None:
+        self._memory_resource = memory_resource
+        self._configuration: object = None
+        self._lanes: dict[str, Lane] = {}
+        prime = Calendar(options.prime, options.holidays) if options.prime else None
+        calendars: dict[str, Calendar] = {}
+        for queue in queues:
+            window = options.dedicated_for(queue.name)
+            dedicated = calendars.setdefault(window.text, Calendar(window)) if window else None
+            bounds = Bounds(queue, None, memory_resource)
+            self._lanes[queue.name] = Lane(queue, bounds, Clock(queue, dedicated, prime))
+
+    def under(self, cluster: Snapshot | None) -> dict[str, Lane]:
+        configuration = cluster.queues if cluster else None
+        if configuration is not self._configuration:
+            self._lanes = {
+                name: lane._replace(bounds=Bounds(lane.options, cluster, self._memory_resource))
+                for name, lane in self._lanes.items()
+            }
+            self._configuration = configuration
+        return self._lanes
+
+
 def build(setup: Setup) -> Action:
     options, queues = read_options(setup)
-    lanes = _lanes(options, queues)
+    memory = setup.resources.shortcuts.get(options.memory_resource, options.memory_resource)
+    all_lanes = _Lanes(options, queues, memory)
     exempt = None if options.exempt is None else setup.expression("exempt", options.exempt)
     allocations = (options.allocations or "").removeprefix("lookup.")
     if options.allocations is not None:
         setup.need_lookup("allocations", allocations)
-    memory = setup.resources.shortcuts.get(options.memory_resource, options.memory_resource)
     ledger_of = setup.counter(Ledger)
     setup.need("cluster", *["groups"] * any(queue.groups for queue in queues))
-    setup.queues.update(lanes)
+    setup.queues.update(queue.name for queue in queues)
     setup.writes.update(["queues", *["start_after"] * bool(options.prime or options.dedicated)])
 
     def pack(job: Job, rule: Rule) -> None:
@@ -37,6 +64,7 @@ def build(setup: Setup) -> Action:
         if job.advance_reservation:
             rule.explain("Not routed: its advance reservation decides where and when it runs.")
             return
+        lanes = all_lanes.under(rule.cluster)
         names = named(job, lanes)
         if not names:
             rule.explain("Not routed: it names none of this rule's queues.")
@@ -47,18 +75,8 @@ def build(setup: Setup) -> Action:
         if rule._has_counted(job) and (charged := ledger.queue_of(job.job_id)) in names:
             rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
             names = [charged]
-        route = Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule)))
-        route.follow([lanes[name] for name in names])
+        Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule))).follow(
+            map(lanes.__getitem__, names)
+        )
 
     return pack
-
-
-def _lanes(options: PackOptions, queues: list[QueueOptions]) -> dict[str, Lane]:
-    prime = Calendar(options.prime, options.holidays) if options.prime else None
-    calendars: dict[str, Calendar] = {}
-    lanes = {}
-    for queue in queues:
-        window = options.dedicated_for(queue.name)
-        dedicated = calendars.setdefault(window.text, Calendar(window)) if window else None
-        lanes[queue.name] = Lane(queue, Bounds(queue), Clock(queue, dedicated, prime))
-    return lanes

@@ -39,13 +39,13 @@ class Clock:
         """Whether `moment` is within `early_nonprime` of the end of prime time."""
         if not (self._early and self._prime):
             return False
-        opens, closes = self._prime.since(moment).span(moment)
+        opens, closes = self._prime.span(moment)
         return opens <= moment and closes - moment <= self._early
 
     def objection(self, start: float, runtime: float, free: bool) -> str | None:
         """Why the job cannot start at `start`."""
         if self._dedicated:
-            opens, closes = self._dedicated.since(start).span(start)
+            opens, closes = self._dedicated.span(start)
             if opens < start + runtime:
                 until = f"until {moment_text(closes)}" if closes < math.inf else "without end"
                 if opens <= start:
@@ -53,14 +53,13 @@ class Clock:
                 return f"the job would not end before dedicated time, from {moment_text(opens)} {until}"
         if free or not self._prime:
             return None
-        prime = self._prime.since(start)
         if runtime > self._allowed:
-            spent = prime.seconds(start, start + min(runtime, YEAR))
+            spent = self._prime.since(start).seconds(start, start + min(runtime, YEAR))
             if spent > self._allowed:
                 share = f"run {span_text(spent)}" if runtime <= YEAR else "run on and on"
                 return f"the job would {share} in prime time, and the limit is {span_text(self._allowed)}"
         if self._drains:
-            opens, closes = prime.span(start)
+            opens, closes = self._prime.span(start)
             if opens <= start and closes < start + runtime:
                 return f"a job that starts in prime time must end in it, by {moment_text(closes)}"
         return None

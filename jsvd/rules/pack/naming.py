@@ -30,21 +30,22 @@ def named(job: Job, queues: Iterable[str]) -> list[str]:
     return allowed
 
 
-def others(job: Job, queues: Iterable[str]) -> list[str]:
+def others(job: Job, queues: Iterable[str]) -> tuple[str, ...]:
     """The job's entries that name outright a queue that is not among `queues`."""
     ours = set(queues)
     names = ((entry, entry.partition("@")[0]) for entry in job.queues)
-    return [entry for entry, name in names if name not in ours and _WILDCARDS.isdisjoint(name)]
+    return tuple(entry for entry, name in names if name not in ours and _WILDCARDS.isdisjoint(name))
 
 
-def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> list[str]:
+def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:
     """`-q` for this queue alone, on the hosts that the job names for it."""
     parts = (entry.partition("@") for entry in job.queues)
-    entries = list(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _names(name, queue)))
+    entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _names(name, queue)))
     if not entries or queue in entries:
-        return [queue]
+        return (queue,)
     # From `*@a,*@b`, qmaster would refuse an instance that does not exist.
-    return [e for e in entries if e in job.queues or not cluster or _exists(e, cluster)] or entries
+    own = set(job.queues)
+    return tuple(e for e in entries if e in own or not cluster or _exists(e, cluster)) or entries
 
 
 def _exists(entry: str, cluster: Snapshot) -> bool:

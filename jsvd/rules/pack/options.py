@@ -104,13 +104,13 @@ def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
         for queue in options.queues
     ]
     seen = set()
-    for queue, own in zip(queues, options.queues, strict=True):
+    for place, (queue, own) in enumerate(zip(queues, options.queues, strict=True)):
         if not _QUEUE_NAME.fullmatch(queue.name):
             setup.mistake("queues", f"{queue.name!r} is not a cluster queue's name: no host, no wildcard.")
         elif queue.name in seen:
             setup.mistake("queues", f"{queue.name} is listed twice.")
         seen.add(queue.name)
-        _check_queue(setup, queue, own)
+        _check_queue(setup, place, queue, own)
     if options.avoid_fragments and not any(queue.max_jobs for queue in queues):
         setup.mistake("avoid_fragments", "it works on queues with max_jobs, and none has that.")
     if options.reserved_slots is not None and not any(queue.drain_by for queue in queues):
@@ -126,9 +126,11 @@ def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
     return options, queues
 
 
-def _check_queue(setup: Setup, queue: QueueOptions, own: QueueOptions) -> None:
+def _check_queue(setup: Setup, place: int, queue: QueueOptions, own: QueueOptions) -> None:
     def mistake(key: str, message: str) -> None:
-        setup.mistake(("queues", key) if key in own.model_fields_set else key, f"{queue.name}: {message}")
+        setup.mistake(
+            ("queues", place, key) if key in own.model_fields_set else key, f"{queue.name}: {message}"
+        )
 
     for amount in ("slots", "runtime", "memory"):
         least, most = getattr(queue, f"min_{amount}"), getattr(queue, f"max_{amount}")

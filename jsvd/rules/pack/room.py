@@ -1,6 +1,7 @@
 """Steps 4 to 7: whether a queue should take a job now, as busy as it is."""
 
 import math
+from functools import lru_cache
 
 from jsvd.cluster.idleness import idle_since
 from jsvd.cluster.snapshot import Snapshot
@@ -8,6 +9,12 @@ from jsvd.cluster.wording import counted
 from jsvd.rules.pack.clock import moment_text
 from jsvd.rules.pack.ledger import Ledger
 from jsvd.rules.pack.options import QueueOptions
+
+
+@lru_cache(256)
+def _too_full(free: int, charged: int, slots: int) -> str:
+    since = f", counting {charged} just routed there" if charged else ""
+    return f"it has {counted(max(0, free))} free{since}, and the job needs {slots}"
 
 
 class Room:
@@ -37,8 +44,7 @@ class Room:
         charged = ledger.slots.get(name, 0)
         free = usage.free - charged
         if free < slots:
-            since = f", counting {charged} just routed there" if charged else ""
-            return f"it has {counted(max(0, free))} free{since}, and the job needs {slots}"
+            return _too_full(free, charged, slots)
         jobs = usage.running_jobs + ledger.jobs.get(name, 0)
         if queue.max_jobs and jobs >= queue.max_jobs:
             return f"it has {counted(jobs, 'job')}, and the limit is {queue.max_jobs}"

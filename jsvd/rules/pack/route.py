@@ -1,6 +1,7 @@
 """One job's way down the list of queues."""
 
 import math
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -24,15 +25,6 @@ class Lane(NamedTuple):
     clock: Clock
 
 
-class _Fitted(NamedTuple):
-    """A queue that passed step 1, and no more."""
-
-    lane: Lane
-    runtime: float
-    reason: str
-    by_clock: bool
-
-
 class Route:
     def __init__(self, job: Job, rule: Rule, ledger: Ledger, memory_resource: str, exempt: bool) -> None:
         self._job, self._rule, self._ledger, self._exempt = job, rule, ledger, exempt
@@ -41,34 +33,47 @@ class Route:
         wanted = job.start_after
         self._start = math.ceil(max(self._now, wanted.timestamp()) if wanted else self._now)
         self._fitting = Fitting(job, self._cluster, memory_resource)
+        self._trace: dict[str, str] = {}
 
-    def follow(self, lanes: list[Lane]) -> None:
-        fitting, start, now = self._fitting, self._start, self._now
+    def follow(self, lanes: Iterable[Lane]) -> None:
+        self._decide(lanes)
+        self._rule.explain(*self._preamble(), *self._trace.values())
+
+    def _decide(self, lanes: Iterable[Lane]) -> None:
+        """`can-run` is asked only about a queue that would get the job, unless a full account is wanted."""
+        fitting, start, trace, thorough = self._fitting, self._start, self._trace, self._rule.explaining
         room = Room(self._cluster, self._ledger, self._job.user, self._job.slots)
-        trace = self._preamble()
-        fitted: list[_Fitted] = []
-        unfit: list[str] = []
+        busy: list[tuple[Lane, str, bool]] = []
         for lane in lanes:
             queue, bounds, clock = lane
             name = bounds.name
-            if reason := fitting.objection(bounds):
-                trace.append(f"{name}: does not fit: {reason}")
-                unfit.append(f"{name}: {reason}")
+            if misfit := fitting.outside(bounds) or (thorough and fitting.impossible(bounds)):
+                trace[name] = f"{name}: does not fit: {misfit}"
                 continue
-            runtime = fitting.runtime(bounds)
-            early = clock.near_nonprime(start) and start < now + 1 and room.idle(queue, now)
-            by_clock = clock.objection(start, runtime, self._exempt or early)
+            runtime, how = fitting.asked or bounds.longest, ""
+            by_clock = clock.objection(start, runtime, self._exempt)
+            if by_clock and start < self._now + 1 and clock.near_nonprime(start) and room.idle(queue, start):
+                by_clock = clock.objection(start, runtime, True)
+                how = ": it is idle, so its non-prime time begins early"
             if reason := by_clock or room.objection(queue, start, runtime):
-                trace.append(f"{name}: not now: {reason}")
-                fitted.append(_Fitted(lane, runtime, reason, by_clock is not None))
-                continue
-            how = ": it is idle, so its non-prime time begins early" if early else ""
-            self._rule.explain(*trace, f"{name}: chosen{how}")
-            self._send(name)
-            return
-        self._rule.explain(*trace)
-        if not any(map(self._wait_in, fitted)):
-            self._refuse(lanes, fitted, unfit)
+                trace[name] = f"{name}: not now: {reason}"
+                busy.append((lane, reason, by_clock is not None))
+            elif self._possible(bounds):
+                trace[name] = f"{name}: chosen{how}"
+                self._send(name)
+                return
+        barred = []
+        for lane, reason, waits_for_clock in busy:
+            if self._possible(lane.bounds):
+                if self._wait_in(lane, reason, waits_for_clock):
+                    return
+                barred.append(lane)
+        self._refuse(barred[0] if barred else None)
+
+    def _possible(self, bounds: Bounds) -> bool:
+        if misfit := self._fitting.impossible(bounds):
+            self._trace[bounds.name] = f"{bounds.name}: does not fit: {misfit}"
+        return not misfit
 
     def _preamble(self) -> list[str]:
         lines = ["The job is exempt from prime time."] if self._exempt else []
@@ -80,47 +85,49 @@ class Route:
             lines.append("The job asks for no h_rt, so it is taken to run for as long as each queue allows.")
         return lines
 
-    def _wait_in(self, fitted: _Fitted) -> bool:
+    def _wait_in(self, lane: Lane, reason: str, for_clock: bool) -> bool:
         """Send the job to a queue that cannot take it now. False if the clock never lets it start there."""
-        lane, runtime, reason, by_clock = fitted
-        name, rule = lane.bounds.name, self._rule
-        if not by_clock:
+        name, job, rule = lane.bounds.name, self._job, self._rule
+        if not for_clock:
             rule.note(f"Sent to {name} to wait: {reason}.")
             self._send(name)
             return True
-        start = lane.clock.earliest(self._start, runtime, self._exempt)
+        start = lane.clock.earliest(self._start, self._fitting.asked or lane.bounds.longest, self._exempt)
         if start is None:
-            rule.explain(f"{name}: never: {lane.clock.lasting_objection(self._start, runtime, self._exempt)}")
-            return False
-        if self._job.interactive:  # it starts at once or fails, so -a would only hide the cause
+            self._trace[name] = f"{name}: never: {self._lasting_objection(lane)}"
+        elif job.interactive:  # it starts at once or fails, so -a would only hide the cause
             rule.defer(f"{name} cannot start this job now: {reason}. Try again at {moment_text(start)}.")
-            return True
-        rule.note(f"Sent to {name} to start no earlier than {moment_text(start)}: {reason}.")
-        self._job.start_after = datetime.fromtimestamp(start)
-        self._job.queues = tuple(narrowed(self._job, name, self._cluster))  # no charge: it takes no slot yet
-        return True
+        else:  # and it is not charged, since it takes no slot yet
+            rule.note(f"Sent to {name} to start no earlier than {moment_text(start)}: {reason}.")
+            job.queues = narrowed(job, name, self._cluster)
+            job.start_after = datetime.fromtimestamp(start)
+        return start is not None
+
+    def _lasting_objection(self, lane: Lane) -> str:
+        runtime = self._fitting.asked or lane.bounds.longest
+        return lane.clock.lasting_objection(self._start, runtime, self._exempt)
 
     def _send(self, queue: str) -> None:
         job = self._job
-        job.queues = tuple(narrowed(job, queue, self._cluster)) if job.queues else (queue,)
+        job._draft.set_param("q_hard", ",".join(narrowed(job, queue, self._cluster)) if job.queues else queue)
         if self._cluster and self._cluster.usage:
-            jobs = max(1, min(job.tasks, job.task_limit or job.tasks))
-            charge = Charge(self._now, job.job_id, queue, job.user, job.slots, jobs)
+            tasks = max(1, min(job.tasks, job.task_limit or job.tasks)) if "t_max" in job._draft.params else 1
+            charge = Charge(self._now, job.job_id, queue, job.user, job.slots, tasks)
             self._rule._on_accept(Charging(self._ledger, charge))
 
-    def _refuse(self, lanes: list[Lane], fitted: list[_Fitted], unfit: list[str]) -> None:
-        if remaining := others(self._job, (lane.bounds.name for lane in lanes)):
-            self._rule.explain("Left to the other queues that it names.")
-            self._job.queues = tuple(remaining)
-        elif fitted:
-            lane, runtime, *_ = fitted[0]
-            reason = lane.clock.lasting_objection(self._start, runtime, self._exempt)
+    def _refuse(self, barred: Lane | None) -> None:
+        """`barred` is the first queue that the job fits, and can never start in."""
+        if remaining := others(self._job, self._trace):
+            self._rule.note("None of this rule's queues takes the job, so it keeps the others that it names.")
+            self._job.queues = remaining
+        elif barred:
             asked = self._fitting.asked
             what = "with no h_rt" if asked is None else f"of {span_text(asked)}"
             self._rule.reject(
-                f"A job {what} can never start in {lane.bounds.name}: {reason}. "
+                f"A job {what} can never start in {barred.bounds.name}: {self._lasting_objection(barred)}. "
                 f"Ask for a {'' if asked is None else 'shorter '}runtime with -l h_rt."
             )
         else:
-            more = [f"And {len(unfit) - _REASONS_TOLD} more"] if len(unfit) > _REASONS_TOLD else []
-            self._rule.reject(f"No queue takes this job. {'. '.join(unfit[:_REASONS_TOLD] + more)}.")
+            told = [line.replace(": does not fit", "", 1) for line in self._trace.values()]
+            more = [f"And {len(told) - _REASONS_TOLD} more"] if len(told) > _REASONS_TOLD else []
+            self._rule.reject(f"No queue takes this job. {'. '.join(told[:_REASONS_TOLD] + more)}.")

@@ -49,6 +49,13 @@ class Calendar:
         self._window, self._holidays = window, holidays
         self.last_date = max(window.last_date, holidays.last_date if holidays else -math.inf)
         self._timelines = lru_cache(4)(self._timeline)
+        self._asked, self._answer = math.nan, _NEVER
+
+    def span(self, moment: float) -> Span:
+        """As `Timeline.span`. Each queue asks this about the same second."""
+        if moment != self._asked:
+            self._asked, self._answer = moment, self.since(moment).span(moment)
+        return self._answer
 
     def since(self, moment: float) -> Timeline:
         return self._timelines(moment // _EPOCH * _EPOCH)
