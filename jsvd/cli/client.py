@@ -42,6 +42,8 @@ def ask(
                 if not (data := daemon.recv(1 << 20)):
                     raise FrameError("it closed the connection")
                 frames.feed(data)
+            if len(reply) < 3:
+                raise FrameError("its answer is not a reply")
     except TimeoutError:
         raise Failure(
             f"jsvd gave no answer on {path} in {seconds:g} s. See its log: journalctl -u jsvd", 1

@@ -1,5 +1,6 @@
 """`jsvd drain`"""
 
+import grp
 from datetime import datetime
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import click
 
 from jsvd.cli.client import ask
 from jsvd.cli.common import Moment, json_option, print_json, say, socket_option
+from jsvd.daemon.drain import MESSAGE_LIMIT
 
 
 @click.command("drain")
@@ -32,9 +34,16 @@ def command(
         raise click.UsageError("`drain off` takes no --message, --until or --except-group.")
     if until and until <= datetime.now().astimezone():
         raise click.BadParameter(f"{until:%Y-%m-%d %H:%M} has passed.", param_hint="--until")
-    names = [name for group in groups for name in group.split(",") if name]
+    if len(message or "") > MESSAGE_LIMIT:
+        raise click.BadParameter(f"keep it to {MESSAGE_LIMIT:,} characters.", param_hint="--message")
+    names = [name for group in groups for name in map(str.strip, group.split(",")) if name]
+    for name in names:
+        try:
+            grp.getgrnam(name)
+        except KeyError:
+            say(f"warning: this host knows no group {name}", "yellow", err=True)
     wanted = {
-        "message": (message or "").strip() or None,
+        "message": " ".join((message or "").split()) or None,
         "until": until and until.timestamp(),
         "except_groups": names,
     }

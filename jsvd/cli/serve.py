@@ -1,10 +1,12 @@
 """`jsvd serve`"""
 
+import signal
 from pathlib import Path
 
 import click
 
 from jsvd.cli.common import Failure, policy_errors, policy_option, read_policy, socket_option
+from jsvd.daemon.systemd import Systemd
 
 
 @click.command("serve")
@@ -23,6 +25,20 @@ def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None,
     Options override the policy's [daemon] table. SIGHUP reloads the policy; SIGTERM finishes the jobs in
     flight and stops.
     """
+    # Until the daemon takes it, SIGHUP would be fatal; blocked, it becomes a reload.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    systemd = Systemd()
+    try:
+        _serve(systemd, policy_path, socket_path, state_dir, metrics)
+    except Failure as failure:
+        failure.show()
+        systemd.turn_away()
+        raise click.exceptions.Exit(failure.exit_code) from None
+
+
+def _serve(
+    systemd: Systemd, policy_path: Path, socket_path: Path | None, state_dir: Path | None, metrics: str | None
+) -> None:
     from jsvd.daemon.listener import StartError
     from jsvd.daemon.main import serve
     from jsvd.policy.schema import metrics_address
@@ -40,6 +56,7 @@ def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None,
                 socket_path or folder / settings.socket,
                 state_dir or folder / settings.state_dir,
                 metrics,
+                systemd,
             )
     except StartError as error:
         raise Failure(str(error), 1) from None

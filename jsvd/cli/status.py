@@ -14,7 +14,7 @@ from jsvd.cli.common import json_option, print_json, say, socket_option
 @socket_option
 @json_option
 def command(socket_path: Path | None, as_json: bool) -> None:
-    """Show the running daemon's policy, drain, workers and lookups."""
+    """Show the running daemon's policy, drain, workers, lookups and history."""
     status = ask(socket_path, "status", seconds=10)
     if as_json:
         print_json(status)
@@ -23,7 +23,7 @@ def command(socket_path: Path | None, as_json: bool) -> None:
     def line(label: str, text: str, well: bool = True) -> None:
         say(f"{label:9}{text}", None if well else "yellow")
 
-    verified = f"{status['submissions']:,} jobs verified"
+    verified = f"{status['submissions']:,} job{'s' * (status['submissions'] != 1)} verified"
     line("daemon", f"pid {status['pid']}, up since {_time(status['started_at'])}, {verified}")
     line("policy", f"{status['policy']}, revision {status['revision']}, loaded {_time(status['loaded_at'])}")
     line("rules", f"{status['rules']}, in {status['mode']} mode")
@@ -45,6 +45,19 @@ def command(socket_path: Path | None, as_json: bool) -> None:
         line("lookup", f"{name}: {_freshness(lookup)}", lookup["usable"] and not lookup["error"])
     if cluster := status["cluster"]:
         line("cluster", _freshness(cluster), cluster["usable"] and not cluster["error"])
+    history = status["history"]
+    if history["enabled"]:
+        counts = f"{history['written']:,} written, {history['dropped']:,} dropped"
+        text = f"{history['size'] / 2**20:,.1f} MiB; {counts}"
+        line(
+            "history",
+            f"{text}; failing: {history['error']}" if history["error"] else text,
+            not history["error"],
+        )
+    else:
+        line("history", "off")
+    if status["metrics_error"]:
+        line("metrics", status["metrics_error"], False)
 
 
 def _time(stamp: float) -> str:

@@ -7,15 +7,17 @@ import time
 from dataclasses import asdict
 from typing import Any
 
+from jsvd.daemon import history
 from jsvd.daemon.background import in_thread
 from jsvd.daemon.drain import drain_of, save_drain
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.service import Service
-from jsvd.policy.errors import PolicyError
+from jsvd.policy.errors import Mistake, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE
 from jsvd.protocol.frames import VERSION, frame
 
 _FIXED_AT_START = ("socket", "state_dir", "metrics")
+_LOAD_SECONDS = 55.0  # so that one reload stuck on a dead file server does not hold up all later ones
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +31,16 @@ class Control:
         self._service = service
         self._first = service.generation.policy.daemon
         self._reloading, self._draining = asyncio.Lock(), asyncio.Lock()
+        self._loading: asyncio.Task[Generation] | None = None
+        self._stopping = False
         self.retiring: set[asyncio.Task[None]] = set()
+        self.metrics_error: str | None = None
+
+    def stop(self) -> None:
+        """Give up reloads, which would keep the daemon from ending while jobs wait for the next."""
+        self._stopping = True
+        if self._loading:
+            self._loading.cancel()
 
     async def handle(self, command: str, arguments: dict[str, Any], uid: int) -> bytes:
         trusted = uid in self._service.generation.trusted
@@ -37,15 +48,23 @@ class Control:
         try:
             if command == "status":
                 result = self.status(trusted)
+            elif command in history.COMMANDS:
+                result = await self._service.history.query(command, arguments, await self._name(uid), trusted)
             elif command not in ("reload", "drain"):
                 raise Refused(f"This daemon has no command {command[:40]!r}: restart it after an upgrade.")
             elif not trusted:
                 raise Refused(f"Only root, the daemon's user and trusted_users may {command} jsvd.")
             else:
                 result = await (self.reload() if command == "reload" else self._drain(arguments))
-        except Refused as refusal:
+        except (Refused, history.Refused) as refusal:
             return frame([VERSION, False, str(refusal)])
         return frame([VERSION, True, result])
+
+    async def _name(self, uid: int) -> str | None:
+        accounts = self._service.accounts
+        entry = accounts.cached(uid)
+        account = entry.account if entry else await accounts.find(uid, JOB_DEADLINE)
+        return account.name if account else None
 
     async def reload(self) -> dict[str, Any]:
         """The new policy, its modules and its workers load fully before they replace the old."""
@@ -53,7 +72,9 @@ class Control:
         async with self._reloading:
             old = service.generation
             try:
-                new = await Generation.load(old.policy.path, old)
+                new = await self._load(old)
+            except Refused:
+                raise
             except Exception as error:
                 service.reload_succeeded = False
                 mistakes = list(map(str, error.mistakes)) if isinstance(error, PolicyError) else [repr(error)]
@@ -64,6 +85,7 @@ class Control:
             service.generation, service.reload_succeeded = new, True
             service.counters.keep({rule.name for rule in new.policy.rules})
             service.accounts.clear()
+            service.history.configure(new.policy)
             task = asyncio.create_task(old.retire())
             self.retiring.add(task)
             task.add_done_callback(self.retiring.discard)
@@ -72,9 +94,9 @@ class Control:
             for key in _FIXED_AT_START
             if getattr(new.policy.daemon, key) != getattr(self._first, key)
         ]
-        warnings += [
-            f"lookup {name} failed: {one.error}" for name, one in new.refreshers.items() if one.error
-        ]
+        warnings += new.warnings
+        if old.policy.rules and not new.policy.rules:  # as a file is while it is being written
+            warnings.append("the new policy has no rules, so every job is accepted")
         _log.info("%s", "; ".join([f"revision {new.policy.revision} is in force", *warnings]))
         return {
             "reloaded": True,
@@ -82,6 +104,21 @@ class Control:
             "rules": len(new.policy.rules),
             "warnings": warnings,
         }
+
+    async def _load(self, old: Generation) -> Generation:
+        path = old.policy.path
+        if not self._stopping:
+            self._loading = loading = asyncio.create_task(Generation.load(path, old))
+            if not (await asyncio.wait([loading], timeout=_LOAD_SECONDS))[0]:
+                loading.cancel()
+                await asyncio.wait([loading])
+            self._loading = None
+            if not loading.cancelled():
+                return loading.result()
+        if self._stopping:
+            raise Refused("jsvd is stopping; it reads the policy when it starts again.")
+        late = f"it did not load in {_LOAD_SECONDS:g} s: see to the file servers and the user directory."
+        raise PolicyError([Mistake(str(path), None, None, "", late)])
 
     async def _drain(self, arguments: dict[str, Any]) -> dict[str, Any] | None:
         service = self._service
@@ -105,6 +142,7 @@ class Control:
         service, now = self._service, time.time()
         generation, drain = service.generation, service.draining(now)
         policy, readings, watcher = generation.policy, generation.readings, generation.watcher
+        history_state = service.history.status()
 
         def told(error: str | None) -> str | None:
             return error if trusted or error is None else "(ask your administrator)"
@@ -125,6 +163,8 @@ class Control:
             "last_reload_successful": service.reload_succeeded,
             "submissions": sum(service.tally.submissions.values()),
             "drain": drain and {**asdict(drain), "reason": drain.reason},
+            "history": history_state | {"error": told(history_state["error"])},
+            "metrics_error": self.metrics_error,
             "workers": {
                 name: {
                     "size": pool.size,

@@ -10,6 +10,7 @@ from pathlib import Path
 from jsvd.job.text import show
 
 FORMAT_VERSION = 1
+MESSAGE_LIMIT = 1000
 
 _log = logging.getLogger(__name__)
 
@@ -36,12 +37,17 @@ def save_drain(state_dir: Path, drain: Drain | None) -> None:
     path, draft = state_dir / "drain.json", state_dir / "drain.json.new"
     if drain is None:
         path.unlink(missing_ok=True)
-        return
-    with draft.open("w") as file:
-        json.dump({"version": FORMAT_VERSION, **asdict(drain)}, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    else:
+        with draft.open("w") as file:
+            json.dump({"version": FORMAT_VERSION, **asdict(drain)}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    folder = os.open(state_dir, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def load_drain(state_dir: Path) -> Drain | None:
@@ -50,12 +56,12 @@ def load_drain(state_dir: Path) -> Drain | None:
         stored = json.loads(path.read_text())
         if stored["version"] != FORMAT_VERSION:
             raise ValueError(f"its format is version {stored['version']}")
-        return drain_of(stored, float(stored["since"]))
+        return drain_of(stored, datetime.fromtimestamp(stored["since"]).timestamp())
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, OverflowError) as error:
         _log.error("%s cannot be read (%s), so the drain stays on: end it with `jsvd drain off`", path, error)
-        return Drain(path.stat().st_mtime)
+        return Drain(path.lstat().st_mtime)
 
 
 def drain_of(fields: dict[str, object], since: float) -> Drain:

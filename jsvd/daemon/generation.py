@@ -33,6 +33,7 @@ class Generation:
         self.loaded_at = time.time()
         self.crew = Crew(policy, policy.daemon.workers)
         self.trusted = {0, os.geteuid()}
+        self.trusted_names: dict[str, int] = {}
         self.readings: dict[str, Reading] = {}
         self.refreshers: dict[str, Refresher] = {}
         self.watcher: ClusterWatcher | None = None
@@ -49,7 +50,11 @@ class Generation:
 
     async def start(self, previous: Generation | None = None) -> None:
         """Raises PolicyError, leaving nothing running."""
-        self.trusted |= await in_thread(lambda: _uids(self.policy.daemon.trusted_users))
+        names = self.policy.daemon.trusted_users
+        # An outage of the directory looks like a deleted user, and must not cost qmaster its trust.
+        known = (previous.trusted_names if previous else {}) | await in_thread(lambda: _uids(names))
+        self.trusted_names = {name: known[name] for name in names if name in known}
+        self.trusted.update(self.trusted_names.values())
         self._start_lookups(previous)
         self._start_watcher(previous)
         try:
@@ -63,6 +68,23 @@ class Generation:
         except BaseException:
             await self.retire()
             raise
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is amiss in a policy that loaded."""
+        settings = self.policy.daemon
+        named = settings.trusted_users if "trusted_users" in settings.model_fields_set else []
+        found = [
+            f"the trusted user {name} does not exist" for name in named if name not in self.trusted_names
+        ]
+        for name, refresher in self.refreshers.items():
+            if refresher.error:
+                found.append(f"lookup {name} failed: {refresher.error}")
+            elif name not in self.readings:
+                found.append(f"lookup {name} has not answered yet")
+        if self.watcher and self.watcher.error:
+            found.append(f"the cluster cannot be read: {self.watcher.error}")
+        return found
 
     def snapshot(self, now: float) -> Snapshot | None:
         """The cluster snapshot, unless it is stale."""
@@ -110,9 +132,9 @@ class Generation:
         self._watching = asyncio.create_task(self.watcher.run())
 
 
-def _uids(names: list[str]) -> set[int]:
-    uids = set()
+def _uids(names: list[str]) -> dict[str, int]:
+    uids = {}
     for name in names:
         with contextlib.suppress(KeyError, ValueError):
-            uids.add(pwd.getpwnam(name).pw_uid)
+            uids[name] = pwd.getpwnam(name).pw_uid
     return uids

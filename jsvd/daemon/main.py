@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import gc
 import logging
+import os
 import resource
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import uvloop
 
-from jsvd.daemon.control import Control
+from jsvd.daemon.control import Control, Refused
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.journal import logging_to_stderr
 from jsvd.daemon.listener import StartError, listening
@@ -24,13 +27,19 @@ from jsvd.policy.policy import Policy
 from jsvd.policy.schema import JOB_DEADLINE
 
 _OPEN_FILES = 4096
+_METRICS_RETRY = 2.0
 
 _log = logging.getLogger(__name__)
 
 
-def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str) -> None:
+def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str, systemd: Systemd) -> None:
     """Run until SIGTERM or SIGINT. Raises StartError or PolicyError."""
-    systemd = Systemd()
+    if systemd.socket and (systemd.socket.family, systemd.socket.type) != (
+        socket.AF_UNIX,
+        socket.SOCK_STREAM,
+    ):
+        raise StartError("Only a Unix socket tells who a peer is: give ListenStream a path in jsvd.socket.")
+    faulthandler.enable()  # systemd's watchdog sends SIGABRT: the log then shows where the daemon stood
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     sys.setswitchinterval(0.0005)  # the longest that a background thread keeps a job waiting
@@ -40,8 +49,13 @@ def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str) -> N
         raise StartError(
             f"Cannot make {state_dir}: {error.strerror}. Choose a folder with --state-dir."
         ) from None
+    if not os.access(state_dir, os.R_OK | os.W_OK | os.X_OK):
+        raise StartError(
+            f"Cannot write in {state_dir}. Give it to this user, or choose another with --state-dir."
+        )
     # An inherited socket is systemd's: it is never removed, so jobs queue on it during a restart.
-    with systemd.socket or listening(socket_path) as listener, logging_to_stderr():
+    place = contextlib.nullcontext(systemd.socket) if systemd.socket else listening(socket_path)
+    with place as listener, logging_to_stderr():
         uvloop.run(_run(policy, listener, state_dir, metrics, systemd))
 
 
@@ -52,33 +66,63 @@ async def _run(
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, signals.put_nowait, number)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with contextlib.AsyncExitStack() as stack:
         service = Service(Generation(policy), state_dir)
-        if metrics != "off":
-            try:
-                stack.callback((await serve_metrics(service, metrics)).close)
-            except OSError as error:
-                advice = "Choose another address with --metrics HOST:PORT, or off."
-                raise StartError(f"Cannot serve metrics on {metrics}: {error.strerror}. {advice}") from None
-        await service.generation.start()
+        stack.push_async_callback(service.history.close)
         control = Control(service)
+        tasks: set[asyncio.Task[None]] = set()
+        reloads: set[asyncio.Task[None]] = set()
+        if metrics != "off" and (error := await _open_metrics(stack, service, metrics)):
+            if not systemd.socket:
+                raise StartError(f"{error}. Choose another address with --metrics HOST:PORT, or off.")
+            # Jobs are waiting, and any user can take the port during a restart.
+            _log.error("%s; it is tried again every %g s", error, _METRICS_RETRY)
+            control.metrics_error = error
+            tasks.add(asyncio.create_task(_retry_metrics(stack, service, control, metrics)))
+        await service.generation.start()
         stack.push_async_callback(lambda: asyncio.gather(service.generation.retire(), *control.retiring))
         stack.push_async_callback(Server(listener, service, control).close, JOB_DEADLINE + 0.5)
         gc.collect()
         gc.freeze()  # so that a full collection, which jobs wait for, passes over all that was imported
-        tasks = {asyncio.create_task(systemd.feed_watchdog())}
+        tasks.add(asyncio.create_task(systemd.feed_watchdog()))
         _log.info("serving %s (revision %s) on %s", policy.path, policy.revision, listener.getsockname())
-        if drain := service.drain:
+        for warning in service.generation.warnings:
+            _log.warning("%s", warning)
+        if drain := service.draining(time.time()):
             _log.warning("draining: %s", drain.reason)
         systemd.notify("READY=1")
         while await signals.get() == signal.SIGHUP:
-            tasks.add(task := asyncio.create_task(_reload(control)))
-            task.add_done_callback(tasks.discard)
+            reloads.add(task := asyncio.create_task(_reload(control)))
+            task.add_done_callback(reloads.discard)
         systemd.notify("STOPPING=1")
         _log.info("stopping")
+        control.stop()
         for task in tasks:
             task.cancel()
+        await asyncio.gather(*reloads)
 
 
 async def _reload(control: Control) -> None:
-    await control.reload()
+    with contextlib.suppress(Refused):
+        await control.reload()
+
+
+async def _open_metrics(stack: contextlib.AsyncExitStack, service: Service, address: str) -> str | None:
+    """What went wrong, if anything."""
+    try:
+        stack.callback((await serve_metrics(service, address)).close)
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else error
+        return f"Cannot serve metrics on {address}: {cause}"
+    return None
+
+
+async def _retry_metrics(
+    stack: contextlib.AsyncExitStack, service: Service, control: Control, address: str
+) -> None:
+    while control.metrics_error:
+        await asyncio.sleep(_METRICS_RETRY)
+        control.metrics_error = await _open_metrics(stack, service, address)
+    _log.info("serving metrics on %s", address)

@@ -54,6 +54,7 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._submissions()
         yield from self._state()
+        yield from self._service.history.collect()
 
     def _submissions(self) -> Iterator[Metric]:
         tally, policy = self._service.tally, self._service.generation.policy
@@ -135,6 +136,8 @@ async def serve_metrics(service: Service, address: str) -> asyncio.Server:
             async with asyncio.timeout(_SCRAPE_SECONDS):
                 found = (await reader.readuntil(b"\r\n\r\n")).startswith((b"GET /metrics", b"GET / "))
                 async with turn:
+                    if writer.is_closing():  # it gave way to a newer one
+                        raise EOFError
                     started = time.perf_counter()
                     body = generate_latest(registry) if found else b"The metrics are at /metrics.\n"
                     status = "200 OK" if found else "404 Not Found"

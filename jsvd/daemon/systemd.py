@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import os
 import socket
+import time
 
 _FIRST_FD = 3
+_TURN_AWAY_SECONDS = 2.0
 
 
 class Systemd:
@@ -26,6 +28,15 @@ class Systemd:
             with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
                 address = "\0" + self._address[1:] if self._address[0] == "@" else self._address
                 sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)
+
+    def turn_away(self) -> None:
+        """After a failed start. A job left waiting on the socket would hold a thread of qmaster until its
+        deadline; one whose connection is closed gets `on_failure` at once. This also paces the restarts."""
+        deadline = time.monotonic() + _TURN_AWAY_SECONDS
+        with contextlib.suppress(OSError):
+            while self.socket and (left := deadline - time.monotonic()) > 0:
+                self.socket.settimeout(left)
+                self.socket.accept()[0].close()
 
     async def feed_watchdog(self) -> None:
         """From the event loop itself, so that a stuck loop is what it detects."""

@@ -37,7 +37,7 @@ def check_daemon(status: dict[str, Any]) -> Iterator[Finding]:
             yield warning(
                 "daemon", f"Workers of {name} replaced since the last reload: {pool['restarts']}.", _LOG
             )
-    if problem := status["history"].get("error"):
+    if problem := status["history"]["error"]:
         fix = f"See to the room and the permissions in {status['state_dir']}."
         yield warning("daemon", f"The history is failing: {problem}", fix)
     if problem := status["metrics_error"]:

@@ -54,15 +54,16 @@ def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Findi
     open_to = {word: _SWITCHES[word].split() for word in allowed if word in _SWITCHES}
     if "pe_name" not in allowed:  # -pe needs both words
         open_to.pop("pe_min", None)
+    at_stake = list(_fields_at_stake(policy))
+    guarded = {word for word in open_to for _, fields in at_stake if fields.intersection(open_to[word])}
+    kept = ",".join(word for word in allowed if word not in guarded) or "none"
     found = []
-    for rule, fields in _fields_at_stake(policy):
-        words = [word for word, changed in open_to.items() if fields.intersection(changed)]
-        if words:
+    for rule, fields in at_stake:
+        if words := [word for word in open_to if fields.intersection(open_to[word])]:
             changed = sorted(fields.intersection(field for word in words for field in open_to[word]))
             text = (
                 f'Users can get round rule "{rule.name}" with qalter, which may change {", ".join(changed)}.'
             )
-            kept = ",".join(word for word in allowed if word not in words) or "none"
             found.append(warning("qalter", text, f"With `qconf -mconf`, set: jsv_allowed_mod {kept}"))
     opaque = [f'"{rule.name}"' for rule in policy.rules if isinstance(rule.action, External)]
     if opaque and allowed:

@@ -1,0 +1,387 @@
+"""The manual's commands and the shipped units, on a throwaway host with a real systemd and a real cell."""
+
+import contextlib
+import itertools
+import json
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.rig.common import ROOT, wait_for
+from tests.rig.systemd import CHECKOUT, running_host
+
+POLICY, SITE, SHIM = "/etc/jsvd/policy.toml", "/etc/jsvd/site.py", "/opt/jsvd/bin/jsvshim"
+USERS = ("ann", "bob", "cat", "dan")
+SECTIONS = {
+    "install": ("Install the package", "Write the files", "Start the service", "Connect Grid Engine"),
+    "later": ("Submit hosts", "Change the policy", "Restart", "Drain", "Doctor", "The sandbox"),
+    "upgrading": ("Upgrade", "Compare the units", "Go back"),
+}
+# qconf takes a file for edited only if its time has changed.
+EDITOR = f"""#!/bin/sh\nsed -i 's|^jsv_url.*|jsv_url {SHIM}|' "$1" && touch -d '+5 seconds' "$1"\n"""
+
+
+def manual():
+    """The shell commands under each heading."""
+    pages = ("install", "operating", "upgrading", "metrics", "failures")
+    sections = re.split(r"(?m)^## ", "".join((ROOT / f"docs/{page}.md").read_text() for page in pages))
+    found = {
+        text.partition("\n")[0]: re.findall(r"(?s)```(?:sh|console)\n(.*?)```", text) for text in sections
+    }
+    return {heading: "".join(blocks) for heading, blocks in found.items() if blocks}
+
+
+def follow(host, heading):
+    """pip needs this machine's network, and all else the host's."""
+    before, pip, after = re.fullmatch(r"(?s)(?:(.*?)(\S*/pip [^\n]*))?(.*)", manual()[heading]).groups("")
+    return "".join(
+        host.must("bash", "-ec", f"cd {CHECKOUT}\n{part}", env={"EDITOR": "/srv/editor"}, online=online)
+        for part, online in ((before, False), (pip, True), (after, False))
+        if part
+    )
+
+
+@pytest.fixture(scope="module")
+def installed():
+    with running_host() as host:
+        host.write("/srv/editor", EDITOR)
+        host.must("groupadd", "hpcadmin")
+        for user in USERS:
+            host.must("useradd", "-M", *["-G", "hpcadmin"] * (user == "ann"), user)
+        host.printed = "".join(follow(host, heading) for heading in SECTIONS["install"])
+        host.starter = host.path(POLICY).read_text()
+        yield host
+
+
+@pytest.fixture
+def host(installed):
+    yield installed
+    installed.write(POLICY, installed.starter)
+    installed.must("systemctl", "start", "jsvd")
+    installed.must("jsvd", "reload")
+    installed.clear()
+
+
+def submit(host, name="job", user="bob"):
+    return host.qsub("-N", name, "-b", "y", "true", user=user)
+
+
+def status(host):
+    return json.loads(host.must("jsvd", "status", "--json"))
+
+
+def revision(number):
+    """A policy and its module, which both mark a job with their number."""
+    policy = f"""
+        [daemon]
+        workers = 2
+        [[rule]]
+        set.ac.policy = "{number}"
+        [[rule]]
+        use = "site.py:mark"
+        timeout = "2s"
+        [[rule]]
+        when = "matches(name, 'bad*')"
+        reject = "Not {{name}}."
+    """
+    site = (
+        f"def mark(job, rule):\n    job.ac['module'] = '{number}'\n    job.ac['own'] = job.user + job.name\n"
+    )
+    return policy, site
+
+
+def put(host, policy, site):
+    host.write(SITE, site)
+    host.write(POLICY, policy)
+
+
+class Traffic:
+    """Four users who submit without a pause. Each result is (user, name, the revisions allowed, qsub's)."""
+
+    def __init__(self, host):
+        self.host, self.results, self.good = host, [], [0]
+        self.in_force = 0
+        self._stop = threading.Event()
+        self._logged = len(host.messages.splitlines())
+
+    def _submit(self, user):
+        for number in itertools.takewhile(lambda _: not self._stop.is_set(), itertools.count()):
+            name, oldest = f"{'bad' if number % 3 == 2 else 'good'}{number}", self.in_force
+            done = submit(self.host, name, user)
+            self.results.append((user, name, [one for one in self.good if one >= oldest], done))
+
+    @contextlib.contextmanager
+    def running(self):
+        put(self.host, *revision(0))
+        self.host.must("jsvd", "reload")
+        with ThreadPoolExecutor(len(USERS)) as pool:
+            submitters = [pool.submit(self._submit, user) for user in USERS]
+            try:
+                self.pass_some()
+                yield self
+                self.pass_some()
+            finally:
+                self._stop.set()
+        for submitter in submitters:
+            submitter.result()
+        self._check()
+
+    def pass_some(self):
+        count = len(self.results) + 8
+        wait_for(lambda: len(self.results) >= count, "more jobs")
+
+    def _check(self):
+        assert [line for line in self.host.messages.splitlines()[self._logged :] if "jsvshim:" in line] == []
+        listing = self.host.must("qstat", "-j", "*")
+        queued = dict(re.findall(r"(?s)job_number: +(\d+).*?\ncontext: +(\S+)", listing))
+        for user, name, allowed, done in self.results:
+            if name.startswith("bad"):
+                assert done.returncode and f"Not {name}." in done.stderr, done.stderr
+            else:
+                assert done.returncode == 0, done.stderr
+                marks = dict(pair.split("=") for pair in queued.pop(done.stdout.strip()).split(","))
+                assert marks["own"] == user + name
+                assert marks["policy"] == marks["module"] and int(marks["policy"]) in allowed
+        assert not queued
+        print(f"{len(self.results)} jobs")
+
+
+def test_every_command_in_the_manual_is_run_here():
+    assert sorted(manual()) == sorted(itertools.chain(*SECTIONS.values()))
+
+
+def test_the_manual_leads_from_a_fresh_host_to_a_working_jsv(host):
+    assert "0 errors, 1 warning." in host.printed
+    for line in manual()["Start the service"].splitlines():
+        assert f"\n  {line}\n" in host.printed
+    assert f"jsv_url {SHIM}\n" in host.printed
+    before = status(host)["submissions"]
+    job = host.submit("-l", "h_rt=999:0:0", "-b", "y", "true", user="bob")
+    assert status(host)["submissions"] == before + 1
+    wait_for(lambda: f"job {job} of bob: audit: the policy would reject" in host.journal)
+    host.write(POLICY, host.starter.replace('mode = "audit"', 'mode = "enforce"'))
+    host.must("systemctl", "reload", "jsvd")
+    assert "168 hours at most" in host.qsub("-l", "h_rt=999:0:0", "-b", "y", "true", user="bob").stderr
+    assert host.must("systemctl", "is-enabled", "jsvd.socket", "jsvd.service").split() == ["enabled"] * 2
+
+
+@pytest.mark.parametrize("heading", SECTIONS["later"])
+def test_the_manuals_everyday_commands_work(host, heading):
+    follow(host, heading)
+    assert submit(host).returncode == 0
+    if heading == "The sandbox":
+        put(
+            host, '[[rule]]\nuse = "site.py:f"', "def f(job, rule):\n    open('/var/log/site-jsv/log', 'w')\n"
+        )
+        host.must("jsvd", "reload")
+        assert submit(host).returncode == 0 and host.path("/var/log/site-jsv/log").exists()
+
+
+SANDBOXED = """
+[lookup.queues]
+command = ["qconf", "-sql"]
+format = "lines"
+[lookup.words]
+file = "/home/shared/words.txt"
+[[rule]]
+set.ac.facts = "{join(groups, '+')}/{join(lookup.queues, '+')}/{join(lookup.words, '+')}"
+[[rule]]
+use = "site.py:look_round"
+timeout = "2s"
+[[rule]]
+use = "jsv"
+timeout = "2s"
+with.command = ["old.sh"]
+[[rule]]
+use = "can-run"
+"""
+LOOK_ROUND = """
+import os, socket
+def look_round(job, rule):
+    places = ("/var/lib/jsvd", "/tmp", "/home/shared", "/srv/open")
+    job.ac["writable"] = "+".join(place for place in places if os.access(place, os.W_OK))
+    job.ac["sees_tmp"] = str(os.path.exists("/tmp/outside"))
+    job.ac["address"] = socket.getaddrinfo("localhost", 0, socket.AF_INET)[0][4][0]
+    job.ac["inherited"] = str(any(key.startswith(("NOTIFY", "LISTEN", "WATCHDOG")) for key in os.environ))
+"""
+OLD_JSV = """#!/bin/sh
+while read -r word rest; do
+  case $word in
+    START) echo STARTED ;;
+    BEGIN) echo "PARAM A $(id -un)"; echo "RESULT STATE CORRECT" ;;
+    QUIT) exit ;;
+  esac
+done
+"""
+
+
+def test_lookups_groups_qconf_workers_and_the_history_work_in_the_sandbox(host):
+    host.must("install", "-d", "-m", "777", "/home/shared", "/srv/open")
+    for name, text in {
+        "/home/shared/words.txt": "a\nb\n",
+        "/etc/jsvd/old.sh": OLD_JSV,
+        "/tmp/outside": "",
+    }.items():
+        host.write(name, text)
+    put(host, SANDBOXED, LOOK_ROUND)
+    host.must("systemctl", "reload", "jsvd")
+    wait_for(lambda: status(host)["cluster"]["usable"], "a snapshot")
+    number = host.submit("-b", "y", "true", user="ann")
+    job = host.show(number)
+    assert dict(pair.split("=") for pair in job["context"].split(",")) == {
+        "facts": "ann+hpcadmin/all.q/a+b",
+        "writable": "/var/lib/jsvd+/tmp",
+        "sees_tmp": "False",
+        "address": "127.0.0.1",
+        "inherited": "False",
+    }
+    assert job["account"] == "jsvd"
+    assert "smp" in host.qsub("-pe", "smp", "500", "-b", "y", "true", user="ann").stderr
+    kernel = host.path(f"/proc/{host.unit('MainPID')}/status").read_text()
+    assert {"Seccomp:\t2", "NoNewPrivs:\t1", "CapBnd:\t0000000000000000"} <= set(kernel.splitlines())
+    wait_for(lambda: "ann" in host.run("jsvd", "why", number).stdout, "the job's history")
+    assert status(host)["history"]["error"] is None
+
+
+def test_a_broken_policy_fails_systemctl_reload_and_the_service_goes_on(host):
+    pid = host.unit("MainPID")
+    host.write(POLICY, '[[rule]]\nwhen = "slotz > 1"\nreject = "No."')
+    assert host.run("systemctl", "reload", "jsvd").returncode
+    wait_for(lambda: "Did you mean slots?" in host.journal)
+    assert (host.unit("ActiveState"), host.unit("MainPID")) == ("active", pid)
+    assert submit(host).returncode == 0
+
+
+@pytest.mark.parametrize("command", [("reload",), ("drain", "on"), ("drain", "off")])
+def test_an_unprivileged_user_cannot_control_the_service(host, command):
+    before = status(host)
+    done = host.run("jsvd", *command, user="bob")
+    assert done.returncode == 1 and "Only root" in done.stderr
+    assert status(host) == before
+
+
+def test_doctor_run_by_a_user_says_what_it_could_not_check(host):
+    assert "Not checked as sgeadmin" in host.must("jsvd", "doctor", user="bob")
+    assert "0 errors, 1 warning." in host.must("jsvd", "doctor", user="sgeadmin")
+
+
+def test_a_drain_survives_a_restart_and_spares_its_group(host):
+    host.must("jsvd", "drain", "on", "--message", "100% closed", "--except-group", "hpcadmin")
+    try:
+        host.must("systemctl", "restart", "jsvd")
+        assert "100% closed. Please try again later." in submit(host).stderr
+        assert submit(host, user="ann").returncode == 0
+    finally:
+        host.must("jsvd", "drain", "off")
+    assert submit(host).returncode == 0
+
+
+def test_the_socket_outlives_the_service_and_a_job_starts_it_again(host):
+    socket = host.path("/run/jsvd/jsvd.sock").stat().st_ino
+    host.must("systemctl", "stop", "jsvd.service")
+    assert host.unit("Result") == "success"
+    assert "Another jsvd" in host.run("jsvd", "serve", "--metrics", "off").stderr
+    host.must("systemctl", "stop", "jsvd.service")
+    assert host.qsub("-jsv", SHIM, "-b", "y", "true", user="bob").returncode == 0
+    assert host.path("/run/jsvd/jsvd.sock").stat().st_ino == socket
+
+
+def test_a_restart_lets_a_worker_finish_its_job(host):
+    site = "import time\ndef f(job, rule):\n    print('judging', job.name)\n    time.sleep(1)\n"
+    put(host, '[daemon]\nworkers = 1\n[[rule]]\nuse = "site.py:f"\ntimeout = "2s"', site)
+    host.must("jsvd", "reload")
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(submit, host, "slow")
+        wait_for(lambda: "judging slow" in host.journal)
+        host.must("systemctl", "restart", "jsvd")
+    assert job.result().returncode == 0 and host.journal.count("judging slow") == 1
+
+
+def test_the_watchdog_replaces_a_daemon_that_hangs_and_only_that(host):
+    dropin = "/etc/systemd/system/jsvd.service.d/watchdog.conf"
+    assert host.unit("WatchdogUSec") == "10s"
+    host.write(dropin, "[Service]\nWatchdogSec=2\n")
+    host.must("sh", "-ec", "systemctl daemon-reload; systemctl restart jsvd")
+    try:
+        pid, started = host.unit("MainPID"), int(host.unit("ActiveEnterTimestampMonotonic"))
+        wait_for(lambda: int(host.unit("WatchdogTimestampMonotonic")) > started + 3e6, "3 s of pings")
+        assert host.unit("MainPID") == pid
+        host.must("kill", "-STOP", pid)
+        wait_for(lambda: host.unit("MainPID") not in (pid, "0"), "a new daemon")
+        assert submit(host).returncode == 0
+        assert "Watchdog timeout" in host.journal and "most recent call first" in host.journal
+    finally:
+        host.must("sh", "-ec", f"rm {dropin}; systemctl daemon-reload; systemctl restart jsvd")
+
+
+@pytest.mark.parametrize("broken", [("[[rule", ""), (revision(0)[0], "import missing")])
+def test_a_start_from_a_broken_policy_holds_no_job_and_heals_by_itself(host, broken):
+    put(host, *broken)
+    assert host.run("systemctl", "restart", "jsvd").returncode
+    done = submit(host)
+    assert done.returncode and "closed the connection" in done.stderr
+    host.write(POLICY, host.starter)
+    wait_for(lambda: host.unit("ActiveState") == "active", "the service to start")
+    assert submit(host).returncode == 0
+
+
+def test_a_broken_installation_closes_the_socket_and_a_restart_mends_it(host):
+    host.must("mv", "/opt/jsvd", "/opt/away")
+    try:
+        host.run("systemctl", "restart", "jsvd")
+        wait_for(lambda: host.unit("ActiveState") == "failed", "systemd to give up")
+    finally:
+        host.must("mv", "/opt/away", "/opt/jsvd")
+    host.must("sh", "-ec", "systemctl reset-failed; systemctl restart jsvd")
+    assert submit(host).returncode == 0
+
+
+def test_a_taken_metrics_port_stops_no_job(host):
+    squat = "import socket; s = socket.create_server(('127.0.0.1', 9842)); open('/tmp/held', 'w'); s.accept()"
+    host.must("systemctl", "stop", "jsvd.service")
+    pid = host.must("sh", "-c", 'python3 -c "$0" >/dev/null 2>&1 & echo $!', squat).strip()
+    wait_for(host.path("/tmp/held").exists)
+    assert submit(host).returncode == 0
+    assert "Address already in use" in host.must("jsvd", "status")
+    assert "Free that port" in host.must("jsvd", "doctor")
+    host.must("kill", pid)
+    wait_for(lambda: status(host)["metrics_error"] is None, "the metrics")
+    fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:9842/metrics').read().decode())"
+    assert "process_start_time_seconds" in host.must("python3", "-c", fetch)
+
+
+def test_twenty_reloads_and_five_restarts_lose_no_job_and_mix_no_verdict(host):
+    with Traffic(host).running() as traffic:
+        for number in range(1, 21):
+            policy, site = revision(number)
+            broken = {3: (f"{policy}[[", site), 7: (policy, "import missing"), 9: (policy, "exit(3)")}.get(
+                number % 10
+            )
+            traffic.good += [] if broken else [number]
+            put(host, *(broken or (policy, site)))
+            done = host.run(*(("systemctl", "reload", "jsvd") if number % 3 else ("jsvd", "reload")))
+            assert bool(done.returncode) == bool(broken), done.stderr
+            traffic.in_force = traffic.good[-1]
+            traffic.pass_some()
+            if number % 4 == 0:
+                pid = host.unit("MainPID")
+                host.must(*(("kill", "-9", pid) if number == 12 else ("systemctl", "restart", "jsvd")))
+                traffic.pass_some()
+                assert host.unit("MainPID") not in (pid, "0")
+
+
+def test_an_upgrade_and_going_back_lose_no_job(host):
+    def running(program):
+        """The installations that the daemon, or the shims, were started from."""
+        pids = [host.unit("MainPID")] if program == "jsvd" else host.must("pgrep", "-x", program).split()
+        probe = ("cat", "cmdline") if program == "jsvd" else ("readlink", "exe")
+        text = host.run(probe[0], *(f"/proc/{pid}/{probe[1]}" for pid in pids)).stdout
+        return set(re.findall(r"/opt/jsvd-([0-9.]+)", text))
+
+    with Traffic(host).running():
+        for heading, version in zip(SECTIONS["upgrading"], ("0.2.0", "0.2.0", "0.1.0"), strict=True):
+            follow(host, heading)
+            assert running("jsvd") == {version}
+            wait_for(lambda version=version: running("jsvshim") == {version}, f"shims of {version}")
