@@ -145,6 +145,9 @@ FUNCTIONS = {
     "queue_names": Function(
         lambda queues: tuple(queue.partition("@")[0] for queue in items(queues)), ("list",), "list:text"
     ),
+    "urgency_slots": Function(
+        _present(lambda pe, least, most: pe.urgency(int(least), most)), ("any", "number", "number"), "number"
+    ),
     "text": Function(_present(show), ("any",), "text"),
     "number": Function(_present(_number), ("any",), "number"),
     "size": Function(_present(Size), ("size",), "size"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 Action = Callable[[Job, Rule], None]
 HIDDEN = "(hidden)"
+_QUOTED = 32
 
 
 @dataclass(frozen=True)
@@ -93,14 +95,19 @@ class Policy:
 
     def hide_secrets(self, text: str, draft: Draft) -> str:
         """`text`, bound for a log or a store, without the variables' values that a rule may have put in."""
-        env = draft.sent_env
-        for name in env if "*" in self._read_env else self._read_env:
-            value = env.get(name, "")
-            public = len(value) < 4 or value in (draft.sent.get("USER"), draft.sent.get("GROUP"))
-            for spelling in () if public else _spellings(value):
-                if spelling[:60] in text and not self.shows_variable(name):
-                    # An error message may quote only the beginning of a long value.
-                    text = text.replace(spelling, HIDDEN).replace(spelling[:60], HIDDEN)
+        env, public = draft.sent_env, (draft.sent.get("USER"), draft.sent.get("GROUP"))
+        secrets = {
+            spelling
+            for name in (env if "*" in self._read_env else self._read_env)
+            if len(value := env.get(name, "")) >= 4 and value not in public
+            for spelling in _spellings(value)
+            if spelling[:_QUOTED] in text and not self.shows_variable(name)
+        }
+        for secret in sorted(secrets, key=len, reverse=True):
+            # An error message may quote only the beginning of a long value.
+            first, *rests = text.replace(secret, HIDDEN).split(secret[:_QUOTED])
+            tail = secret[_QUOTED:]
+            text = HIDDEN.join([first, *(rest[len(commonprefix([rest, tail])) :] for rest in rests)])
         return text
 
 

@@ -1,5 +1,6 @@
 """A TOML file that people write, and the list of mistakes found in it."""
 
+import itertools
 import re
 import tomllib
 from collections.abc import Sequence
@@ -85,10 +86,14 @@ class Source:
             else len(self._lines)
         )
         best = None if block is None else first
-        for part in (part for part in key if isinstance(part, str)):
-            word = re.compile(rf"""(?:^|[\s.\[{{,"']){re.escape(part)}["']?\s*[=.\]]""")
+        for part in key:
+            if isinstance(part, str):
+                pattern = re.compile(rf"""(?:^|[\s.\[{{,"']){re.escape(part)}["']?\s*[=.\]]""")
+            else:  # one of a list of tables, each under a header or on a line of its own
+                pattern = re.compile(r"^\s*(?:\[\[.*\.|\{)")
             lines = (n for n in range(best or first, last) if not self._lines[n].lstrip().startswith("#"))
-            best = next((n for n in lines if word.search(self._lines[n])), best)
+            found = (n for n in lines if pattern.search(self._lines[n]))
+            best = next(itertools.islice(found, part if isinstance(part, int) else 0, None), best)
         return None if best is None else best + 1
 
 

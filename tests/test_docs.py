@@ -1,0 +1,89 @@
+"""The policies and commands that the manual shows are run, and its links and tables are checked."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from jsvd.job.fields import FIELDS
+from jsvd.policy.functions import FUNCTIONS
+from tests.rig.common import ROOT
+from tests.rig.daemon import jsvd, write_files
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Commands that need a daemon or a cell are run by the tests of those.
+OFFLINE = re.compile(r"jsvd (lint|check|test|replay .*--accounting)\b")
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    """Each fenced block: its language, the file that its first line names, and its text."""
+    for language, text in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()):
+        named = re.match(r"(?:(#!.*\n))?# ([\w-]+\.\w+)\n", text)
+        yield language, named and named[2], (named[1] or "") + text[named.end() :] if named else text
+
+
+def assert_shows(output, shown):
+    """The lines shown follow one another in the output, but where a line `...` stands between them."""
+    lines = [".*?" if line.strip() == "..." else re.escape(line.rstrip()) + "\n" for line in shown]
+    output = "".join(line.rstrip() + "\n" for line in output.splitlines())
+    assert re.search("(?sm)^" + "".join(lines), output), output
+
+
+@pages
+def test_a_pages_policies_load_and_its_commands_print_what_it_shows(page, tmp_path):
+    found = list(blocks(page))
+    files = {name: text for _, name, text in found if name}
+    write_files(tmp_path, files)
+    env = {"JSVD_POLICY": str(tmp_path / "policy.toml"), "SGE_ROOT": "/var/lib/gridengine/none"}
+    for language, name, text in found:
+        if language == "toml" and name in (None, "policy.toml"):
+            write_files(tmp_path, {"policy.toml": text})
+            done = jsvd("lint", env=env)
+            assert done.returncode == 0, done.stderr
+        elif name == "tests.toml":
+            done = jsvd("test", tmp_path / name)
+            assert done.returncode == 0, done.stdout + done.stderr
+        elif name and name.startswith("test_"):
+            subprocess.run([sys.executable, "-m", "pytest", "-q", name], cwd=tmp_path, check=True)
+        elif language == "console":
+            for command, *shown in map(str.splitlines, re.split(r"(?m)^\$ ", text.replace("\\\n", ""))[1:]):
+                if OFFLINE.match(command):
+                    words = [
+                        tmp_path / word if word in files else word for word in shlex.split(command, True)
+                    ]
+                    done = jsvd(*words[1:], cwd=ROOT, env=env)
+                    assert done.returncode in (0, 1) or shown, done.stderr
+                    assert_shows(done.stderr + done.stdout, shown)
+
+
+@pages
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_table_of_fields_is_whole_and_says_truly_which_can_be_set():
+    rows = [
+        row.split(" | ")
+        for row in re.findall(r"(?m)^\| (`.*)", (ROOT / "docs/fields.md").read_text().replace("| |", "|  |"))
+    ]
+    documented = {name: row[3].strip(" |") for row in rows for name in re.findall(r"`(\w+)`", row[0])}
+    assert documented == {
+        name: "by item" if field.kind == "table" else "yes" if field.write else "no"
+        for name, field in FIELDS.items()
+    }
+
+
+def test_every_function_is_documented():
+    assert [name for name in FUNCTIONS if f"`{name}(" not in (ROOT / "docs/expressions.md").read_text()] == []
