@@ -12,10 +12,10 @@ from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.resources import Resources
 
 _BEFORE_CATEGORY = 39
-_COLONS_IN_A_CATEGORY = 38  # at most; with more, a second record was written onto a broken one
+_COLONS_IN_A_CATEGORY = 30  # at most; with more, a second record was written onto a broken one
 # The category may hold colons, and later versions add fields, so its end is known by what follows it:
 # iow, pe_taskid and maxvmem.
-_AFTER_CATEGORY = re.compile(r":[-+.0-9e]+:(NONE|[0-9]+\.[^:]+):[-+.0-9e]+(?::|$)")
+_AFTER_CATEGORY = re.compile(r":[-+.0-9e]+:(NONE|[0-9]+\.(?![0-9]+:)[^:]+):[-+.0-9e]+(?::|$)")
 _NO_TASK = ("", "-1", "4294967295", "undefined")
 _LATEST = 5_000_000_000  # seconds, in 2128; a larger time is in milliseconds or microseconds
 # The options of a category that are qsub's own, and how many values each takes.
@@ -65,7 +65,10 @@ def read_line(line: str) -> Run | None:
 def _from_fields(line: str) -> Run | None:
     fields = line.split(":", _BEFORE_CATEGORY)
     after = _AFTER_CATEGORY.search(fields[-1]) if len(fields) > _BEFORE_CATEGORY else None
-    if after is None or (category := fields[-1][: after.start()]).count(":") > _COLONS_IN_A_CATEGORY:
+    if after is None:
+        raise Unusable(NOT_A_RECORD)
+    category = fields[-1][: after.start()].strip()
+    if not (category[:1] == "-" or category in ("", "NONE")) or category.count(":") > _COLONS_IN_A_CATEGORY:
         raise Unusable(NOT_A_RECORD)
     task, slots = 0 if fields[35] in _NO_TASK else _whole(fields[35]), _whole(fields[34])
     job_id, submitted = _whole(fields[5]), _whole(fields[8])

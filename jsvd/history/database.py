@@ -12,6 +12,7 @@ FILE_NAME = "history.db"
 _APPLICATION = int.from_bytes(b"jsvd", "big")
 _LOCK_SECONDS = 0.5
 _WAL_KEPT = 4 << 20
+_ROW_BYTES = "(length({0}.record) + length({0}.name || {0}.project || {0}.queues || {0}.rules) + 150)"
 
 # The columns before `record` only repeat it, for searching; their text is made printable.
 _SCHEMA = f"""
@@ -38,10 +39,10 @@ CREATE INDEX IF NOT EXISTS jobs_by_guest ON jobs (guest);
 CREATE TABLE IF NOT EXISTS guests (uid INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
 CREATE TRIGGER IF NOT EXISTS guest_added AFTER INSERT ON jobs WHEN new.guest IS NOT NULL BEGIN
     INSERT OR IGNORE INTO guests VALUES (new.guest, 0);
-    UPDATE guests SET bytes = bytes + length(new.record) WHERE uid = new.guest;
+    UPDATE guests SET bytes = bytes + {_ROW_BYTES.format("new")} WHERE uid = new.guest;
 END;
 CREATE TRIGGER IF NOT EXISTS guest_removed AFTER DELETE ON jobs WHEN old.guest IS NOT NULL BEGIN
-    UPDATE guests SET bytes = bytes - length(old.record) WHERE uid = old.guest;
+    UPDATE guests SET bytes = bytes - {_ROW_BYTES.format("old")} WHERE uid = old.guest;
 END;
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};

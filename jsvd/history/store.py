@@ -124,7 +124,7 @@ class Store:
             for row, size in self._db.execute(query, (owner, _ROWS_A_TURN)).fetchall():
                 if excess > 0:
                     doomed.append((row,))
-                    excess -= size
+                    excess -= 2 * size + 1000  # no less than its share of pages, so that none goes needlessly
             if doomed:
                 break
         return doomed

@@ -1,0 +1,137 @@
+"""What the history costs a submission, and how replay and `why` scale."""
+
+import os
+import random
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from bench import report
+from bench.submitting import TWENTY_RULES, in_turns, submit
+from jsvd.history.database import FILE_NAME, open_for_writing
+from tests.history.tools import accounting_line, ask, state
+from tests.rig.cell import running_cell
+from tests.rig.common import open_directory, wait_for
+from tests.rig.daemon import ENV, JSVD, Daemon, running_daemon
+
+OFF = f"[history]\nenabled = false\n{TWENTY_RULES}"
+WEEK = """[[rule]]\nname = "week"\nwhen = "l.h_rt > '168:00:00'"\nreject = "At most a week."\n"""
+RECORDED = 20_000
+MILLION = 1_000_000
+
+
+def run() -> None:
+    report.section("The history")
+    _submitting()
+    with running_daemon(TWENTY_RULES) as daemon:
+        _replaying(daemon)
+        _asking_why(daemon)
+    _accounting()
+
+
+def _submitting() -> None:
+    with running_cell() as cell, running_daemon(OFF, cell=cell) as daemon:
+
+        def measure(policy: str) -> list[float]:
+            daemon.load(policy)
+            wait_for(lambda: state(daemon)["size"] or policy == OFF, "the history to open")
+            times = submit(cell, 350)[50:]
+            cell.clear()
+            return times
+
+        medians = in_turns({"off": lambda: measure(OFF), "on": lambda: measure(TWENTY_RULES)})
+    report.figure("submit with 20 rules, history off", medians["off"], "ms")
+    report.figure("submit with 20 rules, history on", medians["on"], "ms")
+    report.figure("cost of the history", 100 * (medians["on"] / medians["off"] - 1), "%", at_most=10)
+
+
+def _jsvd(*args: object) -> tuple[float, float]:
+    """The seconds that a command takes, and its peak memory in MB."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen([*JSVD, *map(str, args)], env=os.environ | ENV, stdout=subprocess.DEVNULL) as child:
+        # Not ru_maxrss, which a child inherits from this process.
+        while child.poll() is None:
+            peak = max(peak, _memory(child.pid, "VmHWM"))
+            time.sleep(0.02)
+    assert child.returncode == 0, args
+    return time.perf_counter() - started, peak / 1024
+
+
+def _memory(pid: int, field: str) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+def _replaying(daemon: Daemon) -> None:
+    chance = random.Random(1)
+    with daemon.connect() as client:
+        for job_id in range(1, RECORDED + 1):
+            slots, runtime = chance.choice((1, 2, 4, 16, 40)), chance.randrange(60, 700_000)
+            job = {"pe_name": "smp", "pe_min": slots, "pe_max": slots, "l_hard": f"h_rt={runtime}"}
+            client.verify(JOB_ID=job_id, N=f"job{job_id}", **job)
+    assert ask(daemon, "span")["jobs"] == RECORDED
+    report.figure("size of a decision on disk", state(daemon)["size"] / RECORDED, "bytes")
+    report.figure("memory of the history's process", _memory(state(daemon)["pid"], "VmHWM") / 1024, "MB")
+    edited = daemon.directory / "edited.toml"
+    edited.write_text(TWENTY_RULES.replace('"2G"', '"3G"'))
+    for title, policy in (("the same 20 rules", daemon.policy), ("20 rules that edit each job anew", edited)):
+        seconds, _ = _jsvd("replay", "-c", policy, "--socket", daemon.socket)
+        report.figure(f"replay through {title}", RECORDED / seconds, "jobs/s", at_least=4000)
+
+
+def _asking_why(daemon: Daemon) -> None:
+    """The recorded jobs are copied under further ids and users, up to a million."""
+    daemon.stop()
+    db = open_for_writing(daemon.state_dir / FILE_NAME)
+    db.execute("PRAGMA journal_mode = OFF")
+    db.execute("PRAGMA cache_size = -100000")
+    for offset in range(RECORDED, MILLION, RECORDED):
+        db.execute(
+            "INSERT INTO jobs SELECT NULL, time + ?1 / 1e4, job_id + ?1, 'user' || (id % 500), guest, side, "
+            "verdict, name, project, queues, slots, rules, record FROM jobs WHERE id <= ?2",
+            (offset, RECORDED),
+        )
+    db.close()
+    daemon.start()
+    assert ask(daemon, "span")["jobs"] == MILLION
+    chance, times = random.Random(2), []
+    for _ in range(200):
+        arguments = chance.choice(({"job_id": chance.randint(1, MILLION)}, {"limit": 1}))
+        started = time.perf_counter()
+        assert ask(daemon, "why", **arguments)["jobs"]
+        times.append(1000 * (time.perf_counter() - started))
+    report.figure("why among a million decisions, round trip, median", statistics.median(times), "ms")
+    report.figure("why among a million decisions, round trip, worst of 200", max(times), "ms", at_most=50)
+    started = time.perf_counter()
+    assert ask(daemon, "stats", by="user")["total"]["jobs"] == MILLION
+    report.figure("stats by user of a million decisions", time.perf_counter() - started, "s")
+
+
+def _write_accounting(path: Path, lines: int) -> None:
+    """A year in which two lines in three are tasks of arrays, which end far apart."""
+    chance, arrays = random.Random(3), lines // 30
+    with path.open("w") as file:
+        for number in range(lines):
+            turn = number * 2 // 3
+            job, task = (
+                (arrays + 1 + number, 0) if number % 3 == 0 else (turn % arrays + 1, turn // arrays + 1)
+            )
+            category = f"-U staff -l h_rt={(job % 200 + 1) * 3600},h_vmem={job % 7 + 1}G"
+            at = 1740000000 + (job * 7919 if task else chance.randrange(1 << 30)) % (365 * 86400)
+            print(accounting_line(job, f"user{job % 500}", category, at, task), file=file)
+
+
+def _accounting() -> None:
+    with open_directory() as folder:
+        (folder / "policy.toml").write_text(WEEK)
+        taken = {}
+        for lines in (MILLION // 10, MILLION):
+            _write_accounting(folder / "accounting", lines)
+            taken[lines] = _jsvd(
+                "replay", "-c", folder / "policy.toml", "--accounting", folder / "accounting"
+            )
+    seconds, memory = taken[MILLION]
+    report.figure("replay of a million accounting lines through one rule", seconds, "s")
+    report.figure("the same, against 100,000 lines", seconds / taken[MILLION // 10][0], "times", at_most=15)
+    report.figure("the same, peak memory", memory, "MB", at_most=200)

@@ -1,0 +1,75 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jsvd.history.entry import TOO_LONG, pack, shortened
+from jsvd.history.secrets import Veil
+from tests.history.tools import entry, part
+
+SECRET = "hunter2-" + "".join(f"{number:03}" for number in range(40))
+
+
+def covered(one, visible=(), read=("*",)):
+    return Veil(visible, read).cover(one)
+
+
+def test_only_listed_variables_keep_their_values():
+    found = covered(entry(env={"OMP_A": "4", "X": "5", "EMPTY": ""}), visible=["OMP_*"], read=[])
+    assert found.env == {"OMP_A": "4", "X": None, "EMPTY": None}
+
+
+@pytest.mark.parametrize("quoted", [SECRET, SECRET[:80], SECRET[:60]])
+def test_a_value_is_hidden_whole_or_cut_short(quoted):
+    found = covered(entry(env={"X": SECRET}, parts=[part(reasons=[f"not '{quoted}', sorry"])]))
+    assert found.parts[0].reasons == ["not '(hidden)', sorry"]
+
+
+def test_a_value_is_hidden_as_an_edit_or_an_error_respells_it():
+    value = "two  words\\nit's"
+    step = part(changes=[(False, "A", None, "two words\\nit's")], error=f"KeyError: {value!r}")
+    assert b"words" not in pack(covered(entry(env={"X": value}, parts=[step])))
+
+
+def test_a_token_is_hidden_in_the_jobs_own_arguments_and_in_listed_variables():
+    job = entry(env={"GH_TOKEN": SECRET, "URL": f"https://{SECRET}@host"}, CMDARG0=f"--token={SECRET}")
+    found = covered(job, visible=["URL"], read=[])
+    assert (found.params["CMDARG0"], found.env["URL"]) == ("--token=(hidden)", "https://(hidden)@host")
+
+
+def test_a_value_that_a_rule_sets_is_hidden_too():
+    step = part(changes=[(True, "API_KEY", None, SECRET)], notes=[f"gave it {SECRET}"])
+    assert b"hunter2" not in pack(covered(entry(parts=[step]), read=[]))
+
+
+def test_what_the_job_shows_anyway_is_not_mangled():
+    step = part(
+        changes=[(False, "l_hard", "h_rt=3600", "h_rt=3600,h_vmem=2G")], notes=["alice in /home/alice"]
+    )
+    env = {"TMOUT": "3600", "HOME": "/home/alice", "LOGNAME": "alice"}
+    job = entry(env=env, l_hard="h_rt=3600", cwd="/home/alice/run", parts=[step])
+    found = covered(job, read=["*", "HOME"])
+    assert (found.params, found.parts) == (job.params, [step])
+
+
+def test_too_much_to_search_hides_every_text():
+    env = {f"V{number}": f"value{number}" for number in range(5000)}
+    found = covered(entry(env=env, parts=[part(notes=["y" * 20_000 + "value77"])]))
+    assert found.parts[0].notes == ["(hidden)"]
+
+
+def test_a_huge_job_is_cut_down_without_laying_a_secret_bare():
+    env = {f"V{number}": "v" * 5000 for number in range(1000)} | {"LAST": SECRET}
+    job = entry(env=env, parts=[part(reasons=[SECRET])], **{f"CMDARG{n}": "a" * 99 for n in range(9999)})
+    found = covered(shortened(job, reads_env=True))
+    assert (found.whole, found.parts[0].reasons) == (False, [TOO_LONG])
+    assert len(pack(found)) < 10_000
+
+
+@given(st.text("ab \\'\"é\udce9", max_size=90), st.text(max_size=9), st.booleans())
+def test_no_copied_value_survives(tail, around, by_name):
+    secret = f"s3cr3t{tail}"
+    copy = f"{around}{secret}{around}"
+    changes = [(False, "A", copy, copy), (True, "Y", copy, copy), (True, copy, None, "1")]
+    step = part(changes=changes, reasons=[copy], notes=[repr(copy)], error=copy)._replace(details=[copy])
+    found = covered(entry(env={"X": secret}, parts=[step]), visible=["Y"], read=["X" if by_name else "*"])
+    assert b"s3cr3t" not in pack(found)
