@@ -27,7 +27,7 @@ from jsvd.policy.rule import Rule
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.workers.modules import SiteModules, Sources
 
-_TEXTS = ("rejections", "deferrals", "notes", "logs", "details")
+_TEXTS = {"rejections", "deferrals", "notes", "logs", "details"}
 _TEXTS_KEPT, _TEXT_LENGTH = 200, 10_000
 
 
@@ -133,7 +133,9 @@ class _Host:
         except BaseException as error:
             return self._failure(error, step)
         record = {
-            key: list(map(_sendable, texts[:_TEXTS_KEPT])) for key in _TEXTS if (texts := getattr(step, key))
+            key: list(map(_sendable, texts[:_TEXTS_KEPT]))
+            for key, texts in vars(step).items()
+            if key in _TEXTS
         }
         return "done", *draft.changed(), record, step.accepts
 

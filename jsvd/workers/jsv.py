@@ -26,18 +26,15 @@ class JsvWorker(Worker):
         assert isinstance(rule.action, External)
         self._rule, self._path, self._title = rule, rule.action.path, f"rule {rule.name}"
         self._conversation = Conversation()
-        self._call: Call | None = None
+        self._job: tuple[Call, Reply] | None = None
         # Through the shell, as Grid Engine runs it, so that a script with no #! line works.
         argv = ["/bin/sh", "-c", 'exec "$0" "$@"', str(self._path), *rule.action.arguments]
         super().__init__(self._title, policy, argv, os.environ | cell_variables(policy))
 
     async def start(self) -> None:
-        try:
-            await self._ask(Conversation.START, _START_SECONDS)
-        except RuleFailure as failure:
+        if failure := await self._greet(Conversation.START, _START_SECONDS):
             rule, text = self._rule, f"the JSV did not answer START: {failure}.{self._advice()}"
-            mistake = Mistake(str(self.policy.path), rule.line, rule.name, "with.command", text)
-            raise PolicyError([mistake]) from None
+            raise PolicyError([Mistake(str(self.policy.path), rule.line, rule.name, "with.command", text)])
 
     def _advice(self) -> str:
         if self.fault == "timeout":
@@ -57,20 +54,13 @@ class JsvWorker(Worker):
     def _said(self) -> str:
         return f" It said: {' '.join(lines)}" if (lines := self._chatter.last_lines) else ""
 
-    async def run(self, call: Call) -> Outcome:
-        self._call = call
+    def _begin(self, call: Call) -> None:
         self._chatter.begin(self._title, call.draft)
         request, reply = self._conversation.begin(call.draft)
-        try:
-            await self._ask(request, call.compiled.timeout)
-        except RuleFailure as failure:
-            if reply.verdict is None and self.fault == "timeout":
-                advice = "does every path end in jsv_accept, jsv_correct or jsv_reject?"
-                raise RuleFailure(f"{failure}: is it slow, or {advice}") from None
-            if reply.verdict is None or self.fault == "protocol":
-                raise
-            _log.warning("%s gave its verdict, but then %s", self._title, failure)
-        return functools.partial(_apply, call, reply)
+        self._job = call, reply
+        self._send(
+            request, lambda _: self._done(functools.partial(_apply, call, reply)), call.compiled.timeout
+        )
 
     def _received(self, data: bytes) -> None:
         conversation = self._conversation
@@ -80,15 +70,21 @@ class JsvWorker(Worker):
                 self._input.send(answer)
         except JsvError as error:
             # Secrets are hidden before the line is cut short, after which they would not be recognised.
-            line = self.policy.hide_secrets(error.line, self._call.draft) if self._call else error.line
+            line = self.policy.hide_secrets(error.line, self._job[0].draft) if self._job else error.line
             self._fail("protocol", f"{error}: {line[:200]}" if line else str(error))
         else:
             if conversation.ready and not was_ready:
                 self._answered(None)
 
-    async def _post_mortem(self, message: str) -> RuleFailure:
-        status = await self._ending() if self.fault == "exit" else None
-        return RuleFailure(message if status is None else f"{message} with {ending_text(status)}")
+    async def _post_mortem(self, message: str) -> Outcome:
+        if self.fault == "exit" and (status := await self._ending()) is not None:
+            message += f" with {ending_text(status)}"
+        if self._job and self._job[1].verdict and self.fault != "protocol":
+            _log.warning("%s gave its verdict, but then %s", self._title, message)
+            return functools.partial(_apply, *self._job)
+        if self._job and self.fault == "timeout":
+            message += ": is it slow, or does every path end in jsv_accept, jsv_correct or jsv_reject?"
+        return RuleFailure(message)
 
 
 def _apply(call: Call, reply: Reply) -> None:

@@ -1,12 +1,16 @@
 """Values on their way to Python workers. A large one travels only when a rule reads it, once a worker."""
 
 import asyncio
+import functools
 import itertools
 import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from jsvd.workers.readonly import read_only
+
+Making = tuple[Callable[[Any], Any] | None, Any]  # a worker makes the value with this function, of this
+Recipe = Callable[[Any], Making]
 
 _stamps = itertools.count()
 
@@ -24,9 +28,9 @@ def is_small(value: object) -> bool:
 
 
 class Parcel:
-    """`recipe` gives a function and its argument, from which a worker makes the value."""
+    """It stands for as long as `source` is the same object."""
 
-    def __init__(self, source: object, recipe: Callable[[], tuple[Callable[[Any], Any] | None, Any]]) -> None:
+    def __init__(self, source: object, recipe: Callable[[], Making]) -> None:
         self.source, self.stamp = source, next(_stamps)
         self._recipe = recipe
         self._packing: asyncio.Future[bytes] | None = None
@@ -45,22 +49,32 @@ class Parcels:
         self._latest: dict[str, Parcel] = {}
 
     def for_job(self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any) -> dict[str, Parcel]:
-        values = {f"lookup.{name}": reading.value for name, reading in lookups.items()}
-        values |= {f"let.{name}": value for name, value in lets.items() if not is_small(value)}
-        parcels = {key: self._of_data(key, value) for key, value in values.items()}
+        parcels: dict[str, Parcel] = {}
+        for name, reading in lookups.items():
+            self._add(parcels, f"lookup.{name}", reading.value, _as_data, reading.value)
+        for name, value in lets.items():
+            if not is_small(value):
+                self._add(parcels, f"let.{name}", value, _as_data, value)
         if cluster is not None:
-            parcels["cluster"] = self._of(
-                "cluster", cluster.index, lambda: (cluster.decode, cluster.encode())
-            )
-            if (usage := cluster.usage) is not None:
-                parcels["usage"] = self._of("usage", usage, lambda: (usage.from_document, usage.document))
+            self._add(parcels, "cluster", cluster.index, _as_snapshot, cluster)
+            if cluster.usage is not None:
+                self._add(parcels, "usage", cluster.usage, _as_usage, cluster.usage)
         return parcels
 
-    def _of_data(self, key: str, value: object) -> Parcel:
-        return self._of(key, value, lambda: (None, read_only(value)))
-
-    def _of(self, key: str, source: object, recipe: Callable[[], Any]) -> Parcel:
+    def _add(self, parcels: dict[str, Parcel], key: str, source: object, recipe: Recipe, value: Any) -> None:
         parcel = self._latest.get(key)
         if parcel is None or parcel.source is not source:
-            parcel = self._latest[key] = Parcel(source, recipe)
-        return parcel
+            parcel = self._latest[key] = Parcel(source, functools.partial(recipe, value))
+        parcels[key] = parcel
+
+
+def _as_data(value: Any) -> Making:
+    return None, read_only(value)
+
+
+def _as_snapshot(snapshot: Any) -> Making:
+    return snapshot.decode, snapshot.encode()
+
+
+def _as_usage(usage: Any) -> Making:
+    return usage.from_document, usage.document

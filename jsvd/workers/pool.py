@@ -1,6 +1,7 @@
 """Workers of one kind, each replaced when it fails or grows, and the jobs that wait for them."""
 
 import asyncio
+import functools
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Coroutine
@@ -9,6 +10,7 @@ from typing import Any
 
 from jsvd.policy.errors import PolicyError, RuleFailure, Unavailable
 from jsvd.policy.evaluate import Call
+from jsvd.workers.alarm import Alarm
 from jsvd.workers.worker import Outcome, Worker
 
 _PATIENCE = 0.05  # jobs that wait this long get another worker,
@@ -23,6 +25,7 @@ _log = logging.getLogger(__name__)
 class _Turn:
     call: Call
     guest: int | None
+    deadline: float
     outcome: asyncio.Future[Outcome]
 
 
@@ -42,6 +45,8 @@ class Pool:
         self._weighed: dict[Worker, float] = {}  # when, for each that has had a job
         self._outgrown: set[Worker] = set()
         self._guests: set[int] = set()  # those who hold a worker
+        self._running: set[_Turn] = set()
+        self._alarm = Alarm(self._expire)
         self._waiting: deque[_Turn] = deque()
         self._waiting_guests: deque[_Turn] = deque()
         self._starting = self._extra = 0
@@ -65,6 +70,7 @@ class Pool:
 
     async def close(self) -> None:
         self._closed = True
+        self._alarm.cancel()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -77,27 +83,31 @@ class Pool:
         loop = asyncio.get_running_loop()
         if loop.time() >= deadline:
             raise Unavailable("the time for checking it ran out")
-        turn = _Turn(call, guest, loop.create_future())
+        turn = _Turn(call, guest, deadline, loop.create_future())
         if not self._begin(turn):
             self._queue(turn).append(turn)
             self._last_wait = loop.time()
             self._watcher = self._watcher or _keep(self._tasks, self._watch())
-        timer = loop.call_at(deadline, self._expire, turn)
-        try:
-            (await turn.outcome)()
-        finally:
-            timer.cancel()
+        self._alarm.ring_by(deadline)
+        outcome = await turn.outcome
+        if isinstance(outcome, Exception):
+            raise outcome
+        outcome()
 
     def _queue(self, turn: _Turn) -> deque[_Turn]:
         return self._waiting if turn.guest is None else self._waiting_guests
 
-    def _expire(self, turn: _Turn) -> None:
+    def _expire(self, now: float) -> None:
         """A worker that has the job goes on to its own timeout: it is not to blame for a late start."""
-        if waiting := turn in self._queue(turn):
-            self._queue(turn).remove(turn)
-        if not turn.outcome.done():
-            cause = "no worker came free in time" if waiting else "the time for checking it ran out"
-            turn.outcome.set_exception(Unavailable(cause))
+        for turn in (*self._running, *self._waiting, *self._waiting_guests):
+            if turn.deadline > now:
+                self._alarm.ring_by(turn.deadline)
+                continue
+            if waiting := turn not in self._running:
+                self._queue(turn).remove(turn)
+            if not turn.outcome.done():
+                cause = "no worker came free in time" if waiting else "the time for checking it ran out"
+                turn.outcome.set_result(Unavailable(cause))
 
     def _begin(self, turn: _Turn) -> bool:
         if not self.idle:
@@ -106,23 +116,19 @@ class Pool:
             if turn.guest in self._guests or len(self._limits) - len(self._guests) <= (self.size + 1) // 2:
                 return False
             self._guests.add(turn.guest)
-        _keep(self._tasks, self._run(self.idle.pop(), turn))
+        worker = self.idle.pop()
+        self._running.add(turn)
+        worker.begin(turn.call, functools.partial(self._finish, worker, turn))
         return True
 
-    async def _run(self, worker: Worker, turn: _Turn) -> None:
-        call, guest, outcome = turn.call, turn.guest, turn.outcome
-        try:
-            result = await worker.run(call)
-        except Exception as error:
-            if not outcome.done():
-                outcome.set_exception(error)
-            elif isinstance(error, RuleFailure):
-                text = worker.policy.hide_secrets(str(error), call.draft)
-                _log.error("rule %s failed after its job's time had run out: %s", call.compiled.name, text)
-        else:
-            if not outcome.done():
-                outcome.set_result(result)
-        self._guests.discard(guest)
+    def _finish(self, worker: Worker, turn: _Turn, outcome: Outcome) -> None:
+        if not turn.outcome.done():
+            turn.outcome.set_result(outcome)
+        elif isinstance(outcome, RuleFailure):
+            text = worker.policy.hide_secrets(str(outcome), turn.call.draft)
+            _log.error("rule %s failed after its job's time had run out: %s", turn.call.compiled.name, text)
+        self._running.remove(turn)
+        self._guests.discard(turn.guest)
         if worker.fault is not None:
             self._remove(worker, worker.fault)
             self._balance()

@@ -1,11 +1,11 @@
 """The daemon's end of a worker that runs a site's Python rules."""
 
 import contextlib
+import functools
 import os
 import re
 import signal
 import sys
-import time
 from typing import Any
 
 from jsvd.job.errors import BadEdit, BadRequest
@@ -17,7 +17,7 @@ from jsvd.workers.child import ending_text
 from jsvd.workers.modules import Sources
 from jsvd.workers.parcels import Parcel, Parcels, packed
 from jsvd.workers.readonly import read_only
-from jsvd.workers.worker import Outcome, Worker
+from jsvd.workers.worker import Worker
 
 _LOAD_SECONDS = 20.0  # for the site's modules, and for a parcel
 _ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, RuleFailure, Unavailable)}
@@ -53,10 +53,11 @@ class PythonWorker(Worker):
     async def start(self) -> None:
         site, policy = self._site, self.policy
         opening = packed((site.rules, site.sources, policy.resources, site.data, policy.max_ages))
-        try:
-            _, problems, sources = await self._ask(opening, _LOAD_SECONDS)
-        except RuleFailure as failure:
-            problems = {next(iter(site.rules)): f"the Python rules did not load: {failure}."}
+        answer = await self._greet(opening, _LOAD_SECONDS)
+        if isinstance(answer, RuleFailure):
+            problems = {next(iter(site.rules)): f"the Python rules did not load: {answer}."}
+        else:
+            _, problems, sources = answer
         if problems:
             failed = (rule for rule in policy.rules if rule.name in problems)
             raise PolicyError(
@@ -68,35 +69,38 @@ class PythonWorker(Worker):
         os.close(self._stack)
         await super().stop()
 
-    async def run(self, call: Call) -> Outcome:
+    def _begin(self, call: Call) -> None:
         compiled, draft, rule = call
         facts, lets = rule._facts, rule._lets
         parcels = self._site.parcels.for_job(facts.lookups, lets, facts.cluster)
         times = {name: reading.at for name, reading in facts.lookups.items()}
         stamps = {key: parcel.stamp for key, parcel in parcels.items()}
-        lets = {name: None if f"let.{name}" in parcels else value for name, value in lets.items()}
+        if lets:
+            lets = {name: None if f"let.{name}" in parcels else value for name, value in lets.items()}
         job = (draft.params, draft.env, draft.engine, draft.groups)
         world = (facts.now, times, stamps, lets, read_only(rule.item), rule.explaining)
         self._chatter.begin(f"rule {compiled.name}", draft)
-        request, left = packed((compiled.name, job, world)), compiled.timeout
-        while True:
-            started = time.monotonic()
-            _, kind, *details = await self._ask(request, left, compiled.timeout)
-            if kind == "done":
-                return lambda: _apply(call, *details)
-            if kind != "need":
-                raise _ERRORS[kind](*details)
-            left = max(0.0, left - (time.monotonic() - started))
-            await self._deliver(details[0], parcels)
-            request = packed(None)
+        then = functools.partial(self._on_reply, call, parcels)
+        self._send(packed((compiled.name, job, world)), then, compiled.timeout)
 
-    async def _deliver(self, key: str, parcels: dict[str, Parcel]) -> None:
+    def _on_reply(self, call: Call, parcels: dict[str, Parcel], reply: list[Any]) -> None:
+        _, kind, *details = reply
+        if kind == "done":
+            self._done(functools.partial(_apply, call, *details))
+        elif kind == "need":
+            used = self._allowed - (self._due - self._loop.time())
+            self._go_on_with(self._deliver(call, parcels, details[0], used))
+        else:
+            self._done(_ERRORS[kind](*details))
+
+    async def _deliver(self, call: Call, parcels: dict[str, Parcel], key: str, used: float) -> None:
+        """The rule's clock stands at `used` until the worker has unpacked the parcel."""
         try:
             data = await parcels[key].pack()
         except Exception as error:
-            self.fault = "protocol"  # it waits for an answer that will not come
-            raise RuleFailure(f"{key} cannot be handed to Python: {type(error).__name__}: {error}") from None
-        await self._ask(data, _LOAD_SECONDS)
+            return self._fail("protocol", f"{key} cannot be handed to it: {type(error).__name__}: {error}")
+        then = functools.partial(self._on_reply, call, parcels)
+        self._send(data, lambda _: self._send(packed(None), then, call.compiled.timeout, used), _LOAD_SECONDS)
 
     def _received(self, data: bytes) -> None:
         self._frames.feed(data)

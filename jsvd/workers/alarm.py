@@ -1,0 +1,28 @@
+"""A timer for deadlines that are nearly always met, so that a job need not make and cancel one."""
+
+import asyncio
+import math
+from collections.abc import Callable
+
+
+class Alarm:
+    """It rings once, by the earliest time asked for. `ring` sees what is due, and asks again for the rest."""
+
+    def __init__(self, ring: Callable[[float], None]) -> None:
+        self._ring, self._at = ring, math.inf
+        self._timer: asyncio.TimerHandle | None = None
+
+    def ring_by(self, at: float) -> None:
+        if at < self._at:
+            self.cancel()
+            self._at, self._timer = at, asyncio.get_running_loop().call_at(at, self._fire)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._at, self._timer = math.inf, None
+
+    def _fire(self) -> None:
+        now = max(self._at, asyncio.get_running_loop().time())  # a loop's timers may be a little early
+        self._at, self._timer = math.inf, None
+        self._ring(now)
