@@ -11,7 +11,7 @@ from jsvd.cluster.parse import FILTERS
 
 # A tuple of types allows any of them. [shape] is a list, and a longer list has one shape for each place.
 # A table needs its named keys; the key `...` gives the shape of all others. ("or None", shape) may be null.
-_TEXT, _NUMBER, _COUNT, _FLAG = (str,), (int, float), (int,), (bool,)
+_TEXT, _NUMBER, _COUNT, _FLAG = (str,), (float, int), (int,), (bool,)
 _MAYBE = (str, NoneType)
 _RECORD = {...: _TEXT}
 _HOST = {
@@ -45,7 +45,14 @@ SNAPSHOT = {
     "quotas": {...: {"description": _TEXT, "enabled": _FLAG, "rules": [_RULE]}},
     "usage": ("or None", _USAGE),
 }
-_WORDS = {str: "text in quotes", int: "a number", bool: "true or false", list: "a list", dict: "a table"}
+_WORDS = {
+    str: "text in quotes",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+}
 
 
 def check(value: Any, shape: Any, where: str = "") -> None:

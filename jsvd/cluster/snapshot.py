@@ -55,20 +55,20 @@ class Snapshot(Configuration):
         self.usage = Usage.from_document(document["usage"]) if document.get("usage") else None
         self.index = Index(self)
         self._document = {key: value for key, value in document.items() if key != "usage"}
-        self._encoded: bytes | None = None
+        self._head: bytes | None = None
+        """The stored form up to the usage. The daemon sends it to workers, with no time to make it anew."""
 
     def with_usage(self, usage: Usage | None) -> Snapshot:
         """The same configuration with other usage."""
         other = copy.copy(self)
-        other.usage, other._encoded = usage, None
+        other.usage = usage
         return other
 
     def encode(self) -> bytes:
-        if self._encoded is None:
-            usage = self.usage.document if self.usage else None
-            document = {"format": FORMAT, "version": VERSION, **self._document, "usage": usage}
-            self._encoded = json.dumps(document, separators=(",", ":")).encode() + b"\n"
-        return self._encoded
+        if self._head is None:
+            document = {"format": FORMAT, "version": VERSION, **self._document, "usage": None}
+            self._head = _compact(document).removesuffix(b"null}")
+        return self._head + _compact(self.usage and self.usage.document) + b"}\n"
 
     @classmethod
     def decode(cls, data: bytes, path: str | None = None) -> Snapshot:
@@ -78,6 +78,7 @@ class Snapshot(Configuration):
             document = json.loads(data)
             if not isinstance(document, dict) or document.get("format") != FORMAT:
                 raise ClusterError(f"{origin} is not a cluster snapshot: {_AGAIN}")
+            shape.check(document, {"version": (int,)})
             if document["version"] != VERSION:
                 raise ClusterError(
                     f"{origin} is a snapshot of version {document['version']!r}, and this jsvd reads "
@@ -87,11 +88,15 @@ class Snapshot(Configuration):
                 shape.check(document, shape.SNAPSHOT)
             snapshot = cls(document)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            raise ClusterError(
-                f"{origin} is damaged or no cluster snapshot ({type(error).__name__}: {error}): {_AGAIN}"
-            ) from None
-        snapshot._encoded = data
+            flaw = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ClusterError(f"{origin} is damaged or no cluster snapshot ({flaw}): {_AGAIN}") from None
+        if not path and data.endswith(b'"usage":null}\n'):
+            snapshot._head = data.removesuffix(b"null}\n")
         return snapshot
+
+
+def _compact(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:

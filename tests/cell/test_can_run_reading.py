@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from jsvd.cluster import read
-from jsvd.cluster.engine import ClusterError
+from jsvd.cluster.engine import ClusterError, Refused
 from jsvd.cluster.fit import Fit
 from jsvd.cluster.request import Request
 from jsvd.daemon.cluster import ClusterWatcher
@@ -20,6 +20,19 @@ from tests.rig.simulated import address, example_cluster, jobs, schedule, simula
 
 def possible(snapshot, **resources):
     return Fit(snapshot, Request("root", "root", resources=tuple(resources.items()))).possible()
+
+
+class _AsUser:
+    """A `Cell` whose programs another user runs."""
+
+    def __init__(self, cell, user):
+        self.directory, self._cell, self._user = address(cell).directory, cell, user
+
+    def run(self, *argv):
+        done = self._cell.run(*argv, user=self._user)
+        if done.returncode:
+            raise Refused(done.stderr, done.stdout, done.stderr.strip())
+        return done.stdout
 
 
 async def until(probe):
@@ -88,6 +101,9 @@ def test_the_configuration_and_usage_are_those_of_the_cell():
         wait_for(lambda: all(jobs(cell).values()), "the jobs to start")
         cell.must("qmod", "-d", "gpu.q")
         snapshot = snapshot_of(cell)
+        unprivileged = read.read_snapshot(_AsUser(cell, "fzgus"))
+    assert (unprivileged.queues, unprivileged.quotas) == (snapshot.queues, snapshot.quotas)
+    assert unprivileged.usage == dataclasses.replace(snapshot.usage, taken_at=unprivileged.usage.taken_at)
     paper = paper_snapshot()
     assert snapshot.pes == paper.pes and snapshot.projects == paper.projects
     assert {name: (q.hosts, q.limits) for name, q in snapshot.queues.items()} == {

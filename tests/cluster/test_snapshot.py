@@ -6,6 +6,7 @@ import pytest
 from jsvd.cluster.engine import Cell, ClusterError
 from jsvd.cluster.snapshot import Snapshot, load_snapshot, save_snapshot
 from jsvd.cluster.usage import Usage, usage_document
+from tests.rig.common import ROOT
 from tests.rig.large_cluster import KINDS, large_cluster
 from tests.rig.paper_cluster import changed, paper_snapshot
 
@@ -18,6 +19,11 @@ def test_a_saved_snapshot_loads_as_it_was(tmp_path):
     assert (loaded.queues, loaded.quotas, loaded.usage) == (snapshot.queues, snapshot.quotas, usage)
     assert dict(loaded.hosts) == dict(snapshot.hosts) and loaded.encode() == snapshot.encode()
     assert [file.name for file in tmp_path.iterdir()] == ["cluster"]
+
+
+def test_a_file_of_version_1_still_loads():
+    snapshot = load_snapshot(ROOT / "examples/cluster.json")
+    assert snapshot.pes == paper_snapshot().pes and snapshot.usage.jobs_by_user == {"fzcat": 1}
 
 
 def test_new_usage_leaves_the_old_snapshot_alone():
@@ -41,6 +47,7 @@ def test_a_file_that_passed_through_an_editor_still_loads(encoding):
         (lambda data: b"[" * 100000, "damaged"),
         (lambda data: b"[1]", "not a cluster snapshot"),
         (lambda data: data.replace(b'"version":1', b'"version":2'), "version 2.*upgrade jsvd"),
+        (lambda data: data.replace(b'"version":1', b'"version":"1"'), "version should be a whole number"),
         (lambda data: data.replace(b'"kinds":[0', b'"kinds":[99'), "damaged"),
         (lambda data: data.replace(b'"pes"', b'"pez"'), "damaged.*pes is missing"),
         (
