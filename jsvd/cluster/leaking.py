@@ -43,11 +43,16 @@ def may_slip_through(
 
     shares = screen.selection.shares
     others = [budget for budget in budgets if not (budget.offer and budget.offer.quota in rules)]
-    if not holds(shares, [*others, Budget(1, leaks, True, True)], places | leaks, masters):
-        return False
-    anywhere = [s._replace(places=s.places | s.masters, masters=s.places | s.masters) for s in shares]
+    with_leaks = [*others, Budget(1, leaks, True, True)]
+    # What the other queues have on a host is summed with no thought for the quotas that they share.
     apart = [b._replace(each_host=True, each_queue=True) if b.offer and b.offer.quota else b for b in budgets]
-    return holds(anywhere, apart, places, places)
+    anywhere = [s._replace(places=s.places | s.masters, masters=s.places | s.masters) for s in shares]
+    parts = [kind for kind in index.of_kind if kind & leaks] if pe.single_host else [index.everywhere]
+    return any(
+        holds(anywhere, apart, places & part, places & part)
+        and holds(shares, with_leaks, (places | leaks) & part, masters & part)
+        for part in parts
+    )
 
 
 def _closed_whole(screen: Screen, obstacle: Obstacle, rule: str | None) -> int:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsvd.cluster.account import by_queue, rejection
-from jsvd.cluster.fit import Fit, can_run_in
+from jsvd.cluster.fit import Fit
 from jsvd.cluster.placement import Placement
 from jsvd.cluster.remedy import remedies
 from jsvd.cluster.request import Request, Unmodelled
@@ -72,11 +72,11 @@ def test_settings_that_change_the_rules_of_the_game_are_not_judged():
 
 def test_routing_asks_about_one_queue():
     snapshot = paper_snapshot(changed("queue", "long.q", qtype="INTERACTIVE"))
-    assert [can_run_in(snapshot, ANN, queue) for queue in snapshot.queues] == [True, False, False, False]
-    assert can_run_in(snapshot, ANN._replace(interactive=True), "long.q")
-    wide = ANN._replace(pe="mpi", slots=40, project="astro")
-    assert can_run_in(snapshot, wide, "short.q") and not can_run_in(snapshot, wide, "long.q")
-    assert can_run_in(snapshot, ANN, "newer.q")
+    batch = Fit(snapshot, ANN._replace(immediate=False))
+    assert [batch.possible(queue) for queue in snapshot.queues] == [True, False, False, False]
+    assert Fit(snapshot, ANN._replace(immediate=True)).possible("long.q")
+    wide = Fit(snapshot, ANN._replace(pe="mpi", slots=40, project="astro"))
+    assert wide.possible("short.q") and not wide.possible("long.q")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -23,6 +23,7 @@ _FLAGS = {
     "queue": "-Aq",
     "rqs": "-Arqs",
 }
+_REFUSED = re.compile(r"(?:no longer available for start of|free slots in queue \S+ for) job (\d+)")
 
 
 def _table(name):
@@ -107,15 +108,16 @@ def jobs(cell):
 def drain(cell):
     """Run the scheduler and delete what starts, until nothing starts on the empty cluster. Returns the names.
 
-    The scheduler can pick a master host that lacks a per-job consumable. qmaster then refuses to start that
-    job, in every run, and it would keep all the others waiting: so it is held until the end.
+    The scheduler can pick a master host that lacks a per-job consumable, or a queue instance with no slots.
+    qmaster then refuses to start that job, in every run, and it would keep all the others waiting: so it is
+    held until the end.
     """
     started, held, quiet = set(), set(), 0
     read = len(cell.messages)
     while quiet < 2:
         schedule(cell)
         running = [name for name, runs in jobs(cell).items() if runs]
-        stuck = set(re.findall(r"no longer available for start of job (\d+)", cell.messages[read:])) - held
+        stuck = set(_REFUSED.findall(cell.messages[read:])) - held
         quiet = 0 if running or stuck else quiet + 1
         if running:
             cell.run("qdel", "-f", "-u", "*", *running)

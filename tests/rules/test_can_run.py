@@ -195,5 +195,12 @@ def test_policies_read_the_cluster():
     assert decision.steps[0].notes == ("8 true 168:00:00 96G 6 soge",)
 
 
+def test_an_expression_reads_the_urgency_slots_of_a_range():
+    policy = '[[rule]]\nname = "read"\nnote = "{urgency_slots(cluster.pes[pe], slots, max_slots)}"\n'
+    cluster = paper_snapshot(changed("pe", "mpi", urgency_slots="avg"))
+    notes = [judged(f"-pe mpi {r}", policy=policy, cluster=cluster).steps[0].notes for r in ("4-8", "4-")]
+    assert notes == [("6",), ("52",)]
+
+
 def test_an_unknown_option_is_a_mistake():
     assert "narrow_queues" in str(mistakes_of(RULE + "with.narrow_queue = true\n")[0])
