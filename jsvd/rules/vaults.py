@@ -23,6 +23,8 @@ from jsvd.policy.setup import Setup
 
 MAX_VAULTS = 200
 _SHOWN = 10  # files of a vault, and notes
+_SHOWN_LENGTH = 200
+_PATH_MAX = 4096
 _LONGEST_ID = 255  # of any name in a path
 _BETWEEN_PATHS = re.compile(r"[\s,:;]+|\\[nt]")  # the engine sends a variable's newline as \n
 _VARIABLE = re.compile(r"[^\s,=]+")
@@ -136,6 +138,8 @@ class _Vaults:
                 if path.startswith(prefix):
                     vault, _, rest = path[len(prefix) :].partition("/")
                     if rest:
+                        if len(path) > 2 * _SHOWN_LENGTH:  # or a long cwd would be kept once for each word
+                            path = f"{path[:_SHOWN_LENGTH]}{hash(path)}"
                         vaults.setdefault(vault[:_LONGEST_ID], {}).setdefault(path, shown or show_all)
         return vaults
 
@@ -228,11 +232,14 @@ def _normal(path: str) -> str:
 
 def _resolved(words: Iterable[str], cwd: str) -> Iterator[str]:
     """Without an absolute cwd, a job starts from its user's home, which is not known here."""
+    base = _normal(cwd).rstrip("/") if cwd[:1] == "/" and len(cwd) <= _PATH_MAX else None
     for word in words:
         if word[:1] == "/":
             yield _normal(word)
-        elif cwd[:1] == "/" and word and word[0] not in "~$" and "://" not in word:
-            yield _normal(f"{cwd}/{word}")
+        elif base is not None and word and word[0] not in "~$" and "://" not in word:
+            parts = normpath(word).split("/")
+            up = parts.count("..")  # all are now at the front
+            yield "/".join([base.rsplit("/", up)[0], *parts[up:]]) if parts != ["."] else base
 
 
 def _number(request: float | str) -> float:
@@ -244,7 +251,7 @@ def _number(request: float | str) -> float:
 
 def _listing(files: _Files, most: int) -> str:
     """`3 files (/a, /b and 1 more)`"""
-    paths = [path[:200] for path in islice((path for path, shown in files.items() if shown), most)]
+    paths = [path[:_SHOWN_LENGTH] for path in islice((path for path, shown in files.items() if shown), most)]
     more = f" and {len(files) - len(paths)} more" if len(files) > len(paths) else ""
     which = f"{', '.join(paths)}{more}" if paths else "named in a variable"
     return f"{len(files)} file{'s' * (len(files) > 1)} ({which})"

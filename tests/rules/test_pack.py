@@ -211,6 +211,22 @@ def test_a_job_that_names_queues_is_fitted_among_those_and_keeps_its_hosts(optio
     assert route(policy(), options, cluster=cluster) == queues
 
 
+@pytest.mark.parametrize(
+    ("entries", "words"),
+    [
+        ([f"a*{n}" for n in range(300)], "patterns are over 1,000 characters"),
+        ([f"{queue}@node{n}" for n in range(900) for queue in ("a.q", "b.q")], "900 instances of a.q"),
+    ],
+)
+def test_a_list_of_queues_too_long_to_route_is_rejected_with_the_fix(entries, words):
+    decision = decide(policy(), ["-q", ",".join(entries), "job.sh"])
+    assert decision.verdict == "reject" and words in decision.reasons[0]
+
+
+def test_a_long_list_that_needs_no_change_is_taken():
+    assert route(policy(), "-q " + ",".join(f"a.q@node{n}" for n in range(900))) == "accept"
+
+
 def test_a_client_jsv_does_nothing():
     assert route(policy("max_slots = 1", b=None), "-pe smp 2", side="client") == "accept"
 
@@ -286,6 +302,12 @@ def test_a_job_that_no_weekend_holds_is_rejected_with_the_limit():
     decision = decide(policy('prime_runtime = "2h"', PRIME, None), "-l h_rt=66:00:00 job.sh")
     assert "can never start in a.q" in decision.reasons[0]
     assert "at most 2:00:00 in prime time" in decision.reasons[0]
+
+
+def test_a_rejection_is_not_held_against_a_shorter_job_or_a_later_week():
+    site = Site(policy("prime_runtime = 0", PRIME + "holidays = [2028-04-14]", None), None)
+    assert site.send("-l h_rt=80:00:00", 2) + site.send("-l h_rt=62:00:00") == "rra"
+    assert outcome(site.decide("-l h_rt=80:00:00", "2027-06-01 10:00")) == "a.q 2028-04-13 18:00"
 
 
 def test_the_users_own_start_is_judged_and_only_ever_put_later():
@@ -544,6 +566,7 @@ def allocated(table, options="", **facts):
         ({}, "a.q"),
         (({"group": "chem", "used": 2, "granted": 1},), "reject"),
         ({"chem": {"used": "lots", "granted": 1}}, "defer"),
+        ({"chem": {"used": float("nan"), "granted": 1}}, "defer"),
         ({"chem": {"spent": 2, "granted": 1}}, "defer"),
         ({"chem": 5}, "defer"),
         (("chem",), "defer"),

@@ -1,3 +1,4 @@
+import posixpath
 import re
 
 import pytest
@@ -74,6 +75,21 @@ def test_inputs_become_a_request_for_each_vault(inputs, expected):
 )
 def test_paths_are_found_resolved_and_counted_once(line, expected):
     assert request(line) == expected
+
+
+PARTS = st.lists(st.sampled_from(["star", "data7", "a", ".", "..", ""]), max_size=5).map("/".join)
+
+
+@given(PARTS, PARTS)
+def test_a_relative_path_is_the_same_file_as_its_absolute_form(folder, tail):
+    cwd, word = f"/star/data7/{folder}", f"./{tail}"
+    absolute = posixpath.normpath(f"{cwd}/{word}")
+    assert request(["-wd", cwd, "job.sh", word]) == request(["job.sh", absolute])
+    assert request(["-wd", cwd, "job.sh", word, absolute]) == request(["job.sh", absolute])
+
+
+def test_long_paths_that_differ_only_at_the_end_are_different_files():
+    assert request(["-wd", "/star/data7/" + "x" * 900, "job.sh", "a", "b", "./a"]) == "dv7io=4"
 
 
 @pytest.mark.parametrize("between", [" ", ":", ";", ",", "\n", "\t", ", "])

@@ -1,5 +1,6 @@
 """Before any queue: whether a group has used more than it was granted."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,4 +32,7 @@ def overdraft(table: Any, lookup: str, group: str) -> str | None:
 
 
 def _amount(value: Any) -> float:
-    return engine_number(value.lstrip("0") or "0") if isinstance(value, str) else float(value)  # not octal
+    number = engine_number(value.lstrip("0") or "0") if isinstance(value, str) else float(value)  # not octal
+    if math.isnan(number):
+        raise ValueError(value)
+    return number

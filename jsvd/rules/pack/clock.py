@@ -34,6 +34,8 @@ class Clock:
         self._dedicated = dedicated
         self._prime = prime if self._drains or self._allowed < math.inf else None
         self._last_date = max((one.last_date for one in (dedicated, self._prime) if one), default=0.0)
+        # By `free`: a runtime, and times between which neither it nor a longer one can start.
+        self._hopeless: dict[bool, tuple[float, float, float]] = {}
 
     def near_nonprime(self, moment: float) -> bool:
         """Whether `moment` is within `early_nonprime` of the end of prime time."""
@@ -69,6 +71,12 @@ class Clock:
         dedicated = self._dedicated.since(start) if self._dedicated else None
         prime = self._prime.since(start) if self._prime and not free else None
         horizon = min(max(start, self._last_date) + _FORTNIGHT, start + YEAR)
+        first = start
+        shortest, since, until = self._hopeless.get(free, (math.inf, 0, 0))
+        if runtime >= shortest and since <= start < until:
+            if until > horizon:
+                return None
+            start = until
         while start <= horizon:
             if dedicated and (window := dedicated.span(start))[0] < start + runtime:
                 start = window[1]
@@ -78,6 +86,7 @@ class Clock:
                 start = start // 60 * 60 + 60
             else:
                 return start
+        self._hopeless[free] = runtime, first, start
         return None
 
     def lasting_objection(self, start: float, runtime: float, free: bool) -> str:

@@ -12,7 +12,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.wording import counted
 from jsvd.job.job import Job
 from jsvd.job.values import Size
-from jsvd.rules.pack.clock import span_text
+from jsvd.rules.pack.clock import YEAR, span_text
 from jsvd.rules.pack.options import QueueOptions
 
 _REMEMBERED = 64
@@ -23,7 +23,7 @@ def _range(least: float | None, most: float | None, cap: float = math.inf) -> tu
 
 
 def _whole(seconds: float) -> float:
-    return max(1, math.ceil(seconds)) if seconds < math.inf else seconds
+    return max(1, math.ceil(seconds)) if seconds < 100 * YEAR else math.inf
 
 
 class Bounds:

@@ -6,9 +6,13 @@ from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.selection import Selection
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.job.errors import BadRequest
 from jsvd.job.job import Job
+from jsvd.job.params import LINE_LIMIT
 
 _WILDCARDS = frozenset("*?[]|&!()")
+_LONGEST_PATTERNS = 1000
+_LONGEST_LIST = LINE_LIMIT - 100
 
 
 def _names(pattern: str, queue: str) -> bool:
@@ -22,12 +26,17 @@ def named(job: Job, queues: Iterable[str]) -> list[str]:
     """Those that the job allows, by `-q` and by `-l qname`."""
     allowed = list(queues)
     if job.queues:
-        patterns = {entry.partition("@")[0] for entry in job.queues}
-        wild = [pattern for pattern in patterns if not _WILDCARDS.isdisjoint(pattern)]
-        allowed = [name for name in allowed if name in patterns or any(_names(one, name) for one in wild)]
+        allowed = _matching({entry.partition("@")[0] for entry in job.queues}, allowed)
     if qname := job.l.get("qname"):
-        allowed = [name for name in allowed if _names(qname, name)]
+        allowed = _matching({qname}, allowed)
     return allowed
+
+
+def _matching(patterns: set[str], queues: list[str]) -> list[str]:
+    wild = [pattern for pattern in patterns if not _WILDCARDS.isdisjoint(pattern)]
+    if sum(map(len, wild)) > _LONGEST_PATTERNS:
+        raise BadRequest(f"The job's queue patterns are over {_LONGEST_PATTERNS:,} characters: use fewer.")
+    return [name for name in queues if name in patterns or any(_names(one, name) for one in wild)]
 
 
 def others(job: Job, queues: Iterable[str]) -> tuple[str, ...]:
@@ -43,6 +52,11 @@ def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:
     entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _names(name, queue)))
     if not entries or queue in entries:
         return (queue,)
+    if entries != job.queues and len(",".join(entries)) > _LONGEST_LIST:
+        raise BadRequest(
+            f"The job names {len(entries):,} instances of {queue}, too many to be routed: "
+            f"name a host group, as in -q {queue}@@GROUP."
+        )
     # From `*@a,*@b`, qmaster would refuse an instance that does not exist.
     own = set(job.queues)
     return tuple(e for e in entries if e in own or not cluster or _exists(e, cluster)) or entries
