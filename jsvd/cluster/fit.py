@@ -15,6 +15,8 @@ from jsvd.cluster.snapshot import Snapshot
 _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
 """With one of these, a PE of Open Cluster Scheduler does not charge a consumable once for each slot."""
 _ANYWHERE = -1
+_MAX_WILDCARDS, _MAX_NAMES = 32, 500
+"""Each takes time on every host or value, so a job with more is not judged."""
 
 
 class Attempt:
@@ -87,6 +89,7 @@ class Fit:
     def __init__(self, cluster: Snapshot, request: Request) -> None:
         self.cluster = cluster
         self.request = request
+        _check_size(request)
         try:
             self.screen = Screen(cluster, request)
             self._pes = _candidates(cluster, request)
@@ -135,6 +138,15 @@ def can_run_in(cluster: Snapshot, request: Request, queue: str) -> bool:
         return queue not in cluster.queues or Fit(cluster, request).possible(queue)
     except Unmodelled:
         return True
+
+
+def _check_size(request: Request) -> None:
+    values = (text for _, text in request.resources)
+    named = "|".join((*request.queues, *request.master_queues, request.pe or "", *values))
+    if sum(map(named.count, "*?[")) > _MAX_WILDCARDS:
+        raise Unmodelled(f"more than {_MAX_WILDCARDS} wildcards")
+    if named.count("|") + named.count("&") > _MAX_NAMES:
+        raise Unmodelled(f"more than {_MAX_NAMES} names and values")
 
 
 def _candidates(cluster: Snapshot, request: Request) -> list[ParallelEnvironment | None]:

@@ -11,9 +11,6 @@ from jsvd.cluster.patterns import glob, is_glob, matches, select
 from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.snapshot import Snapshot
 
-_MAX_PATTERNS = 32
-"""Each wildcard is tried on every host, so a job with more is not judged."""
-
 
 class Share(NamedTuple):
     """Hosts of one kind that the job's lists treat alike."""
@@ -39,9 +36,6 @@ class Selection:
         self.master_queues = self.queues
         if not (request.queues or request.master_queues or hostname):
             return
-        named = "".join((*request.queues, *request.master_queues, hostname or ""))
-        if sum(map(named.count, "*?[")) > _MAX_PATTERNS:
-            raise Unmodelled(f"more than {_MAX_PATTERNS} wildcards")
         if request.queues:
             self.queues = self._read(request.queues)
         self.master_queues = self._read(request.master_queues) if request.master_queues else self.queues

@@ -10,7 +10,7 @@ from __future__ import annotations
 from jsvd.cluster.bits import union
 from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.grouping import BUILT_IN
-from jsvd.cluster.request import Request
+from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.screen import Obstacle
 from jsvd.cluster.snapshot import Snapshot
 
@@ -49,7 +49,10 @@ def narrowed(fit: Fit) -> Request | None:
         return None
     if max(len(",".join(entries)) for entries in (request.queues, request.master_queues)) > _MAX_LIST:
         return None
-    return request if Fit(fit.cluster, request).possible() else None
+    try:
+        return request if Fit(fit.cluster, request).possible() else None
+    except Unmodelled:  # too many names
+        return None
 
 
 def with_eligible_queues(fit: Fit, attempts: list[Attempt], queue: str | None = None) -> Request | None:

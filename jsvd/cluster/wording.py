@@ -29,11 +29,10 @@ def job_title(request: Request) -> str:
     """`smp 9`, `mpi 4-16` or `This job`."""
     if request.pe is None:
         return "This job"
+    title = f"{request.pe[:100]} {request.slots}"
     if request.max_slots <= request.slots:
-        return f"{request.pe} {request.slots}"
-    return (
-        f"{request.pe} {request.slots}-{'' if request.max_slots >= _OPEN_RANGE else int(request.max_slots)}"
-    )
+        return title
+    return f"{title}-{'' if request.max_slots >= _OPEN_RANGE else int(request.max_slots)}"
 
 
 def amount(resource: Complex, value: Value) -> str:

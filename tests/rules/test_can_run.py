@@ -107,6 +107,20 @@ def test_what_the_snapshot_cannot_decide_is_let_through(line):
     assert said(decision) == "" and details(decision)[0].startswith("Not judged")
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (f"-l cpu_gen={'|'.join(['z*'] * 33)}", "32 wildcards"),
+        (f"-l h={'|'.join(['fzn1'] * 501)}", "500 names"),
+        (f"-q {'|'.join(['short.q'] * 501)}", "500 names"),
+    ],
+    ids=["values", "hosts", "queues"],
+)
+def test_a_job_too_costly_to_judge_is_let_through(line, words):
+    decision = judged(f"-l fpga=1 {line}")
+    assert said(decision) == "" and words in details(decision)[0]
+
+
 def test_without_a_snapshot_every_job_is_let_through():
     decision = judged("-pe smp 999", cluster=None)
     assert said(decision) == "" and "no fresh snapshot" in details(decision)[0]
