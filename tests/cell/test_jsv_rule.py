@@ -1,12 +1,13 @@
 """A site's JSV behind the `jsv` rule, against the same JSV directly under a real qmaster."""
 
 import os
+import re
 import shlex
 
 import pytest
 
 from tests.rig.cell import running_cell
-from tests.rig.common import wait_for
+from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon, write_files
 
 SAMPLES = "/usr/share/gridengine/util/resources/jsv"
@@ -180,3 +181,27 @@ def test_its_log_lines_reach_qmasters_messages(cell, daemon):
     cell.configure(loglevel="log_info")
     cell.submit("job.sh")
     wait_for(lambda: "from the old JSV" in cell.messages)
+
+
+def test_the_guides_steps_log_the_differences_that_it_shows(cell, daemon):
+    page = (ROOT / "docs/jsv-rule.md").read_text()
+    (script,), policies, lines = (
+        re.findall(f"(?s)```{kind}\n(.*?)```", page) for kind in ("perl", "toml", "text")
+    )
+    write_files(daemon.directory, {"old.pl": script})
+    cell.configure(jsv_url=daemon.shim)
+    for policy, line, slots in zip(policies[1:], lines, (4, 8), strict=True):
+        daemon.load(policy)
+        agreed, differing = (cell.submit("-pe", "smp", count, "job.sh") for count in (16, slots))
+        daemon.wait_for_log(f"job {differing} of root:{line.partition(':')[2]}")
+        assert f"job {agreed} " not in daemon.log and "reserve" in cell.show(agreed)
+    assert daemon.metric("jsvd_rule_outcomes_total", rule="old", mode="audit", outcome="correct") == 1
+
+
+def test_as_a_client_jsv_it_gives_the_same_job_and_words(cell, daemon):
+    daemon.load("daemon.client_notes = true\n" + POLICY.format(f"{SAMPLES}/jsv.pl"))
+    cell.configure(jsv_url="none")
+    for jsv in (f"{SAMPLES}/jsv.pl", daemon.shim):
+        *said, job = cell.qsub("-jsv", jsv, "-l", "h_data=1G,h_rt=0:1:0", "job.sh").stdout.splitlines()
+        assert said == ["h_data as hard resource requirement has been deleted"]
+        assert cell.show(job)["hard resource_list"] == "h_rt=60"
