@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+][0-9]{1,2})?"
 _WITH_COMMA = re.compile(r"-?[0-9]+(?:[.'\xa0\u202f ][0-9]{3})*,[0-9]+(?:[,.][0-9]+)*")
 _WITH_POINTS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")  # thousands, where spreadsheets use semicolons
 _WORDS = {"": None, "true": True, "false": False}
+_DEEP_KEY = re.compile(r"""(?m)^\[*+(?:[\w \t"'-]++\.){100}""")  # tomllib's memory grows as its square
 _FIRST_ROW = re.compile(r'(?m)^(?![ \t"]*#)[ \t,;"]*[^ \t,;"\n].*')
 
 
@@ -39,6 +40,8 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
         if form == "csv":
             return _table(text, key, value)
         if form == "toml":
+            if _DEEP_KEY.search(text):
+                raise ValueError("its keys are nested too deeply")
             return freeze(tomllib.loads(text, parse_float=_comparable))
         return freeze(json.loads(text, parse_constant=_comparable, object_pairs_hook=_unique))
     except json.JSONDecodeError as error:

@@ -12,6 +12,7 @@ from jsvd.workers.channel import Channel
 _LINES_A_SECOND = 100
 _READS_A_SECOND = 1000
 _LINE_BYTES = 16_384
+_JOBS_BEHIND = 4  # a line may be read a turn or two of the loop after its job's verdict
 _PAUSE = 0.003  # between reads that are thrown away
 
 _log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Chatter:
     def __init__(self, fd: int, title: str, policy: Policy) -> None:
         self.last_lines: deque[str] = deque(maxlen=3)
         self._title, self._policy = title, policy
-        self._draft: Draft | None = None
+        self._drafts: deque[Draft] = deque(maxlen=_JOBS_BEHIND)
         self._partial = b""
         self._until, self._lines, self._reads, self._flooded = 0.0, 0, 0, False
         self._loop = asyncio.get_running_loop()
@@ -31,7 +32,8 @@ class Chatter:
         """What follows is about another job. A line left open ends here, while its secrets are known."""
         if self._partial:
             self._on_data(b"\n")
-        self._title, self._draft = title, draft
+        self._title = title
+        self._drafts.append(draft)
 
     def _on_data(self, data: bytes) -> None:
         flooded, now = self._flooded, self._loop.time()
@@ -54,6 +56,8 @@ class Chatter:
             _log.warning("%s printed more, which is left out", self._title)
 
     def _write(self, text: str) -> None:
-        text = printable(self._policy.hide_secrets(text, self._draft) if self._draft else text)
+        for draft in reversed(self._drafts):
+            text = self._policy.hide_secrets(text, draft)
+        text = printable(text)
         self.last_lines.append(text[:300])
         _log.warning("%s printed: %s", self._title, text)

@@ -54,7 +54,9 @@ class Parcels:
             self._add(parcels, f"lookup.{name}", reading.value, _as_data, reading.value)
         for name, value in lets.items():
             if not is_small(value):
-                self._add(parcels, f"let.{name}", value, _as_data, value)
+                self._add(
+                    parcels, f"let.{name}", value, _as_snapshot if value is cluster else _as_data, value
+                )
         if cluster is not None:
             self._add(parcels, "cluster", cluster.index, _as_snapshot, cluster)
             if cluster.usage is not None:

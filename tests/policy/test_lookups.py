@@ -128,6 +128,7 @@ def test_input_that_would_swell_in_memory_is_refused():
     for text, form, cause in [
         (header + "\n" + "x\n" * CELL_LIMIT, "csv", "cells"),
         (header + ",more\n", "csv", "columns"),
+        ("a." * 20_000 + "a = 1", "toml", "keys are nested too deeply"),
         ("[" * 100_000, "json", "nested too deeply"),
         ("a = " + "[" * 100_000, "toml", "nested too deeply"),
     ]:

@@ -5,6 +5,7 @@ import contextlib
 import grp
 import pwd
 import select
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -132,6 +133,21 @@ def test_a_worker_that_grows_is_recycled_and_no_job_notices(daemon):
     wait_for(lambda: worker_of(daemon.verify()) != first)
     wait_for(lambda: not alive(first))
     assert daemon.metric("jsvd_worker_restarts_total", reason="memory") == 1
+
+
+def test_what_a_job_printed_stays_hidden_when_its_worker_has_gone_on_to_the_next(daemon, send):
+    jsv = "while read -r a b c d; do case $a in ENV) token=$d;; BEGIN) echo RESULT STATE ACCEPT;;\n"
+    jsv += "START) echo SEND ENV; echo STARTED; echo $token >&2;; esac; done"
+    write_files(daemon.directory, {"old.sh": jsv, "site.py": "def judge(job, rule): print(job.env['TOKEN'])"})
+    for policy in (PATIENT, '[[rule]]\nuse = "jsv"\nwith.command = "old.sh"'):
+        daemon.load(f"daemon.workers = 1\n{policy}")
+        (daemon.directory / "log").write_text("")
+        daemon.process.send_signal(signal.SIGSTOP)  # so that they queue
+        clients = [send("job", env={"TOKEN": f"hunter{index:03}"}) for index in range(60)]
+        daemon.process.send_signal(signal.SIGCONT)
+        assert {client.reply().state for client in clients} == {"ACCEPT"}
+        wait_for(lambda: daemon.log.count("printed: ") == 60)
+        assert "hunter" not in daemon.log
 
 
 def test_each_job_gets_its_own_reply_amid_crashes_and_reloads(daemon):

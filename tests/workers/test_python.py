@@ -151,12 +151,13 @@ def test_an_unreadable_request_is_the_submitters_fault_whatever_on_error_says(lo
 def test_it_reads_the_cluster_and_sees_each_new_snapshot(load):
     site = """def judge(job, rule):
         if rule.cluster:
+            assert rule.cluster.pes == rule.let.all.pes
             usage = rule.cluster.usage
-            rule.note([rule.cluster.pes["smp"].slots, rule.let.pe.slots, usage and usage.taken_at])
+            rule.note([rule.let.all.pes["smp"].slots, rule.let.pe.slots, usage and usage.taken_at])
     """
     small, large = (paper_snapshot(changed("pe", "smp", slots=slots)) for slots in (7, 70))
     busy = large.with_usage(usage := read_usage(PaperCell(example_cluster())))
-    with Judge(load(site, RULE + 'let.pe = "cluster.pes.smp"')) as judge:
+    with Judge(load(site, RULE + 'let = { pe = "cluster.pes.smp", all = "cluster" }')) as judge:
         notes = [
             judge.decide(draft_of(), Facts(NOW, cluster=one)).notes for one in (small, large, busy, None)
         ]
