@@ -42,7 +42,7 @@ strip_decimal = true
 
 
 def _added(text, cluster, lines):
-    """Median microseconds a job. The two policies take turns, and jobs are committed as the daemon does."""
+    """Median microseconds of CPU a job. The two policies take turns; jobs are committed as in the daemon."""
     judges = [Judge(policy_of(text)), Judge(policy_of(EMPTY))]
     counters, times = Counters(), ([], [])
     for number, line in enumerate(lines):
@@ -50,9 +50,9 @@ def _added(text, cluster, lines):
             draft = draft_of(line, user=f"user{number // 15}")
             draft.sent["JOB_ID"] = draft.params["JOB_ID"] = str(number + 1)
             facts = Facts(NOW + number / 100, cluster=cluster, counters=counters)
-            start = time.perf_counter()
+            start = time.thread_time()
             decision = judge.decide(draft, facts).commit(facts)
-            taken.append(time.perf_counter() - start)
+            taken.append(time.thread_time() - start)
             assert decision.verdict == ("correct" if judge is judges[0] else "accept"), decision.reasons
     return (statistics.median(times[0]) - statistics.median(times[1])) * 1e6
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.cluster.fit import can_run_in
+from jsvd.cluster.fit import Fit
 from jsvd.cluster.idleness import continuing
 from jsvd.cluster.request import request_of
 from jsvd.cluster.usage import Usage
@@ -168,11 +168,12 @@ def test_can_run_agrees_with_the_queue_chosen_and_the_daemon_chooses_as_check_do
         )
         assert (daemon.params, daemon.reasons, daemon.notes) == (check.params, check.reasons, check.notes)
         request = request_of(Job(check.draft))
+        fit = Fit(cluster, request._replace(immediate=False))
         if check.verdict == "reject":
-            assert not any(can_run_in(cluster, request, name) for name in cluster.queues), case
+            assert not any(fit.possible(name) for name in cluster.queues), case
         else:
             (queue,) = {entry.partition("@")[0] for entry in request.queues}
-            assert can_run_in(cluster, request, queue), case
+            assert fit.possible(queue), case
             routed.add(queue)
     assert routed == set(cluster.queues)
 
@@ -407,6 +408,12 @@ def test_a_new_reading_clears_the_charges_of_only_the_jobs_before_it():
     assert site.send("-pe smp 8", at="2027-03-02 10:00:16") == "a"
     site.cluster = usage("2027-03-02 10:00:15")
     assert site.send("-pe smp 8", 2, at="2027-03-02 10:00:17") == "ab"
+
+
+def test_charges_lapse_when_no_new_reading_comes():
+    site = Site(policy(), usage(used=15))
+    clocks = ("10:00:00", "10:15:00", "10:15:01", "10:15:02")
+    assert "".join(site.send(at=f"2027-03-02 {clock}") for clock in clocks) == "abab"
 
 
 @pytest.mark.parametrize(("array", "then"), [("-t 1-15", "ab"), ("-t 1-16", "bb"), ("-t 1-99 -tc 15", "ab")])

@@ -95,10 +95,11 @@ def test_a_bad_option_is_one_mistake_at_load(options, words):
     assert words in mistake.message
 
 
-def test_mistakes_are_reported_together_and_name_their_queues():
+def test_mistakes_are_reported_together_each_at_its_own_queue():
     tables = "".join(
         f'[[rule.with.queues]]\nname = "{name}"\nmin_slots = {least}\nmax_slots = 4\n'
         for name, least in (("a.q", 1), ("b.q", 5), ("c.q", 6))
     )
     mistakes = mistakes_of(policy(f"colour = 1\n{tables}"))
-    assert sorted(mistake.message[:7] for mistake in mistakes) == ["b.q: mi", "c.q: mi", "unknown"]
+    found = [(mistake.line, mistake.message[:7]) for mistake in mistakes]
+    assert found == [(5, "unknown"), (12, "b.q: mi"), (16, "c.q: mi")]

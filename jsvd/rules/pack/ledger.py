@@ -1,10 +1,12 @@
 """The jobs routed since the cluster's usage was last read, which that reading does not show."""
 
+import math
 from collections import deque
 from itertools import takewhile
 from typing import NamedTuple
 
 _REMEMBERED = 10_000
+_LAPSE = 900  # seconds; or a replay, or readings that fail, would fill every queue for good
 
 
 class Ledger:
@@ -14,13 +16,16 @@ class Ledger:
         self.jobs_of: dict[tuple[str, str], int] = {}  # by queue and user
         self.last_routed: dict[str, float] = {}
         self._since = 0.0
+        self._oldest = math.inf
         self._recent: deque[Charge] = deque(maxlen=_REMEMBERED)
 
-    def start_from(self, taken_at: float) -> None:
+    def start_from(self, taken_at: float, now: float) -> None:
         """Keep the totals of only those jobs that came after the reading began."""
-        if taken_at != self._since:
-            self._since, self.slots, self.jobs, self.jobs_of = taken_at, {}, {}, {}
-            for charge in takewhile(lambda charge: charge.at >= taken_at, reversed(self._recent)):
+        if taken_at != self._since or now - self._oldest > _LAPSE:
+            self._since, self._oldest = taken_at, math.inf
+            self.slots, self.jobs, self.jobs_of = {}, {}, {}
+            first = max(taken_at, now - _LAPSE / 2)
+            for charge in takewhile(lambda charge: charge.at >= first, reversed(self._recent)):
                 self._total(charge)
 
     def queue_of(self, job_id: int | None) -> str | None:
@@ -33,6 +38,7 @@ class Ledger:
 
     def _total(self, charge: "Charge") -> None:
         queue, who = charge.queue, (charge.queue, charge.user)
+        self._oldest = min(self._oldest, charge.at)
         self.slots[queue] = self.slots.get(queue, 0) + charge.slots * charge.jobs
         self.jobs[queue] = self.jobs.get(queue, 0) + charge.jobs
         self.jobs_of[who] = self.jobs_of.get(who, 0) + charge.jobs

@@ -20,12 +20,12 @@ def _too_full(free: int, charged: int, slots: int) -> str:
 class Room:
     """One job's view of the last reading, with the jobs routed since. What was not read passes."""
 
-    def __init__(self, cluster: Snapshot | None, ledger: Ledger, user: str, slots: int) -> None:
+    def __init__(self, cluster: Snapshot | None, ledger: Ledger, user: str, slots: int, now: float) -> None:
         self._cluster, self._ledger, self._user, self._slots = cluster, ledger, user, slots
         self._usage = cluster.usage if cluster else None
         self._queues = self._usage.queues if self._usage else {}
         if self._usage:
-            ledger.start_from(self._usage.taken_at)
+            ledger.start_from(self._usage.taken_at, now)
 
     def idle(self, queue: QueueOptions, now: float) -> bool:
         """Whether the queue has had no job for `idle_for`."""

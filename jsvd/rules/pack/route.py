@@ -42,7 +42,7 @@ class Route:
     def _decide(self, lanes: Iterable[Lane]) -> None:
         """`can-run` is asked only about a queue that would get the job, unless a full account is wanted."""
         fitting, start, trace, thorough = self._fitting, self._start, self._trace, self._rule.explaining
-        room = Room(self._cluster, self._ledger, self._job.user, self._job.slots)
+        room = Room(self._cluster, self._ledger, self._job.user, self._job.slots, self._now)
         busy: list[tuple[Lane, str, bool]] = []
         for lane in lanes:
             queue, bounds, clock = lane
