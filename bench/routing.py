@@ -85,6 +85,7 @@ def run() -> None:
         report.figure(title, _added(PACK, cluster, jobs), "µs", at_most=100)
     report.section("vaults: files on 3 vaults")
     report.figure("vaults, 10 files", _added(VAULTS, idle, _reading(10, JOBS)), "µs", at_most=100)
-    few, many = (_added(VAULTS, idle, _reading(files, 21)) for files in (1000, 10_000))
-    report.figure("vaults, 10,000 files", many / 1000, "ms")
-    report.figure("vaults, 10,000 files against 1,000", many / few, "times", at_most=15)
+    pairs = [[_added(VAULTS, idle, _reading(files, 3)) for files in (1000, 10_000)] for _ in range(11)]
+    report.figure("vaults, 10,000 files", statistics.median(many for _, many in pairs) / 1000, "ms")
+    ratio = statistics.median(many / few for few, many in pairs)  # of neighbours in time, which share noise
+    report.figure("vaults, 10,000 files against 1,000", ratio, "times", at_most=15)
