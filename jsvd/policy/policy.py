@@ -107,7 +107,8 @@ class Policy:
             # An error message may quote only the beginning of a long value.
             first, *rests = text.replace(secret, HIDDEN).split(secret[:_QUOTED])
             tail = secret[_QUOTED:]
-            text = HIDDEN.join([first, *(rest[len(commonprefix([rest, tail])) :] for rest in rests)])
+            quoted = [len(commonprefix([rest, tail])) for rest in rests]  # noqa: RUF071
+            text = HIDDEN.join([first, *(rest[count:] for rest, count in zip(rests, quoted, strict=True))])
         return text
 
 
