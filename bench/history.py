@@ -5,6 +5,7 @@ import random
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench import report
@@ -27,6 +28,7 @@ def run() -> None:
     with running_daemon(TWENTY_RULES) as daemon:
         _replaying(daemon)
         _asking_why(daemon)
+        _searching(daemon)
     _accounting()
 
 
@@ -103,9 +105,23 @@ def _asking_why(daemon: Daemon) -> None:
         times.append(1000 * (time.perf_counter() - started))
     report.figure("why among a million decisions, round trip, median", statistics.median(times), "ms")
     report.figure("why among a million decisions, round trip, worst of 200", max(times), "ms", at_most=50)
-    started = time.perf_counter()
-    assert ask(daemon, "stats", by="user")["total"]["jobs"] == MILLION
+
+
+def _searching(daemon: Daemon) -> None:
+    with daemon.connect() as client, ThreadPoolExecutor(1) as asker:
+
+        def verify() -> float:
+            time.sleep(0.002)
+            started = time.perf_counter()
+            client.verify()
+            return time.perf_counter() - started
+
+        alone = statistics.median(verify() for _ in range(300))
+        started, stats = time.perf_counter(), asker.submit(ask, daemon, "stats", by="user")
+        beside = statistics.median(verify() for _ in iter(stats.done, True))
+    assert stats.result()["total"]["jobs"] > MILLION
     report.figure("stats by user of a million decisions", time.perf_counter() - started, "s")
+    report.figure("verification meanwhile, against none running", beside / alone, "times")
 
 
 def _write_accounting(path: Path, lines: int) -> None:

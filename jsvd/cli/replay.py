@@ -8,6 +8,7 @@ import math
 import os
 import sqlite3
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ import click
 from jsvd.cli import common, past
 from jsvd.cli.common import Failure
 from jsvd.history.entry import Entry, read_record
+from jsvd.policy.facts import Facts
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -89,23 +91,24 @@ def command(
     if enforce:
         rules = [dataclasses.replace(rule, mode="enforce") for rule in policy.rules]
         policy = dataclasses.replace(policy, audit=False, rules=rules)
-    replay = Replay(policy, common.read_cluster(cluster_path), bool(files), samples)
+    today = Facts(time.time(), cluster=common.read_cluster(cluster_path))
+    replay = Replay(policy, today, bool(files), samples)
     with common.policy_errors(), _progress() as progress:
         if files:
             report = _from_accounting(replay, policy, files, filters, progress)
         else:
             report = _from_history(replay, socket_path, filters, progress)
+    if page_path:  # first, since whoever reads the output may close it early
+        try:
+            page_path.write_text(page_of(report), "utf-8")
+        except OSError as error:
+            raise Failure(f"Cannot write {page_path}: {error.strerror}.") from None
     if as_json:
         for item, key in [(report, "first"), (report, "last"), *((one, "time") for one in report["samples"])]:
             item[key] = past.iso(item[key])
         common.print_json(report)
     else:
         print_report(report)
-    if page_path:
-        try:
-            page_path.write_text(page_of(report), "utf-8")
-        except OSError as error:
-            raise Failure(f"Cannot write {page_path}: {error.strerror}.") from None
 
 
 def _check_page_path(path: Path, inputs: list[Path]) -> None:

@@ -25,6 +25,8 @@ def when(moment: float | str) -> str:
 def scope(report: Report) -> str:
     source = "the history" if report["source"] == "history" else counted(report["lines"], "accounting line")
     whose = report["user"] or counted(report["users"], "user")
+    if report.get("lines") == 0:
+        return f"There is no record in {', '.join(report['files'])}, so nothing was replayed."
     if not report["jobs"]:
         return f"No job{f' of {whose}' * bool(report['user'])} in {source} matches, so nothing was replayed."
     return (

@@ -114,7 +114,7 @@ def _seconds(stamp: float) -> float:
         raise Unusable(NO_TIME)
     while stamp > _LATEST:
         stamp /= 1000
-    return stamp
+    return float(stamp)
 
 
 def _checked(run: Run) -> Run:

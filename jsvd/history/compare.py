@@ -47,12 +47,14 @@ class Comparer:
 
     def _editing(self, sent: Entry, before: list[Part], after: list[Part]) -> list[str]:
         """The rules behind each atom that ends up differently."""
-        if [part.changes for part in before if part.changes] == [
-            part.changes for part in after if part.changes
-        ]:
+        finals = [
+            {change[:2]: change[3] for part in one for change in part.changes} for one in (before, after)
+        ]
+        if finals[0] == finals[1]:
             return []
+        names = {key[1] for key, _ in finals[0].items() ^ finals[1].items()}
         first: Atoms = {}
-        (old, old_rules), (new, new_rules) = self._effects(before, first), self._effects(after, first)
+        (old, old_rules), (new, new_rules) = (self._effects(one, names, first) for one in (before, after))
         blamed: list[str] = []
         for atom, original in first.items():
             if atom[0] == "env":  # the stored change does not say whether a hidden value was the same
@@ -66,13 +68,15 @@ class Comparer:
         return blamed
 
     def _effects(
-        self, parts: list[Part], first: Atoms
+        self, parts: list[Part], names: set[str], first: Atoms
     ) -> tuple[Atoms, dict[tuple[str, str], dict[str, Any]]]:
         """Each changed atom's last value, and what each rule gave it. `first` gains its original value."""
         last: Atoms = {}
         by_rule: dict[tuple[str, str], dict[str, Any]] = {}
         for part in parts:
             for change in part.changes:
+                if change[1] not in names:
+                    continue
                 short = len(change[2] or "") + len(change[3] or "") < 1000
                 for atom, before, after in (self._remembered if short else self._split_change)(*change):
                     first.setdefault(atom, before)

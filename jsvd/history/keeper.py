@@ -18,6 +18,7 @@ import sqlite3
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -36,6 +37,7 @@ QUERY_SECONDS = 45
 _ROOM = 16 << 20
 _ENTRIES_A_TURN = 2000
 _PRUNING_SECONDS = 0.2
+_GUEST_SECONDS = 0.2  # of CPU, in one turn
 _RETRY_SECONDS, _IDLE_SECONDS, _CATCH_UP_SECONDS = 1, 60, 10
 _NICENESS = 10
 
@@ -121,8 +123,7 @@ class Keeper:
             with self._changed:
                 batch = self._backlog.items[:_ENTRIES_A_TURN]
             if batch:
-                store.add(map(_covered, batch))
-                self._settle(len(batch), written=True)
+                self._settle(len(batch), written=store.add(_covered(batch)))
             deadline = time.monotonic() + _PRUNING_SECONDS
             while (more := store.prune(time.time() - self._max_age, self._max_size)) and (
                 time.monotonic() < deadline
@@ -134,7 +135,7 @@ class Keeper:
                 self._damage = str(error)
                 return self._turn(again=True)
             if not isinstance(error, sqlite3.OperationalError | OSError):  # waiting would not help
-                self._settle(len(self._backlog.items), written=False)
+                self._settle(len(self._backlog.items), written=0)
             self._fail(_describe(error))
             return False
         if self._error:
@@ -166,12 +167,12 @@ class Keeper:
             self._store.close()
             self._store = None
 
-    def _settle(self, count: int, written: bool) -> None:
+    def _settle(self, count: int, written: int) -> None:
         with self._changed:
             self._backlog.release(count)
             self._settled += count
-            self._written += count * written
-            self._dropped += count * (not written)
+            self._written += written
+            self._dropped += count - written
             self._changed.notify_all()
 
     def _fail(self, error: str) -> None:
@@ -227,9 +228,16 @@ class Keeper:
             self._say("answer", number, False, text)
 
 
-def _covered(waiting: Waiting) -> tuple[int | None, Entry]:
-    visible, read, raw = unpack(waiting[1])
-    return waiting[0], _veil(visible, read).cover(Entry.of(raw))
+def _covered(batch: list[Waiting]) -> Iterator[tuple[int | None, Entry]]:
+    """A user whose jobs take long to search for secrets loses the rest of this batch, and holds up no one."""
+    spent: dict[int | None, float] = defaultdict(float)
+    for guest, data in batch:
+        if guest is None or spent[guest] < _GUEST_SECONDS:
+            started = time.thread_time()
+            visible, read, raw = unpack(data)
+            entry = _veil(visible, read).cover(Entry.of(raw))
+            spent[guest] += time.thread_time() - started
+            yield guest, entry
 
 
 def _describe(error: Exception) -> str:
@@ -240,11 +248,12 @@ def _describe(error: Exception) -> str:
 
 
 def _step_back() -> None:
-    os.nice(_NICENESS)  # on Linux, for this thread alone
+    with contextlib.suppress(OSError):
+        os.nice(_NICENESS)  # on Linux, for this thread alone
 
 
 def main() -> None:
-    # systemd signals every process of a service, and this one must outlast the daemon's last job.
+    # systemd may signal every process of a service, and this one must outlast the daemon's last job.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     os.umask(0o077)

@@ -1,25 +1,19 @@
 """Past jobs through a policy, each at its own time, with counters of the replay's own."""
 
-from __future__ import annotations
-
 import dataclasses
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jsvd.history.compare import Comparer, Difference
 from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import REFUSALS, Entry, Part, raw_parts
 from jsvd.history.findings import Findings
-from jsvd.policy.facts import Counters, Facts
+from jsvd.policy.facts import Facts
 from jsvd.policy.policy import HIDDEN, Policy
 from jsvd.workers.accounts import find_account
 from jsvd.workers.judge import Judge
 from jsvd.workers.lookups import fetch_all
-
-if TYPE_CHECKING:
-    from jsvd.cluster.snapshot import Snapshot
 
 _GROUPS_TODAY = "groups, which were not recorded: today's on this host are used"
 _GROUPS_UNKNOWN = "groups, which were not recorded: users unknown on this host have only the job's group"
@@ -28,16 +22,17 @@ _CUT = "too large to be kept whole"
 
 
 class Replay:
-    def __init__(self, policy: Policy, cluster: Snapshot | None, accounting: bool, samples: int) -> None:
-        self._lookups, self._lookup_errors = fetch_all(policy, time.time())
-        self._doubts = doubts_about(policy, accounting, cluster is not None, self._lookups)
+    def __init__(self, policy: Policy, today: Facts, accounting: bool, samples: int) -> None:
+        """`today` has the time to read lookups at, the cluster if any, and empty counters."""
+        self._lookups, self._lookup_errors = fetch_all(policy, today.now)
+        self._doubts = doubts_about(policy, accounting, today.cluster is not None, self._lookups)
         # A rule that fails only for want of a fact would defer every job, and hide what the others do.
         rules = [
             dataclasses.replace(rule, on_error="skip") if self._doubts[rule.name].blind else rule
             for rule in policy.rules
         ]
         self._policy = dataclasses.replace(policy, rules=rules)
-        self._cluster, self._counters = cluster, Counters()
+        self._cluster, self._counters = today.cluster, today.counters
         self._comparer, self._findings = Comparer(policy.resources), Findings(policy.resources, samples)
         self._accounts: dict[str, tuple[str, ...]] = {}
         self._watched = {name: one for name, one in self._doubts.items() if one.variables or one.reads_groups}

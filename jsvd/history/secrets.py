@@ -94,7 +94,8 @@ def _spellings(value: str) -> tuple[str, ...]:
 def _hide(secrets: list[str], text: str) -> str:
     """NUL, which no variable holds, marks the places, so that one secret is not found in another's mark."""
     for secret in secrets:
-        head = secret[:_HEAD]
+        if (head := secret[:_HEAD]) not in text:
+            continue
         first, *rest = text.replace(secret, "\0").split(head)
         text = "\0".join([first, *(piece[_shared(piece, secret[_HEAD:]) :] for piece in rest)])
     return text.replace("\0", HIDDEN)

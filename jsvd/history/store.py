@@ -77,13 +77,16 @@ class Store:
                 self._db.execute("ROLLBACK")
             raise
 
-    def add(self, batch: Iterable[tuple[int | None, Entry]]) -> None:
-        """All or none. Each entry comes with the uid of its peer, unless that is trusted."""
+    def add(self, batch: Iterable[tuple[int | None, Entry]]) -> int:
+        """All or none; returns how many. Each entry comes with its peer's uid, unless that is trusted."""
+        count = 0
         with self._transaction():
             for guest, entry in batch:
                 columns = _columns([*self._take_client_side(entry), entry], guest)
                 row = self._db.execute("INSERT INTO jobs VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)", columns)
                 self._pairing.remember(entry, row.lastrowid or 0)
+                count += 1
+        return count
 
     def _take_client_side(self, entry: Entry) -> list[Entry]:
         """One job has one row: remove its earlier one, and keep what a client JSV did."""

@@ -168,6 +168,12 @@ def test_a_file_with_no_usable_line_is_an_error_that_names_the_fix(scratch, cont
     assert (done.exit_code, "No line can be used" in done.stderr, ".gz" in done.stderr) == (2, True, True)
 
 
+def test_an_empty_file_is_said_to_be_so(scratch):
+    (scratch / "p.toml").write_text("")
+    (scratch / "a").write_text("# Version: 8.1.9\n")
+    assert "no record in" in run("replay", "-c", scratch / "p.toml", "--accounting", scratch / "a").stdout
+
+
 def rebuilt(line):
     """Any line gives a job that can be shown, or nothing, or a cause."""
     with contextlib.suppress(Unusable):

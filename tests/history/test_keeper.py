@@ -1,6 +1,7 @@
 """The history in a running daemon: its faults, its secrets, and who may read it."""
 
 import contextlib
+import itertools
 import os
 import pwd
 import resource
@@ -11,8 +12,10 @@ import time
 
 import pytest
 
+from jsvd.history.entry import pack
+from jsvd.history.keeper import _covered
 from jsvd.protocol.frames import frame
-from tests.history.tools import ask, rows, run, state, text, wait_until_written
+from tests.history.tools import ask, entry, rows, run, state, text, wait_until_written
 from tests.rig.common import alive, wait_for
 from tests.rig.daemon import running_daemon
 
@@ -251,6 +254,12 @@ def test_a_user_has_few_questions_under_way_and_jobs_and_root_do_not_wait_for_th
         submit(daemon, [1])
         os.kill(keeper, signal.SIGCONT)
         assert job_ids(daemon) == [1]
+
+
+def test_a_user_whose_jobs_are_dear_to_search_loses_only_their_own(monkeypatch):
+    monkeypatch.setattr(time, "thread_time", itertools.count(step=0.15).__next__)
+    batch = [(guest, pack(((), (), entry()))) for guest in (7, 7, 7, None, None, None, 8)]
+    assert [guest for guest, _ in _covered(batch)] == [7, 7, None, None, None, 8]
 
 
 def test_a_malformed_question_is_refused_and_harms_nothing(daemon):

@@ -8,6 +8,7 @@ import click
 import pytest
 
 from jsvd.history.replay import Replay
+from jsvd.policy.facts import Facts
 from tests.history.tools import CONTROL, ESCAPED, accounting_line, data, entry, part, run, text
 from tests.rig.common import ROOT
 from tests.rig.daemon import ENV, JSVD, running_daemon
@@ -54,7 +55,7 @@ def blamed(report):
 
 
 def direct(policy, *jobs, files=None, accounting=False):
-    return Replay(policy_of(policy, files), None, accounting, 3).run(jobs)
+    return Replay(policy_of(policy, files), Facts(0), accounting, 3).run(jobs)
 
 
 def test_the_running_policy_shows_no_difference_and_replay_changes_nothing(daemon):
@@ -136,6 +137,16 @@ def test_a_job_is_judged_at_its_recorded_time():
     report = direct(policy, *jobs)
     assert ids(report) == {"newly_deferred": [1]}
     assert [period["jobs"] for period in report["by_time"]] == [2, 0, 0, 0, 0, 1]
+
+
+def test_an_accounting_job_is_judged_at_its_time_of_submission(scratch):
+    (scratch / "p.toml").write_text(
+        rule("days", "when = \"during('Mon-Fri 08:00-18:00')\"", 'reject = "No."')
+    )
+    times = (int(datetime(2026, 3, 2, hour).timestamp()) for hour in (10, 20))
+    (scratch / "a").write_text("\n".join(accounting_line(job, at=at) for job, at in enumerate(times, 1)))
+    report = data("replay", "-c", scratch / "p.toml", "--accounting", scratch / "a")
+    assert (ids(report), report["failures"]) == ({"newly_rejected": [1]}, [])
 
 
 def test_recorded_groups_are_used_and_todays_only_where_none_were():
