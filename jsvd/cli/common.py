@@ -95,7 +95,10 @@ def read_policy(path: Path) -> Policy:
     if path == DEFAULT_POLICY and not path.exists():
         raise Failure(f"There is no {path}. Name a policy with -c, or write one with `jsvd init`.")
     with policy_errors():
-        return load_policy(path, BUILTINS)
+        policy = load_policy(path, BUILTINS)
+    if not policy.rules:  # as a failed copy leaves it
+        say(f"warning: {path} has no rules, so it accepts every job", "yellow", err=True)
+    return policy
 
 
 def read_cluster(path: Path | None) -> Snapshot | None:

@@ -1,5 +1,6 @@
 """Core binding: the text of `qsub -binding` to and from each engine's parameters."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -44,7 +45,8 @@ def read_binding(params: Mapping[str, str]) -> str | None:
 _PER_SLOT = ("2147483647", "4294967295")  # the amount that stands for `linear:slots`
 
 
-def binding_params(text: str | None, ocs: bool) -> dict[str, str]:
+@functools.lru_cache(256)
+def binding_params(text: str | None, ocs: bool) -> Mapping[str, str]:
     """All the parameters of a binding, as the engine sends them."""
     if text is None:
         return {"bamount": "0"} if ocs else {}

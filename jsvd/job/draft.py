@@ -18,6 +18,9 @@ class Change(NamedTuple):
     after: str | None
 
 
+_new = tuple.__new__  # makes a Change in a third of the time that its constructor takes
+
+
 class Draft:
     """The one place where a job's state lives. `Job` is a typed view of it.
 
@@ -130,7 +133,7 @@ class Draft:
         """Record a change that is known to be valid."""
         before = (self.env if is_env else self.params).get(name)
         if before != value:
-            self.journal.append(Change(is_env, name, before, value))
+            self.journal.append(_new(Change, (is_env, name, before, value)))
             self._store(is_env, name, value)
 
     def roll_back(self, length: int) -> None:

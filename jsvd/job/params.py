@@ -5,6 +5,7 @@ holds an edit that the engine would refuse, mishandle or crash on, nor one that 
 than the engine's buffer.
 """
 
+import functools
 import re
 from datetime import datetime
 
@@ -84,6 +85,10 @@ def _one_line(name: str, value: str) -> str:
 
 def check_param(name: str, value: str | None) -> str | None:
     """The value that the parameter will really have; None removes it."""
+    return _remembered(name, value) if len(name) + len(value or "") < 200 else _checked(name, value)
+
+
+def _checked(name: str, value: str | None) -> str | None:
     form = _FORMS.get(name)
     if form is None:
         if name in UNWRITABLE:
@@ -110,6 +115,9 @@ def check_param(name: str, value: str | None) -> str | None:
         "n" if name in FLAGS or name in ("h", "m", "w") else "0" if name in ("p", "js", "tc", "ar") else ""
     )
     return None if value == unsent else value
+
+
+_remembered = functools.lru_cache(2048)(_checked)  # a policy writes the same few values again and again
 
 
 def read_date(text: str) -> datetime:

@@ -196,7 +196,7 @@ class _Request:
         elif name == "binding":
             for stale in [param for param in params if param.startswith("binding_")]:
                 del params[stale]
-            params |= binding_params(re.sub("linear$", "linear:slots", " ".join(values)), self.ocs)
+            params.update(binding_params(re.sub("linear$", "linear:slots", " ".join(values)), self.ocs))
         elif name in ("cwd", "wd"):
             params["cwd"] = value or self.who.cwd
         elif name in ("h", "notify"):

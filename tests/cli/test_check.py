@@ -69,3 +69,9 @@ def test_every_command_has_help():
     assert len(listing) == 14
     for name in (line.split()[0] for line in listing):
         assert jsvd(name, "--help").stdout.startswith(f"Usage: jsvd {name}")
+
+
+def test_an_empty_policy_is_valid_and_pointed_out(tmp_path):
+    (tmp_path / "p.toml").touch()
+    done = jsvd("check", "-c", tmp_path / "p.toml", "--", "-b", "y", "true")
+    assert done.returncode == 0 and "has no rules, so it accepts every job" in done.stderr
