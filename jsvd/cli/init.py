@@ -59,7 +59,7 @@ def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: boo
     for path, content in {policy: text, **system_files(folder, policy, socket, environment)}.items():
         target = destdir / path.relative_to("/")
         say(f"{_write(target, content)} {target}")
-    for path in (folder, Path(sys.executable).resolve(), policy, cell.directory):
+    for path in (folder, Path(sys.executable).resolve(), policy, socket, cell.directory):
         if obstacle := _obstacle(path):
             say(f"warning: the service will not reach {path}: {obstacle}", "yellow", err=True)
 

@@ -141,6 +141,14 @@ def test_lookups_that_fail(site):
     site.expect("error daemon ~ never never loaded ~ No such file", "warning daemon ~ once ~ refresh fails")
 
 
+def test_a_lookup_that_is_too_old(site):
+    (words := site.daemon.directory / "words.txt").write_text("a\n")
+    site.daemon.load(HEALTHY + '[lookup.old]\nfile = "words.txt"\nrefresh = "0.1s"\nmax_age = "0.2s"\n')
+    words.unlink()
+    wait_for(lambda: site.daemon.metric("jsvd_lookup_usable") == 0)
+    site.expect("error daemon ~ old is too old ~ Mend [lookup.old]")
+
+
 def test_a_cell_that_cannot_be_read(site):
     site.daemon.load(HEALTHY + '[cluster]\ncell = "other"')
     site.expect("error daemon ~ cluster snapshot never loaded", "error cluster ~ no Grid Engine cell")
@@ -173,6 +181,7 @@ def test_a_jsv_url_that_names_no_shim(site):
         assert words in (first := site.findings()[0]) and first.startswith("error jsv_url")
         assert first.endswith("/bin/jsvshim")
     other.unlink()
+    assert site.submit().returncode
     assert "No such file" in site.findings()[0] and not (site.cell.work / "run-by-doctor").exists()
 
 
@@ -182,6 +191,11 @@ def test_a_jsv_url_with_a_prefix_and_a_user_of_its_own(site):
     site.cell.configure(jsv_url=f"script:daemon@{site.daemon.shim}")
     site.expect('error trust ~ Add "daemon" to trusted_users')
     assert "If daemon runs qmaster" in wait_for(lambda: site.submit().stderr)
+
+
+def test_a_jsv_url_whose_user_is_unknown(site):
+    site.cell.configure(jsv_url=f"script:nosuchuser@{site.daemon.shim}")
+    site.expect("error shim ~ nosuchuser is unknown here")
 
 
 def test_a_shim_that_the_admin_user_cannot_run(site):

@@ -17,7 +17,7 @@ USERS = ("ann", "bob", "cat", "dan")
 SECTIONS = {
     "install": ("Install the package", "Write the files", "Start the service", "Connect Grid Engine"),
     "later": ("Submit hosts", "Change the policy", "Restart", "Drain", "Doctor", "The sandbox"),
-    "upgrading": ("Upgrade", "Compare the units", "Go back"),
+    "upgrading": ("Upgrade", "Start the new shim", "Compare the units", "Go back"),
 }
 # qconf takes a file for edited only if its time has changed.
 EDITOR = f"""#!/bin/sh\nsed -i 's|^jsv_url.*|jsv_url {SHIM}|' "$1" && touch -d '+5 seconds' "$1"\n"""
@@ -33,14 +33,18 @@ def manual():
     return {heading: "".join(blocks) for heading, blocks in found.items() if blocks}
 
 
-def follow(host, heading):
-    """pip needs this machine's network, and all else the host's."""
+def follow(host, heading, meanwhile=None):
+    """pip needs this machine's network, and all else the host's. `meanwhile` encloses what follows pip."""
     before, pip, after = re.fullmatch(r"(?s)(?:(.*?)(\S*/pip [^\n]*))?(.*)", manual()[heading]).groups("")
-    return "".join(
-        host.must("bash", "-ec", f"cd {CHECKOUT}\n{part}", env={"EDITOR": "/srv/editor"}, online=online)
-        for part, online in ((before, False), (pip, True), (after, False))
-        if part
-    )
+
+    def run(commands, online=False):
+        script = f"cd {CHECKOUT}\n{commands}"
+        return host.must("bash", "-ec", script, env={"EDITOR": "/srv/editor"}, online=online)
+
+    run(before)
+    run(pip, online=True)
+    with meanwhile or contextlib.nullcontext():
+        return run(after)
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +70,24 @@ def host(installed):
 
 def submit(host, name="job", user="bob"):
     return host.qsub("-N", name, "-b", "y", "true", user=user)
+
+
+def shims(host):
+    """The version of each shim that qmaster has running."""
+    pids = host.run("pgrep", "-x", "jsvshim").stdout.split()
+    return re.findall(
+        r"/opt/jsvd-([0-9.]+)", host.run("readlink", *(f"/proc/{pid}/exe" for pid in pids)).stdout
+    )
+
+
+def start_shims(host, version=None):
+    """One job at a time until both of qmaster's threads have theirs: docs/failures.md says why."""
+
+    def started():
+        assert submit(host).returncode == 0
+        return len(found := shims(host)) == 2 and (version is None or found == [version] * 2)
+
+    wait_for(started, "two shims")
 
 
 def status(host):
@@ -116,6 +138,8 @@ class Traffic:
     def running(self):
         put(self.host, *revision(0))
         self.host.must("jsvd", "reload")
+        start_shims(self.host)
+        self.host.clear()
         with ThreadPoolExecutor(len(USERS)) as pool:
             submitters = [pool.submit(self._submit, user) for user in USERS]
             try:
@@ -373,15 +397,13 @@ def test_twenty_reloads_and_five_restarts_lose_no_job_and_mix_no_verdict(host):
 
 
 def test_an_upgrade_and_going_back_lose_no_job(host):
-    def running(program):
-        """The installations that the daemon, or the shims, were started from."""
-        pids = [host.unit("MainPID")] if program == "jsvd" else host.must("pgrep", "-x", program).split()
-        probe = ("cat", "cmdline") if program == "jsvd" else ("readlink", "exe")
-        text = host.run(probe[0], *(f"/proc/{pid}/{probe[1]}" for pid in pids)).stdout
-        return set(re.findall(r"/opt/jsvd-([0-9.]+)", text))
+    def daemon():
+        return host.path(f"/proc/{host.unit('MainPID')}/cmdline").read_text().partition("/bin/")[0]
 
-    with Traffic(host).running():
-        for heading, version in zip(SECTIONS["upgrading"], ("0.2.0", "0.2.0", "0.1.0"), strict=True):
-            follow(host, heading)
-            assert running("jsvd") == {version}
-            wait_for(lambda version=version: running("jsvshim") == {version}, f"shims of {version}")
+    follow(host, "Upgrade", Traffic(host).running())
+    assert (daemon(), shims(host)) == ("/opt/jsvd-0.2.0", ["0.1.0"] * 2)
+    follow(host, "Start the new shim")
+    start_shims(host, "0.2.0")
+    follow(host, "Compare the units")
+    follow(host, "Go back", Traffic(host).running())
+    assert daemon() == "/opt/jsvd-0.1.0"

@@ -70,8 +70,8 @@ def as_admin_user(user, root, port, checkout=ROOT):
     """A script that starts a cell whose qmaster runs as `user`."""
     return f"""mkdir -p {root}/{{default/common,qmaster/job_scripts,spool,execd}}
         chown -R {user} {root}
-        sed 's/admin_user none/admin_user {user}/; s/^sge_qmaster/chown -R {user} .; &/' \
-          {checkout}/tests/rig/cell.sh | bash -s {root} {port}"""
+        sed -e 's/admin_user none/admin_user {user}/; s/managers root/& {user}/' \
+          -e 's/^sge_qmaster/chown -R {user} .; &/' {checkout}/tests/rig/cell.sh | bash -s {root} {port}"""
 
 
 @contextlib.contextmanager
