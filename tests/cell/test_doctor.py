@@ -193,9 +193,13 @@ def test_a_jsv_url_with_a_prefix_and_a_user_of_its_own(site):
     assert "If daemon runs qmaster" in wait_for(lambda: site.submit().stderr)
 
 
-def test_a_jsv_url_whose_user_is_unknown(site):
-    site.cell.configure(jsv_url=f"script:nosuchuser@{site.daemon.shim}")
-    site.expect("error shim ~ nosuchuser is unknown here")
+def test_an_admin_user_whom_this_host_does_not_know(site):
+    bootstrap = site.cell.root / "default/common/bootstrap"
+    bootstrap.write_text((text := bootstrap.read_text()).replace("sgeadmin", "nosuchuser"))
+    try:
+        site.expect("error shim ~ nosuchuser is unknown here")
+    finally:
+        bootstrap.write_text(text)
 
 
 def test_a_shim_that_the_admin_user_cannot_run(site):
