@@ -127,19 +127,6 @@ class Fit:
         return places | self.screen.selection.masters if self.request.master_queues else places
 
 
-def can_run_in(cluster: Snapshot, request: Request, queue: str) -> bool:
-    """Whether to route a job to this queue: False only where it could never run there.
-
-    For several queues, make one `Fit` and call `possible(queue)` for each; that is cheaper.
-    """
-    if request.immediate is None:
-        request = request._replace(immediate=request.interactive)
-    try:
-        return queue not in cluster.queues or Fit(cluster, request).possible(queue)
-    except Unmodelled:
-        return True
-
-
 def _check_size(request: Request) -> None:
     values = (text for _, text in request.resources)
     named = "|".join((*request.queues, *request.master_queues, request.pe or "", *values))

@@ -1,9 +1,14 @@
 """The fit, with the real scheduler as the judge."""
 
+import re
+import subprocess
+import sys
+
 from jsvd.cluster.fit import Fit
 from jsvd.cluster.request import Request
 from tests.rig.accounts import USERS
-from tests.rig.differential import Tally, compare, observe
+from tests.rig.common import ROOT
+from tests.rig.differential import observe
 from tests.rig.paper_cluster import changed, with_quota
 from tests.rig.simulated import drain, example_cluster, jobs, simulated_cell, snapshot_of
 
@@ -14,12 +19,15 @@ def request(user, resources="", pe=None, slots=2, **more):
 
 
 def test_a_random_cluster_runs_just_the_jobs_that_are_not_rejected():
-    tally = Tally()
-    compare(seed=13, count=100, tally=tally)
-    assert tally.false_rejections == []
-    assert len(tally.failed_remedies) <= 1  # the order in which the scheduler visits hosts can spoil one
-    assert tally.caught_share >= 0.97
-    assert min(tally.counts[name] for name in ("ran", "caught", "remedies")) >= 20
+    argv = [sys.executable, "-m", "tests.rig.differential", "1", "100", "13"]
+    done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    counts = {name: int(number) for name, number in re.findall(r"(?m)^([a-z ]+): (\d+)$", done.stdout)}
+    assert counts["false rejections"] == 0 and counts["missed"] <= 0.03 * (
+        counts["caught"] + counts["missed"]
+    )
+    assert counts["failed remedies"] <= 1  # the order in which the scheduler visits hosts can spoil one
+    assert min(counts[name] for name in ("ran", "caught", "remedies")) >= 20
 
 
 def test_quotas_on_what_is_not_consumable_and_other_corners():
