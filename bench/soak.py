@@ -191,7 +191,10 @@ def _soak(cell: Cell, daemon: Daemon, rounds: int) -> None:
 
 def main() -> None:
     jobs = int(sys.argv[1]) if sys.argv[1:] else 100_000
-    with running_cell() as cell, running_daemon(TWENTY_RULES + POLICY, {"site.py": SITE}, cell) as daemon:
+    with (
+        running_cell("sgeadmin") as cell,
+        running_daemon(TWENTY_RULES + POLICY, {"site.py": SITE}, cell) as daemon,
+    ):
         compiled(cell, "submit")
         daemon.stop()
         subprocess.run(

@@ -18,6 +18,7 @@ from jsvd.protocol.frames import VERSION, FrameError, FrameReader, frame
 from jsvd.workers.channel import Channel
 
 _ACCEPTS_A_TURN = 16
+_GUEST_GRACE = 0.25
 _CREDENTIALS = struct.Struct("iII")
 # An answer, not a closed connection, since `on_failure = accept` would let the job through unchecked.
 _INTERNAL_ERROR = frame(
@@ -43,10 +44,10 @@ class Server:
         """Finish the jobs in flight. A shim whose job was not yet read sends it again, to the next daemon."""
         self.closing = True
         self.loop.remove_reader(self._listener.fileno())
-        deadline = self.loop.time() + seconds
+        started = self.loop.time()
         while self.connections:
             for connection in list(self.connections):
-                if not connection.busy or self.loop.time() > deadline:
+                if not connection.busy or self.loop.time() - started > connection.grace(seconds):
                     connection.close()
             await asyncio.sleep(0.005)
         for task in self.tasks:
@@ -91,6 +92,10 @@ class _Connection:
     @property
     def busy(self) -> bool:
         return self._working or bool(self._channel.unsent)
+
+    def grace(self, seconds: float) -> float:
+        """How long a stop waits for it. qmaster's next jobs wait too, so a guest cannot drag that out."""
+        return min(seconds, _GUEST_GRACE) if self._guests else seconds
 
     def close(self) -> None:
         self._channel.close()

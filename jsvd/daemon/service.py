@@ -19,13 +19,11 @@ from jsvd.policy.decision import Decision
 from jsvd.policy.evaluate import Call, Evaluation, evaluate
 from jsvd.policy.facts import Counters, Facts
 from jsvd.policy.policy import Policy
-from jsvd.policy.schema import JOB_DEADLINE
+from jsvd.policy.schema import job_deadline
 from jsvd.protocol import encode
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.workers.accounts import Account
-
-_SHARE_OF_SHIM_TIMEOUT = 0.8
 
 _log = logging.getLogger(__name__)
 
@@ -59,8 +57,7 @@ class Service:
         generation = self.generation
         policy = generation.policy
         guest = None if uid in generation.trusted else uid
-        seconds = min(JOB_DEADLINE, timeout_ms / 1000 * _SHARE_OF_SHIM_TIMEOUT)
-        job = Submission(generation, guest, time.perf_counter(), seconds)
+        job = Submission(generation, guest, time.perf_counter(), job_deadline(timeout_ms / 1000))
         try:
             draft = decode(payload, policy.resources, policy.daemon.engine)
         except BadRequest as error:

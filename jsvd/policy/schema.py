@@ -17,6 +17,11 @@ JOB_DEADLINE = 2.5  # seconds; the shim gives up after 3, and the engine after 5
 Mode = Literal["enforce", "audit"]
 
 
+def job_deadline(shim_seconds: float) -> float:
+    """The daemon's time for a job, which must leave the shim some of its own."""
+    return min(JOB_DEADLINE, shim_seconds * 0.8)
+
+
 def metrics_address(text: str) -> str:
     match = re.fullmatch(r".*:([0-9]{1,5})", text)
     if text != "off" and not (match and int(match[1]) < 65536):

@@ -11,10 +11,9 @@ import pytest
 
 from jsvd.cli.checkup.qalter import _SWITCHES
 from jsvd.job.fields import FIELDS
-from tests.rig.cell import Cell
-from tests.rig.common import open_directory, wait_for
+from tests.rig.cell import running_cell
+from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
-from tests.rig.systemd import as_admin_user
 
 HEAD = '[resources]\ngpu = { type = "int", shortcut = "g" }\n'
 RULE = """
@@ -69,22 +68,10 @@ class Site:
 
 @pytest.fixture(scope="module")
 def shared():
-    with open_directory() as root:
-        cell = Cell(root)
-        try:
-            start(cell)
-            cell.add_complexes("gpu g INT <= YES YES 0 0", "hidden hid INT <= NO NO 0 0")
-            with running_daemon(HEALTHY, {"site.py": SITE}, cell) as daemon:
-                yield Site(cell, daemon)
-        finally:
-            cell.stop()
-
-
-def start(cell):
-    cell.work.mkdir()
-    cell.work.chmod(0o1777)
-    (cell.work / "job.sh").write_text("true\n")
-    cell.must("bash", "-ec", as_admin_user("sgeadmin", cell.root, cell.port))
+    with running_cell("sgeadmin") as cell:
+        cell.add_complexes("gpu g INT <= YES YES 0 0", "hidden hid INT <= NO NO 0 0")
+        with running_daemon(HEALTHY, {"site.py": SITE}, cell) as daemon:
+            yield Site(cell, daemon)
 
 
 @pytest.fixture

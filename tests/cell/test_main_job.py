@@ -2,10 +2,11 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from bench.submitting import compiled
 from tests.rig.cell import running_cell
 from tests.rig.common import descendants, wait_for
 from tests.rig.daemon import running_daemon
@@ -133,3 +134,19 @@ def test_killing_qmasters_shims_in_mid_job_costs_that_job_only(chain):
                     os.kill(pid, signal.SIGKILL)
         assert job.result().returncode
     assert [site.account(f"next{n}") for n in range(4)] == [f"for_next{n}" for n in range(4)]
+
+
+def test_shims_that_start_under_an_admin_user_cost_jobs_but_never_give_a_wrong_verdict():
+    """To start one, qmaster changes its user id, and its other thread then skips a message of its job."""
+    policy = "[[rule]]\nwhen = \"matches(name, '*7')\"\nreject = 'No.'"
+    with running_cell("sgeadmin") as cell, running_daemon(policy, cell=cell) as daemon:
+        submit = compiled(cell, "submit")
+        with ThreadPoolExecutor() as pool:
+            runs = [pool.submit(cell.must, submit, 200, "-b y -h -N n%d", timeout=300) for _ in range(4)]
+            for stamp in range(50):
+                wait(runs, 0.1)
+                os.utime(daemon.shim, (stamp, stamp))
+        told = [line.split()[1] for run in runs for line in run.result().splitlines()]
+        queued = [row.split() for row in cell.must("qstat").splitlines()[2:]]
+        assert sorted(row[0] for row in queued) == sorted(filter(str.isdigit, told))
+        assert len(queued) > 400 and not any(row[2].endswith("7") for row in queued)

@@ -126,3 +126,12 @@ def test_a_guest_that_never_reads_is_no_longer_read(daemon):
             for _ in range(10_000):
                 guest.socket.sendall(request)
         assert daemon.verify().state == "CORRECT"
+
+
+def test_a_guests_slow_job_does_not_hold_up_a_stop():
+    site = "import time\ndef slow(job, rule):\n    open('started', 'w')\n    time.sleep(60)"
+    policy = "[[rule]]\nuse = 'site.py:slow'\ntimeout = '2.4s'"
+    with running_daemon(policy, {"site.py": site}) as daemon, daemon.connect(NOBODY) as guest:
+        guest.send(timeout_ms=4500, **OWN)
+        wait_for((daemon.directory / "started").exists, "the rule to start")
+        assert daemon.stop() == 0 and guest.receive() is None

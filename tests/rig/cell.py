@@ -27,13 +27,13 @@ class Cell:
             "HOME": str(self.work),
         }
 
-    def start(self):
+    def start(self, admin=""):
         if not Path(PROGRAMS, "sge_qmaster").exists():
             raise RuntimeError("Grid Engine is not installed: run `make test`, which installs it")
         self.work.mkdir()
         self.work.chmod(0o1777)
         (self.work / "job.sh").write_text("#!/bin/sh\ntrue\n")
-        self.must("bash", Path(__file__).with_name("cell.sh"), self.root, self.port)
+        self.must("bash", Path(__file__).with_name("cell.sh"), self.root, self.port, admin)
 
     def stop(self):
         for file in [*self.root.glob("execd/*/execd.pid"), *self.root.glob("qmaster/qmaster.pid")]:
@@ -115,11 +115,12 @@ class Cell:
 
 
 @contextlib.contextmanager
-def running_cell():
+def running_cell(admin=""):
+    """With `admin`, qmaster and its JSVs run as that user, as an installer leaves a cell."""
     with open_directory() as root:
         cell = Cell(root)
         try:
-            cell.start()
+            cell.start(admin)
             yield cell
         finally:
             cell.stop()

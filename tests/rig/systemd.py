@@ -40,7 +40,7 @@ class Host(Cell):
 
     def start(self):
         """Start the cell, with sgeadmin as its admin user, as an installer leaves it."""
-        self.must("bash", "-ec", as_admin_user("sgeadmin", self.root, self.port, CHECKOUT))
+        self.must("bash", f"{CHECKOUT}/tests/rig/cell.sh", self.root, self.port, "sgeadmin")
 
     @property
     def messages(self):
@@ -64,14 +64,6 @@ class Host(Cell):
     @property
     def journal(self):
         return self.must("journalctl", "--no-pager", "-o", "cat", "-u", "jsvd")
-
-
-def as_admin_user(user, root, port, checkout=ROOT):
-    """A script that starts a cell whose qmaster runs as `user`."""
-    return f"""mkdir -p {root}/{{default/common,qmaster/job_scripts,spool,execd}}
-        chown -R {user} {root}
-        sed -e 's/admin_user none/admin_user {user}/; s/managers root/& {user}/' \
-          -e 's/^sge_qmaster/chown -R {user} .; &/' {checkout}/tests/rig/cell.sh | bash -s {root} {port}"""
 
 
 @contextlib.contextmanager

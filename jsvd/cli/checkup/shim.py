@@ -15,9 +15,8 @@ from jsvd.cli.checkup import Finding, error, ok, warning
 from jsvd.cli.client import ask
 from jsvd.cli.common import Failure
 from jsvd.cli.installation import SHIM_SETTINGS
-from jsvd.daemon.service import _SHARE_OF_SHIM_TIMEOUT
 from jsvd.policy.policy import External, Policy
-from jsvd.policy.schema import JOB_DEADLINE
+from jsvd.policy.schema import job_deadline
 
 _URL = re.compile(r"(?:script:)?(?:([^/@]+)@)?(.*)", re.DOTALL)
 _MARK = b"jsvshim_is_restarting"  # another JSV is never run: who knows what --settings would make it do
@@ -138,7 +137,7 @@ def _check_deadlines(
 ) -> Iterator[Finding]:
     given = re.search(r"(?i)\bjsv_timeout=([0-9]+)", configuration.get("qmaster_params", ""))
     engine, shim = (given and int(given[1])) or _JSV_TIMEOUT, int(settings["timeout_ms"]) / 1000
-    daemon = min(JOB_DEADLINE, shim * _SHARE_OF_SHIM_TIMEOUT)
+    daemon = job_deadline(shim)
     found = []
     if shim >= engine:
         text = f"The shim waits {shim:g} s, but qmaster gives up on it after jsv_timeout, {engine} s."
