@@ -29,6 +29,11 @@ static int unread(int pipe)
     return count;
 }
 
+size_t engine_unread_input(void)
+{
+    return unread(STDIN_FILENO);
+}
+
 static bool several_cpus(void)
 {
     static int count;

@@ -1,10 +1,15 @@
 """The lock-step handshake against what no real engine sends. tests/cell/test_handshake.py has the rest."""
 
+import fcntl
+import os
 import select
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from tests.rig.common import wait_for
 from tests.rig.shim import install_shim
 from tests.shim.pipes import JOB, Pipes
 from tests.shim.stand_in import reply
@@ -40,3 +45,62 @@ def test_anything_unexpected_brings_a_restart_and_no_verdict(scratch, daemon, me
         assert log.startswith(b"LOG ERROR ") and why in log
         assert unknown.startswith(b"jsvshim_is_restarting")
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+class Engine(Pipes):
+    """Writes a message at a time and waits for room before each, as Grid Engine does."""
+
+    def has_room(self, seconds=0):
+        return bool(select.select([], [self.process.stdin], [], seconds)[1])
+
+    def write(self, messages, seconds=30):
+        for message in messages:
+            assert self.has_room(seconds), f"no room for {message[:30]}"
+            self.send(message + b"\n")
+
+    def pipe_size(self):
+        return fcntl.fcntl(self.process.stdin, fcntl.F_GETPIPE_SZ)
+
+    def up_to_the_result(self, copy):
+        """From after START, to where the engine is held at the third message of the last copy."""
+        assert self.read_until(b"STARTED") + self.read_until(b"STARTED") == OPENING
+        self.write(copy * 2)
+        assert self.read_until(b"STARTED") == [b"STARTED"]
+        self.write(copy[:2])
+        assert self.read_until(b"RESULT") == [b"RESULT STATE ACCEPT"]
+
+    def stop_the_shim(self):
+        (shim,) = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
+        os.kill(int(shim), signal.SIGSTOP)
+        wait_for(lambda: ") T " in Path(f"/proc/{shim}/stat").read_text())
+        return lambda: os.kill(int(shim), signal.SIGCONT)
+
+
+@pytest.mark.parametrize("size", [1, 3900, 5000, 300_000])
+def test_after_the_result_the_engine_never_waits_and_the_next_job_is_still_read_exactly(
+    scratch, daemon, size
+):
+    """A signal would end a wait before BEGIN, and the engine would leave RESULT for the next job."""
+    copy = [*JOB, b"ENV ADD LONG " + b"x" * size, b"BEGIN"]
+    following = [*JOB[:-1], b"PARAM CMDARG0 a\nPARAM A b\nBEGIN", b"BEGIN"]
+    shim, pipe = install_shim(scratch, socket=daemon.path), subprocess.PIPE
+    with subprocess.Popen([shim], stdin=pipe, stdout=pipe) as process:
+        engine = Engine(process)
+        for _ in range(20):  # the shim narrows the pipe again if a slow machine keeps us too long
+            engine.write([b"START"])
+            engine.up_to_the_result(copy)
+            assert engine.has_room(30)
+            resume = engine.stop_the_shim()
+            if engine.pipe_size() > 4096:
+                break
+            resume()
+            engine.write(copy[2:])
+        try:
+            engine.write([*copy[2:], b"START"], seconds=0)
+            assert engine.has_room() == (size > 4096), "only a short copy has a fence"
+        finally:
+            resume()
+        engine.up_to_the_result(following)
+        engine.write([*following[2:], b"QUIT"])
+        assert process.wait(30) == 0
+    assert daemon.jobs[-2:] == [copy[:-1], following[:-1]]
