@@ -1,4 +1,4 @@
-/* submit COUNT [NATIVE_SPEC]: submit COUNT jobs of /bin/true through DRMAA, one after another.
+/* submit COUNT [NATIVE_SPEC [COMMAND]]: submit COUNT jobs, by default of /bin/true, through DRMAA.
  *
  * Prints one line a job: the microseconds taken, then the job's id, or "refused" and the error text.
  * Each %d in NATIVE_SPEC stands for the job's index, counted from 0.
@@ -44,18 +44,18 @@ static void set_spec(drmaa_job_template_t *job, const char *pattern, long index)
 int main(int argc, char **argv)
 {
     char *end = "";
-    long count = argc == 2 || argc == 3 ? strtol(argv[1], &end, 10) : 0;
+    long count = argc >= 2 && argc <= 4 ? strtol(argv[1], &end, 10) : 0;
     if (count <= 0 || *end) {
-        fputs("usage: submit COUNT [NATIVE_SPEC]\n", stderr);
+        fputs("usage: submit COUNT [NATIVE_SPEC [COMMAND]]\n", stderr);
         return 2;
     }
     drmaa_job_template_t *job;
     must(drmaa_init(NULL, error, sizeof error));
     must(drmaa_allocate_job_template(&job, error, sizeof error));
-    must(drmaa_set_attribute(job, DRMAA_REMOTE_COMMAND, "/bin/true", error, sizeof error));
+    must(drmaa_set_attribute(job, DRMAA_REMOTE_COMMAND, argc == 4 ? argv[3] : "/bin/true", error, sizeof error));
     for (long index = 0; index < count; index++) {
         char id[DRMAA_JOBNAME_BUFFER];
-        if (argc == 3 && *argv[2])
+        if (argc >= 3 && *argv[2])
             set_spec(job, argv[2], index);
         long long start = microseconds();
         int status = drmaa_run_job(id, sizeof id, job, error, sizeof error);

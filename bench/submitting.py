@@ -21,9 +21,9 @@ def compiled(cell: Cell, name: str) -> Path:
     return program
 
 
-def submit(cell: Cell, count: int, spec: str = JOB, user: str | None = None) -> list[float]:
+def submit(cell: Cell, count: int, spec: str = JOB, command: object = "/bin/true") -> list[float]:
     """The milliseconds that each of `count` DRMAA submissions took. All must be accepted."""
-    lines = cell.must(compiled(cell, "submit"), count, spec, user=user, timeout=600).splitlines()
+    lines = cell.must(compiled(cell, "submit"), count, spec, command, timeout=600).splitlines()
     refused = [line for line in lines if " refused " in line]
     assert not refused, refused[0]
     return [int(line.split()[0]) / 1000 for line in lines]

@@ -2,18 +2,17 @@
 
 import contextlib
 import functools
-import subprocess
 import time
 
 from bench import report
-from bench.submitting import _LINKING, HERE, TWENTY_RULES, in_turns, submit
+from bench.submitting import TWENTY_RULES, in_turns, submit
 from jsvd.protocol.frames import frame
 from tests.rig.cell import Cell, running_cell
 from tests.rig.common import wait_for
 from tests.rig.daemon import Daemon, job_bytes, running_daemon
 
 PERL = "/usr/share/gridengine/util/resources/jsv/jsv.pl"
-PERL_JOB = "-b n -N bench%d -l h_rt=2:00:00,h_data=1G -pe smp 16 -ac a=1"  # one that it edits
+PERL_JOB = "-b n -N bench%d -l h_rt=2:00:00,h_data=1G -pe smp 16 -ac a=1"  # a script that it edits
 PYTHON_RULE = """
 [lookup.hours]
 file = "hours.csv"
@@ -42,7 +41,6 @@ JOB = {"l_hard": "h_rt=7200", "pe_name": "smp", "pe_min": 4, "pe_max": 4}
 
 def run() -> None:
     with running_cell() as cell:
-        _submit_scripts(cell)
         _perl(cell)
     with (
         running_daemon(TWENTY_RULES) as plain,
@@ -52,13 +50,6 @@ def run() -> None:
         _hung(python)
 
 
-def _submit_scripts(cell: Cell) -> None:
-    """Have `submit` send this cell a script, since the sample rejects binary jobs."""
-    source = (HERE / "submit.c").read_text().replace('"/bin/true"', f'"{cell.work}/job.sh"')
-    argv = ["cc", "-O2", "-xc", "-", "-o", cell.root / "submit", *_LINKING["submit"]]
-    subprocess.run(argv, input=source.encode(), check=True)
-
-
 def _perl(cell: Cell) -> None:
     report.section("Debian's jsv.pl as the server JSV (median DRMAA submission)")
     with running_daemon(f'[[rule]]\nuse = "jsv"\nwith.command = "{PERL}"', cell=cell) as daemon:
@@ -66,7 +57,7 @@ def _perl(cell: Cell) -> None:
         def through(jsv: object, count: int) -> list[float]:
             cell.clear()
             cell.configure(jsv_url=jsv)
-            return submit(cell, count + 5, PERL_JOB)[5:]  # the first jobs start the JSVs
+            return submit(cell, count + 5, PERL_JOB, cell.work / "job.sh")[5:]  # the first start the JSVs
 
         times = in_turns({"direct": lambda: through(PERL, 40), "jsvd": lambda: through(daemon.shim, 150)})
     report.figure("directly under qmaster", times["direct"], "ms")

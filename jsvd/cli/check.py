@@ -1,5 +1,7 @@
 """`jsvd check`"""
 
+import atexit
+import gc
 import os
 from datetime import datetime
 from pathlib import Path
@@ -50,6 +52,9 @@ def command(
     Example:
       jsvd check -c policy.toml --user alice -- -pe smp 8 -l h_rt=4:00:00 job.sh
     """
+    # Collecting garbage, during the imports and at the exit, would be a fifth of this short life.
+    gc.disable()
+    atexit.register(gc.freeze)
     from jsvd.workers.accounts import find_account
     from jsvd.workers.judge import Judge
     from jsvd.workers.lookups import fetch_all

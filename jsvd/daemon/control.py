@@ -49,7 +49,9 @@ class Control:
             if command == "status":
                 result = self.status(trusted)
             elif command in history.COMMANDS:
-                result = await self._service.history.query(command, arguments, await self._name(uid), trusted)
+                result = await self._service.books.history.query(
+                    command, arguments, await self._name(uid), trusted
+                )
             elif command not in ("reload", "drain"):
                 raise Refused(f"This daemon has no command {command[:40]!r}: restart it after an upgrade.")
             elif not trusted:
@@ -85,7 +87,7 @@ class Control:
             service.generation, service.reload_succeeded = new, True
             service.counters.keep({rule.name for rule in new.policy.rules})
             service.accounts.clear()
-            service.history.configure(new.policy)
+            service.books.history.configure(new.policy)
             task = asyncio.create_task(old.retire())
             self.retiring.add(task)
             task.add_done_callback(self.retiring.discard)
@@ -142,7 +144,7 @@ class Control:
         service, now = self._service, time.time()
         generation, drain = service.generation, service.draining(now)
         policy, readings, watcher = generation.policy, generation.readings, generation.watcher
-        history_state = service.history.status()
+        history_state = service.books.history.status()
 
         def told(error: str | None) -> str | None:
             return error if trusted or error is None else "(ask your administrator)"
@@ -161,7 +163,7 @@ class Control:
             "rules": len(policy.rules),
             "loaded_at": generation.loaded_at,
             "last_reload_successful": service.reload_succeeded,
-            "submissions": sum(service.tally.submissions.values()),
+            "submissions": sum(service.books.tally.submissions.values()),
             "drain": drain and {**asdict(drain), "reason": drain.reason},
             "history": history_state | {"error": told(history_state["error"])},
             "metrics_error": self.metrics_error,

@@ -69,7 +69,7 @@ async def _run(
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with contextlib.AsyncExitStack() as stack:
         service = Service(Generation(policy), state_dir)
-        stack.push_async_callback(service.history.close)
+        stack.push_async_callback(service.books.close)
         control = Control(service)
         tasks: set[asyncio.Task[None]] = set()
         reloads: set[asyncio.Task[None]] = set()

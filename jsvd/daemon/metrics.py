@@ -54,10 +54,10 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._submissions()
         yield from self._state()
-        yield from self._service.history.collect()
+        yield from self._service.books.history.collect()
 
     def _submissions(self) -> Iterator[Metric]:
-        tally, policy = self._service.tally, self._service.generation.policy
+        tally, policy = self._service.books.tally, self._service.generation.policy
         yield counter("submissions", "Jobs verified.", ("verdict", "side"), tally.submissions.items())
         yield _histogram("verify_duration_seconds", "Time from a job's arrival to its reply.", tally.duration)
         # Each rule's errors start at 0, so that an alert on their increase sees the first.

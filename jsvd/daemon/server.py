@@ -106,7 +106,7 @@ class _Connection:
                 self._guests.leave(self)
 
     def drop(self, reason: str) -> None:
-        self._server.service.tally.dropped_connections[reason] += 1
+        self._server.service.books.tally.dropped_connections[reason] += 1
         self.close()
 
     def _received(self, data: bytes) -> None:

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsvd.daemon.accounts import Accounts
+from jsvd.daemon.books import Books
 from jsvd.daemon.drain import Drain, load_drain
 from jsvd.daemon.generation import Generation
-from jsvd.daemon.history import History
-from jsvd.daemon.journal import log_decision
-from jsvd.daemon.tally import Tally
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.policy.decision import Decision
@@ -33,6 +31,7 @@ class Submission(NamedTuple):
     guest: int | None  # the uid of a peer that speaks only for itself
     started: float
     seconds: float
+    size: int
 
 
 class Service:
@@ -44,8 +43,7 @@ class Service:
         self.drain: Drain | None = load_drain(state_dir)
         self.accounts = Accounts()
         self.counters = Counters()
-        self.tally = Tally()
-        self.history = History(state_dir, generation.policy)
+        self.books = Books(state_dir, generation.policy)
         self._loop = asyncio.get_running_loop()
 
     def draining(self, now: float) -> Drain | None:
@@ -57,7 +55,9 @@ class Service:
         generation = self.generation
         policy = generation.policy
         guest = None if uid in generation.trusted else uid
-        job = Submission(generation, guest, time.perf_counter(), job_deadline(timeout_ms / 1000))
+        job = Submission(
+            generation, guest, time.perf_counter(), job_deadline(timeout_ms / 1000), len(payload)
+        )
         try:
             draft = decode(payload, policy.resources, policy.daemon.engine)
         except BadRequest as error:
@@ -130,15 +130,8 @@ class Service:
         if server:
             decision = decision.commit(facts)
         reply = reply_to(decision, policy, server or policy.daemon.client_notes)
-        # The books are kept once the reply is on its way.
-        self._loop.call_soon(self._record, job, decision, facts, time.perf_counter() - job.started)
+        self.books.enter(decision, facts, policy, job.guest, time.perf_counter() - job.started, job.size)
         return reply
-
-    def _record(self, job: Submission, decision: Decision, facts: Facts, seconds: float) -> None:
-        policy = job.generation.policy
-        self.tally.count(decision, seconds, policy.daemon.metrics_by_user)
-        log_decision(decision, policy)
-        self.history.record(decision, facts, policy, job.guest)
 
     def _refuse(self, job: Submission, verdict: str, reason: str) -> bytes:
         """For a job that cannot be read, or whose user is in doubt."""
@@ -147,7 +140,7 @@ class Service:
             "a trusted peer" if job.guest is None else f"uid {job.guest}",
             reason,
         )
-        self.tally.submissions[verdict, "server" if job.guest is None else "client"] += 1
+        self.books.tally.submissions[verdict, "server" if job.guest is None else "client"] += 1
         return frame([VERSION, b"", encode.result_line(verdict, [reason], soge=False)])
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from jsvd.job.errors import Unavailable as Unavailable
 from jsvd.job.text import printable
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from jsvd.job.draft import Draft
 from jsvd.job.edits import read_path
-from jsvd.job.errors import BadEdit, BadRequest
+from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, set_field
 from jsvd.policy.decision import Decision, Step
-from jsvd.policy.errors import RuleFailure, Unavailable
+from jsvd.policy.errors import RuleFailure
 from jsvd.policy.facts import Facts
 from jsvd.policy.operators import items
 from jsvd.policy.policy import CompiledRule, External, Policy

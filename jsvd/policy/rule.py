@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from jsvd.job.errors import Unavailable
 from jsvd.job.job import Job
 from jsvd.job.text import suggest
 from jsvd.policy.decision import Step
-from jsvd.policy.errors import Unavailable
 from jsvd.policy.facts import Effect, Facts
 
 if TYPE_CHECKING:

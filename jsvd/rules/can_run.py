@@ -1,17 +1,21 @@
 """`can-run`: reject a job that the cluster's configuration can never run."""
 
 from datetime import datetime
+from weakref import WeakKeyDictionary
 
 from jsvd.cluster.account import by_queue, rejection
 from jsvd.cluster.crowding import full_quotas
 from jsvd.cluster.fit import Fit
-from jsvd.cluster.request import Unmodelled, request_of
+from jsvd.cluster.request import Request, Unmodelled, request_of
+from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.starving import narrowed, starving_quota
 from jsvd.job.job import Job
 from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
+
+_REMEMBERED, _SHORT = 1024, 1000
 
 
 class _Options(Options):
@@ -24,27 +28,42 @@ def build(setup: Setup) -> Action:
     if options.narrow_queues:
         setup.writes.update(("queues", "master_queues"))
 
+    # Jobs come in runs of like requests, so those that fit with nothing to say are remembered.
+    plain: WeakKeyDictionary[Snapshot, set[Request]] = WeakKeyDictionary()
+
     def can_run(job: Job, rule: Rule) -> None:
-        if rule.cluster is None:
+        if (cluster := rule.cluster) is None:
             rule.explain("Not judged: there is no fresh snapshot of the cluster.")
             return
         try:
-            fit = Fit(rule.cluster, request_of(job))
+            request = request_of(job)
+            if request in plain.get(cluster, ()) and not rule.explaining:
+                return
+            fit = Fit(cluster, request)
         except Unmodelled as doubt:
             rule.explain(f"Not judged, because of {str(doubt)[:200]}.")
             return
-        if rule.explaining:
-            rule.explain(*by_queue(fit))
-        if not fit.possible():
-            rule.reject(rejection(fit, options.narrow_queues))
-            return
-        if options.narrow_queues or rule.explaining:
-            _avoid_starving(fit, job, rule, options.narrow_queues)
-        if rule.cluster.usage and (full := full_quotas(fit)):
-            moment = datetime.fromtimestamp(rule.cluster.usage.taken_at)
-            rule.explain(f"It can run, but not now: {'; '.join(full)} (as of {moment:%Y-%m-%d %H:%M:%S}).")
+        _judge(fit, job, rule, options.narrow_queues)
+        if not (rule._step.details or rule._step.rejections) and len(repr(request)) < _SHORT:
+            known = plain.setdefault(cluster, set())
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            known.add(request)
 
     return can_run
+
+
+def _judge(fit: Fit, job: Job, rule: Rule, narrow: bool) -> None:
+    if rule.explaining:
+        rule.explain(*by_queue(fit))
+    if not fit.possible():
+        rule.reject(rejection(fit, narrow))
+        return
+    if narrow or rule.explaining:
+        _avoid_starving(fit, job, rule, narrow)
+    if (usage := fit.cluster.usage) and (full := full_quotas(fit)):
+        moment = datetime.fromtimestamp(usage.taken_at)
+        rule.explain(f"It can run, but not now: {'; '.join(full)} (as of {moment:%Y-%m-%d %H:%M:%S}).")
 
 
 def _avoid_starving(fit: Fit, job: Job, rule: Rule, narrow: bool) -> None:

@@ -16,11 +16,10 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from jsvd.job.draft import Draft
-from jsvd.job.errors import BadEdit, BadRequest
+from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.decision import Step
-from jsvd.policy.errors import Unavailable
 from jsvd.policy.facts import Counters, Facts, Reading
 from jsvd.policy.policy import External
 from jsvd.policy.rule import Rule

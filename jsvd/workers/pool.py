@@ -8,7 +8,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from jsvd.policy.errors import PolicyError, RuleFailure, Unavailable
+from jsvd.job.errors import Unavailable
+from jsvd.policy.errors import PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.workers.alarm import Alarm
 from jsvd.workers.worker import Outcome, Worker

@@ -8,8 +8,8 @@ import signal
 import sys
 from typing import Any
 
-from jsvd.job.errors import BadEdit, BadRequest
-from jsvd.policy.errors import Mistake, PolicyError, RuleFailure, Unavailable
+from jsvd.job.errors import BadEdit, BadRequest, Unavailable
+from jsvd.policy.errors import Mistake, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import External, Policy
 from jsvd.protocol.frames import FrameError, FrameReader

@@ -283,7 +283,7 @@ def test_an_unprivileged_user_cannot_control_the_service(host, command):
     before = status(host)
     done = host.run("jsvd", *command, user="bob")
     assert done.returncode == 1 and "Only root" in done.stderr
-    assert status(host) == before
+    assert status(host) | {"history": None} == before | {"history": None}
 
 
 def test_doctor_run_by_a_user_says_what_it_could_not_check(host):

@@ -229,7 +229,7 @@ def test_the_page_never_overwrites_an_input_and_a_bad_path_fails_before_the_work
 
 
 def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(scratch):
-    (scratch / "p.toml").write_text("")
+    (scratch / "p.toml").write_text("[[rule]]\naccept = true")
     argv = [*JSVD, "replay", "-c", scratch / "p.toml", "--accounting", SAMPLE]
     env = os.environ | ENV | {"TERM": "xterm"}
     screen, terminal = pty.openpty()

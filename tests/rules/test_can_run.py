@@ -3,9 +3,11 @@ import functools
 import pytest
 
 from jsvd.cluster.usage import Usage
+from jsvd.policy.facts import Facts
+from jsvd.workers.judge import Judge
 from tests.rig.accounts import USERS
 from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
-from tests.rig.policy import decide, edits, mistakes_of
+from tests.rig.policy import decide, draft_of, edits, mistakes_of, policy_of
 from tests.rig.simulated import cases
 
 RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\n'
@@ -218,3 +220,15 @@ def test_an_expression_reads_the_urgency_slots_of_a_range():
 
 def test_an_unknown_option_is_a_mistake():
     assert "narrow_queues" in str(mistakes_of(RULE + "with.narrow_queue = true\n")[0])
+
+
+def test_a_request_that_fitted_is_judged_afresh_for_another_user_or_snapshot():
+    policy = policy_of(RULE)
+    limited = paper_snapshot(with_quota("users fzann to slots=2"))
+
+    def verdict(user, cluster):
+        draft = draft_of("-pe smp 4 job.sh", user=user, group=USERS[user])
+        return Judge(policy).decide(draft, Facts(0, cluster=cluster)).verdict
+
+    tries = [("fzann", example()), ("fzbob", limited), ("fzann", limited)] * 2
+    assert [verdict(*one) for one in tries] == ["accept", "accept", "reject"] * 2

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from jsvd.job.errors import Unavailable
 from jsvd.job.text import show
 from jsvd.job.values import engine_number
-from jsvd.policy.errors import Unavailable
 
 
 def overdraft(table: Any, lookup: str, group: str) -> str | None:

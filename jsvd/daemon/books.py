@@ -1,0 +1,64 @@
+"""The metrics, the log and the history of decisions, kept in batches.
+
+Kept job by job, they would compete with the shim and qmaster for a core just as those finish the job, and
+take ten times as long, from cold caches.
+"""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from jsvd.daemon.history import History
+from jsvd.daemon.journal import log_decision
+from jsvd.daemon.tally import Tally
+from jsvd.policy.decision import Decision
+from jsvd.policy.facts import Facts
+from jsvd.policy.policy import Policy
+
+_DELAY = 0.1
+_BATCH_JOBS, _BATCH_BYTES = 32, 256 << 10
+
+_log = logging.getLogger(__name__)
+
+
+class Books:
+    """Whoever reads `tally` or `history` finds every job in them that has been answered."""
+
+    def __init__(self, state_dir: Path, policy: Policy) -> None:
+        self._tally, self._history = Tally(), History(state_dir, policy)
+        self._waiting: list[tuple[Decision, Facts, Policy, int | None, float]] = []
+        self._bytes = 0
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def tally(self) -> Tally:
+        self._settle()
+        return self._tally
+
+    @property
+    def history(self) -> History:
+        self._settle()
+        return self._history
+
+    def enter(
+        self, decision: Decision, facts: Facts, policy: Policy, guest: int | None, seconds: float, size: int
+    ) -> None:
+        self._waiting.append((decision, facts, policy, guest, seconds))
+        self._bytes += size
+        if len(self._waiting) >= _BATCH_JOBS or self._bytes > _BATCH_BYTES:
+            self._loop.call_soon(self._settle)
+        elif len(self._waiting) == 1:
+            self._loop.call_later(_DELAY, self._settle)
+
+    async def close(self) -> None:
+        await self.history.close()
+
+    def _settle(self) -> None:
+        batch, self._waiting, self._bytes = self._waiting, [], 0
+        for decision, facts, policy, guest, seconds in batch:
+            try:
+                self._tally.count(decision, seconds, policy.daemon.metrics_by_user)
+                log_decision(decision, policy)
+                self._history.record(decision, facts, policy, guest)
+            except Exception:
+                _log.exception("a decision could not be recorded")
