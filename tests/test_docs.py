@@ -52,7 +52,8 @@ def test_a_pages_policies_load_and_its_commands_print_what_it_shows(page, tmp_pa
             for command, *shown in map(str.splitlines, re.split(r"(?m)^\$ ", text.replace("\\\n", ""))[1:]):
                 if OFFLINE.match(command):
                     words = [
-                        tmp_path / word if word in files else word for word in shlex.split(command, True)
+                        tmp_path / word if word in {*files, "policy.toml"} else word
+                        for word in shlex.split(command, True)
                     ]
                     done = jsvd(*words[1:], cwd=ROOT, env=env)
                     assert done.returncode in (0, 1) or shown, done.stderr
