@@ -37,7 +37,7 @@ _PRIVATE_IN_SANDBOX = ("/tmp", "/var/tmp")
 )
 @click.option("--no-cluster", is_flag=True, help="Do not ask qconf: declare no resources.")
 def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: bool) -> None:
-    """Write a starter policy, the systemd units and the shim's settings.
+    """Write a starter policy, systemd units and the shim's settings.
 
     The policy is in audit mode, and declares the resources of the cell that SGE_ROOT and SGE_CELL name.
     No file is overwritten, and the cluster is not changed.

@@ -14,7 +14,7 @@ from jsvd.cli.common import json_option, print_json, say, socket_option
 @socket_option
 @json_option
 def command(socket_path: Path | None, as_json: bool) -> None:
-    """Show the running daemon's policy, drain, workers, lookups and history."""
+    """Show the daemon's policy, drain, workers, lookups and history."""
     status = ask(socket_path, "status", seconds=10)
     if as_json:
         print_json(status)

@@ -15,7 +15,7 @@ from jsvd.cli.common import Failure, say
 @common.json_option
 @click.argument("files", metavar="FILE..", nargs=-1, required=True, type=click.Path(path_type=Path))
 def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: tuple[Path, ...]) -> None:
-    """Run tables of test cases, and list the rules that no case reached.
+    """Run tables of test cases, and list the rules left untested.
 
     Without -c, a table is run on the policy that it names, else on a policy.toml beside it. No daemon is
     needed. Exit status 1 means that a case failed.

@@ -32,7 +32,7 @@ class Ledger:
     """A context manager. Its methods raise OSError, or sqlite3.Error if the temporary file cannot grow."""
 
     def __init__(self, resources: Resources, engine: str, wanted: Callable[[Run], bool] = bool) -> None:
-        self.lines = self.left_out = 0
+        self.lines = 0
         self.skipped: Counter[str] = Counter()
         self.places: dict[str, list[str]] = {}
         self._rebuilder, self._engine, self._wanted = Rebuilder(resources, engine), engine, wanted
@@ -75,8 +75,6 @@ class Ledger:
                     continue
                 if self._wanted(run):
                     yield run.submitted, run.job_id, pack(run.owner), run.task, pack(run)
-                else:
-                    self.left_out += 1
         except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
             self.lines += 1
             self._skip(BROKEN_ARCHIVE, path, number + 1)
