@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 from typing import Any
 
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
@@ -43,8 +44,8 @@ class Site:
 class PythonWorker(Worker):
     def __init__(self, site: Site) -> None:
         self._site, self._frames = site, FrameReader()
-        with contextlib.ExitStack() as on_error:
-            self._stack = os.memfd_create("stack")
+        with contextlib.ExitStack() as on_error, tempfile.TemporaryFile() as file:
+            self._stack = os.dup(file.fileno())  # where it writes the line at which a rule stood
             on_error.callback(os.close, self._stack)
             argv = [sys.executable, "-P", "-u", "-m", "jsvd.workers.host", str(self._stack)]
             super().__init__("a Python module", site.policy, argv, inherited=[self._stack])

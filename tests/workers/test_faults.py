@@ -114,7 +114,7 @@ def test_reloads_and_failures_leave_no_process_or_descriptor_behind(daemon):
 
     def holdings():
         links = [os.path.realpath(entry.path) for entry in os.scandir(f"/proc/{pid}/fd")]
-        return len(descendants(pid)), sum(bool(re.search("pipe:|memfd:", link)) for link in links)
+        return len(descendants(pid)), sum(bool(re.search("pipe:|deleted", link)) for link in links)
 
     daemon.load("")
     wait_for(lambda: len(descendants(pid)) <= 1, "only the history's keeper to be left")
