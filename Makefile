@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa-dev prometheus musl-tools \
-	tcl systemd chromium clang libclang-rt-dev bc python3 git tzdata
+	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git strace tzdata
 
 .PHONY: demo test lint bench soak packages clean
 

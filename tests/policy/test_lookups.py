@@ -110,7 +110,7 @@ def test_cells_are_typed_and_keys_stay_text(cell, value):
         ("a;b\nx;1,5\n", ["csv"], "line 2 has 1,5, which could be read in two ways"),
         ("a;b\nx;1.500\n", ["csv"], "line 2 has 1.500, which could be read in two ways"),
         ('a,b\nx,"1,500"\n', ["csv"], "line 2 has 1,500, which could be read in two ways"),
-        ('{"a": 1,\n}', ["json"], "on line 2 near"),
+        ('{"a": 1,\n b}', ["json"], "on line 2 near"),
         ('{"a": 1, "a": 2}', ["json"], "the key 'a' twice"),
         ('{"a": NaN}', ["json"], "would pass under every limit"),
         ("a = nan", ["toml"], "would pass under every limit"),
