@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa-dev prometheus musl-tools \
-	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git strace tzdata
+	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
+	procps strace tzdata
 
 .PHONY: demo test lint bench soak packages clean
 

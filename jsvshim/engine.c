@@ -22,16 +22,18 @@ bool engine_narrow_input(void)
     return fcntl(STDIN_FILENO, F_SETPIPE_SZ, 4096) > 0;
 }
 
+void engine_widen_input(size_t size)
+{
+    enum { LARGEST = 1 << 20 };
+    size = 2 * size + 2 * 4096; /* messages can leave nearly half of each page empty */
+    fcntl(STDIN_FILENO, F_SETPIPE_SZ, size < LARGEST ? (int)size : LARGEST);
+}
+
 static int unread(int pipe)
 {
     int count = 0;
     ioctl(pipe, FIONREAD, &count);
     return count;
-}
-
-size_t engine_unread_input(void)
-{
-    return unread(STDIN_FILENO);
 }
 
 static bool several_cpus(void)

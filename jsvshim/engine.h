@@ -5,10 +5,11 @@
 
 /* Shrink stdin to one page, so that the engine waits for each message to be read. */
 bool engine_narrow_input(void);
+/* Let the engine write this much without a wait, as far as the system allows. */
+void engine_widen_input(size_t size);
 /* Read at least one byte. `imminent` says that the engine is in mid-job, so spinning may pay. */
 size_t engine_read(char *into, size_t size, bool imminent);
 bool engine_has_input(int wait_ms);
-size_t engine_unread_input(void);
 
 void engine_write(const char *data, size_t size);
 void engine_write_text(const char *text);

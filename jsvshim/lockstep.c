@@ -9,7 +9,8 @@
  *   copy 3   proves that the engine took every edit, and holds it until RESULT is written.
  *
  * Invariant: RESULT is written only while the engine is held inside a copy of that same job, and from then
- * on the engine never waits before it reads RESULT (see intake.c).
+ * on the engine never waits. A signal would end such a wait, and if BEGIN is lost so, the engine drops the
+ * job and leaves its RESULT for the next one.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,6 @@
 #include "copy.h"
 #include "engine.h"
 #include "handshake.h"
-#include "intake.h"
 #include "settings.h"
 #include "verdict.h"
 #include "watchdog.h"
@@ -27,8 +27,6 @@
 enum { MAX_PAUSE = 4900 * MILLISECOND };
 
 static const char opening[] = "SEND ENV\nSTARTED\nSTARTED\n";
-static const char unexpected[] =
-    "Grid Engine sent something unexpected (if this repeats, set handshake = plain)";
 
 static struct job job;
 static struct reply reply;
@@ -48,18 +46,10 @@ static void check_pace(void)
     last_step = now;
 }
 
-static size_t take(uint64_t at_most, bool imminent)
-{
-    size_t size = intake_read(input, at_most < sizeof input ? at_most : sizeof input, imminent);
-    if (!size)
-        give_up(unexpected);
-    return size;
-}
-
 /* Read a message that is known in advance. */
 static void expect(const char *message, bool imminent, const char *otherwise)
 {
-    size_t size = take(strlen(message), imminent);
+    size_t size = engine_read(input, strlen(message), imminent);
     if (equals(input, size, "QUIT\n"))
         exit(0);
     if (!equals(input, size, message))
@@ -71,9 +61,9 @@ static struct tally read_job(void)
     struct copy copy = {.job = &job};
     last_step = clock_now();
     for (;;) {
-        enum copy_state state = copy_take(&copy, input, take(sizeof input, true));
+        enum copy_state state = copy_take(&copy, input, engine_read(input, sizeof input, true));
         if (state == COPY_BROKEN)
-            give_up(unexpected);
+            give_up("Grid Engine sent something unexpected (if this repeats, set handshake = plain)");
         check_pace();
         if (job.from_client)
             watchdog_dismiss();
@@ -87,8 +77,10 @@ static void drain(struct tally first)
 {
     struct tally tally = {0};
     tally_add(&tally, FIRST_MESSAGE, strlen(FIRST_MESSAGE));
-    while (tally.size < first.size)
-        tally_add(&tally, input, take(first.size - tally.size, true));
+    while (tally.size < first.size) {
+        uint64_t left = first.size - tally.size;
+        tally_add(&tally, input, engine_read(input, left < sizeof input ? left : sizeof input, true));
+    }
     if (tally.sum != first.sum)
         give_up("two copies of one job differed (if this repeats, set handshake = plain)");
 }
@@ -117,30 +109,21 @@ static void answer(struct tally first)
     /* A client JSV has no next job that its RESULT could go to. */
     if (!job.from_client || reply.has_edits || !engine_has_room(reply.lines.size + reply.result.size))
         send_lines(first);
-    watchdog_await_gone();
-    uint64_t left = first.size - strlen(FIRST_MESSAGE);
-    bool fenced = !job.from_client && intake_fence(left);
     buffer_add(&reply.lines, reply.result.data, reply.result.size);
-    /* Where it can, the next job's opening goes with RESULT: a busy qmaster is back before we run again. */
-    if (fenced)
-        buffer_add_text(&reply.lines, opening);
+    watchdog_await_gone();
     check_pace();
     engine_write(reply.lines.data, reply.lines.size);
-    intake_release(left);
+    engine_widen_input(first.size);
     drain(first);
-    if (fenced)
-        return;
     if (!engine_narrow_input())
-        give_up(unexpected);
-    engine_write_text(opening);
+        give_up("Grid Engine sent more than a copy of the job (if this repeats, set handshake = plain)");
 }
 
 void lockstep_serve(void)
 {
-    engine_write_text(opening);
     for (;;) {
-        if (intake_is_plain())
-            watchdog_idle();
+        engine_write_text(opening);
+        watchdog_idle();
         expect("START\n", false, "Grid Engine sent something other than START");
         watchdog_busy();
         job_clear(&job);

@@ -58,9 +58,6 @@ class Engine(Pipes):
             assert self.has_room(seconds), f"no room for {message[:30]}"
             self.send(message + b"\n")
 
-    def pipe_size(self):
-        return fcntl.fcntl(self.process.stdin, fcntl.F_GETPIPE_SZ)
-
     def up_to_the_result(self, copy):
         """From after START, to where the engine is held at the third message of the last copy."""
         assert self.read_until(b"STARTED") + self.read_until(b"STARTED") == OPENING
@@ -76,7 +73,7 @@ class Engine(Pipes):
         return lambda: os.kill(int(shim), signal.SIGCONT)
 
 
-@pytest.mark.parametrize("size", [1, 3900, 5000, 300_000])
+@pytest.mark.parametrize("size", [1, 5000, 300_000])
 def test_after_the_result_the_engine_never_waits_and_the_next_job_is_still_read_exactly(
     scratch, daemon, size
 ):
@@ -86,18 +83,12 @@ def test_after_the_result_the_engine_never_waits_and_the_next_job_is_still_read_
     shim, pipe = install_shim(scratch, socket=daemon.path), subprocess.PIPE
     with subprocess.Popen([shim], stdin=pipe, stdout=pipe) as process:
         engine = Engine(process)
-        for _ in range(20):  # the shim narrows the pipe again if a slow machine keeps us too long
-            engine.write([b"START"])
-            engine.up_to_the_result(copy)
-            assert engine.has_room(30)
-            resume = engine.stop_the_shim()
-            if engine.pipe_size() > 4096:
-                break
-            resume()
-            engine.write(copy[2:])
+        engine.write([b"START"])
+        engine.up_to_the_result(copy)
+        wait_for(lambda: fcntl.fcntl(process.stdin, fcntl.F_GETPIPE_SZ) > 4096, "the pipe to grow")
+        resume = engine.stop_the_shim()
         try:
             engine.write([*copy[2:], b"START"], seconds=0)
-            assert engine.has_room() == (size > 4096), "only a short copy has a fence"
         finally:
             resume()
         engine.up_to_the_result(following)

@@ -1,21 +1,19 @@
 /* Both handshakes survive any input, write only whole lines, and give at most one RESULT for each START.
  *
- * Built with -Dexit=leave, in place of engine.c, intake.c, daemon.c, settings.c and watchdog.c. The first
- * byte picks the handshake and the daemon's behaviour. In the rest, 0xff ends a read and 0xfe stands for
- * 2040 bytes. */
+ * Built with -Dexit=leave, in place of engine.c, daemon.c, settings.c and watchdog.c. The first byte picks
+ * the handshake and the daemon's behaviour. In the rest, 0xff ends a read and 0xfe stands for 2040 bytes. */
 #include <setjmp.h>
 
 #include "daemon.h"
 #include "engine.h"
 #include "handshake.h"
-#include "intake.h"
 #include "job.h"
 #include "lines.h"
 #include "settings.h"
 #include "watchdog.h"
 #include "whole_lines.h"
 
-enum { PLAIN = 1, DOWN = 2, EDITS = 4, ACCEPT = 8, SMALL_PIPE = 16, NO_FENCE = 32 };
+enum { PLAIN = 1, DOWN = 2, EDITS = 4, ACCEPT = 8, SMALL_PIPE = 16 };
 
 static jmp_buf finished;
 static struct buffer input;
@@ -102,23 +100,16 @@ const struct settings *settings_current(void)
     return &settings;
 }
 
-size_t intake_read(char *into, size_t size, bool imminent)
+void engine_widen_input(size_t size)
 {
-    return engine_read(into, size, imminent);
+    assert(size);
 }
 
-bool intake_fence(uint64_t left)
+bool engine_narrow_input(void)
 {
-    return left && !(mode & NO_FENCE);
+    return true;
 }
 
-void intake_release(uint64_t left)
-{
-    assert(left);
-}
-
-bool intake_is_plain(void) { return true; }
-bool engine_narrow_input(void) { return true; }
 void watchdog_idle(void) {}
 void watchdog_busy(void) {}
 void watchdog_dismiss(void) {}
