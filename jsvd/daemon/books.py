@@ -1,7 +1,7 @@
 """The metrics, the log and the history of decisions, kept in batches.
 
 Kept job by job, they would compete with the shim and qmaster for a core just as those finish the job, and
-take ten times as long, from cold caches.
+start from cold caches each time.
 """
 
 import asyncio

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsvd.daemon import history
 from jsvd.daemon.background import in_thread
-from jsvd.daemon.drain import drain_of, save_drain
+from jsvd.daemon.drain import Drain, drain_of, save_drain
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Mistake, PolicyError
@@ -137,7 +137,7 @@ class Control:
                 ) from None
             service.drain = drain
         _log.info("%s", f"draining: {drain.reason}" if drain else "the drain is off")
-        return {**asdict(drain), "reason": drain.reason} if drain else None
+        return _described(drain)
 
     def status(self, trusted: bool) -> dict[str, Any]:
         """What went wrong with a lookup may name a secret, so only trusted peers are told."""
@@ -164,7 +164,7 @@ class Control:
             "loaded_at": generation.loaded_at,
             "last_reload_successful": service.reload_succeeded,
             "submissions": sum(service.books.tally.submissions.values()),
-            "drain": drain and {**asdict(drain), "reason": drain.reason},
+            "drain": _described(drain),
             "history": history_state | {"error": told(history_state["error"])},
             "metrics_error": self.metrics_error,
             "workers": {
@@ -191,3 +191,7 @@ class Control:
                 "error": told(watcher.error),
             },
         }
+
+
+def _described(drain: Drain | None) -> dict[str, Any] | None:
+    return {**asdict(drain), "reason": drain.reason} if drain else None
