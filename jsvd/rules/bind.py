@@ -4,10 +4,11 @@ from pydantic import Field
 
 from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.job.job import Job
-from jsvd.policy.options import Options, Texts
+from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
+from jsvd.rules.names import NameList
 
 _ONE_HOST = "$pe_slots"
 _MOST_CORES = 99999  # the largest amount that a binding can spell
@@ -16,7 +17,7 @@ _MOST_CORES = 99999  # the largest amount that a binding can spell
 class _Options(Options):
     cores_per_slot: int = Field(default=1, ge=1, le=1024)
     max_cores: int | None = Field(default=None, ge=1, le=_MOST_CORES)
-    single_host: Texts = Field(default=["smp"])  # for a PE that the snapshot, if there is one, lacks
+    single_host: NameList = Field(default=["smp"])  # for a PE that the snapshot, if there is one, lacks
 
 
 def build(setup: Setup) -> Action:

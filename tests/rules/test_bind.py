@@ -63,7 +63,7 @@ def test_a_range_is_never_given_more_than_max_cores():
 def test_without_a_snapshot_only_the_named_pes_are_known_to_keep_to_one_host(engine):
     lines = ("", "-pe smp 4", "-pe threads 4", "-pe mpi_8 16")
     assert [bound(line, "", engine, None) for line in lines] == ["linear:1", "linear:4", None, None]
-    named = [bound(line, 'single_host = ["threads"]', engine, None) for line in lines]
+    named = [bound(line, 'single_host = "omp, threads"', engine, None) for line in lines]
     assert named == ["linear:1", None, "linear:4", None]
 
 

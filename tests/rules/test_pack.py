@@ -100,6 +100,12 @@ def test_an_access_list_admits_its_users_and_any_member_of_its_groups():
     assert route(text, groups=None) == "defer"
 
 
+def test_names_may_be_listed_in_one_string():
+    text = policy('users = "bob, eve", groups = ["bio,geo"]')
+    assert [route(text, user=user) for user in ("bob", "eve", "dan")] == ["a.q", "a.q", "b.q"]
+    assert route(text, groups=("geo",)) == "a.q"
+
+
 @pytest.mark.parametrize(
     ("settings", "inside", "outside"),
     [
@@ -203,6 +209,8 @@ def test_what_can_run_agreed_to_is_forgotten_with_the_configuration():
         ("-q '*@fzn2'", "b.q@fzn2"),
         ("-q other.q,a.q -pe smp 9", "other.q"),
         ("-q a.q -pe smp 9", "reject"),
+        ("-q other.q,b.q,a.q -l qname=a.q -pe smp 9", "reject"),
+        ("-q other.q,b.q,a.q -l 'qname=a.q|other.q' -pe smp 9", "other.q"),
         ("-soft -q b.q", "a.q"),
         ("-ar 5", "accept"),
     ],
@@ -569,6 +577,7 @@ def allocated(table, options="", **facts):
         ({"chem": {"used": 1, "granted": 0}}, "reject"),
         ({"chem": {"used": None, "granted": 0}}, "a.q"),
         ({"chem": {"used": 5, "granted": None}}, "a.q"),
+        ({"chem": {"used": "5", "granted": ""}}, "a.q"),
         ({"bio": {"used": 9, "granted": 1}}, "a.q"),
         ({}, "a.q"),
         (({"group": "chem", "used": 2, "granted": 1},), "reject"),

@@ -21,7 +21,7 @@ def overdraft(table: Any, lookup: str, group: str) -> str | None:
         return None
     try:
         used, granted = row["used"] or 0, row["granted"]
-        if granted is None or _amount(used) <= _amount(granted):
+        if granted in (None, "") or _amount(used) <= _amount(granted):
             return None
     except (LookupError, TypeError, ValueError):
         raise Unavailable(f"the {lookup} lookup needs numbers as used and granted for {group}") from None

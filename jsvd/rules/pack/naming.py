@@ -40,10 +40,10 @@ def _matching(patterns: set[str], queues: list[str]) -> list[str]:
 
 
 def others(job: Job, queues: Iterable[str]) -> tuple[str, ...]:
-    """The job's entries that name outright a queue that is not among `queues`."""
-    ours = set(queues)
-    names = ((entry, entry.partition("@")[0]) for entry in job.queues)
-    return tuple(entry for entry, name in names if name not in ours and _WILDCARDS.isdisjoint(name))
+    """The job's entries that name outright a queue that it allows, and that is not among `queues`."""
+    outright = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in job.queues))
+    allowed = set(named(job, outright)).difference(queues)
+    return tuple(entry for entry in job.queues if entry.partition("@")[0] in allowed)
 
 
 def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, model_validator
 
 from jsvd.job.text import suggest
-from jsvd.policy.options import DurationOption, Options, Period, SizeOption, Texts, WindowOption, window_text
+from jsvd.policy.options import DurationOption, Options, Period, SizeOption, WindowOption, window_text
 from jsvd.policy.setup import Setup
 from jsvd.policy.windows import Window
+from jsvd.rules.names import NameList
 
 _QUEUE_NAME = re.compile(r"""[^\s,@*?\[\]|&!()/:'"\\{}=]+""")
 _Count = Annotated[int, Field(ge=1)]
@@ -26,8 +27,8 @@ class _Limits(Options):
     max_runtime: Period | None = None
     min_memory: SizeOption | None = None
     max_memory: SizeOption | None = None
-    users: Texts | None = None
-    groups: Texts | None = None
+    users: NameList | None = None
+    groups: NameList | None = None
     prime_runtime: DurationOption | None = None
     drain_before_nonprime: bool | None = None
     early_nonprime: DurationOption | None = None
@@ -45,7 +46,7 @@ class QueueOptions(_Limits):
 
 class Dedicated(Options):
     window: WindowOption
-    queues: Texts | None = None
+    queues: NameList | None = None
 
 
 def _queue_tables(value: object) -> object:
