@@ -55,17 +55,17 @@ def command(
     # Collecting garbage, during the imports and at the exit, would be a fifth of this short life.
     gc.disable()
     atexit.register(gc.freeze)
+    from jsvd.rules.names import split_names
     from jsvd.workers.accounts import find_account
     from jsvd.workers.judge import Judge
     from jsvd.workers.lookups import fetch_all
+    from jsvd.workers.scripts import read_script
 
     policy, cluster = common.read_policy(policy_path), common.read_cluster(cluster_path)
     now = at or datetime.now().astimezone()
     account = find_account(user or os.geteuid())
     name = user or (account.name if account else str(os.geteuid()))
-    names = tuple(filter(None, map(str.strip, (groups or "").split(",")))) or (
-        account.groups if account else None
-    )
+    names = tuple(split_names([groups or ""])) or (account.groups if account else None)
     warnings = []
     if names is None:
         warnings.append(f"{name} is not a user on this host; give the groups with --groups")
@@ -76,8 +76,7 @@ def command(
 
     def read_file(path: str) -> str | None:
         try:
-            with open(path, encoding="utf-8", errors="surrogateescape") as file:
-                return file.read(8 << 20)
+            return read_script(Path(path))
         except OSError as error:
             warnings.append(f"{path}: {error.strerror}; checked as a script with no #$ lines")
             return None

@@ -36,6 +36,7 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
     origin = click.get_current_context().get_parameter_source("policy_path")
     results: list[Result] = []
     unreached: dict[str, list[str]] = {}
+    titles: dict[Path, str] = {}  # tables in different folders spell one policy's path differently
     for file in files:
         try:
             with common.policy_errors():
@@ -48,8 +49,9 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
         except ClusterError as error:
             raise Failure(f"{error}.") from None
         results += found
-        names = unreached.get(str(path), [rule.name for rule in site._policy.rules])
-        unreached[str(path)] = [name for name in names if name not in reached]
+        title = titles.setdefault(path.resolve(), str(path))
+        names = unreached.get(title, [rule.name for rule in site._policy.rules])
+        unreached[title] = [name for name in names if name not in reached]
 
     failed = [result for result in results if result.differences]
     passed = len(results) - len(failed)

@@ -1,10 +1,10 @@
 """A qsub, qrsh or qlogin command line, read into the parameters that Grid Engine would send."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from jsvd.job.binding import binding_params
 from jsvd.job.draft import Draft
@@ -12,7 +12,7 @@ from jsvd.job.errors import BadRequest
 from jsvd.job.params import DATE_FORMAT, OPEN_RANGE, check_param
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
-from jsvd.job.values import Duration
+from jsvd.job.values import Duration, engine_number
 
 _CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
 _SAME_NAME = ("A", "N", "P", "S", "ar", "ckpt", "display", "e", "i", "js", "o", "p", "tc", "w")
@@ -27,12 +27,19 @@ _BARE = frozenset({"V", "clear", "cwd", "h", "hard", "notify", "soft"}) | {
     *("inherit", "noshell", "nostdin", "terse", "verbose", "verify")
 }
 _ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t", "\a": "\\a", "\b": "\\b", "\v": "\\v"})
-
-Option = tuple[str, list[str]]
+_PIECES = re.compile(r"""['"]{1,2}|[ \t]+|[^'" \t]+""")
+_PADDING = re.compile(r"^\+?(-?)0*(?=[0-9])")
 
 
 class QsubError(ValueError):
     """A command line that qsub itself would refuse."""
+
+
+class _Option(NamedTuple):
+    name: str
+    values: list[str]
+    strength: str
+    scope: str  # as the prefix of a parameter's name
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Submitter:
     cwd: str = "/"
     environ: Mapping[str, str] = field(default_factory=dict)
     read_file: Callable[[str], str | None] = lambda path: None
+    script: str | None = None
+    """The text of the job's script, in place of the file's."""
 
 
 def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine: str = "auto") -> Draft:
@@ -54,16 +63,16 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
     if argv and argv[0].rpartition("/")[2] in _CLIENTS:
         client, argv = argv[0].rpartition("/")[2], argv[1:]
     options, command = _split(argv, who)
-    given = dict(options)
+    given = {option.name: option.values for option in options}
     binary = given.get("b", ["y" if client == "qrsh" and command else "n"])[0].lower().startswith("y")
-    layers = [options]
     if command and not binary:
         replaced = {"q"} & given.keys()  # the line's -q replaces the script's; other lists add up
-        lines = _directives(who.read_file(command[0]) or "", given.get("C", ["#$"])[0], who)
-        layers[:0] = [[option for option in line if option[0] not in replaced] for line in lines]
+        text = (who.read_file(command[0]) or "") if who.script is None else who.script
+        if prefix := given.get("C", ["#$"])[0]:
+            options[:0] = [one for one in _in_file(text, prefix, who) if one.name not in replaced]
     request = _Request(who, resources, engine == "ocs")
-    for layer in layers:
-        request.read(layer)
+    for option in options:
+        request.add(option)
 
     params = {"VERSION": "1.0", "CONTEXT": who.side, "CLIENT": "qmaster" if who.side == "server" else client}
     params |= {"USER": who.user, "GROUP": who.group}
@@ -71,7 +80,8 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
     params |= {"CMDNAME": script, "CMDARGS": str(len(command[1:]))}
     params |= {f"CMDARG{index}": arg for index, arg in enumerate(command[1:])}
     unnamed = {"qrsh": "QRLOGIN", "qlogin": "QLOGIN", "qsh": "INTERACTIVE"}.get(client, "STDIN")
-    params["N"] = re.split(r"[\s;]", script)[0].rpartition("/")[2] if command else unnamed
+    program = script if client == "qsub" else re.split(r"[\s;]", script)[0]
+    params["N"] = program.rpartition("/")[2] if command else unnamed
     params["M"] = who.user
     if client != "qsub":
         params |= {"o": "/dev/null", "e": "/dev/null"} | ({"b": "y"} if binary else {})
@@ -80,10 +90,10 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
     return Draft(params | request.finish(), request.env, resources, engine)
 
 
-def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[Option], list[str]]:
-    """The options, and the command after them."""
-    options: list[Option] = []
-    at = 0
+def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[_Option], list[str]]:
+    """One line's options, and the command after them. -soft and -scope last to the end of the line."""
+    options: list[_Option] = []
+    at, strength, scope = 0, "hard", ""
     while at < len(words) and words[at].startswith("-") and words[at] != "-":
         name = words[at][1:]
         if name not in _WITH_VALUE and name not in _BARE:
@@ -98,27 +108,45 @@ def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[O
             text = who.read_file(values[0])
             if text is None or depth > 8:
                 raise QsubError(f"The option file {values[0]} cannot be read, or includes itself.")
-            options += _split(split_line(text, comments=True), who, depth + 1)[0]
+            options += _in_file(text, "", who, depth + 1)
+        elif name in ("hard", "soft"):
+            strength = name
         else:
-            options.append((name, values))
+            if name == "scope":
+                scope = "" if values[0] == "global" else f"{values[0]}_"
+            options.append(_Option(name, values, strength, scope))
         at += 1 + count
     return options, list(words[at:])
 
 
-def split_line(text: str, comments: bool = False) -> list[str]:
-    try:
-        return shlex.split(text, comments)
-    except ValueError as error:
-        raise QsubError(f"Cannot read {text[:80]!r}: {error}.") from None
-
-
-def _directives(script: str, prefix: str, who: Submitter) -> Iterator[list[Option]]:
-    for line in script.splitlines():
-        if prefix and line.startswith(prefix):
-            options, rest = _split(split_line(line[len(prefix) :], comments=True), who)
+def _in_file(text: str, prefix: str, who: Submitter, depth: int = 0) -> Iterator[_Option]:
+    """The options on a script's lines that begin with `prefix`, or on all lines of an option file."""
+    for line in text.split("\n"):
+        if line.startswith(prefix):
+            options, rest = _split(_words(line[len(prefix) :]), who, depth)
             if rest:
-                raise QsubError(f"{rest[0]!r} is not an option, in the script's line {line[:80]!r}.")
-            yield options
+                file = "script" if prefix else "option file"
+                raise QsubError(f"{rest[0][:80]!r} is not an option, in the {file}'s line {line[:80]!r}.")
+            yield from options
+
+
+def _words(line: str) -> list[str]:
+    """As qsub splits a file's line, which is not as a shell would.
+
+    A backslash is text, and # begins a comment even within quotes. Each quote is dropped, and opens or
+    closes a run of its own kind unless it directly follows another. A run left open ends with the line.
+    """
+    words: list[list[str]] = [[]]
+    quoting: set[str] = set()
+    for piece in _PIECES.findall(line.partition("#")[0].strip(" \t\r")):
+        if piece[0] in "'\"":
+            quoting ^= {piece[0]}
+            words[-1].append("")
+        elif piece[0] in " \t" and not quoting:
+            words.append([])
+        else:
+            words[-1].append(piece)
+    return ["".join(pieces) for pieces in words if pieces]
 
 
 class _Request:
@@ -130,15 +158,12 @@ class _Request:
         self.env: dict[str, str] = {}
         self.context: dict[str, str] = {}
 
-    def read(self, options: list[Option]) -> None:
-        """One line's options: -soft and -scope last to the end of the line."""
-        self.strength, self.scope = "hard", ""
-        for name, values in options:
-            try:
-                self._option(name, values[-1] if values else "", values)
-            except ValueError as error:
-                option = "" if isinstance(error, BadRequest) else f"-{name} {' '.join(values)}: "
-                raise QsubError(f"{option}{str(error).rstrip('.')}.") from None
+    def add(self, option: _Option) -> None:
+        try:
+            self._option(*option)
+        except ValueError as error:
+            typed = "" if isinstance(error, BadRequest) else f"-{option.name} {' '.join(option.values)}: "
+            raise QsubError(f"{typed}{str(error).rstrip('.')}.") from None
 
     def finish(self) -> dict[str, str]:
         params = self.params | {"ac": ",".join(self.context.values())}
@@ -151,10 +176,12 @@ class _Request:
         items = [*self.params.get(param, "").split(","), *re.split("[, ]", text)]
         self.params[param] = ",".join(filter(None, items))
 
-    def _option(self, name: str, value: str, values: list[str]) -> None:
-        params = self.params
-        if name in _SAME_NAME:
-            params[name] = (check_param(name, value) or "") if name in ("ar", "js", "p", "tc", "w") else value
+    def _option(self, name: str, values: list[str], strength: str, scope: str) -> None:
+        params, value = self.params, values[-1] if values else ""
+        if name in ("ar", "js", "p", "tc", "w"):
+            params[name] = check_param(name, _PADDING.sub(r"\1", value)) or ""
+        elif name in _SAME_NAME:
+            params[name] = value
         elif name in _YES_NO:
             if (value := value.lower()) not in ("y", "yes", "n", "no"):
                 raise ValueError("give y or n")
@@ -166,17 +193,14 @@ class _Request:
         elif name == "M":
             params[name] = ",".join(dict.fromkeys(filter(None, re.split("[, ]", value))))
         elif name in ("l", "q"):
-            param = f"{self.scope}{name}_{self.strength}"
+            param = f"{scope}{name}_{strength}"
             self._join("masterq" if param == "master_q_hard" else param, value)
             if name == "l":
                 for resource, (_, text) in self.resources.split(value.replace(" ", ",")).items():
                     self.resources.read(resource, text)
-        elif name in ("hard", "soft"):
-            self.strength = name
         elif name == "scope":
             if value not in ("global", "master", "slave"):
                 raise ValueError("give global, master or slave")
-            self.scope = "" if value == "global" else f"{value}_"
             params.setdefault("bamount", "0")
         elif name == "pe":
             params["pe_name"] = values[0]
@@ -189,10 +213,10 @@ class _Request:
             letters = {*params.get("m", ""), *value.replace(",", "")}
             check_param("m", "".join(letters))
             params["m"] = "" if "n" in value else "".join(sorted(letters))
+        elif name == "c" and value.isalpha():
+            params["c_occasion"] = value
         elif name == "c":
-            params["c_interval" if ":" in value else "c_occasion"] = (
-                str(Duration(value)) if ":" in value else value
-            )
+            params["c_interval"] = str(Duration(engine_number(value)))
         elif name == "binding":
             for stale in [param for param in params if param.startswith("binding_")]:
                 del params[stale]
@@ -246,7 +270,8 @@ def _slot_range(text: str, side: str) -> tuple[str, str]:
 
 
 def _task_range(text: str) -> dict[str, str]:
-    match = re.fullmatch(r"([1-9][0-9]{0,9})(?:-([1-9][0-9]{0,9})(?::([1-9][0-9]{0,9}))?)?", text)
+    number = "0*([1-9][0-9]{0,9})"
+    match = re.fullmatch(f"{number}(?:-{number}(?::{number})?)?", text)
     if not match:
         raise ValueError("give tasks as FIRST-LAST or FIRST-LAST:STEP, counting from 1")
     first, last = sorted((match[1], match[2] or match[1]), key=int)

@@ -51,7 +51,8 @@ def _edits(case: Case, outcome: Outcome) -> Iterator[str]:
     for path, value in (case.edits | dict.fromkeys(case.removed)).items():
         field, _, key = path.partition(".")
         expected[f"{field}.{shortcuts.get(key, key)}" if field in ("l", "soft") else path] = value
-    authors = {edit.field: step.rule for step, edits in outcome._decision.edits_by_step() for edit in edits}
+    steps = outcome._decision.edits_by_step()
+    authors = {edit.field: step.rule for step, edits in steps if step.mode == "enforce" for edit in edits}
     for path in expected | outcome.edits:
         got = read_path(outcome.job, path)
         told = f"{show(got)} ({f'rule {authors[path]}' if path in outcome.edits else 'unchanged'})"
@@ -75,7 +76,7 @@ def _same(got: Any, expected: Any) -> bool:
             return got == as_time(expected)
         except ValueError:
             return False
-    return got is not None and bool(got == expected or show(got) == show(expected))
+    return got is not None and (got in (expected, show(expected)) or show(got) == show(expected))
 
 
 def _second_pass(again: Outcome) -> Iterator[str]:

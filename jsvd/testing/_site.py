@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from jsvd.job.draft import Draft
 from jsvd.job.job import Job
-from jsvd.job.qsub import Submitter, parse_qsub, split_line
+from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.policy.decision import Decision
@@ -19,10 +22,11 @@ from jsvd.policy.kinds import freeze
 from jsvd.policy.load import load_policy
 from jsvd.policy.operators import as_time
 from jsvd.protocol.encode import refusal_text
-from jsvd.protocol.frames import JOB_LIMIT
 from jsvd.rules import BUILTINS
+from jsvd.rules.names import split_names
 from jsvd.workers.judge import Judge
 from jsvd.workers.lookups import Fetcher
+from jsvd.workers.scripts import read_script
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
@@ -40,8 +44,8 @@ class Lookup:
 class Outcome:
     """What the policy did to a job; for a policy in audit mode, what it would do if enforced."""
 
-    def __init__(self, decision: Decision, facts: Facts, judge: Judge) -> None:
-        self._decision, self._facts, self._judge = decision, facts, judge
+    def __init__(self, decision: Decision, facts: Facts, site: Site) -> None:
+        self._decision, self._facts, self._site = decision, facts, site
         steps = decision.steps
         self.verdict: str = decision.verdict
         """accept, correct, reject or defer."""
@@ -59,19 +63,22 @@ class Outcome:
 
     def again(self) -> Outcome:
         """Submit the job as the rules left it. A sound policy now accepts it unchanged."""
-        decision = self._judge.decide(self._decision.draft.restarted(), self._facts, explaining=True)
-        return Outcome(decision, self._facts, self._judge)
+        return self._site._decide(self._decision.draft.restarted(), self._facts)
 
     def __repr__(self) -> str:
         return f"<Outcome {self.verdict}: {self.message or self.edits}>"
 
 
 class Site:
-    """A context manager, which holds the policy's workers. `cluster` is a file from `jsvd snapshot`."""
+    """A policy, and as `cluster` a file from `jsvd snapshot`.
+
+    As a context manager it keeps the policy's workers running; otherwise they start for each submission.
+    """
 
     def __init__(self, policy: str | os.PathLike[str], cluster: str | os.PathLike[str] | None = None) -> None:
         self._policy = load_policy(Path(policy), BUILTINS)
         self._judge = Judge(self._policy)
+        self._entered = False
         self._fetched: dict[str, Any] = {}
         self._cluster: Snapshot | None = None
         if cluster is not None:
@@ -81,9 +88,11 @@ class Site:
 
     def __enter__(self) -> Self:
         self._judge.__enter__()
+        self._entered = True
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._entered = False
         self._judge.__exit__(*error)
 
     def submit(
@@ -107,24 +116,24 @@ class Site:
         With `repeat`, the job is submitted that many times, and the outcome is the last one's.
         """
         policy, now = self._policy, as_time(at or datetime.now())
-        groups = (groups,) if isinstance(groups, str) else tuple(groups) or (user,)
-
-        def read_file(name: str) -> str | None:
-            if script is not None:
-                return script
-            try:
-                with open(policy.path.parent / name, encoding="utf-8", errors="surrogateescape") as file:
-                    return file.read(JOB_LIMIT)
-            except OSError:
-                return None
-
-        who = Submitter(user, groups[0], now, side, cwd or f"/home/{user}", env or {}, read_file)
+        groups = tuple(split_names([groups]) if isinstance(groups, str) else groups) or (user,)
+        who = Submitter(user, groups[0], now, side, cwd or f"/home/{user}", env or {}, self._read, script)
         facts = Facts(now.timestamp(), groups, self._readings(lookups or {}, now.timestamp()), self._cluster)
-        argv = split_line(line) if isinstance(line, str) else line
+        argv = _shell_words(line) if isinstance(line, str) else line
         draft = parse_qsub(argv, who, policy.resources, policy.daemon.engine)
-        for _ in range(repeat - 1 if side == "server" else 0):
-            self._judge.decide(draft.restarted(), facts).commit(facts)
-        return Outcome(self._judge.decide(draft, facts, explaining=True), facts, self._judge)
+        return self._decide(draft, facts, repeat if side == "server" else 1)
+
+    def _decide(self, draft: Draft, facts: Facts, repeat: int = 1) -> Outcome:
+        with nullcontext(self._judge) if self._entered else self._judge as judge:
+            for _ in range(repeat - 1):
+                judge.decide(draft.restarted(), facts).commit(facts)
+            return Outcome(judge.decide(draft, facts, explaining=True), facts, self)
+
+    def _read(self, name: str) -> str | None:
+        try:
+            return read_script(self._policy.path.parent / name)
+        except OSError:
+            return None
 
     def _readings(self, given: Mapping[str, Lookup], now: float) -> dict[str, Reading]:
         declared = self._policy.lookups
@@ -152,3 +161,11 @@ class Site:
         if isinstance(value := self._fetched[name], ValueError):
             raise value
         return value
+
+
+def _shell_words(line: str) -> list[str]:
+    """A backslash before a line break joins the lines, as in a command pasted from a shell."""
+    try:
+        return shlex.split(line.replace("\\\n", ""))
+    except ValueError as error:
+        raise QsubError(f"Cannot read {line[:80]!r}: {error}.") from None

@@ -13,6 +13,7 @@ from jsvd.job.values import Duration
 from jsvd.policy.operators import as_time
 from jsvd.policy.options import DurationOption, Options, Texts
 from jsvd.policy.source import Place, Source
+from jsvd.rules.names import NameList
 
 _OUTCOMES = Literal["unmatched", "unchanged", "correct", "accept", "reject", "defer", "error", "unreached"]
 
@@ -50,7 +51,7 @@ class Given(Options):
     """The circumstances of a submission: the keys of `[defaults]`, which a case may override."""
 
     user: str = "user"
-    groups: Texts = Field(default=[])
+    groups: NameList = Field(default=[])
     at: Annotated[datetime, PlainValidator(_moment)] | None = None
     side: Literal["server", "client"] = "server"
     cwd: str | None = None
@@ -85,7 +86,7 @@ class _File(Options):
     version: Literal[1] = 1
     policy: str | None = None
     cluster: str | None = None
-    users: dict[str, Texts] = Field(default={})
+    users: dict[str, NameList] = Field(default={})
     defaults: dict[str, Any] = Field(default={})
     case: list[dict[str, Any]] = Field(default=[])
 
@@ -119,10 +120,19 @@ def load_table(path: Path) -> Table:
     return Table(source, policy, cluster, cases)
 
 
+def _lookups(case: Case, defaults: Given) -> dict[str, LookupState]:
+    """A case that only ages a lookup keeps the value that `[defaults]` gives it."""
+    states = defaults.lookup | case.lookup
+    for name, state in case.lookup.items():
+        if state.model_fields_set and state.value is None and name in defaults.lookup:
+            states[name] = state.model_copy(update={"value": defaults.lookup[name].value})
+    return states
+
+
 def _completed(place: Place, case: Case, defaults: Given, users: dict[str, list[str]]) -> Case:
     own = case.model_fields_set
     found = {key: getattr(defaults, key) for key in defaults.model_fields_set - own}
-    found |= {"env": defaults.env | case.env, "lookup": defaults.lookup | case.lookup}
+    found |= {"env": defaults.env | case.env, "lookup": _lookups(case, defaults)}
     user = found.get("user", case.user)
     if "groups" not in own and user in users:
         found["groups"] = users[user]

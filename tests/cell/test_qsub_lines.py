@@ -8,6 +8,7 @@ import pytest
 from jsvd.job.qsub import Submitter, parse_qsub
 from jsvd.job.resources import STOCK
 from jsvd.protocol.decode import decode
+from jsvd.workers.scripts import read_script
 from tests.rig.cell import running_cell
 from tests.rig.jobs import comparable
 from tests.rig.shim import install_shim
@@ -21,9 +22,16 @@ SCRIPTS = {
     "all.sh": "#!/bin/sh\n" + "".join(f"#$ {option}\n" for option in OPTIONS.split(";")),
     "crlf.sh": "#!/bin/sh\r\n#$ -N x\r\n#$ -l h_rt=10\r\n",
     "odd.sh": "#$ -N x # a comment\n#$-l h_rt=5\n  #$ -p -9\ntrue\n#$ -A 'a b'\n#$\n#$ -o $HOME/o.$JOB_ID\n",
+    "quotes.sh": "#$ -A it's b -P x\n#$ -o a\\b\n#$ -e \"a#b\"\n#$ -v A=\"'x y'\"\n#$ -N a'b c'd\r\n",
+    "nested.sh": '#$ -A "it\'s" -P x\n#$ -N \'say "b"\' -p -1\n',
+    "breaks.sh": "echo \f#$ -N x\necho \u2028#$ -P y\n#$ -A a\r#$ -p -3\n",
 }
+OPTION_FILES = {"soft": "# it's mine\n-soft -l arch=x\n-l h_rt=4\r\n-soft -q s.q\n", "plain": "-l h_rt=4"}
 LINES = [
     *SCRIPTS,
+    "-@ soft -l h_vmem=1G job.sh",
+    "-soft -@ plain -l h_vmem=1G job.sh",
+    "-b y 'a b/c;d'",
     *(
         f"{options} all.sh"
         for options in (
@@ -39,6 +47,7 @@ LINES = [
             *("-t 5", "-t 2-10:4 -tc 2", "-pe smp -8", "-pe smp 1,2,4-8", "-pe smp 8-4", "-pe 'smp*' 4"),
             *("-a 03021800 -dl 2703021800.05", "-S /bin/sh -i in -j Y -r yes -notify -js 3", "-m abe"),
             *("-c 1:00:00 -ckpt x", "-c sx", "-l rerun", "-P a -A b", "-v 'A=x y',HOME", "-q '*@@hg'"),
+            *("-t 01-010:02 -tc 02", "-p +5 -js 05", "-p -0010", "-c 100"),
             *("-binding env linear:2:0,1", "-binding explicit:0,1:1,1", "-soft -hard -l mf=2.5g"),
         )
     ),
@@ -50,15 +59,18 @@ LINES = [
 @pytest.fixture(scope="module")
 def sent_for():
     with running_cell() as cell:
-        for name, text in SCRIPTS.items():
+        for name, text in (SCRIPTS | OPTION_FILES).items():
             (cell.work / name).write_text(text)
         daemon = StandIn(cell.root / "sock", lambda job: reject(b"no")).start()
         shim = install_shim(cell.root / "shim", socket=daemon.path)
 
+        def read(name):
+            return read_script(cell.work / name)
+
         def both(argv):
             daemon.requests.clear()
             cell.qsub("-jsv", shim, *argv)
-            who = Submitter("root", "root", datetime.now(), "client", str(cell.work), cell.env, SCRIPTS.get)
+            who = Submitter("root", "root", datetime.now(), "client", str(cell.work), cell.env, read)
             return decode(daemon.requests[0][2], STOCK), parse_qsub(argv, who, STOCK)
 
         yield both

@@ -40,6 +40,13 @@ def test_an_option_file_is_read_and_cannot_include_itself():
         with_files(["-@", "f", "j.sh"], f="-@ f")
 
 
+def test_a_stray_word_in_a_file_is_named_with_its_line():
+    with pytest.raises(QsubError, match=r"'b' is not an option, in the script's line '#\$ -m a b'"):
+        with_files(["j"], j="#$ -m a b")
+    with pytest.raises(QsubError, match="'b' is not an option, in the option file's line '-m a b'"):
+        with_files(["-@", "f", "j"], f="-m a b")
+
+
 def test_clear_forgets_the_scripts_options():
     assert dict(Job(with_files(["-clear", "j"], j="#$ -l h_rt=5")).l) == {}
 

@@ -58,9 +58,33 @@ def test_cases_pass_by_value_and_rules_that_none_reached_are_listed(run):
         "qsub = 'qsub -pe smp 9 j.sh'\nverdict = 'REJECT'\nreasons = 'wide'",
         "qsub = 'qsub -pe smp 9 j.sh'\nverdict = 'REJECT_WAIT'\nlookup.limits = { value = {}, age = '11m' }",
         "qsub = 'qsub -l h_vmem=1G j.sh'\nverdict = 'correct'\nsecond_pass = false",
+        PLAIN + "edits.l.h_rt = 01:00:00\nother_edits = true",
+        "qsub = '''qsub \\\n  -pe smp 9 \\\n  j.sh'''\nverdict = 'reject'",
     )
-    assert done.stdout == "No case reached these rules of policy.toml: broken.\n4 passed, 0 failed.\n"
+    assert done.stdout == "No case reached these rules of policy.toml: broken.\n6 passed, 0 failed.\n"
     assert done.returncode == 0
+
+
+def test_a_case_that_ages_a_lookup_keeps_its_default_value(run):
+    wide = "qsub = '-pe smp 9 j.sh'\nverdict = '{}'\nlookup.limits.age = '{}'"
+    assert "2 passed" in run(wide.format("reject", "9m"), wide.format("defer", "11m")).stdout
+
+
+def test_a_rule_that_any_table_reaches_is_reached_however_they_name_the_policy(tmp_path):
+    (tmp_path / "more").mkdir()
+    table = "policy = '{}policy.toml'\n[[case]]\nqsub = '{} j.sh'\nverdict = 'reject'"
+    policy = "[[rule]]\nwhen = 'hold'\nreject = 'No.'\n[[rule]]\nwhen = 'pe'\nreject = 'No.'"
+    tables = {"a.toml": table.format("", "-h"), "more/b.toml": table.format("../", "-pe smp 2")}
+    write_files(tmp_path, {"policy.toml": policy, **tables})
+    assert jsvd("test", *tables, cwd=tmp_path).stdout == "2 passed, 0 failed.\n"
+
+
+def test_groups_may_be_listed_in_one_string_and_an_audit_rule_is_not_blamed(tmp_path):
+    rule = "[[rule]]\nname = '{0}'\nmode = '{0}'\nset.account = '{0}.{{group}}.{{len(groups)}}'\n"
+    table = f"[[case]]\n{PLAIN}groups = 'chem, bio'\nedits.account = 'x'"
+    write_files(tmp_path, {"policy.toml": rule.format("enforce") + rule.format("audit"), "t.toml": table})
+    with pytest.raises(AssertionError, match=r"got enforce\.chem\.2 \(rule enforce\)"):
+        assert_table(tmp_path / "t.toml")
 
 
 DIFFERENCES = {
@@ -134,3 +158,19 @@ def test_a_site_judges_lines_for_pytest(tmp_path):
         assert outcome.again().verdict == "accept"
         waiting = site.submit(["-pe", "smp", "4", "j.sh"], lookups={"limits": Lookup(loaded=False)})
         assert waiting.verdict == "defer" and "limits lookup has not loaded" in waiting.message
+
+
+def test_a_scripts_text_does_not_stand_in_for_an_option_file(tmp_path):
+    write_files(tmp_path, {"policy.toml": "", "request": "-P chem"})
+    job = Site(tmp_path / "policy.toml").submit("-@ request j.sh", script="#$ -N mine").job
+    assert (job.project, job.name) == ("chem", "mine")
+
+
+def test_python_rules_run_outside_a_with_block_too(tmp_path):
+    code = "def rename(job, rule):\n    job.name = 'new'\n"
+    write_files(tmp_path, {"policy.toml": "[[rule]]\nuse = 'site.py:rename'", "site.py": code})
+    site = Site(tmp_path / "policy.toml")
+    assert site.submit("j.sh").edits == {"name": "new"}
+    with site:
+        outcome = site.submit("j.sh")
+    assert outcome.again().verdict == "accept"
