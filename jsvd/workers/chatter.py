@@ -8,6 +8,7 @@ from jsvd.job.draft import Draft
 from jsvd.job.text import printable
 from jsvd.policy.policy import Policy
 from jsvd.workers.channel import Channel
+from jsvd.workers.texts import hide_in_cut
 
 _LINES_A_SECOND = 100
 _READS_A_SECOND = 1000
@@ -24,6 +25,7 @@ class Chatter:
         self._title, self._policy = title, policy
         self._drafts: deque[Draft] = deque(maxlen=_JOBS_BEHIND)
         self._partial = b""
+        self._torn = False  # the start of this line was thrown away, and the rest may be half a secret
         self._until, self._lines, self._reads, self._flooded = 0.0, 0, 0, False
         self._loop = asyncio.get_running_loop()
         self.channel = Channel(fd, self._on_data)
@@ -42,22 +44,29 @@ class Chatter:
         if flooded:  # also for one read after the flood, which may hold the words of earlier jobs
             self.channel.read(not self._flooded)
             self._loop.call_later(_PAUSE, self.channel.read, True)
+            self._torn = not data.endswith(b"\n")
             return
         *lines, partial = (self._partial + (data or b"\n")).split(b"\n")
         self._partial = partial[:_LINE_BYTES]
+        if self._torn and lines:
+            self._torn, lines = False, lines[1:]
         self._reads += 1
         for line in filter(None, lines):
             self._lines += 1
             if self._lines > _LINES_A_SECOND:
                 break
-            self._write(line[:_LINE_BYTES].decode(errors="surrogateescape"))
+            self._write(line)
         if self._lines > _LINES_A_SECOND or self._reads > _READS_A_SECOND:
             self._flooded, self._partial = True, b""
             _log.warning("%s printed more, which is left out", self._title)
 
-    def _write(self, text: str) -> None:
-        for draft in reversed(self._drafts):
-            text = self._policy.hide_secrets(text, draft)
-        text = printable(text)
+    def _write(self, line: bytes) -> None:
+        text = line[:_LINE_BYTES].decode(errors="surrogateescape")
+        text = printable(self._hide(text) if len(line) < _LINE_BYTES else hide_in_cut(text, self._hide))
         self.last_lines.append(text[:300])
         _log.warning("%s printed: %s", self._title, text)
+
+    def _hide(self, text: str) -> str:
+        for draft in reversed(self._drafts):
+            text = self._policy.hide_secrets(text, draft)
+        return text

@@ -25,9 +25,10 @@ from jsvd.policy.policy import External
 from jsvd.policy.rule import Rule
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.workers.modules import SiteModules, Sources
+from jsvd.workers.texts import sendable
 
 _TEXTS = {"rejections", "deferrals", "notes", "logs", "details"}
-_TEXTS_KEPT, _TEXT_LENGTH = 200, 10_000
+_TEXTS_KEPT = 200
 
 
 class _Link:
@@ -127,12 +128,14 @@ class _Host:
             if (result := self.functions[name](Job(draft), rule)) is not None:
                 advice = "a rule returns nothing, and calls rule.reject() and the like"
                 return "RuleFailure", f"it returned a value of type {type(result).__name__}: {advice}"
-        except (BadRequest, Unavailable) as error:
-            return type(error).__name__, _sendable(str(error))
+        except BadRequest as error:
+            return "BadRequest", sendable(str(error))
+        except Unavailable as error:
+            return "Unavailable", sendable(str(error))
         except BaseException as error:
             return self._failure(error, step)
         record = {
-            key: list(map(_sendable, texts[:_TEXTS_KEPT]))
+            key: list(map(sendable, texts[:_TEXTS_KEPT]))
             for key, texts in vars(step).items()
             if key in _TEXTS
         }
@@ -141,23 +144,15 @@ class _Host:
     def _failure(self, error: BaseException, step: Step) -> tuple[object, ...]:
         assert error.__traceback__
         error.__traceback__ = error.__traceback__.tb_next  # without this file's frame
-        text = _sendable(self.modules.describe(error))
+        text = sendable(self.modules.describe(error))
         if isinstance(error, BadEdit):  # the submitter reads this one, so its place goes to the log alone
             print(text, file=sys.__stderr__)
-            return "BadEdit", _sendable(str(error))
+            return "BadEdit", sendable(str(error))
         lines = [
-            *(f"logged: {line}\n" for line in step.logs[-20:]),
-            *traceback.format_exception(error, limit=-12),
+            *(f"logged: {line}" for line in step.logs[-20:]),
+            *(part.removesuffix("\n") for part in traceback.format_exception(error, limit=-12)),
         ]
-        return "RuleFailure", text, "".join(map(_sendable, lines[-60:]))
-
-
-def _sendable(text: str) -> str:
-    try:
-        text.encode(errors="surrogateescape")
-    except UnicodeError:
-        text = text.encode(errors="backslashreplace").decode()
-    return text[:_TEXT_LENGTH]
+        return "RuleFailure", text, *map(sendable, lines[-60:])
 
 
 def _leave_stack_in(fd: int) -> None:
@@ -179,7 +174,7 @@ def main() -> None:
     _leave_stack_in(int(sys.argv.pop()))
     link = _Link()
     host = _Host(link, *link.receive())
-    problems = {name: _sendable(one) for name, one in host.functions.items() if isinstance(one, str)}
+    problems = {name: sendable(one) for name, one in host.functions.items() if isinstance(one, str)}
     request = link.exchange(problems, host.modules.sources)
     while True:
         request = link.exchange(*host.judge(*request))

@@ -18,10 +18,11 @@ from jsvd.workers.child import ending_text
 from jsvd.workers.modules import Sources
 from jsvd.workers.parcels import Parcel, Parcels, packed
 from jsvd.workers.readonly import read_only
+from jsvd.workers.texts import TEXT_LENGTH, hide_in_cut
 from jsvd.workers.worker import Worker
 
 _LOAD_SECONDS = 20.0  # for the site's modules, and for a parcel
-_ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, RuleFailure, Unavailable)}
+_ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, Unavailable)}
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _OURS = ("<frozen ", os.path.dirname(__file__))
 
@@ -87,12 +88,28 @@ class PythonWorker(Worker):
     def _on_reply(self, call: Call, parcels: dict[str, Parcel], reply: list[Any]) -> None:
         _, kind, *details = reply
         if kind == "done":
-            self._done(functools.partial(_apply, call, *details))
+            self._done(functools.partial(self._apply, call, *details))
         elif kind == "need":
             used = self._allowed - (self._due - self._loop.time())
             self._go_on_with(self._deliver(call, parcels, details[0], used))
         else:
-            self._done(_ERRORS[kind](*details))
+            text, *where = (self._safe(text, call) for text in details)
+            self._done(_ERRORS[kind](text) if kind in _ERRORS else RuleFailure(text, "\n".join(where)))
+
+    def _apply(self, call: Call, params: Any, env: Any, record: dict[str, list[str]], accepts: bool) -> None:
+        """The edits are checked again here, so nothing that a worker sends can harm the engine."""
+        if params or env:
+            call.draft.merge(params, env)
+        step = call.rule._step
+        step.accepts |= accepts
+        for name, texts in record.items():
+            setattr(step, name, (*getattr(step, name), *(self._safe(text, call) for text in texts)))
+
+    def _safe(self, text: str, call: Call) -> str:
+        """Secrets are hidden when a text is logged, which is too late for one that the worker has cut."""
+        if len(text) < TEXT_LENGTH:
+            return text
+        return hide_in_cut(text, lambda text: self.policy.hide_secrets(text, call.draft))
 
     async def _deliver(self, call: Call, parcels: dict[str, Parcel], key: str, used: float) -> None:
         """The rule's clock stands at `used` until the worker has unpacked the parcel."""
@@ -129,13 +146,3 @@ class PythonWorker(Worker):
             message += f", at {file}:{line} in {function}"
         lines = [f'  File "{file}", line {line}, in {name}' for file, line, name in reversed(frames[:12])]
         return RuleFailure(message, "\n".join(lines))
-
-
-def _apply(call: Call, params: Any, env: Any, record: dict[str, list[str]], accepts: bool) -> None:
-    """The edits are checked again here, so nothing that a worker sends can harm the engine."""
-    if params or env:
-        call.draft.merge(params, env)
-    step = call.rule._step
-    step.accepts |= accepts
-    for name, texts in record.items():
-        setattr(step, name, (*getattr(step, name), *texts))
