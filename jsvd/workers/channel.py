@@ -26,6 +26,11 @@ class Channel:
             else:
                 self._loop.remove_reader(self._fd)
 
+    def catch_up(self) -> None:
+        """Read what has come, without waiting for the loop to see it."""
+        if self._reading:
+            self._readable()
+
     def send(self, data: bytes) -> None:
         if self.unsent:
             self.unsent += data

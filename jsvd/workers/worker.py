@@ -121,6 +121,7 @@ class Worker(abc.ABC):
             finish(outcome)
 
     def _check_time(self, now: float) -> None:
+        self._output.catch_up()  # after a stall of this process, timers ring before pipes are read
         if self._then and now >= self._due:
             self._fail("timeout", f"it gave no answer in {self._allowed:g} s")
         elif self._then:

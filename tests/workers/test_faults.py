@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 
 import pytest
 
@@ -77,6 +78,37 @@ def test_values_of_variables_reach_no_log(daemon, token):
     for text in ("printed: unfinished (hidden)", "invalid literal", "from a child"):
         daemon.wait_for_log(text)
     assert "hunter2" not in daemon.log + daemon.command("log", "--json").stdout
+
+
+LONG_WINDED = """
+def judge(job, rule):
+    text = job.env["FILL"] + " " + job.env["TOKEN"] * 9
+    if job.name == "raises":
+        raise ValueError(text)
+    (print if job.name == "print" else getattr(rule, job.name))(text)
+"""
+
+
+@pytest.mark.parametrize(
+    ("deed", "limit"), [("print", 16_384), *((deed, 10_000) for deed in ("log", "note", "reject", "raises"))]
+)
+def test_a_long_text_is_not_cut_so_as_to_bare_the_start_of_a_value(daemon, deed, limit):
+    write_files(daemon.directory, {"site.py": LONG_WINDED})
+    daemon.load(POLICY)
+    for shown in (25, 45, 85):
+        daemon.verify(N=deed, env={"FILL": "f" * (limit - shown), "TOKEN": "hunter2" + "z" * 200})
+    wait_for(lambda: daemon.log.count("(hidden)") >= 3)
+    assert "hunter2" not in daemon.log + daemon.command("log", "--json").stdout
+
+
+def test_an_answer_that_came_while_the_daemon_stood_still_is_no_timeout(daemon):
+    with daemon.connect() as client:
+        client.send(N="dozes")
+        wait_for((daemon.directory / "dozing").exists)
+        daemon.process.send_signal(signal.SIGSTOP)
+        time.sleep(1.1)  # the rule's timeout must pass
+        daemon.process.send_signal(signal.SIGCONT)
+        worker_of(client.reply())
 
 
 def test_a_reload_takes_up_a_changed_module_and_its_neighbour(daemon):

@@ -32,6 +32,7 @@ def blabs(job):
     print(job.env["TOKEN"], job.env, sep="\\n")
     sys.stdout.write(f"unfinished {job.env['TOKEN']}")
     int(job.env["TOKEN"])
+def dozes(job): open("dozing", "w").close(); time.sleep(0.3)
 """
 
 
