@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from jsvd.job.errors import BadRequest
 from jsvd.workers.readonly import read_only
 
 Making = tuple[Callable[[Any], Any] | None, Any]  # a worker makes the value with this function, of this
@@ -71,7 +72,10 @@ class Parcels:
 
 
 def _as_data(value: Any) -> Making:
-    return None, read_only(value)
+    try:
+        return None, read_only(value)
+    except BadRequest as error:  # of a let that names the job's requests; reading the let raises it
+        return None, error
 
 
 def _as_snapshot(snapshot: Any) -> Making:

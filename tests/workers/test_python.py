@@ -141,9 +141,10 @@ def test_a_misuse_is_named(run, body, cause):
     assert cause in run(body).steps[0].error
 
 
-def test_an_unreadable_request_is_the_submitters_fault_whatever_on_error_says(load):
-    draft = Draft({"l_hard": "h_rt=-5"}, {})
-    with Judge(load("def judge(job, rule): job.l['h_rt']", RULE + 'on_error = "skip"')) as judge:
+@pytest.mark.parametrize("table", ["job.l", "rule.let.all"])
+def test_an_unreadable_request_is_the_submitters_fault_whatever_on_error_says(load, table):
+    draft, policy = Draft({"l_hard": "h_rt=-5"}, {}), RULE + 'on_error = "skip"\nlet.all = "l"'
+    with Judge(load(f"def judge(job, rule): {table}['h_rt']", policy)) as judge:
         decision = judge.decide(draft, Facts(NOW))
     assert decision.verdict == "reject" and "h_rt=-5 cannot be read" in decision.reasons[0]
 
