@@ -1,4 +1,4 @@
-"""A cache of users' groups. Only a user's first job waits for it; later ones refresh it in the background."""
+"""A cache of users' groups. Only a user's first job in an hour waits; others refresh it in the background."""
 
 import asyncio
 import time
@@ -7,10 +7,10 @@ from typing import NamedTuple
 from jsvd.daemon.background import in_thread
 from jsvd.workers.accounts import Account, find_account
 
-WAIT_SECONDS = 1.0
+_WAIT_SECONDS = 1.0
 _FRESH = 300.0
 _RETRY = 5.0
-_KEPT_THROUGH_FAILURES = 3600.0  # an outage of the directory looks the same as a deleted user
+_KEPT = 3600.0  # also through failures, since an outage of the directory looks the same as a deleted user
 _SIZE = 50_000
 _THREADS = 16  # for names and for uids each, so that guests cannot take qmaster's
 
@@ -30,15 +30,16 @@ class Accounts:
 
     def cached(self, user: str | int) -> Entry | None:
         entry = self._entries.get(user)
-        if entry is not None and time.monotonic() > entry.due:
-            if entry.account is None:
+        if entry is not None and (now := time.monotonic()) > entry.due:
+            if entry.account is None or now - entry.found_at > _KEPT:
+                del self._entries[user]
                 return None
             self._start(user)
         return entry
 
     async def find(self, user: str | int, seconds: float) -> Account | None:
         if lookup := self._start(user):
-            await asyncio.wait([lookup], timeout=min(seconds, WAIT_SECONDS))
+            await asyncio.wait([lookup], timeout=min(seconds, _WAIT_SECONDS))
         entry = self._entries.get(user)
         return entry.account if entry else None
 
@@ -54,7 +55,7 @@ class Accounts:
     def _store(self, user: str | int) -> None:
         lookup, now = self._pending.pop(user), time.monotonic()
         account, old = None if lookup.exception() else lookup.result(), self._entries.pop(user, None)
-        if account is None and old is not None and now - old.found_at < _KEPT_THROUGH_FAILURES:
+        if account is None and old is not None and now - old.found_at < _KEPT:
             self._entries[user] = old._replace(due=now + _RETRY)
         else:
             self._entries[user] = Entry(account, now, now + (_FRESH if account else _RETRY))

@@ -49,6 +49,16 @@ async def test_known_groups_are_used_at_once_and_kept_through_an_outage(director
     assert (await cache.find("ann", 10)).groups == ("chem",)
 
 
+async def test_groups_from_over_an_hour_ago_are_not_used(directory, monkeypatch):
+    monkeypatch.setattr(accounts, "_FRESH", -1)
+    monkeypatch.setattr(accounts, "_KEPT", -1)
+    cache = accounts.Accounts()
+    await cache.find("ann", 10)
+    directory.groups = ("phys",)
+    assert cache.cached("ann") is None
+    assert (await cache.find("ann", 10)).groups == ("phys",)
+
+
 def test_a_policy_reads_real_secondary_groups_and_fails_without_them():
     with real_accounts(), running_daemon("[[rule]]\nreject = '{groups}'") as daemon:
         assert daemon.verify(USER="fzdan", GROUP="fzchem").text == "fzchem, fzphys"
