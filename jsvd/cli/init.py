@@ -1,5 +1,6 @@
 """`jsvd init`"""
 
+import contextlib
 import os
 import shlex
 import stat
@@ -95,8 +96,11 @@ def _write(path: Path, text: str) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(path):
             return "Kept "
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        with contextlib.ExitStack() as on_error:
+            with path.open("x", encoding="utf-8") as file:
+                on_error.callback(path.unlink)  # or the next run would keep half a file
+                file.write(text)
+            on_error.pop_all()
     except OSError as error:
         advice = "Run this as root, or write the files elsewhere with --destdir DIR."
         raise Failure(f"Cannot write {path}: {error.strerror}. {advice}", 1) from None

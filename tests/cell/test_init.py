@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tomllib
@@ -100,6 +101,17 @@ def test_it_overwrites_nothing_and_leaves_the_cluster_alone(cell, scratch):
     assert done.returncode == 0 and (done.stdout.count("Kept "), done.stdout.count("Wrote ")) == (2, 3)
     assert files(scratch)["etc/jsvd/policy.toml"] == "# mine" and not (scratch / "elsewhere").exists()
     assert cell.must("qconf", "-sconf", "-sc") == before
+
+
+def test_half_a_file_is_not_left_for_the_next_run_to_keep(scratch):
+    done = subprocess.run(
+        [*JSVD, "init", "--no-cluster", "--destdir", scratch],
+        env=os.environ | ENV | {"PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "File too large" in done.stderr and not files(scratch)
 
 
 @pytest.mark.parametrize(
