@@ -92,8 +92,15 @@ def read_policy(path: Path) -> Policy:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
 
-    if path == DEFAULT_POLICY and not path.exists():
-        raise Failure(f"There is no {path}. Name a policy with -c, or write one with `jsvd init`.")
+    if path == DEFAULT_POLICY:
+        try:
+            path.stat()
+        except FileNotFoundError:
+            raise Failure(
+                f"There is no {path}. Name a policy with -c, or write one with `jsvd init`."
+            ) from None
+        except OSError:
+            pass  # loading names the cause
     with policy_errors():
         policy = load_policy(path, BUILTINS)
     if not policy.rules:  # as a failed copy leaves it
