@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+from collections.abc import Coroutine
+from typing import Any
 
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.evaluate import Call
@@ -41,8 +43,8 @@ class Crew:
             await self.close()
             raise
 
-    async def perform(self, call: Call, deadline: float, guest: int | None = None) -> None:
-        await self._by_rule[call.compiled.name].perform(call, deadline, guest)
+    def perform(self, call: Call, deadline: float, guest: int | None = None) -> Coroutine[Any, Any, None]:
+        return self._by_rule[call.compiled.name].perform(call, deadline, guest)
 
     async def close(self) -> None:
         await asyncio.gather(*(pool.close() for pool in self.pools.values()))

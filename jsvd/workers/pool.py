@@ -37,6 +37,8 @@ class Pool:
     out of such hands. So they cannot starve qmaster, whether their jobs hang workers or crash them.
     """
 
+    _loop: asyncio.AbstractEventLoop  # from `start` on; asking for it costs a system call
+
     def __init__(self, spawn: Callable[[], Worker], size: int, growth: float) -> None:
         self.size = size
         self.restarts: Counter[str] = Counter()
@@ -63,7 +65,7 @@ class Pool:
 
     async def start(self) -> None:
         """Raises PolicyError. One goes first, so that a mistake is found, and told, once."""
-        self._starting = self.size
+        self._loop, self._starting = asyncio.get_running_loop(), self.size
         for count in (1, self.size - 1):
             for error in await asyncio.gather(*(self._add() for _ in range(count)), return_exceptions=True):
                 if error is not None:
@@ -81,7 +83,7 @@ class Pool:
 
     async def perform(self, call: Call, deadline: float, guest: int | None) -> None:
         """`deadline` is on the loop's clock; `guest` is the uid of a peer that is not trusted."""
-        loop = asyncio.get_running_loop()
+        loop = self._loop
         if loop.time() >= deadline:
             raise Unavailable("the time for checking it ran out")
         turn = _Turn(call, guest, deadline, loop.create_future())
@@ -134,18 +136,18 @@ class Pool:
             self._remove(worker, worker.fault)
             self._balance()
         else:
-            self._weigh(worker)
             self.idle.append(worker)
+            if (now := self._loop.time()) - self._weighed.get(worker, -_WEIGH_EVERY) >= _WEIGH_EVERY:
+                self._weighed[worker] = now
+                self._loop.call_soon(self._weigh, worker)  # once the job has had its reply
             if self._outgrown or len(self._limits) > self.size:
                 self._balance()
         self._serve_waiting()
 
     def _weigh(self, worker: Worker) -> None:
-        now = asyncio.get_running_loop().time()
-        if now - self._weighed.get(worker, -_WEIGH_EVERY) >= _WEIGH_EVERY:
-            self._weighed[worker] = now
-            if worker.resident > self._limits[worker]:
-                self._outgrown.add(worker)
+        if worker in self._limits and worker.resident > self._limits[worker]:
+            self._outgrown.add(worker)
+            self._balance()
 
     def _serve_waiting(self) -> None:
         while self._waiting and self._begin(self._waiting[0]):
@@ -155,7 +157,6 @@ class Pool:
 
     async def _watch(self) -> None:
         """Add workers while jobs wait, and let them go afterwards."""
-        loop = asyncio.get_running_loop()
         while self._extra or self._waiting or self._waiting_guests:
             first = next(iter(self._waiting), None) or next(
                 (turn for turn in self._waiting_guests if turn.guest not in self._guests), None
@@ -163,7 +164,7 @@ class Pool:
             await asyncio.sleep(_PATIENCE)
             if first and first in self._queue(first) and not self._starting:
                 self._extra = min(self._extra + 1, self.size)
-            elif loop.time() - self._last_wait > _CALM:
+            elif self._loop.time() - self._last_wait > _CALM:
                 self._extra = 0
             self._balance()
         self._watcher = None
