@@ -130,9 +130,8 @@ class Conversation:
             self.ready = True
         elif command == "LOG":
             if rest and len(reply.logs) < _LOG_LIMIT:
-                reply.logs.append(
-                    line.split(None, 2)[-1].strip()
-                )  # with its spaces, so that a secret is known
+                # With its spaces, so that a secret is recognised.
+                reply.logs.append(line.split(None, 2)[-1].strip())
         elif command in ("RESULT", "ERROR") and reply.verdict is not None:
             raise JsvError("it gave a second verdict, as when a `return` is missing after the first", line)
         elif command == "ERROR":

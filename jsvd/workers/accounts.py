@@ -20,15 +20,12 @@ def find_account(user: str | int) -> Account | None:
         return None
     # os.getgrouplist holds the interpreter's lock while it waits; a call through ctypes does not.
     getgrouplist, count = ctypes.CDLL(None).getgrouplist, ctypes.c_int(64)
-    for _ in range(3):
+    name, primary = os.fsencode(entry.pw_name), ctypes.c_uint(entry.pw_gid)
+    for _ in range(3):  # a call with too little room says how much it needs
         ids = (ctypes.c_uint * count.value)()
-        if (
-            getgrouplist(os.fsencode(entry.pw_name), ctypes.c_uint(entry.pw_gid), ids, ctypes.byref(count))
-            >= 0
-        ):
-            return Account(
-                entry.pw_name, tuple(map(_group_name, dict.fromkeys([entry.pw_gid, *ids[: count.value]])))
-            )
+        if getgrouplist(name, primary, ids, ctypes.byref(count)) >= 0:
+            gids = dict.fromkeys([entry.pw_gid, *ids[: count.value]])
+            return Account(entry.pw_name, tuple(map(_group_name, gids)))
     return None
 
 
