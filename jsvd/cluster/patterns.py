@@ -11,6 +11,8 @@ from typing import TypeAlias
 _Tree: TypeAlias = "str | tuple[str, list[_Tree]]"
 
 _MAX_DEPTH = 20
+_MAX_LENGTH = 2000
+"""Patterns are users' text, and are compiled and remembered."""
 _TOKEN = re.compile(r"[|&!()]|[^|&!()\s]+")
 _GLOB = re.compile(r"[*?\[]")
 _EXPRESSION = re.compile(r"[*?\[\]|&!()]")
@@ -27,6 +29,7 @@ def is_glob(text: str) -> bool:
 @lru_cache(maxsize=2048)
 def glob(pattern: str) -> Callable[[str], object]:
     """A test for the names that one glob matches."""
+    _check_length(pattern)
     if not is_glob(pattern):
         return pattern.__eq__
     if "\\" in pattern or "[:" in pattern or pattern.count("[") != pattern.count("]"):
@@ -43,6 +46,11 @@ def matches(expression: str, text: str) -> bool:
     return bool(select(expression, lambda pattern: 1 if glob(pattern)(text) else 0, 1))
 
 
+def _check_length(text: str) -> None:
+    if len(text) > _MAX_LENGTH:
+        raise Unreadable(f"a name or pattern of more than {_MAX_LENGTH:,} characters")
+
+
 def _evaluate(tree: _Tree, atom: Callable[[str], int], everything: int) -> int:
     if isinstance(tree, str):
         return atom(tree)
@@ -56,6 +64,7 @@ def _evaluate(tree: _Tree, atom: Callable[[str], int], everything: int) -> int:
 
 @lru_cache(maxsize=512)
 def _parse(expression: str) -> _Tree:
+    _check_length(expression)
     if not _EXPRESSION.search(expression):
         return expression
     tokens = ["", *reversed(_TOKEN.findall(expression))]
