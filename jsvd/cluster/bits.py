@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
-_REMEMBERED = 2048
+from collections.abc import Iterable, Iterator
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -28,13 +23,3 @@ def union(masks: Iterable[int]) -> int:
     for mask in masks:
         joined |= mask
     return joined
-
-
-def remembered(memory: dict[_Key, _Value], key: _Key, compute: Callable[[_Key], _Value]) -> _Value:
-    """A bounded cache that its owner holds, so that it goes with the snapshot and forms no cycle."""
-    value = memory.get(key)
-    if value is None:
-        if len(memory) >= _REMEMBERED:
-            del memory[next(iter(memory))]
-        value = memory[key] = compute(key)
-    return value

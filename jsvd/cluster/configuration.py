@@ -54,6 +54,8 @@ class Configuration:
             raise ValueError("the complex slots is missing")
         self.usersets = {name: _userset(name, record) for name, record in document["usersets"].items()}
         self.default_projects: dict[str, str | None] = dict(document["default_projects"])
+        self.open_to = self._access("NONE", "NONE", *document.get("project_lists", ()))
+        """The projects whose jobs qmaster takes at all. A file of version 1 need not say."""
         self.projects = {name: self._project(name, record) for name, record in document["projects"].items()}
         self.pes = {name: self._pe(name, record) for name, record in document["pes"].items()}
 
@@ -171,7 +173,7 @@ class Configuration:
 
 
 def _userset(name: str, record: parse.Record) -> Userset:
-    entries = parse.names(record["entries"])
+    entries = parse.entries(record["entries"])
     users = frozenset(entry for entry in entries if entry[0] != "@")
     groups = frozenset(entry[1:] for entry in entries if entry[0] == "@")
     return Userset(name, record["type"], entries, users, groups)

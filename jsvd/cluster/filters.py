@@ -24,5 +24,5 @@ class Filter(NamedTuple):
         for wanted in self.wanted:
             chosen |= item(wanted)
         for unwanted in self.unwanted:
-            chosen &= ~int(item(unwanted))  # for a single member it may be a bool
+            chosen &= ~item(unwanted)
         return chosen

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from jsvd.cluster.bits import bits, remembered
+from jsvd.cluster.bits import bits
+from jsvd.cluster.cache import remembered
 from jsvd.cluster.patterns import glob, is_glob
 
 

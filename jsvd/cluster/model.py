@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from jsvd.cluster.hosts import HostTable
+from jsvd.job.params import OPEN_RANGE
 from jsvd.job.values import UNITS, Duration, Size, engine_number, number_text
 
 Value = float | str
@@ -152,7 +153,7 @@ class ParallelEnvironment:
             return low
         if self.urgency_slots.isdecimal():
             return int(self.urgency_slots)
-        top = self.slots if high >= 9999999 else int(high)
+        top = self.slots if high >= OPEN_RANGE else int(high)
         return top if self.urgency_slots == "max" else (low + top) // 2
 
 

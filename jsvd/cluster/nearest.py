@@ -18,7 +18,7 @@ class Near(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def lasting(obstacle: Obstacle) -> bool:
+def _lasting(obstacle: Obstacle) -> bool:
     """No change to what the job asks for would remove it."""
     return obstacle.kind in _LASTING or obstacle.resource == "slots"
 
@@ -29,11 +29,11 @@ class Ranking:
         self.subjects: dict[str, int] = {}
         for obstacle in obstacles:
             self.subjects[obstacle.subject] = self.subjects.get(obstacle.subject, 0) | obstacle.places
-        self.lasting = union(obstacle.places for obstacle in obstacles if lasting(obstacle))
+        self.lasting = union(obstacle.places for obstacle in obstacles if _lasting(obstacle))
         once = twice = thrice = 0
         for places in self.subjects.values():
             once, twice, thrice = once | places, twice | (once & places), thrice | (twice & places)
-        self.blocked = once
+        self._blocked = once
         self._tiers = (once & ~twice, twice & ~thrice, thrice)
 
     def nearest(self, places: int) -> Near:
@@ -50,13 +50,13 @@ class Ranking:
 
     def each_kind(self, places: int) -> Iterator[Near]:
         """The nearest places for each set of subjects, nearest first."""
-        places &= self.blocked
+        places &= self._blocked
         while places:
             near = self.nearest(places)
             yield near
-            places &= ~self.alike(near)
+            places &= ~self._alike(near)
 
-    def alike(self, near: Near) -> int:
+    def _alike(self, near: Near) -> int:
         """The places that have at least the same subjects against them."""
         places = -1
         for obstacle in near.obstacles:
@@ -66,7 +66,9 @@ class Ranking:
     def only(self, near: Near) -> int:
         """The places that have just the same subjects against them."""
         subjects = {obstacle.subject for obstacle in near.obstacles}
-        return self.alike(near) & ~union(p for subject, p in self.subjects.items() if subject not in subjects)
+        return self._alike(near) & ~union(
+            p for subject, p in self.subjects.items() if subject not in subjects
+        )
 
     def further(self, near: Near) -> int:
         """The places that have the same kinds of obstacle, and other subjects besides."""
@@ -79,7 +81,7 @@ class Ranking:
 
 
 def _distance(obstacle: Obstacle) -> tuple[int, float]:
-    if lasting(obstacle):
+    if _lasting(obstacle):
         return 4, 0
     if obstacle.kind == "value" and obstacle.offer and isinstance(obstacle.offer.value, float):
         return (1, obstacle.gap) if obstacle.offer.value else (3, 0)

@@ -46,6 +46,11 @@ def names(text: str) -> tuple[str, ...]:
     return () if text.upper() == "NONE" else tuple(text.replace(",", " ").split())
 
 
+def entries(text: str) -> tuple[str, ...]:
+    """A userset's list, which only commas part: `@domain users` is one entry."""
+    return () if text.upper() == "NONE" else tuple(filter(None, map(str.strip, text.split(","))))
+
+
 def pairs(text: str) -> Record:
     """`a=1,b=2`."""
     return {name: value.strip() for name, value in _PAIR.findall(text)}

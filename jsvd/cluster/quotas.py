@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from jsvd.cluster.bits import bits, remembered, union
+from jsvd.cluster.bits import bits, union
+from jsvd.cluster.cache import remembered
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.filters import Filter
 from jsvd.cluster.grouping import INSTALLED_MEMORY
@@ -127,7 +129,8 @@ def _readable(rule: QuotaRule) -> bool:
     try:
         for text in (rule.users, rule.projects, rule.pes, rule.queues):
             if text and is_glob(text):
-                Filter.read(text).select(lambda item: bool(glob(item)("")), 0)
+                for item in chain(*Filter.read(text)):
+                    glob(item)
     except Unreadable:
         return False
     return rule.kinds is not None

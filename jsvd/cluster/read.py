@@ -85,6 +85,7 @@ def _read_records(cell: Cell) -> dict[str, Any]:
         "taken_at": taken_at,
         "engine": read_engine(cell),
         "settings": _settings(cell, configuration),
+        "project_lists": [configuration.get(key, "NONE") for key in ("projects", "xprojects")],
         "queues": queues,
         "quotas": quotas,
         "pes": pes,

@@ -236,7 +236,7 @@ def _others(request: Request, resource: Complex) -> tuple[tuple[str, str], ...]:
 
 def _other_project(attempt: Attempt, place: int, remedy: Remedy) -> Remedy | None:
     cluster, request = attempt.screen.cluster, remedy.request
-    gates = [access for _, access, places in cluster.index.gates if places & place]
+    gates = [cluster.open_to, *(access for _, access, places in cluster.index.gates if places & place)]
     if request.project and not cluster.settings.enforce_project:
         default = cluster.project_of(request.user, None)
         if default != request.project and all(gate.admits_project(default) for gate in gates):

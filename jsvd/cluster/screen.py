@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from jsvd.cluster.bits import remembered
+from jsvd.cluster.cache import remembered
 from jsvd.cluster.model import Access, Complex, ParallelEnvironment, Value
 from jsvd.cluster.offers import Level, Offer, plain
 from jsvd.cluster.quotas import Limits
@@ -71,10 +71,20 @@ class Budget(NamedTuple):
     """None for the PE's own slots, and for the one slot of a master queue outside `-q`."""
 
 
+def _group_at_qmaster(cluster: Snapshot, group: str) -> str:
+    """A client JSV is told `domain users`, but Son of Grid Engine's qmaster reads only `domain`."""
+    word = group.partition(" ")[0]
+    if cluster.engine != "soge" and any({word, group} & s.groups for s in cluster.usersets.values()):
+        raise Unmodelled(f"the space in the name of the group {group}")
+    return word
+
+
 class Screen:
     """The part that is the same for every PE that the job could get."""
 
     def __init__(self, cluster: Snapshot, request: Request) -> None:
+        if " " in request.group:
+            request = request._replace(group=_group_at_qmaster(cluster, request.group))
         self.cluster = cluster
         self.request = request
         self.project = cluster.project_of(request.user, request.project)

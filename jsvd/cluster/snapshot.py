@@ -27,8 +27,8 @@ from jsvd.cluster.model import (
 )
 from jsvd.cluster.usage import Usage
 
-FORMAT = "jsvd-cluster"
-VERSION = 1
+_FORMAT = "jsvd-cluster"
+_VERSION = 1
 _MAX_BYTES = 256 * 2**20
 _AGAIN = "take a new one with `jsvd snapshot FILE`"
 
@@ -66,7 +66,7 @@ class Snapshot(Configuration):
 
     def encode(self) -> bytes:
         if self._head is None:
-            document = {"format": FORMAT, "version": VERSION, **self._document, "usage": None}
+            document = {"format": _FORMAT, "version": _VERSION, **self._document, "usage": None}
             self._head = _compact(document).removesuffix(b"null}")
         return self._head + _compact(self.usage and self.usage.document) + b"}\n"
 
@@ -76,13 +76,13 @@ class Snapshot(Configuration):
         origin = path or "the data"
         try:
             document = json.loads(data)
-            if not isinstance(document, dict) or document.get("format") != FORMAT:
+            if not isinstance(document, dict) or document.get("format") != _FORMAT:
                 raise ClusterError(f"{origin} is not a cluster snapshot: {_AGAIN}")
             shape.check(document, {"version": (int,)})
-            if document["version"] != VERSION:
+            if document["version"] != _VERSION:
                 raise ClusterError(
                     f"{origin} is a snapshot of version {document['version']!r}, and this jsvd reads "
-                    f"version {VERSION}: upgrade jsvd, or {_AGAIN}"
+                    f"version {_VERSION}: upgrade jsvd, or {_AGAIN}"
                 )
             if path:
                 shape.check(document, shape.SNAPSHOT)
