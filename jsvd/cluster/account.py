@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from itertools import chain, islice
 
 from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.nearest import Near, Ranking
 from jsvd.cluster.remedy import remedies
-from jsvd.cluster.wording import job_title, listed, nowhere_text, obstacle_text, range_text, shortage_text
+from jsvd.cluster.wording import (
+    job_title,
+    listed,
+    nowhere_text,
+    obstacle_text,
+    range_text,
+    shortage_text,
+    slots_asked,
+)
 
 _MAX_CAUSES = 6
 _MAX_MISSED = 3
@@ -22,6 +31,22 @@ def rejection(fit: Fit, narrowing: bool = False) -> str:
     advice = ", or ".join(remedy.text for remedy in remedies(fit, narrowing))
     advice = advice[0].upper() + advice[1:] if advice else "Ask the cluster's administrators for help"
     return f"{job_title(request)} can never run{where}: {why_not(fit)}. {advice}."
+
+
+def slot_list_advice(fit: Fit, client: bool) -> str | None:
+    """For a job that is not `possible`, but might be if its range is only one of a list, as in `2,64`.
+
+    A client JSV is sent any one of the ranges. A server JSV is sent the lowest, so a later one can help only
+    where the allocation rule is a number.
+    """
+    request = fit.request
+    if not any(attempt.pe and (client or not attempt.in_range) for attempt in fit.attempts()):
+        return None
+    unseen = request._replace(slots=1 if client else request.slots, max_slots=math.inf)
+    if not Fit(fit.cluster, unseen).possible():
+        return None
+    seen = slots_asked(request)
+    return f"If you gave a list of slot counts, only {seen} was judged: take that out of the list."
 
 
 def why_not(fit: Fit, queue: str | None = None) -> str:
@@ -82,9 +107,8 @@ def _missed(attempt: Attempt, within: int) -> list[str]:
     same = union(queue for queue in attempt.screen.cluster.index.of_queue.values() if queue & attempt.places)
     nearest = chain(ranking.each_kind(missed & same), ranking.each_kind(missed & ~same))
     for near in islice(nearest, _MAX_MISSED):
-        empty = any(
-            obstacle.resource == "slots" for obstacle in near.obstacles
-        )  # each for a cause of its own
+        # Places that allow no slots do so each for a cause of its own.
+        empty = any(obstacle.resource == "slots" for obstacle in near.obstacles)
         extra = near.places if empty else missed & ranking.only(near)
         if attempt.build(attempt.places & within | extra, attempt.masters & within | extra) >= attempt.needed:
             return _texts(attempt, near)

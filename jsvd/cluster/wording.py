@@ -11,8 +11,8 @@ from jsvd.cluster.offers import Offer
 from jsvd.cluster.placement import Bound
 from jsvd.cluster.request import Request
 from jsvd.cluster.screen import Budget, Obstacle, Screen
+from jsvd.job.params import OPEN_RANGE
 
-_OPEN_RANGE = 9999999
 _MAX_LOCAL = 3
 
 
@@ -29,13 +29,17 @@ def job_title(request: Request) -> str:
     """`smp 9`, `mpi 4-16` or `This job`."""
     if request.pe is None:
         return "This job"
-    title = f"{request.pe[:100]} {request.slots}"
+    return f"{request.pe[:100]} {slots_asked(request)}"
+
+
+def slots_asked(request: Request) -> str:
+    """`9`, `4-16` or `4-`."""
     if request.max_slots <= request.slots:
-        return title
-    return f"{title}-{'' if request.max_slots >= _OPEN_RANGE else int(request.max_slots)}"
+        return str(request.slots)
+    return f"{request.slots}-{'' if request.max_slots >= OPEN_RANGE else int(request.max_slots)}"
 
 
-def amount(resource: Complex, value: Value) -> str:
+def _amount(resource: Complex, value: Value) -> str:
     """`h_rt=4:00:00` or `8 slots`."""
     if resource.name == "slots":
         return counted(int(float(value)))
@@ -49,7 +53,7 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, places: int) -> str:
     if offer and obstacle.kind == "value":
         return _value_text(screen, name, offer, places)
     if offer and obstacle.kind == "quota_on_parallel":
-        limit = amount(screen.cluster.complexes[name], offer.value)
+        limit = _amount(screen.cluster.complexes[name], offer.value)
         return (
             f"quota {offer.quota} limits {limit}, and under such a rule this Grid Engine starts no parallel "
             f"job that asks for {name}, whether for {_asked(screen, name)} or any other value"
@@ -175,12 +179,12 @@ def _asked(screen: Screen, name: str) -> str:
     if demand.resource.type in ("TIME", "BOOL"):
         return demand.resource.show(demand.amount)
     typed = [text for key, text in screen.request.resources if key in (name, demand.resource.shortcut)][-1]
-    octal = typed[0] == "0" and typed[1:].isdecimal()
-    return f"{typed} (octal for {demand.resource.show(demand.amount)})" if octal else typed[:100]
+    octal = demand.resource.numeric and typed[0] == "0" and typed[1:].isdecimal()
+    return typed[:100] + (f" (octal for {demand.resource.show(demand.amount)})" if octal else "")
 
 
 def _offer_text(screen: Screen, resource: Complex, offer: Offer, places: int) -> str:
-    value = amount(resource, offer.value)
+    value = _amount(resource, offer.value)
     if offer.level == "quota":
         scope = ("", " on a host", " in a queue", " in a queue on a host")[
             offer.each_host + 2 * offer.each_queue
@@ -220,7 +224,7 @@ def _closed(barred_by: str | None, allowed: Sequence[str], user: str) -> str:
 
 
 def _queue(screen: Screen, places: int, true_of: int) -> str:
-    """The queue of the first place; with a host, if what is said is not true of all that were asked for."""
+    """The queue of the first place; with a host, if what is said is not `true_of` the whole queue."""
     index = screen.cluster.index
     name = index.queue_at(lowest(places))
     if not index.of_queue[name] & ~true_of:

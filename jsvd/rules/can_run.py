@@ -3,7 +3,7 @@
 from datetime import datetime
 from weakref import WeakKeyDictionary
 
-from jsvd.cluster.account import by_queue, rejection
+from jsvd.cluster.account import by_queue, rejection, slot_list_advice
 from jsvd.cluster.crowding import full_quotas
 from jsvd.cluster.fit import Fit
 from jsvd.cluster.request import Request, Unmodelled, request_of
@@ -15,7 +15,9 @@ from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
 
-_REMEMBERED, _SHORT = 1024, 1000
+_REMEMBERED = 1024
+_SHORT = 1000
+"""A request of more characters than this is not remembered."""
 
 
 class _Options(Options):
@@ -57,7 +59,8 @@ def _judge(fit: Fit, job: Job, rule: Rule, narrow: bool) -> None:
     if rule.explaining:
         rule.explain(*by_queue(fit))
     if not fit.possible():
-        rule.reject(rejection(fit, narrow))
+        reason, aside = rejection(fit, narrow), slot_list_advice(fit, job.side == "client")
+        rule.reject(f"{reason} {aside}" if aside else reason)
         return
     if narrow or rule.explaining:
         _avoid_starving(fit, job, rule, narrow)

@@ -1,11 +1,27 @@
 """Unusual lines and configurations: what the scheduler does, beside a server and a client JSV's verdicts."""
 
+import contextlib
+import re
 import shlex
 
+from jsvd.cluster.fit import Fit
+from jsvd.cluster.remedy import remedies
+from jsvd.cluster.request import Request
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
 from tests.rig.paper_cluster import changed, with_quota
-from tests.rig.simulated import drain, example_cluster, simulated_cell
+from tests.rig.simulated import drain, example_cluster, simulated_cell, snapshot_of
+
+RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\n'
+SLEEP = ("-b", "y", "sleep", "3600")
+
+
+@contextlib.contextmanager
+def judging(cell):
+    """A daemon with the rule and a snapshot, which is not yet any JSV of the cell."""
+    with running_daemon(RULE, env=cell.env) as daemon:
+        wait_for(lambda: daemon.metric("jsvd_cluster_snapshot_usable"), "a snapshot")
+        yield daemon
 
 
 def check(objects, table, hosts=()):
@@ -17,7 +33,7 @@ def check(objects, table, hosts=()):
 
     def submit(*more):
         return [
-            cell.qsub(*more, "-N", f"j{number}", *args, "-b", "y", "sleep", "3600", user=user)
+            cell.qsub(*more, "-N", f"j{number}", *args, *SLEEP, user=user)
             for number, (_, user, *args) in enumerate(rows)
         ]
 
@@ -28,11 +44,10 @@ def check(objects, table, hosts=()):
         assert [done.stderr for done in submit() if done.returncode] == []
         started = drain(cell)
         for host in hosts:
-            cell.submit("-N", "filler", "-q", f"*@{host}", "-b", "y", "sleep", "3600")
+            cell.submit("-N", "filler", "-q", f"*@{host}", *SLEEP)
             started |= drain(cell)
         cell.clear()
-        with running_daemon('[[rule]]\nname = "fit"\nuse = "can-run"\n', env=cell.env) as daemon:
-            wait_for(lambda: daemon.metric("jsvd_cluster_snapshot_usable"), "a snapshot")
+        with judging(cell) as daemon:
             client = verdicts(submit("-jsv", daemon.shim))
             cell.configure(jsv_url=daemon.shim)
             server = verdicts(submit())
@@ -112,3 +127,56 @@ def test_a_queue_that_a_quota_closes_still_gives_a_parallel_job_one_slot_on_a_ho
         """,
         hosts=("fzn1", "fzn2", "fzn3", "fzn4", "fzb1", "fzb2"),
     )
+
+
+def test_a_slot_list_that_is_wrongly_rejected_is_told_what_to_take_out():
+    def refused(*args):
+        said = " ".join(cell.qsub(*args, *SLEEP, user="fzann").stderr.split())
+        return said and re.search(r"only (\S+) was judged: take that out of the list", said)[1]
+
+    with simulated_cell() as cell, judging(cell) as daemon:
+        lists = [("smp", "2,64"), ("smp", "64,2"), ("smp", "2"), ("mpi_8", "3-5,8"), ("mpi_8", "8")]
+        for number, slots in enumerate(lists):
+            cell.submit("-N", f"j{number}", "-pe", *slots, *SLEEP, user="fzann")
+        assert len(drain(cell)) == len(lists)
+        assert [refused("-jsv", daemon.shim, "-pe", *slots) for slots in lists] == ["64", "64", "", "", ""]
+        cell.configure(jsv_url=daemon.shim)
+        assert [refused("-pe", *slots) for slots in lists] == ["", "", "", "3-5", ""]
+
+
+def test_a_primary_group_with_a_space_counts_as_its_first_word():
+    """`qconf -au "@domain users"` adds two entries. From a file it is one, which holds nobody."""
+    objects = changed("userset", "staff", entries="@domain,users")
+    objects = changed("userset", "guests", objects, entries="@domain users")
+    objects = changed("queue", "short.q", objects, user_lists="staff", xuser_lists="guests")
+    objects = changed("queue", "long.q", objects, user_lists="guests", xuser_lists="NONE")
+
+    def submit(queue, *more):
+        """Only this qsub sees the group's other name."""
+        script = ("sh", "-c", 'mount --bind "$0" /etc/group && exec qsub "$@"', cell.root / "group")
+        return cell.run("unshare", "--mount", *script, *more, "-N", queue, "-q", queue, *SLEEP)
+
+    queues = ("short.q", "long.q")
+    with simulated_cell(objects) as cell, judging(cell) as daemon:
+        (cell.root / "group").write_text("domain users:x:0:\n")
+        assert [submit(queue).returncode for queue in queues] == [0, 0] and drain(cell) == {"short.q"}
+        client = [submit(queue, "-jsv", daemon.shim).stderr for queue in queues]
+        cell.configure(jsv_url=daemon.shim)
+        server = [submit(queue).stderr for queue in queues]
+    for runs, never in (client, server):
+        assert runs == "" and "open only to the access list guests" in " ".join(never.split())
+
+
+def test_advice_names_no_project_that_qmaster_refuses():
+    def advice(*args):
+        return remedies(Fit(snapshot_of(cell), Request("fzann", "fzphys", *args, queues=("gpu.q",))))[0].text
+
+    with simulated_cell(changed("queue", "gpu.q", projects="astro ml")) as cell:
+        assert advice() == "use -P astro"
+        cell.configure(xprojects="astro")
+        assert cell.qsub("-P", "astro", *SLEEP, user="fzann").returncode and advice() == "use -P ml"
+        cell.must("qconf", "-rattr", "queue", "projects", "NONE", "gpu.q")
+        cell.must("qconf", "-rattr", "queue", "xprojects", "ml", "gpu.q")
+        assert advice("ml") == "leave out -P"
+        cell.configure(xprojects="NONE", projects="astro,ml")
+        assert cell.qsub(*SLEEP, user="fzann").returncode and advice("ml") == "use -P astro"

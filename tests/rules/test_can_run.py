@@ -58,6 +58,31 @@ def test_the_advice_is_the_nearest_request_that_fits(line, advice):
     assert advice in said(judged(line))
 
 
+@pytest.mark.parametrize(
+    ("line", "seen", "sides"),
+    [
+        ("-pe smp 64", "64", {"client"}),
+        ("-pe mpi_8 3-5", "3-5", {"client", "server"}),
+        ("-pe mpi_8 9999", "9999", {"client"}),
+        ("-pe smp 64 -l fpga=1", "64", set()),
+        ("-l fpga=1", "1", set()),
+    ],
+)
+def test_a_slot_list_is_mentioned_only_where_an_unseen_range_could_fit(line, seen, sides):
+    aside = f". If you gave a list of slot counts, only {seen} was judged: take that out of the list."
+    for side in ("client", "server"):
+        reason = said(judged(line, side=side))
+        assert "can never run" in reason and reason.endswith(aside) == (side in sides)
+
+
+def test_a_group_with_a_space_is_not_guessed_at_on_another_engine():
+    def verdict(engine, entries):
+        cluster = paper_snapshot(changed("userset", "students", entries=entries), engine=engine)
+        return decide(RULE, "-q long.q job.sh", user="fzeve", groups=("lab 3",), cluster=cluster).verdict
+
+    assert (verdict("soge", "@lab"), verdict("ocs", "@lab")) == ("reject", "accept")
+
+
 def test_advice_names_no_queues_where_the_rule_will_name_them_itself():
     line = "-pe smp 16 -l h_vmem=64G"
     assert "Ask for at most 8 slots and use -q short.q@@big," in said(judged(line))
@@ -69,6 +94,8 @@ def test_advice_names_no_queues_where_the_rule_will_name_them_itself():
     [
         ("-l q=gpu.q", "This job can never run: gpu.q takes only jobs of project ml. Use -P ml"),
         ("-l hm=2", "no queue instance has highmem=2, only true."),
+        ("-l num_proc=011", "no queue instance has num_proc=011 (octal for 9), only"),
+        ("-l cpu_gen=011", "no queue instance has cpu_gen=011, only"),
         ("-pe 'm?i' 96 -q *@@std", "under mpi, the hosts that can take it have room for 48 slots at most"),
     ],
 )
@@ -115,8 +142,11 @@ def test_what_the_snapshot_cannot_decide_is_let_through(line):
         (f"-l cpu_gen={'|'.join(['z*'] * 33)}", "32 wildcards"),
         (f"-l h={'|'.join(['fzn1'] * 501)}", "500 names"),
         (f"-q {'|'.join(['short.q'] * 501)}", "500 names"),
+        (f"-l cpu_gen={'z' * 2000}*", "2,000 characters"),
+        (f"-l h=*|{'z' * 2000}", "2,000 characters"),
+        (f"-q *@@{'z' * 2000}*", "2,000 characters"),
     ],
-    ids=["values", "hosts", "queues"],
+    ids=["values", "hosts", "queues", "long value", "long host", "long group"],
 )
 def test_a_job_too_costly_to_judge_is_let_through(line, words):
     decision = judged(f"-l fpga=1 {line}")
