@@ -16,7 +16,7 @@ import msgpack
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from jsvd.history.backlog import Backlog
-from jsvd.history.entry import SIZE_LIMIT, Entry, pack, raw_parts, shortened
+from jsvd.history.entry import SIZE_LIMIT, Entry, pack, quick_pack, raw_parts, shortened
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
@@ -93,7 +93,7 @@ class History:
     def __init__(self, state_dir: Path, policy: Policy) -> None:
         self._state_dir = state_dir
         self._loop = asyncio.get_running_loop()
-        self._pack = msgpack.Packer(unicode_errors="surrogatepass").pack
+        self._pack = quick_pack()
         self._backlog = Backlog(_ROOM)
         self._timer: asyncio.TimerHandle | None = None
         self._keeper: _Keeper | None = None
@@ -170,8 +170,7 @@ class History:
         )
         data = self._pack((visible, read, entry))
         if len(data) > SIZE_LIMIT:
-            self._pack = msgpack.Packer(unicode_errors="surrogatepass").pack  # a packer keeps its buffer
-            data = self._pack((visible, read, shortened(Entry.of(entry), bool(read))))
+            data = self._pack((visible, read, shortened(Entry.of(entry))))
         if not self._backlog.admit(guest, data):
             self._past["dropped"] += 1
             if guest is None and not self._overflowing:

@@ -1,7 +1,5 @@
 """Entries that wait to be written. Trusted peers have room that no other user can take."""
 
-from collections import Counter
-
 Waiting = tuple[int | None, bytes]  # the uid of a peer that is not trusted, and what it sent
 
 
@@ -10,11 +8,11 @@ class Backlog:
         """`room` is in bytes, for trusted peers. The others have half as much, and each a quarter of that."""
         self.items: list[Waiting] = []
         self._room = room
-        self._held: Counter[int | None] = Counter()
+        self._held: dict[int | None, int] = {}
         self._guests = 0
 
     def admit(self, guest: int | None, data: bytes) -> bool:
-        held = self._held[guest]
+        held = self._held.get(guest, 0)
         if guest is None:
             if held >= self._room:
                 return False
@@ -29,6 +27,6 @@ class Backlog:
     def release(self, count: int) -> None:
         """Forget the oldest `count` items."""
         rest = self.items[count:]
-        self.items, self._held, self._guests = [], Counter(), 0
+        self.items, self._held, self._guests = [], {}, 0
         for guest, data in rest:
             self.admit(guest, data)

@@ -4,8 +4,9 @@ A job's record is a msgpack array of entries: one for each JSV that it passed, t
 A change to these arrays needs a new FORMAT.
 """
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgpack
@@ -19,7 +20,7 @@ FORMAT = 1
 SIZE_LIMIT = 256 << 10  # of an entry that is kept whole
 TOO_LONG = "(too long to keep)"
 REFUSALS = ("reject", "defer")
-_TEXT_LIMIT, _ITEM_LIMIT, _STEP_ITEM_LIMIT = 1000, 300, 20
+_TEXT_LIMIT, _PARAM_LIMIT, _VARIABLE_LIMIT, _STEP_ITEM_LIMIT = 1000, 300, 1000, 20
 
 RawChange = tuple[bool, str, str | None, str | None]  # as jsvd.job.draft.Change
 
@@ -27,6 +28,23 @@ RawChange = tuple[bool, str, str | None, str | None]  # as jsvd.job.draft.Change
 def pack(value: object) -> bytes:
     packed: bytes = msgpack.packb(value, unicode_errors="surrogatepass")
     return packed
+
+
+def quick_pack() -> Callable[[object], bytes]:
+    """A `pack` for one thread. It reuses a buffer, and allows for stray bytes only on meeting one."""
+    packer = msgpack.Packer()
+
+    def quick(value: object) -> bytes:
+        nonlocal packer
+        try:
+            packed: bytes = packer.pack(value)
+        except UnicodeEncodeError:
+            packed = pack(value)
+        if len(packed) > SIZE_LIMIT:
+            packer = msgpack.Packer()  # its buffer never shrinks
+        return packed
+
+    return quick
 
 
 def unpack(data: bytes) -> Any:
@@ -44,6 +62,9 @@ class Part(NamedTuple):
     notes: Sequence[str]
     details: Sequence[str]
     error: str | None
+
+
+_new_part: Callable[[Sequence[Any]], Part] = functools.partial(tuple.__new__, Part)  # quicker than _make
 
 
 def raw_parts(steps: Iterable[Any]) -> list[tuple[Any, ...]]:
@@ -68,7 +89,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, raw: Sequence[Any]) -> "Entry":
-        return cls._make((*raw[:-1], list(map(Part._make, raw[-1]))))
+        return cls._make((*raw[:-1], list(map(_new_part, raw[-1]))))
 
     @property
     def answer(self) -> str:
@@ -123,9 +144,9 @@ def verdict_of(entries: Sequence[Entry]) -> str:
     return "correct" if last == "accept" and entries[0].answer == "correct" else last
 
 
-def shortened(entry: Entry, reads_env: bool) -> Entry:
+def shortened(entry: Entry) -> Entry:
     """What is kept of a huge job. A long text goes whole: half of a secret would not be recognised."""
-    blind = reads_env and len(entry.env) > _ITEM_LIMIT
+    blind = len(entry.env) > _VARIABLE_LIMIT  # any text may hold the value of a variable that is left out
 
     def kept(text: Any) -> Any:
         return TOO_LONG if text is not None and (blind or len(text) > _TEXT_LIMIT) else text
@@ -136,12 +157,13 @@ def shortened(entry: Entry, reads_env: bool) -> Entry:
     options = (item for item in entry.params.items() if item[0][:6] != "CMDARG" and len(item[0]) <= 64)
     params = {
         name: value if len(value) <= _TEXT_LIMIT else TOO_LONG
-        for name, value in itertools.islice(options, _ITEM_LIMIT)
+        for name, value in itertools.islice(options, 0 if blind else _PARAM_LIMIT)
     }
-    params |= {name: entry.params[name][:_TEXT_LIMIT] for name in ("USER", "GROUP", "CONTEXT")}
+    identity = ("USER", "GROUP", "CONTEXT", "JOB_ID")
+    params |= {name: entry.params[name][:_TEXT_LIMIT] for name in identity if name in entry.params}
     env = {
-        name[:200]: value and value[:_TEXT_LIMIT]
-        for name, value in itertools.islice(entry.env.items(), _ITEM_LIMIT)
+        name[:200]: None if blind else value and value[:_TEXT_LIMIT]
+        for name, value in itertools.islice(entry.env.items(), _VARIABLE_LIMIT)
     }
     parts = [
         part._replace(

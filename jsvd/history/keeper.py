@@ -33,7 +33,7 @@ from jsvd.history.queries import ANSWERS, BadQuery, Query
 from jsvd.history.secrets import Veil
 from jsvd.history.store import Store
 
-QUERY_SECONDS = 45
+_QUERY_SECONDS = 45
 _ROOM = 16 << 20
 _ENTRIES_A_TURN = 2000
 _PRUNING_SECONDS = 0.2
@@ -75,7 +75,7 @@ class Keeper:
                 with self._changed:
                     if kind == "query":
                         lane = lanes[rest[3] is None, rest[1] == "why"]
-                        lane.submit(self._answer, self._admitted, time.monotonic() + QUERY_SECONDS, *rest)
+                        lane.submit(self._answer, self._admitted, time.monotonic() + _QUERY_SECONDS, *rest)
                         continue
                     if kind == "settings":
                         self._max_age, self._max_size, self._resources = rest
@@ -219,7 +219,7 @@ class Keeper:
         except Exception as error:
             text = f"The history cannot be read: {_describe(error)}."
             if time.monotonic() > deadline:
-                text = f"The search took over {QUERY_SECONDS} s. Narrow it with --since."
+                text = f"The search took over {_QUERY_SECONDS} s. Narrow it with --since."
             elif is_damage(error):
                 text = "The history is damaged. jsvd is setting it aside and starting a new one."
                 with self._changed:
@@ -229,15 +229,20 @@ class Keeper:
 
 
 def _covered(batch: list[Waiting]) -> Iterator[tuple[int | None, Entry]]:
-    """A user whose jobs take long to search for secrets loses the rest of this batch, and holds up no one."""
-    spent: dict[int | None, float] = defaultdict(float)
+    """A user whose jobs take long to cover and store loses the rest of this batch, and holds up no one."""
+    spent: dict[int, float] = defaultdict(float)
     for guest, data in batch:
-        if guest is None or spent[guest] < _GUEST_SECONDS:
+        if guest is None:
+            yield guest, _cover(data)
+        elif spent[guest] < _GUEST_SECONDS:
             started = time.thread_time()
-            visible, read, raw = unpack(data)
-            entry = _veil(visible, read).cover(Entry.of(raw))
+            yield guest, _cover(data)
             spent[guest] += time.thread_time() - started
-            yield guest, entry
+
+
+def _cover(data: bytes) -> Entry:
+    visible, read, raw = unpack(data)
+    return _veil(visible, read).cover(Entry.of(raw))
 
 
 def _describe(error: Exception) -> str:

@@ -42,8 +42,7 @@ class Pairing:
         rows = self._recent["server"].get(_identity(entry))
         if not rows and self._recent["client"]:
             rows = self._recent["client"].get(_likeness(entry.params))
-        row = rows.pop() if rows else None
-        return row if row and entry.time - row[1] < _SECONDS else None
+        return rows.pop() if rows and _is_fresh(rows, entry.time) else None
 
     def remember(self, entry: Entry, row: int) -> None:
         side = entry.params["CONTEXT"]
@@ -56,8 +55,12 @@ class Pairing:
         recent = self._recent[side]
         rows = recent[key] = recent.pop(key, [])[-200:]
         rows.append((row, entry.time))
-        while len(recent) > _REMEMBERED:
+        while len(recent) > _REMEMBERED or not _is_fresh(next(iter(recent.values())), entry.time):
             recent.popitem(last=False)
+
+
+def _is_fresh(rows: list[tuple[int, float]], now: float) -> bool:
+    return bool(rows) and now - rows[-1][1] < _SECONDS
 
 
 def _identity(entry: Entry) -> int:

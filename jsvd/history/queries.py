@@ -14,6 +14,16 @@ _PAGE_BYTES = 256 << 10
 _ROWS_LIMIT = 10_000
 _SIGHTINGS = 20
 
+_RULE_LINES = ", ".join(
+    f"(char(10) || '{mode} {outcome} ')"
+    for mode in ("enforce", "audit")
+    for outcome in ("correct", "accept", "reject", "defer", "error")
+)
+# The first test is the quick one; but a name may hold spaces, and so end in another rule's.
+_HAS_RULE = (
+    "instr(rules, ' ' || ? || char(10)) AND EXISTS "
+    f"(SELECT 1 FROM (VALUES {_RULE_LINES}) WHERE instr(char(10) || rules, column1 || ? || char(10)))"
+)
 # Each filter's condition and the type of its value. A `+` keeps SQLite from choosing that column's index.
 _FILTERS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "user": ("user = ?", str),
@@ -27,7 +37,7 @@ _FILTERS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "name": ("name GLOB ?", str),
     "queue": ("instr(',' || queues || ',', ',' || ? || ',')", str),
     "verdicts": ("instr(?, verdict)", str),
-    "rule": ("instr(rules, ' ' || ? || char(10))", str),
+    "rule": (_HAS_RULE, str),
     "audit": ("(instr(char(10) || rules, char(10) || 'audit ') > 0) = ?", bool),
 }
 _GROUPINGS = {
@@ -51,7 +61,8 @@ class Query:
         self._arguments = {name: value for name, value in arguments.items() if value is not None}
         if owner is not None and self._arguments.setdefault("user", owner) != owner:
             raise BadQuery("You can see only your own jobs. Ask your administrator about those of others.")
-        self._conditions, self._values = ["1"], []
+        self._conditions = ["1"]
+        self._values: list[object] = []
         for name, value in self._arguments.items():
             if name in ("by", "limit"):
                 continue
@@ -63,7 +74,7 @@ class Query:
                 value = printable(value) if name == "user" else label(value)
             by_number = name == "user" and "job_id" in self._arguments
             self._conditions.append("+" * by_number + _FILTERS[name][0])
-            self._values.append(value)
+            self._values += [value] * _FILTERS[name][0].count("?")
 
     def _select(self, columns: str, rest: str = "") -> sqlite3.Cursor:
         where = " AND ".join(self._conditions)

@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jsvd.history.entry import Entry, Part
@@ -13,10 +13,13 @@ from jsvd.policy.policy import HIDDEN
 
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:^|_|API)(?:KEY|PASS|PAT)(?:_|$)", re.I)
 _SHORTEST = 4  # a shorter value is in every text by chance
+_NO_SECRETS = ("true", "false")  # of TOKENIZERS_PARALLELISM, say; and of many a resource
 _HEAD = 40  # a message may quote only the beginning of a long value
 _WORK_LIMIT = 50_000_000  # characters searched for one job; past it, every text is hidden
 _WORK_A_TEXT = 200
 _IDENTITY = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDARGS")
+_ESCAPE = re.compile(r"\\[nrtabv]")
+_NAMES_REMEMBERED, _NAME_LIMIT = 4096, 200
 
 
 class Veil:
@@ -25,41 +28,50 @@ class Veil:
     def __init__(self, visible: Sequence[str], read: Sequence[str]) -> None:
         self._visible, self._read = visible, read
         self._reads_all = "*" in read
-        self._kind = functools.lru_cache(4096)(self._classify)
+        self._kinds: dict[str, str] = {}
 
-    def _classify(self, name: str) -> str:
+    def _kind(self, name: str) -> str:
+        if kind := self._kinds.get(name):
+            return kind
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in self._visible):
-            return "visible"
-        return "suspect" if name in self._read or _SECRET_NAME.search(name) else "hidden"
+            kind = "visible"
+        else:
+            kind = "suspect" if name in self._read or _SECRET_NAME.search(name) else "hidden"
+        if len(self._kinds) >= _NAMES_REMEMBERED:
+            self._kinds.clear()
+        if len(name) <= _NAME_LIMIT:
+            self._kinds[name] = kind
+        return kind
 
     def cover(self, entry: Entry) -> Entry:
-        env: dict[str, str | None] = {}
+        env: dict[str, str | None] = dict.fromkeys(entry.env)
         suspects, others = [], []
+        known = self._kinds.get
         for name, value in entry.env.items():
-            kind = self._kind(name)
-            env[name] = value if kind == "visible" else None
-            if value and kind == "suspect":
+            kind = known(name) or self._kind(name)
+            if kind == "visible":
+                env[name] = value
+            elif value and kind == "suspect":
                 suspects.append(value)
-            elif value and kind == "hidden" and self._reads_all:
+            elif value and self._reads_all:
                 others.append(value)
         parts = list(entry.parts)
-        for index, part in enumerate(parts):
-            if any(change[0] for change in part.changes):
-                parts[index] = self._without_values(part, suspects)
+        for index in {at for at, part in enumerate(parts) for change in part.changes if change[0]}:
+            parts[index] = self._without_values(parts[index], suspects)
         params = entry.params
         own = (params["USER"], params["GROUP"])
         if suspects and (hide := _hider(suspects, "\0".join(params.values()), own)):
-            # A path such as HOME is part of most jobs' folders, and rules must still be replayed on those.
-            paths = ("cwd", "CMDNAME") if all(value[0] == "/" for value in suspects) else ()
-            params = {k: v if k in _IDENTITY or k in paths else hide(v) for k, v in params.items()}
+            paths = {k: _path_hidden(params[k], suspects, own) for k in ("cwd", "CMDNAME") if k in params}
+            params = {k: v if k in _IDENTITY else hide(v) for k, v in params.items()} | paths
         if suspects or others:
             shown = {name: value for name, value in env.items() if value}
-            if hide := _hider(suspects, "\0".join(shown.values()), own):
+            if shown and (hide := _hider(suspects, "\0".join(shown.values()), own)):
                 env |= {name: hide(value) for name, value in shown.items()}
-            texts = "\0".join(text for part in parts for text in _texts(part))
+            texts = "\0".join(_texts(parts))
             if hide := _hider(suspects + others, texts, own, "\0".join(params.values())):
                 parts = [_reworded(part, hide) for part in parts]
-        return entry._replace(params=params, env=env, parts=parts)
+        time, revision, verdict, audit, _, _, groups, ocs, whole, _ = entry  # quicker than _replace
+        return Entry(time, revision, verdict, audit, params, env, groups, ocs, whole, parts)
 
     def _without_values(self, part: Part, suspects: list[str]) -> Part:
         changes = []
@@ -67,16 +79,23 @@ class Veil:
             if is_env and (kind := self._kind(name)) != "visible":
                 if after and kind == "suspect":
                     suspects.append(after)
-                before, after = (None if value is None else HIDDEN for value in (before, after))
+                before, after = None if before is None else HIDDEN, None if after is None else HIDDEN
             changes.append((is_env, name, before, after))
         return part._replace(changes=changes)
+
+
+def _path_hidden(path: str, suspects: list[str], own: Sequence[str]) -> str:
+    """Most jobs' folders lie under a variable such as HOME, and rules must still be replayed on those."""
+    rest = [one for one in suspects if one[0] != "/" or not f"{path}/".startswith(f"{one.rstrip('/')}/")]
+    hide = _hider(rest, path, own)
+    return hide(path) if hide else path
 
 
 def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -> Callable[[str], str] | None:
     """What hides those of `values` that are in `text`. One that is in `public` is stored anyway."""
     if len(values) * (len(text) + len(public) + _WORK_A_TEXT * text.count("\0")) > _WORK_LIMIT:
         return lambda _: HIDDEN
-    forms = {form for value in values for form in _spellings(value)}
+    forms = {form for value in values if value.lower() not in _NO_SECRETS for form in _spellings(value)}
     found = [
         form
         for form in forms
@@ -87,8 +106,14 @@ def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -
 
 
 def _spellings(value: str) -> tuple[str, ...]:
-    """An edit collapses spaces, and an error message escapes what it quotes, perhaps the quotes too."""
-    return value, " ".join(value.split()), repr(value)[1:-1], repr(f'"{value}')[2:-1]
+    """An edit collapses spaces, and an error message escapes what it quotes, perhaps the quotes too.
+
+    The engine escapes a line break in a variable, but not in an argument.
+    """
+    if value.isprintable() and not ("\\" in value or "'" in value or " " in value):
+        return (value,)
+    unescaped = _ESCAPE.sub(lambda match: match[0].encode().decode("unicode_escape"), value)
+    return value, " ".join(value.split()), repr(value)[1:-1], repr(f'"{value}')[2:-1], unescaped
 
 
 def _hide(secrets: list[str], text: str) -> str:
@@ -106,10 +131,13 @@ def _shared(one: str, other: str) -> int:
     return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
 
 
-def _texts(part: Part) -> Iterator[str]:
-    for _, name, before, after in part.changes:
-        yield from (name, before or "", after or "")
-    yield from (*part.reasons, *part.notes, *part.details, part.error or "")
+def _texts(parts: list[Part]) -> list[str]:
+    texts: list[str] = []
+    for part in parts:
+        for _, name, before, after in part.changes:
+            texts += (name, before or "", after or "")
+        texts += (*part.reasons, *part.notes, *part.details, part.error or "")
+    return texts
 
 
 def _reworded(part: Part, hide: Callable[[str], str]) -> Part:

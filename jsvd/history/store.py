@@ -1,16 +1,17 @@
 """Adds jobs to the database, and keeps it to its age and size."""
 
 import contextlib
+import functools
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jsvd.history.database import open_for_writing, pragma
-from jsvd.history.entry import Entry, pack, read_record, verdict_of
+from jsvd.history.entry import Entry, quick_pack, read_record, verdict_of
 from jsvd.history.pairing import Pairing
 from jsvd.job.text import printable
 
-GUEST_SHARE = 0.1  # of a full history; while it is not full, they may use what qmaster leaves
+_GUEST_SHARE = 0.1  # of a full history; while it is not full, they may use what qmaster leaves
 _ROWS_A_TURN = 500
 _PAGES_A_TURN = 2000
 
@@ -29,12 +30,18 @@ def _slots(params: dict[str, str]) -> int:
         return 0
 
 
+@functools.lru_cache(1024)
+def _rule_line(mode: str, outcome: str, rule: str) -> str:
+    return f"{mode} {outcome} {label(rule)}\n"
+
+
 def _columns(entries: Sequence[Entry], guest: int | None) -> tuple[object, ...]:
+    """Those between the id and the record."""
     last = entries[-1]
     params = last.edited(last.params)
     queues = {queue.partition("@")[0] or "*" for queue in params.get("q_hard", "").split(",") if queue}
     rules = {
-        f"{'audit' if entry.audit else part.mode} {part.outcome} {label(part.rule)}\n": None
+        _rule_line("audit" if entry.audit else part.mode, part.outcome, part.rule): None
         for entry in entries
         for part in entry.parts
         if part.outcome != "unchanged"
@@ -42,7 +49,7 @@ def _columns(entries: Sequence[Entry], guest: int | None) -> tuple[object, ...]:
     return (
         *(last.time, last.job_id, printable(params["USER"]), guest, params["CONTEXT"], verdict_of(entries)),
         *(label(params.get("N", "")), label(params.get("P", "")), label(",".join(sorted(queues)))),
-        *(_slots(params), "".join(rules), pack(entries)),
+        *(_slots(params), "".join(rules)),
     )
 
 
@@ -52,7 +59,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self._path, self._db = path, open_for_writing(path)
         self._inode = path.stat().st_ino
-        self._pairing = Pairing()
+        self._pairing, self._pack = Pairing(), quick_pack()
 
     def close(self) -> None:
         self._db.close()
@@ -73,6 +80,7 @@ class Store:
             yield
             self._db.execute("COMMIT")
         except BaseException:
+            self._pairing = Pairing()  # it remembers rows that were never written
             with contextlib.suppress(sqlite3.Error):  # after some errors SQLite has rolled back already
                 self._db.execute("ROLLBACK")
             raise
@@ -82,7 +90,8 @@ class Store:
         count = 0
         with self._transaction():
             for guest, entry in batch:
-                columns = _columns([*self._take_client_side(entry), entry], guest)
+                entries = [*self._take_client_side(entry), entry]
+                columns = (*_columns(entries, guest), self._pack(entries))
                 row = self._db.execute("INSERT INTO jobs VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)", columns)
                 self._pairing.remember(entry, row.lastrowid or 0)
                 count += 1
@@ -119,7 +128,7 @@ class Store:
         """The oldest rows of whoever has more than a fair share."""
         guests = self._db.execute("SELECT uid, bytes FROM guests WHERE bytes > 0 ORDER BY 2 DESC").fetchall()
         owners = [None, *(uid for uid, _ in guests[:1])]
-        if sum(size for _, size in guests) > max_size * GUEST_SHARE:
+        if sum(size for _, size in guests) > max_size * _GUEST_SHARE:
             owners.reverse()
         doomed: list[tuple[int]] = []
         for owner in owners:

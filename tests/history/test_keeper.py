@@ -262,6 +262,20 @@ def test_a_user_whose_jobs_are_dear_to_search_loses_only_their_own(monkeypatch):
     assert [guest for guest, _ in _covered(batch)] == [7, 7, None, None, None, 8]
 
 
+def test_the_time_to_store_a_users_job_counts_too(monkeypatch):
+    stored = []
+    monkeypatch.setattr(time, "thread_time", lambda: 0.15 * len(stored))
+    for guest, _ in _covered([(guest, pack(((), (), entry()))) for guest in (7, 7, 7, None)]):
+        stored.append(guest)
+    assert stored == [7, 7, None]
+
+
+def test_a_rule_is_searched_by_its_whole_name(daemon):
+    daemon.load(POLICY.replace("runtime", "long jobs"))
+    submit(daemon, [1])
+    assert [len(ask(daemon, "log", rule=name)["jobs"]) for name in ("long jobs", "jobs", "long")] == [1, 0, 0]
+
+
 def test_a_malformed_question_is_refused_and_harms_nothing(daemon):
     submit(daemon, [1])
     for arguments in ({"job_id": "1"}, {"job_id": 2**63}, {"x; DROP": 1}, {"limit": -1}, {"user": ["a"]}):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,6 +53,40 @@ def test_what_the_job_shows_anyway_is_not_mangled():
     assert (found.params, found.parts) == (job.params, [step])
 
 
+def test_a_token_that_begins_like_a_path_is_hidden_in_the_command():
+    job = entry(env={"AWS_SECRET_ACCESS_KEY": f"/{SECRET}"}, CMDNAME=f"sync --key /{SECRET}")
+    assert covered(job, read=[]).params["CMDNAME"] == "sync --key (hidden)"
+
+
+def test_a_jobs_folder_stays_whole_beside_a_token():
+    env = {"HOME": "/home/alice", "GH_TOKEN": SECRET}
+    job = entry(env=env, cwd="/home/alice", CMDNAME=f"/home/alice/run {SECRET}")
+    found = covered(job, read=["HOME"]).params
+    assert (found["cwd"], found["CMDNAME"]) == ("/home/alice", "/home/alice/run (hidden)")
+
+
+def test_a_key_of_several_lines_is_hidden_in_an_argument_where_the_engine_does_not_escape_it():
+    key = f"-----BEGIN KEY-----\n{SECRET}\n\t-----END KEY-----"
+    job = entry(env={"SSH_KEY": key.replace("\n", "\\n").replace("\t", "\\t")}, CMDARG0=key)
+    assert covered(job, read=[]).params["CMDARG0"] == "(hidden)"
+
+
+def test_true_and_false_are_no_secrets():
+    step = part(changes=[(False, "l_soft", None, "ssd=false")])
+    job = entry(env={"TOKENIZERS_PARALLELISM": "true", "X": "false"}, l_hard="exclusive=true", parts=[step])
+    assert (covered(job).params, covered(job).parts) == (job.params, [step])
+
+
+def test_long_names_of_variables_are_not_remembered():
+    veil = Veil([], [])
+    tracemalloc.start()
+    for number in range(50):
+        veil.cover(entry(env={f"{number}{'N' * 20_000}": "x"}))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 200_000
+
+
 def test_too_much_to_search_hides_every_text():
     env = {f"V{number}": f"value{number}" for number in range(5000)}
     found = covered(entry(env=env, parts=[part(notes=["y" * 20_000 + "value77"])]))
@@ -60,9 +96,17 @@ def test_too_much_to_search_hides_every_text():
 def test_a_huge_job_is_cut_down_without_laying_a_secret_bare():
     env = {f"V{number}": "v" * 5000 for number in range(1000)} | {"LAST": SECRET}
     job = entry(env=env, parts=[part(reasons=[SECRET])], **{f"CMDARG{n}": "a" * 99 for n in range(9999)})
-    found = covered(shortened(job, reads_env=True))
+    found = covered(shortened(job))
     assert (found.whole, found.parts[0].reasons) == (False, [TOO_LONG])
     assert len(pack(found)) < 10_000
+
+
+@pytest.mark.parametrize(("variables", "reason"), [(500, "No (hidden)."), (5000, TOO_LONG)])
+def test_a_huge_job_hides_a_token_however_many_variables_come_before_it(variables, reason):
+    env = {"URL": SECRET} | {f"V{number}": "v" for number in range(variables)} | {"GH_TOKEN": SECRET}
+    job = entry(env=env, JOB_ID=7, ac=f"token={SECRET}", parts=[part(reasons=[f"No {SECRET}."])])
+    found = covered(shortened(job), visible=["URL"], read=[])
+    assert (b"hunter2" in pack(found), found.job_id, found.parts[0].reasons) == (False, 7, [reason])
 
 
 @given(st.text("ab \\'\"é\udce9", max_size=90), st.text(max_size=9), st.booleans())

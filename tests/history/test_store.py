@@ -1,12 +1,14 @@
 import math
 import sqlite3
 import time
+import tracemalloc
 
 import pytest
 
 from jsvd.history.backlog import Backlog
 from jsvd.history.database import ForeignFile
-from jsvd.history.entry import read_record
+from jsvd.history.entry import pack, quick_pack, read_record
+from jsvd.history.pairing import Pairing
 from jsvd.history.store import Store
 from tests.history.tools import entry, part, rows
 
@@ -119,6 +121,12 @@ def test_a_job_sent_again_counts_once_but_a_reused_id_is_another_job(store, path
     assert sides(path) == [["client", "server"], ["server"]]
 
 
+@pytest.mark.parametrize("text", ["café", "caf\udce9", "x" * 300_000], ids=["utf-8", "stray", "long"])
+def test_the_quick_packer_gives_the_stored_format(text):
+    quick, entries = quick_pack(), [entry(N=text, parts=[part(notes=[text])])]
+    assert [quick(entries), quick("next")] == [pack(entries), pack("next")]
+
+
 def test_fields_that_are_not_numbers_or_not_utf8_are_stored_exactly(store, path):
     odd = entry(JOB_ID="9" * 40, t_max="x", N="caf\udce9\ud800", USER="a\udcff", P="\x1b" * 999)
     store.add([(None, odd)])
@@ -156,6 +164,26 @@ def test_a_batch_that_fails_leaves_nothing_and_the_store_goes_on(store, path):
         add(store, 200)
     add(store, 2)
     assert rows(path, "SELECT count(*) FROM jobs") == [(2,)]
+
+
+def test_a_batch_that_is_tried_again_still_joins_a_jobs_two_sides(store, path):
+    batch = [(1001, entry(CONTEXT="client")), (None, entry(JOB_ID=7)), (None, entry(CMDARG0=FILLER * 99))]
+    store._db.execute("PRAGMA max_page_count = 20")
+    with pytest.raises(sqlite3.OperationalError, match="full"):
+        store.add(batch)
+    store._db.execute("PRAGMA max_page_count = 2000")
+    store.add(batch)
+    assert sides(path) == [["client", "server"], ["server"]]
+
+
+def test_jobs_too_old_to_be_seen_again_take_no_memory():
+    pairing = Pairing()
+    tracemalloc.start()
+    for number in range(1, 5000):
+        pairing.remember(entry(at=number, CONTEXT="client", N=number % 100), number)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 100_000
 
 
 def test_waiting_room_is_kept_for_qmaster_and_shared_among_users():
