@@ -1,7 +1,6 @@
 """A replay's report as one HTML page. It has no script and loads nothing, and its own header forbids both."""
 
 import html
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -147,8 +146,8 @@ def _table(first: str, last: str, rows: list[dict[str, Any]], scale: list[dict[s
 def _samples(report: Report) -> Iterator[_Html]:
     if report["samples"]:
         yield _tag("h2", "Sample jobs")
-    for (kind, rule), samples in itertools.groupby(report["samples"], lambda one: (one["kind"], one["rule"])):
-        yield _tag("h3", f"{TITLES[kind]}, through {words.marked(rule, report)}")
+    for kind, heading, samples in words.sample_groups(report):
+        yield _tag("h3", heading)
         for sample in samples:
             lines = (_tag("p", line) for line in words.sample_lines(sample))
             title = _tag("small", words.sample_title(sample))

@@ -1,6 +1,5 @@
 """A replay's report in the terminal."""
 
-import itertools
 from typing import Any
 
 from jsvd.cli import replay_words as words
@@ -20,9 +19,9 @@ def print_report(report: Report) -> None:
         say(f"Under {report['policy']}: {words.outcome(report)}")
     if report["different"]:
         _print_tables(report)
-    for (kind, rule), samples in itertools.groupby(report["samples"], lambda one: (one["kind"], one["rule"])):
+    for kind, heading, samples in words.sample_groups(report):
         say()
-        say(f"{TITLES[kind]}, through {words.marked(rule, report)}", _COLOURS[kind])
+        say(heading, _COLOURS[kind])
         for sample in samples:
             say(f"  {words.sample_title(sample)}: {sample['qsub']}")
             for line in words.sample_lines(sample):

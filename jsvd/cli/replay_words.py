@@ -1,10 +1,10 @@
 """The sentences of a replay's report, the same in the terminal and on the page."""
 
+import itertools
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
-from jsvd.cli.past import PAST_TENSE, counted
+from jsvd.cli.past import PAST_TENSE, clock, counted
 
 Report = dict[str, Any]
 
@@ -17,9 +17,8 @@ TITLES = {
 _WOULD = {"accept": "exempt", "correct": "change"}
 
 
-def when(moment: float | str) -> str:
-    parsed = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment)
-    return f"{parsed:%Y-%m-%d %H:%M}"
+def _when(moment: float) -> str:
+    return clock(moment, seconds=False)
 
 
 def scope(report: Report) -> str:
@@ -31,7 +30,7 @@ def scope(report: Report) -> str:
         return f"No job{f' of {whose}' * bool(report['user'])} in {source} matches, so nothing was replayed."
     return (
         f"Replayed {counted(report['jobs'], 'job')} of {whose} from {source}, "
-        f"{when(report['first'])} to {when(report['last'])}."
+        f"{_when(report['first'])} to {_when(report['last'])}."
     )
 
 
@@ -47,9 +46,15 @@ def marked(rule: str, report: Report) -> str:
     return f"{rule} *" if any(row["rule"] == rule for row in report["unrecorded"]) else rule
 
 
+def sample_groups(report: Report) -> Iterator[tuple[str, str, Iterator[dict[str, Any]]]]:
+    """For each kind of difference and rule: the kind, a heading and the sample jobs."""
+    for (kind, rule), samples in itertools.groupby(report["samples"], lambda one: (one["kind"], one["rule"])):
+        yield kind, f"{TITLES[kind]}, through {marked(rule, report)}", samples
+
+
 def sample_title(sample: dict[str, Any]) -> str:
     job = "a job" if sample["job_id"] is None else f"job {sample['job_id']}"
-    return f"{job} of {sample['user']}, {when(sample['time'])}{'' if sample['certain'] else ' (uncertain)'}"
+    return f"{job} of {sample['user']}, {_when(sample['time'])}{'' if sample['certain'] else ' (uncertain)'}"
 
 
 def sample_lines(sample: dict[str, Any]) -> Iterator[str]:

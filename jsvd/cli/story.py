@@ -71,7 +71,7 @@ def _net_edits(entries: Sequence[Entry], resources: Resources) -> list[Edit]:
     return [edit for edit in net.values() if edit.before != edit.after or edit.after == HIDDEN]
 
 
-def reasons_of(entries: Sequence[Entry]) -> list[str]:
+def _reasons(entries: Sequence[Entry]) -> list[str]:
     return list(dict.fromkeys(reason for part in entries[-1].enforced() for reason in part.reasons))
 
 
@@ -84,7 +84,7 @@ def summary(entries: Sequence[Entry], resources: Resources) -> str:
         for part in entry.parts
         if (entry.audit or part.mode == "audit") and part.outcome in ("correct", *REFUSALS)
     }
-    return " ".join(filter(None, [*reasons_of(entries), ", ".join(edits), *audited]))
+    return " ".join(filter(None, [*_reasons(entries), ", ".join(edits), *audited]))
 
 
 def _brief(edit: Edit) -> str:
@@ -166,7 +166,7 @@ def story_json(entries: Sequence[Entry], resources: Resources) -> dict[str, Any]
         "sides": [entry.params["CONTEXT"] for entry in entries],
         "revision": last.revision,
         "verdict": verdict_of(entries),
-        "reasons": reasons_of(entries),
+        "reasons": _reasons(entries),
         "edits": list(map(_edit_json, _net_edits(entries, resources))),
         "rules": [
             {

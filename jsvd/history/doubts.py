@@ -22,7 +22,7 @@ class Doubt:
     causes: list[str] = field(default_factory=list)  # those that hold for every job
     variables: list[str] = field(default_factory=list)  # which it reads; `*` for any
     reads_groups: bool = False
-    blind: bool = False  # it would fail for want of a fact, which says nothing about the job
+    blind: bool = False  # any job may make it fail for want of a fact, which says nothing about the job
 
 
 def doubts_about(
@@ -52,7 +52,6 @@ def doubts_about(
                 doubt.blind |= name not in lookups
             elif kind == "env" and not accounting:
                 doubt.variables.append(name)
-                doubt.blind |= not external and not policy.shows_variable(name)
         fields = _fields_of(rule, lets)
         if accounting and (missing := sorted(fields - _IN_ACCOUNTING)):
             doubt.causes.append(f"{', '.join(missing)}, which accounting files lack or only hint at")

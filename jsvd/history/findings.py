@@ -14,7 +14,8 @@ from jsvd.job.resources import Resources
 from jsvd.job.text import show
 from jsvd.policy.policy import HIDDEN
 
-ID_LIMIT = 100_000  # job ids listed for each kind
+_ID_LIMIT = 100_000  # job ids listed for each kind
+_PERIODS = {3: "%Y-%m-%d %H:00", 120: "%Y-%m-%d", 3650: "%Y-%m"}  # for a span of up to so many days
 
 
 class Findings:
@@ -25,10 +26,11 @@ class Findings:
         self._total: Counter[str] = Counter()
         self._by_rule: dict[str, Counter[str]] = defaultdict(Counter)
         self._by_user: dict[str, Counter[str]] = defaultdict(Counter)
-        self._by_hour: dict[int, Counter[str]] = defaultdict(Counter)
+        self._by_hour: dict[int, Counter[str]] = defaultdict(Counter)  # by the local hour's first second
         self._users_of: dict[str, set[str]] = defaultdict(set)
         self._ids: dict[str, list[int]] = {kind: [] for kind in KINDS}
         self._samples: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+        self._sampled_users: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._audit: Counter[tuple[str, str]] = Counter()
         self._failures: Counter[str] = Counter()
         self._errors: dict[str, str] = {}
@@ -38,7 +40,8 @@ class Findings:
     ) -> None:
         moment, user = old[0].time, old[0].params["USER"]
         self._first, self._last = min(self._first or moment, moment), max(self._last, moment)
-        counters = [self._total, self._by_user[user], self._by_hour[int(moment // 3600)]]
+        hour = int(moment) - (int(moment) + time.localtime(moment).tm_gmtoff) % 3600
+        counters = [self._total, self._by_user[user], self._by_hour[hour]]
         self._count_asides(new)
         if difference:
             kind = difference.kind
@@ -49,7 +52,7 @@ class Findings:
             for counter in counters:
                 counter[kind] += 1
                 counter["uncertain"] += not certain
-            if (job_id := old[-1].job_id) is not None and len(self._ids[kind]) < ID_LIMIT:
+            if (job_id := old[-1].job_id) is not None and len(self._ids[kind]) < _ID_LIMIT:
                 self._ids[kind].append(job_id)
         for counter in counters:
             counter["jobs"] += 1
@@ -68,11 +71,13 @@ class Findings:
     ) -> None:
         """The first jobs; but a job of another user takes the place of one user's second."""
         kept, user = self._samples[kind, rule], old[0].params["USER"]
+        users = self._sampled_users[kind, rule]
         if len(kept) == self._sample_limit:
-            users = [sample["user"] for sample in kept]
-            if user in users or len(set(users)) == len(users):
+            if user in users or len(users) == len(kept):
                 return
-            del kept[max(at for at, name in enumerate(users) if name in users[:at])]
+            last = next(at for at in reversed(range(len(kept))) if users[kept[at]["user"]] > 1)
+            users[kept.pop(last)["user"]] -= 1
+        users[user] += 1
         refused = new if new[-1].answer in REFUSALS else old
         reasons = (text for part in refused[-1].enforced() if part.rule == rule for text in part.reasons)
         kept.append(
@@ -150,20 +155,12 @@ class Findings:
     def _timeline(self) -> list[dict[str, Any]]:
         """By hour, day, month or year, whichever gives a chart's worth of periods, the empty ones too."""
         days = (self._last - self._first) / 86400
-        form = (
-            "%Y-%m-%d %H:00"
-            if days <= 3
-            else "%Y-%m-%d"
-            if days <= 120
-            else "%Y-%m"
-            if days <= 3650
-            else "%Y"
-        )
+        form = next((form for most, form in _PERIODS.items() if days <= most), "%Y")
         hours = [*self._by_hour]
-        every = range(min(hours), max(hours), 1 if days <= 3 else 12) if hours else ()
+        every = range(min(hours), max(hours), 3600 * (1 if days <= 3 else 12)) if hours else ()
         periods: dict[str, Counter[str]] = defaultdict(Counter)
         for hour in sorted({*every, *hours}):
-            periods[time.strftime(form, time.localtime(hour * 3600))].update(self._by_hour.get(hour, ()))
+            periods[time.strftime(form, time.localtime(hour))].update(self._by_hour.get(hour, ()))
         return [{"period": period, **_counts(counter)} for period, counter in periods.items()]
 
 

@@ -4,7 +4,6 @@ A job's lines may lie months apart, so they are sorted in a nameless temporary f
 """
 
 import bz2
-import contextlib
 import gzip
 import io
 import lzma
@@ -93,14 +92,11 @@ class Ledger:
         query = (
             f"SELECT min(rowid), run, group_concat(nullif(task, 0)) {_JOBS} ORDER BY submitted, job_id, owner"
         )
-        with contextlib.closing(self._db.execute(query)) as rows:
-            for _, packed, tasks in rows:
-                run = Run._make(unpack(packed))
-                params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
-                ocs = self._engine == "ocs" or bool(run.command_line)
-                yield [
-                    Entry(run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ())
-                ]
+        for _, packed, tasks in self._db.execute(query):
+            run = Run._make(unpack(packed))
+            params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
+            ocs = self._engine == "ocs" or bool(run.command_line)
+            yield [Entry(run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ())]
 
 
 def _task_range(listed: str) -> range:

@@ -8,14 +8,15 @@ from jsvd.job.params import OPEN_RANGE
 
 _SAME_NAME = ("N", "P", "A", "tc", "p", "js", "R", "r", "ar", "a", "dl", "hold_jid", "hold_jid_ad", "ckpt")
 _LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")
+_LINE_LIMIT = 400
 _NAMES_SHOWN = 6  # more variables than that were passed with -V
 _ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY")
 
 
-def qsub_line(params: Mapping[str, str], variables: Collection[str] = (), limit: int = 400) -> str:
+def qsub_line(params: Mapping[str, str], variables: Collection[str] = ()) -> str:
     """Variables go by name alone. The text may hold control characters."""
     line = shlex.join(_words(params, variables))
-    return line if len(line) <= limit else f"{line[: limit - 4]} ..."
+    return line if len(line) <= _LINE_LIMIT else f"{line[: _LINE_LIMIT - 4]} ..."
 
 
 def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[str]:

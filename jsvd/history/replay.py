@@ -10,7 +10,7 @@ from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import REFUSALS, Entry, Part, raw_parts
 from jsvd.history.findings import Findings
 from jsvd.policy.facts import Facts
-from jsvd.policy.policy import HIDDEN, Policy
+from jsvd.policy.policy import HIDDEN, External, Policy
 from jsvd.workers.accounts import find_account
 from jsvd.workers.judge import Judge
 from jsvd.workers.lookups import fetch_all
@@ -28,8 +28,14 @@ class Replay:
         self._doubts = doubts_about(policy, accounting, today.cluster is not None, self._lookups)
         # A rule that fails only for want of a fact would defer every job, and hide what the others do.
         rules = [
-            dataclasses.replace(rule, on_error="skip") if self._doubts[rule.name].blind else rule
+            dataclasses.replace(rule, on_error="skip" if self._doubts[rule.name].blind else rule.on_error)
             for rule in policy.rules
+        ]
+        # Whether these lack a variable differs from job to job.
+        self._reading_variables = [
+            (rule, rule.on_error)
+            for rule in rules
+            if self._doubts[rule.name].variables and not isinstance(rule.action, External)
         ]
         self._policy = dataclasses.replace(policy, rules=rules)
         self._cluster, self._counters = today.cluster, today.counters
@@ -82,6 +88,9 @@ class Replay:
         groups = entry.groups
         if groups is None and "groups" in self._policy.needs:
             groups = self._groups_today(entry.params["USER"])
+        for rule, on_error in self._reading_variables:
+            blind = any(_lacks(entry, variable) for variable in self._doubts[rule.name].variables)
+            rule.on_error = "skip" if blind else on_error
         facts = Facts(entry.time, groups, self._lookups, self._cluster, self._counters)
         decision = judge.decide(entry.draft(self._policy.resources), facts)
         if entry.params["CONTEXT"] == "server":
@@ -113,7 +122,7 @@ class Replay:
                 if variable == "*"
                 else f"the value of {variable}, which visible_env did not list"
                 for variable in doubt.variables
-                if (None in entry.env.values() if variable == "*" else entry.env.get(variable, "") is None)
+                if _lacks(entry, variable)
             ]
             if doubt.reads_groups and entry.groups is None:
                 causes.append(_GROUPS_TODAY if self._groups_today(entry.params["USER"]) else _GROUPS_UNKNOWN)
@@ -129,6 +138,11 @@ class Replay:
         doubted |= {part.rule for entry in old for part in entry.parts if part.outcome == "error"}
         doubted |= {rule for rule in difference.rules if rule in self._doubts and self._doubts[rule].causes}
         return doubted.isdisjoint(difference.exempting) and not doubted.issuperset(difference.rules)
+
+
+def _lacks(entry: Entry, variable: str) -> bool:
+    """Whether the job had this variable, or any for `*`, and its value was not kept."""
+    return None in entry.env.values() if variable == "*" else entry.env.get(variable, "") is None
 
 
 def _carried(seen: dict[str, Any], was: dict[str, str], now: dict[str, str]) -> dict[str, Any]:

@@ -151,6 +151,15 @@ def test_unusable_lines_are_counted_and_the_first_are_named():
     assert ledger.places[accounting.BAD_REQUEST][0].endswith("accounting:3")
 
 
+def test_a_replay_that_is_interrupted_ends_quietly(scratch):
+    (scratch / "a").write_bytes(SAMPLE)
+    with Ledger(STOCK, "auto") as ledger:
+        ledger.read(scratch / "a")
+        jobs = ledger.jobs()
+        assert next(jobs)
+    jobs.close()
+
+
 def test_several_files_and_filters(scratch):
     (scratch / "p.toml").write_text("")
     (scratch / "a").write_text(accounting_line(1) + "\n" + accounting_line(2, "bob", at=1800000000))

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import re
@@ -11,7 +12,7 @@ from jsvd.history.replay import Replay
 from jsvd.policy.facts import Facts
 from tests.history.tools import CONTROL, ESCAPED, accounting_line, data, entry, part, run, text
 from tests.rig.common import ROOT
-from tests.rig.daemon import ENV, JSVD, running_daemon
+from tests.rig.daemon import ENV, JSVD, jsvd, running_daemon
 from tests.rig.policy import policy_of
 
 TWENTY = (ROOT / "bench/twenty_rules.toml").read_text()
@@ -169,6 +170,23 @@ def test_a_listed_variable_is_replayed_with_its_value():
     )
     report = direct(policy, *([entry(JOB_ID=n, env={"MODE": value})] for n, value in ((1, "x"), (2, "y"))))
     assert (ids(report), report["uncertain"], report["unrecorded"]) == ({"newly_rejected": [1]}, 0, [])
+
+
+@pytest.mark.parametrize("listed", ["", '[daemon]\nvisible_env = ["MEM"]\n'])
+def test_a_failing_rule_is_skipped_for_just_those_jobs_whose_variable_was_not_recorded(listed):
+    policy = listed + rule("memory", 'set.l.h_vmem = "{env.MEM}"')
+    jobs = ([entry(JOB_ID=n, env={"MEM": value})] for n, value in enumerate((None, "lots", None), 1))
+    report = direct(policy, *jobs)
+    assert (ids(report), report["failures"][0]["jobs"]) == ({"newly_deferred": [2]}, 3)
+
+
+def test_periods_are_local_where_the_zone_is_half_an_hour_off(scratch):
+    (scratch / "p.toml").write_text("[[rule]]\naccept = true")
+    ten_past = int(datetime.fromisoformat("2026-03-02 10:10+05:30").timestamp())
+    (scratch / "a").write_text(f"{accounting_line(1, at=ten_past)}\n{accounting_line(2, at=ten_past + 9600)}")
+    done = jsvd("replay", "-c", "p.toml", "--accounting", "a", "--json", cwd=scratch, env={"TZ": "IST-5:30"})
+    periods = [(row["period"][11:], row["jobs"]) for row in json.loads(done.stdout)["by_time"]]
+    assert periods == [("10:00", 1), ("11:00", 0), ("12:00", 1)]
 
 
 def test_setting_a_hidden_variable_to_what_it_may_have_been_is_no_difference():
