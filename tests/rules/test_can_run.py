@@ -103,6 +103,11 @@ def test_the_cause_is_told_of_what_the_job_asked_for(line, reason):
     assert reason in said(judged(line, cluster=paper_snapshot(with_quota("queues {*} to slots=24"))))
 
 
+def test_what_rests_on_a_load_value_only_may_fit_and_is_no_advice():
+    assert details(judged("-l mem_free=1G"))[0].startswith("short.q: may fit")
+    assert "Ask the cluster's administrators" in said(judged("-l mem_free=1G,h_rt=200:00:00"))
+
+
 def test_a_job_that_needs_two_queues_is_said_to():
     lines = details(judged("-pe mpi 8", cluster=paper_snapshot(with_quota("queues {*} to slots=5"))))
     assert all(": no: " in line for line in lines[:-1]) and lines[-1] == "several queues together: fits"
@@ -214,6 +219,7 @@ def test_a_checkpointing_job_needs_a_queue_that_offers_its_environment():
         ("users {*} to slots=8", [(7, "fzann", None, None)], "-pe smp 2", True),
         ("users {*} to slots=8", [(7, "fzann", None, None)], "", False),
         ("users {*} to slots=8", [(8, "fzbob", None, None)], "", False),
+        ("users {*} to slots=8", [(7, "fzann", None, None), (8, "fzbob", None, None)], "", False),
         ("users * to slots=8", [(8, "*", None, None)], "", True),
         ("queues {*} to slots=8", [(8, None, "short.q", None)], "", False),
         ("queues {*} to slots=8", [(8, None, "short.q", None)], "-q short.q", True),
