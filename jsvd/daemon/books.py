@@ -9,7 +9,7 @@ import logging
 from pathlib import Path
 
 from jsvd.daemon.history import History
-from jsvd.daemon.journal import log_decision
+from jsvd.daemon.logged import log_decision
 from jsvd.daemon.tally import Tally
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts

@@ -19,7 +19,7 @@ from jsvd.daemon.control import Control, Refused
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.journal import logging_to_stderr
 from jsvd.daemon.listener import StartError, listening
-from jsvd.daemon.metrics import serve_metrics
+from jsvd.daemon.scrapes import serve_metrics
 from jsvd.daemon.server import Server
 from jsvd.daemon.service import Service
 from jsvd.daemon.systemd import Systemd

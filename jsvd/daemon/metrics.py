@@ -1,14 +1,11 @@
 """The Prometheus metrics, worked out from the daemon's state at each scrape."""
 
-import asyncio
-import contextlib
 import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -16,8 +13,6 @@ from prometheus_client.utils import floatToGoString
 from jsvd.daemon.service import Service
 from jsvd.daemon.tally import Histogram
 
-_SCRAPERS = 32
-_SCRAPE_SECONDS = 10
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
 Rows = Iterable[tuple[Sequence[str], float]]
 
@@ -30,11 +25,11 @@ def _family(kind: Any, name: str, help: str, labels: Sequence[str], rows: Rows) 
     return metric
 
 
-def counter(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
+def _counter(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
     return _family(CounterMetricFamily, name, help, labels, rows)
 
 
-def gauge(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
+def _gauge(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
     return _family(GaugeMetricFamily, name, help, labels, rows)
 
 
@@ -47,7 +42,7 @@ def _histogram(name: str, help: str, histograms: Mapping[str, Histogram] | Histo
     return family
 
 
-class _Metrics(Collector):
+class Metrics(Collector):
     def __init__(self, service: Service) -> None:
         self._service = service
 
@@ -58,12 +53,12 @@ class _Metrics(Collector):
 
     def _submissions(self) -> Iterator[Metric]:
         tally, policy = self._service.books.tally, self._service.generation.policy
-        yield counter("submissions", "Jobs verified.", ("verdict", "side"), tally.submissions.items())
+        yield _counter("submissions", "Jobs verified.", ("verdict", "side"), tally.submissions.items())
         yield _histogram("verify_duration_seconds", "Time from a job's arrival to its reply.", tally.duration)
         # Each rule's errors start at 0, so that an alert on their increase sees the first.
         zeros = {(rule.name, "error", "audit" if policy.audit else rule.mode): 0 for rule in policy.rules}
         outcomes = (zeros | tally.outcomes).items()
-        yield counter(
+        yield _counter(
             "rule_outcomes", "What rules did to jobs they applied to.", ("rule", "outcome", "mode"), outcomes
         )
         yield _histogram("requested_slots", "Least slots of each job.", tally.slots)
@@ -72,21 +67,21 @@ class _Metrics(Collector):
         for label, table in tally.by.items():
             if label != "user" or policy.daemon.metrics_by_user:
                 labels = (label, "verdict", "side")
-                yield counter(
+                yield _counter(
                     f"{label}_submissions", f"Jobs verified, by {label}.", labels, table.counts.items()
                 )
         dropped = (((reason,), count) for reason, count in tally.dropped_connections.items())
-        yield counter("dropped_connections", "Connections closed by the daemon.", ("reason",), dropped)
+        yield _counter("dropped_connections", "Connections closed by the daemon.", ("reason",), dropped)
 
     def _state(self) -> Iterator[Metric]:
         service, now = self._service, time.time()
         generation = service.generation
         policy, pools, readings = generation.policy, generation.crew.pools, generation.readings
-        yield gauge("policy_info", "The policy in force.", ("revision",), [((policy.revision,), 1)])
-        yield gauge(
+        yield _gauge("policy_info", "The policy in force.", ("revision",), [((policy.revision,), 1)])
+        yield _gauge(
             "policy_last_reload_successful", "0 after a failed reload.", (), [((), service.reload_succeeded)]
         )
-        yield gauge(
+        yield _gauge(
             "draining",
             "1 while submissions are deferred by a drain.",
             (),
@@ -97,62 +92,24 @@ class _Metrics(Collector):
             for name, p in pools.items()
             for row in (((name, "idle"), len(p.idle)), ((name, "busy"), p.busy))
         ]
-        yield gauge("workers", "Worker processes.", ("pool", "state"), states)
+        yield _gauge("workers", "Worker processes.", ("pool", "state"), states)
         restarts = (
             ((name, why), pool.restarts[why]) for name, pool in pools.items() for why in _RESTART_REASONS
         )
-        yield counter(
+        yield _counter(
             "worker_restarts", "Workers replaced since the last reload.", ("pool", "reason"), restarts
         )
         ages = {name: now - readings[name].at if name in readings else math.inf for name in policy.lookups}
         loaded = (((name,), age) for name, age in ages.items() if name in readings)
-        yield gauge("lookup_age_seconds", "Time since a lookup was last read.", ("lookup",), loaded)
+        yield _gauge("lookup_age_seconds", "Time since a lookup was last read.", ("lookup",), loaded)
         usable = (((name,), name in readings and age <= policy.max_ages[name]) for name, age in ages.items())
-        yield gauge("lookup_usable", "0 if a lookup never loaded or is too old.", ("lookup",), usable)
+        yield _gauge("lookup_usable", "0 if a lookup never loaded or is too old.", ("lookup",), usable)
         failures = (((name,), refresher.failures) for name, refresher in generation.refreshers.items())
-        yield counter("lookup_failures", "Failed refreshes of a lookup.", ("lookup",), failures)
+        yield _counter("lookup_failures", "Failed refreshes of a lookup.", ("lookup",), failures)
         if watcher := generation.watcher:
             age = [((), now - watcher.snapshot.taken_at)] if watcher.snapshot else []
-            yield gauge(
+            yield _gauge(
                 "cluster_snapshot_age_seconds", "Time since the cluster's configuration was read.", (), age
             )
             fresh = [((), generation.snapshot(now) is not None)]
-            yield gauge("cluster_snapshot_usable", "0 if there is no snapshot, or it is stale.", (), fresh)
-
-
-async def serve_metrics(service: Service, address: str) -> asyncio.Server:
-    """prometheus-client's own server starts a thread a connection, which any user could exhaust."""
-    registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Metrics(service))
-    ProcessCollector(registry=registry)
-    scrapers: list[asyncio.StreamWriter] = []
-    turn = asyncio.Lock()
-
-    async def scrape(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        scrapers.append(writer)
-        if len(scrapers) > _SCRAPERS:
-            scrapers.pop(0).transport.abort()
-        with contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
-            async with asyncio.timeout(_SCRAPE_SECONDS):
-                found = (await reader.readuntil(b"\r\n\r\n")).startswith((b"GET /metrics", b"GET / "))
-                async with turn:
-                    if writer.is_closing():  # it gave way to a newer one
-                        raise EOFError
-                    started = time.perf_counter()
-                    body = generate_latest(registry) if found else b"The metrics are at /metrics.\n"
-                    status = "200 OK" if found else "404 Not Found"
-                    head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-                    writer.write(
-                        f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
-                    )
-                    await asyncio.sleep(
-                        4 * (time.perf_counter() - started)
-                    )  # scrapes get a fifth of the loop
-                writer.close()
-                await writer.wait_closed()
-        writer.transport.abort()
-        if writer in scrapers:
-            scrapers.remove(writer)
-
-    host, _, port = address.rpartition(":")
-    return await asyncio.start_server(scrape, host.strip("[]") or None, int(port), limit=16384)
+            yield _gauge("cluster_snapshot_usable", "0 if there is no snapshot, or it is stale.", (), fresh)

@@ -129,7 +129,7 @@ class Service:
         server = decision.draft.sent["CONTEXT"] == "server"
         if server:
             decision = decision.commit(facts)
-        reply = reply_to(decision, policy, server or policy.daemon.client_notes)
+        reply = _reply_to(decision, policy, server or policy.daemon.client_notes)
         self.books.enter(decision, facts, policy, job.guest, time.perf_counter() - job.started, job.size)
         return reply
 
@@ -150,7 +150,7 @@ _IMPOSTOR = (
 )
 
 
-def reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
+def _reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
     draft, verdict = decision.draft, decision.answer
     soge = policy.daemon.engine == "soge" and not draft.ocs
     lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []

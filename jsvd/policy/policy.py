@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from os.path import commonprefix
@@ -89,10 +88,6 @@ class Policy:
         self.max_ages = {name: float(lookup.max_age) for name, lookup in self.lookups.items()}
         self._read_env = [need[4:] for need in self.needs if need.startswith("env.")]
 
-    def shows_variable(self, name: str) -> bool:
-        """Whether this variable's value may be logged and stored."""
-        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self.daemon.visible_env)
-
     def hide_secrets(self, text: str, draft: Draft) -> str:
         """`text`, bound for a log or a store, without the variables' values that a rule may have put in."""
         env, public = draft.sent_env, (draft.sent.get("USER"), draft.sent.get("GROUP"))
@@ -101,7 +96,7 @@ class Policy:
             for name in (env if "*" in self._read_env else self._read_env)
             if len(value := env.get(name, "")) >= 4 and value not in public
             for spelling in _spellings(value)
-            if spelling[:_QUOTED] in text and not self.shows_variable(name)
+            if spelling[:_QUOTED] in text and not self.daemon.shows_variable(name)
         }
         for secret in sorted(secrets, key=len, reverse=True):
             # An error message may quote only the beginning of a long value.

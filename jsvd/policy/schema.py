@@ -2,6 +2,7 @@
 
 import math
 import re
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -41,6 +42,11 @@ def _inside_deadline(timeout: Duration) -> Duration:
     return timeout
 
 
+def _check_ages(refresh: Duration, max_age: Duration) -> None:
+    if max_age <= refresh:
+        raise ValueError(f"max_age ({max_age}) must be longer than refresh ({refresh})")
+
+
 class DaemonSettings(Options):
     socket: str = DEFAULT_SOCKET
     state_dir: str = "/var/lib/jsvd"
@@ -52,6 +58,10 @@ class DaemonSettings(Options):
     visible_env: Texts = Field(default=[])
     workers: int = Field(default=4, ge=1, le=64)
     worker_memory: SizeOption = Size(256 << 20)
+
+    def shows_variable(self, name: str) -> bool:
+        """Whether this variable's value may be logged and stored."""
+        return any(fnmatchcase(name, pattern) for pattern in self.visible_env)
 
 
 class HistorySettings(Options):
@@ -71,8 +81,7 @@ class ClusterSettings(Options):
 
     @model_validator(mode="after")
     def _fresh_enough(self) -> Self:
-        if self.max_age <= self.refresh:
-            raise ValueError(f"max_age ({self.max_age}) must be longer than refresh ({self.refresh})")
+        _check_ages(self.refresh, self.max_age)
         return self
 
 
@@ -99,8 +108,7 @@ class LookupSettings(Options):
             raise ValueError('say how to read it: format = "json", "toml", "csv" or "lines"')
         if (self.key or self.value) and (self.form != "csv" or not self.key):
             raise ValueError("key and value name the columns of a CSV table, and value needs key")
-        if self.max_age <= self.refresh:
-            raise ValueError(f"max_age ({self.max_age}) must be longer than refresh ({self.refresh})")
+        _check_ages(self.refresh, self.max_age)
         return self
 
 

@@ -1,7 +1,6 @@
 """What a built-in rule is handed when the policy loads."""
 
 from collections.abc import Callable, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -55,7 +54,7 @@ class Setup:
             settings = DaemonSettings.model_validate(self._place.source.document.get("daemon", {}))
         except ValueError:
             return False
-        return any(fnmatchcase(name, pattern) for pattern in settings.visible_env)
+        return settings.shows_variable(name)
 
     def need(self, *facts: str) -> None:
         """Declare what the rule reads besides the job: `groups`, `cluster`, `counters` or `env.NAME`."""
