@@ -49,6 +49,16 @@ async def test_known_groups_are_used_at_once_and_kept_through_an_outage(director
     assert (await cache.find("ann", 10)).groups == ("chem",)
 
 
+async def test_a_change_of_groups_is_taken_up_in_the_background(directory, monkeypatch):
+    monkeypatch.setattr(accounts, "_FRESH", -1)
+    cache = accounts.Accounts()
+    await cache.find("ann", 10)
+    directory.groups = ("phys",)
+    async with asyncio.timeout(10):
+        while cache.cached("ann").account.groups != ("phys",):
+            await asyncio.sleep(0.01)
+
+
 async def test_groups_from_over_an_hour_ago_are_not_used(directory, monkeypatch):
     monkeypatch.setattr(accounts, "_FRESH", -1)
     monkeypatch.setattr(accounts, "_KEPT", -1)
