@@ -176,8 +176,10 @@ def test_a_reload_applies_new_limits_and_turns_the_history_off_and_on(daemon):
     wait_for(lambda: submit(daemon, [4]) or job_ids(daemon) == [4], "the old jobs to go")
 
 
-def test_a_huge_job_is_remembered_in_part(daemon):
-    submit(daemon, [1], CMDARGS=1, CMDARG0="x" * 3_000_000)
+@pytest.mark.parametrize("variables", [0, 2000])
+def test_a_huge_job_is_remembered_in_part(daemon, variables):
+    submit(daemon, [1], CMDARGS=1, CMDARG0="x" * 3_000_000, env={f"V{n}": "v" for n in range(variables)})
+    assert " changed " in text("log", daemon=daemon)
     assert "too large to be kept whole" in text("why", 1, daemon=daemon)
     assert "1 job too large to be kept whole" in text("replay", daemon=daemon)
     assert state(daemon)["size"] < 100_000

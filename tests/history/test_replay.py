@@ -237,6 +237,33 @@ def test_samples_show_different_users_where_there_are_any():
     assert [sample["job_id"] for sample in report["samples"]] == [1, 5, 7]
 
 
+def test_a_sample_gives_way_only_to_another_users_job():
+    jobs = [[entry(JOB_ID=number, USER=user)] for number, user in enumerate("aabab", 1)]
+    assert [sample["job_id"] for sample in direct(rule("none", 'reject = "No."'), *jobs)["samples"]] == [
+        1,
+        2,
+        3,
+    ]
+
+
+def test_a_difference_is_uncertain_for_a_job_with_a_secret_in_its_options():
+    jobs = [entry(JOB_ID=1, A="(hidden)")], [entry(JOB_ID=2, A="grant")]
+    report = direct(rule("none", 'reject = "No."'), *jobs)
+    assert [sample["certain"] for sample in report["samples"]] == [False, True]
+
+
+def test_a_rejection_is_not_counted_under_a_rule_that_only_defers():
+    policy = rule("later", 'defer = "Not now."') + rule("none", 'reject = "No."')
+    assert blamed(direct(policy, [entry()])) == {"none": 1}
+
+
+def test_a_whole_policy_in_audit_mode_accepts_then_and_now():
+    strict = rule("none", 'reject = "No."')
+    tried = entry(JOB_ID=1, verdict="reject", parts=[part("none", "reject", reasons=["No."])])
+    assert ids(direct(strict, [tried._replace(audit=True)])) == {"newly_rejected": [1]}
+    assert ids(direct(f'mode = "audit"\n{strict}', [tried])) == {"newly_accepted": [1]}
+
+
 def test_the_page_never_overwrites_an_input_and_a_bad_path_fails_before_the_work(scratch):
     (scratch / "p.toml").write_text("")
     (scratch / "a").write_text(accounting_line())
