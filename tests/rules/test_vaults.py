@@ -98,6 +98,11 @@ def test_a_variable_holds_a_list_of_inputs(between):
     assert request("-V job.sh /star/data7/a", policy('inputs_from = "IN"'), env=env) == "dv7io=4"
 
 
+def test_a_url_in_a_variable_is_passed_over():
+    env = {"IN": "root://xrd:1094//star/data7/a\nfile:///star/data9/b c"}
+    assert request("-V -wd /star/data7 job.sh", policy('inputs_from = "IN"'), env=env) == "dv7io=2"
+
+
 def test_a_context_variable_holds_inputs_too():
     line = "-ac IN=/star/data7/a:/star/data7/b -v IN=/star/data7/c job.sh"
     assert request(line, policy('inputs_from = "IN"')) == "dv7io=6"
@@ -232,6 +237,7 @@ def test_paths_from_the_environment_are_recorded_only_if_the_variable_is_visible
     hidden = in_daemon(text, "-V job.sh", env=env)
     assert hidden.details == ("dv7io=2 for 1 file (named in a variable)",)
     assert hidden.notes and "secret" not in hidden.notes[0]
+    assert "/star/data7/secret" in decide(text, "-V job.sh", env=env).steps[0].details[0]  # one's own check
     assert (
         "/star/data7/secret"
         in in_daemon('[daemon]\nvisible_env = "IN"\n' + text, "-V job.sh", env=env).details[0]

@@ -1,108 +1,37 @@
 """`vaults`: request a consumable of each file server that a job reads from. No file is opened."""
 
 import re
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from posixpath import normpath
-from string import Formatter
-from typing import Annotated
-
-from pydantic import AfterValidator, Field
 
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.job import Job
-from jsvd.job.resources import NAME, STOCK, Resources
+from jsvd.job.resources import NAME, STOCK
 from jsvd.job.text import show
 from jsvd.job.values import engine_number
-from jsvd.policy.options import Options, Texts
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
+from jsvd.rules.vaults.options import VaultOptions, read_options
+from jsvd.rules.vaults.paths import resolved, words_of
 
-MAX_VAULTS = 200
+_MAX_VAULTS = 200
 _SHOWN = 10  # files of a vault, and notes
 _SHOWN_LENGTH = 200
-_PATH_MAX = 4096
 _LONGEST_ID = 255  # of any name in a path
-_BETWEEN_PATHS = re.compile(r"[\s,:;]+|\\[nt]")  # the engine sends a variable's newline as \n
-_VARIABLE = re.compile(r"[^\s,=]+")
 _LETTERS = re.compile("[A-Za-z]+")
 _ZEROS = re.compile("^0+(?=[^.])")
-_HOST = re.compile("^[^/:]*:")
+_NUMBERS = ("int", "double")
 
 _Files = dict[str, bool]  # a path, and whether it may be shown
 
 
-def _prefix(text: str) -> str:
-    if not text.startswith("/"):
-        raise ValueError(f"{text!r} should begin with /, as /star/data does")
-    return _normal(text).rstrip("/") + "/" * text.endswith("/")
-
-
-def _placeholders(template: str, *known: str) -> None:
-    wanted = " or ".join(f"{{{name}}}" for name in known)
-    try:
-        used = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
-    except ValueError:
-        raise ValueError(f"a brace is not paired: write {wanted}") from None
-    if not used or any(name not in known or spec or conversion for name, spec, conversion in used):
-        raise ValueError(f"{template!r} should hold {wanted}, and nothing else in braces")
-
-
-def _resource(template: str) -> str:
-    _placeholders(template, "vault")
-    if not NAME.fullmatch(template.format(vault="a")):
-        raise ValueError(f"{template!r} gives no valid name: use letters, digits and _, as in dv{{vault}}io")
-    return template
-
-
-def _no_comma(text: str) -> str:
-    if "," in text or not text.isprintable():
-        raise ValueError("a context value cannot hold a comma or a line break: use ; or a space")
-    return text
-
-
-def _summary(template: str) -> str:
-    _placeholders(template, "defined", "amounts")
-    return _no_comma(template)
-
-
-def _variable(name: str) -> str:
-    if not _VARIABLE.fullmatch(name):
-        raise ValueError(f"{name!r} is not the name of a variable")
-    return name
-
-
-_Separator = Annotated[str, Field(min_length=1), AfterValidator(_no_comma)]
-
-
-class _Summary(Options):
-    context: Annotated[str, AfterValidator(_variable)]
-    template: Annotated[str, AfterValidator(_summary)]
-    separator: _Separator | None = None
-
-
-class _Options(Options):
-    prefix: Annotated[str, AfterValidator(_prefix)]
-    resource: Annotated[str, AfterValidator(_resource)]
-    base: int = Field(default=0, ge=0)
-    per_file: int = Field(default=2, ge=0)
-    max: int = Field(default=50, ge=1, le=2**31 - 1)
-    strip_letters: bool = False
-    strip_zeros: bool = False
-    strip_decimal: bool = False
-    inputs_from: Texts = Field(default=[])
-    summary: _Summary | None = None
-    separator: _Separator = ";"
-
-
 class _Vaults:
-    def __init__(self, setup: Setup, options: _Options) -> None:
+    def __init__(self, setup: Setup, options: VaultOptions) -> None:
         self.options = options
         self.variables = [(name, setup.shows_variable(name)) for name in options.inputs_from]
-        self.resources: Resources = setup.resources
+        self.resources = setup.resources
         shape = re.compile(".+".join(map(re.escape, options.resource.split("{vault}"))))
         self.declared = {name for name in setup.resources.types.keys() - STOCK.types if shape.fullmatch(name)}
         self.resource_of = lru_cache(1024)(self._resource_of)
@@ -121,9 +50,10 @@ class _Vaults:
             rule.note(text)
         if skipped[_SHOWN:]:
             rule.note(f"No request for {len(skipped) - _SHOWN} more vaults.")
-        if len(inputs) > MAX_VAULTS:
+        if len(inputs) > _MAX_VAULTS:
             rule.reject(
-                f"This job has inputs on {len(inputs)} file servers, and the limit is {MAX_VAULTS}. Split it."
+                f"This job has inputs on {len(inputs)} file servers, and the limit is {_MAX_VAULTS}. "
+                "Split it."
             )
         elif inputs:
             self._summarise(job, {name: self._request(job, rule, name, inputs[name]) for name in inputs})
@@ -133,8 +63,8 @@ class _Vaults:
     def _by_vault(self, job: Job, show_all: bool) -> dict[str, _Files]:
         prefix, cwd = self.options.prefix, job.cwd or ""
         vaults: dict[str, _Files] = {}
-        for paths, shown in self._named(job):
-            for path in _resolved(paths, cwd):
+        for paths, shown in words_of(job, self.variables):
+            for path in resolved(paths, cwd):
                 if path.startswith(prefix):
                     vault, _, rest = path[len(prefix) :].partition("/")
                     if rest:
@@ -142,17 +72,6 @@ class _Vaults:
                             path = f"{path[:_SHOWN_LENGTH]}{hash(path)}"
                         vaults.setdefault(vault[:_LONGEST_ID], {}).setdefault(path, shown or show_all)
         return vaults
-
-    def _named(self, job: Job) -> Iterator[tuple[list[str], bool]]:
-        """The words that may be paths; and whether they may be recorded, as a variable's value may not."""
-        yield [arg.partition("=")[2] if arg[:1] == "-" else arg for arg in job.args], True
-        if job.stdin:
-            yield [_HOST.sub("", entry) for entry in job.stdin.split(",")], True
-        for name, shown in self.variables:
-            if text := job.ac.get(name):
-                yield _BETWEEN_PATHS.split(text), True
-            if text := job.env.get(name):
-                yield _BETWEEN_PATHS.split(text), shown
 
     def _resource_of(self, vault: str) -> tuple[str, bool]:
         """The resource's name, and whether it is valid."""
@@ -208,38 +127,11 @@ class _Vaults:
             )
 
 
-_NUMBERS = ("int", "double")
-
-
 def build(setup: Setup) -> Action:
-    options = setup.options(_Options)
-    if options.base > options.max:
-        setup.mistake("base", f"base ({options.base}) is above max ({options.max}).")
-    if not options.base + options.per_file:
-        setup.mistake("per_file", "with base and per_file both 0, nothing would be requested.")
-    for name in options.inputs_from:
-        if not _VARIABLE.fullmatch(name) or name.startswith(("$", "env.", "ac.")):
-            setup.mistake("inputs_from", f"{name!r} should be a variable's bare name, such as INPUTS.")
+    options = read_options(setup)
     setup.need("cluster", *(f"env.{name}" for name in options.inputs_from))
     setup.writes.update(("l", "ac") if options.summary else ("l",))
     return _Vaults(setup, options)
-
-
-def _normal(path: str) -> str:
-    path = normpath(path)
-    return path[1:] if path[:2] == "//" else path  # POSIX lets two leading slashes stand
-
-
-def _resolved(words: Iterable[str], cwd: str) -> Iterator[str]:
-    """Without an absolute cwd, a job starts from its user's home, which is not known here."""
-    base = _normal(cwd).rstrip("/") if cwd[:1] == "/" and len(cwd) <= _PATH_MAX else None
-    for word in words:
-        if word[:1] == "/":
-            yield _normal(word)
-        elif base is not None and word and word[0] not in "~$" and "://" not in word:
-            parts = normpath(word).split("/")
-            up = parts.count("..")  # all are now at the front
-            yield "/".join([base.rsplit("/", up)[0], *parts[up:]]) if parts != ["."] else base
 
 
 def _number(request: float | str) -> float:

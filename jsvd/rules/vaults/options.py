@@ -1,0 +1,89 @@
+"""The options of `vaults`, and the mistakes that they can make together."""
+
+import re
+from string import Formatter
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from jsvd.job.resources import NAME
+from jsvd.policy.options import Options, Texts
+from jsvd.policy.setup import Setup
+from jsvd.rules.vaults.paths import normal
+
+_VARIABLE = re.compile(r"[^\s,=]+")
+
+
+def _prefix(text: str) -> str:
+    if not text.startswith("/"):
+        raise ValueError(f"{text!r} should begin with /, as /star/data does")
+    return normal(text).rstrip("/") + "/" * text.endswith("/")
+
+
+def _placeholders(template: str, *known: str) -> None:
+    wanted = " or ".join(f"{{{name}}}" for name in known)
+    try:
+        used = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
+    except ValueError:
+        raise ValueError(f"a brace is not paired: write {wanted}") from None
+    if not used or any(name not in known or spec or conversion for name, spec, conversion in used):
+        raise ValueError(f"{template!r} should hold {wanted}, and nothing else in braces")
+
+
+def _resource(template: str) -> str:
+    _placeholders(template, "vault")
+    if not NAME.fullmatch(template.format(vault="a")):
+        raise ValueError(f"{template!r} gives no valid name: use letters, digits and _, as in dv{{vault}}io")
+    return template
+
+
+def _no_comma(text: str) -> str:
+    if "," in text or not text.isprintable():
+        raise ValueError("a context value cannot hold a comma or a line break: use ; or a space")
+    return text
+
+
+def _summary(template: str) -> str:
+    _placeholders(template, "defined", "amounts")
+    return _no_comma(template)
+
+
+def _variable(name: str) -> str:
+    if not _VARIABLE.fullmatch(name):
+        raise ValueError(f"{name!r} is not the name of a variable")
+    return name
+
+
+_Separator = Annotated[str, Field(min_length=1), AfterValidator(_no_comma)]
+
+
+class _Summary(Options):
+    context: Annotated[str, AfterValidator(_variable)]
+    template: Annotated[str, AfterValidator(_summary)]
+    separator: _Separator | None = None
+
+
+class VaultOptions(Options):
+    prefix: Annotated[str, AfterValidator(_prefix)]
+    resource: Annotated[str, AfterValidator(_resource)]
+    base: int = Field(default=0, ge=0)
+    per_file: int = Field(default=2, ge=0)
+    max: int = Field(default=50, ge=1, le=2**31 - 1)
+    strip_letters: bool = False
+    strip_zeros: bool = False
+    strip_decimal: bool = False
+    inputs_from: Texts = Field(default=[])
+    summary: _Summary | None = None
+    separator: _Separator = ";"
+
+
+def read_options(setup: Setup) -> VaultOptions:
+    options = setup.options(VaultOptions)
+    if options.base > options.max:
+        setup.mistake("base", f"base ({options.base}) is above max ({options.max}).")
+    if not options.base + options.per_file:
+        setup.mistake("per_file", "with base and per_file both 0, nothing would be requested.")
+    for name in options.inputs_from:
+        if not _VARIABLE.fullmatch(name) or name.startswith(("$", "env.", "ac.")):
+            setup.mistake("inputs_from", f"{name!r} should be a variable's bare name, such as INPUTS.")
+    return options

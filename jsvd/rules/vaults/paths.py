@@ -1,0 +1,45 @@
+"""The words of a job that may be paths, resolved as text."""
+
+import re
+from collections.abc import Iterable, Iterator
+from posixpath import normpath
+
+from jsvd.job.job import Job
+
+_PATH_MAX = 4096
+_BETWEEN_PATHS = re.compile(r"[\s,;]+|\\[nt]")  # the engine sends a variable's newline as \n
+_HOST = re.compile("^[^/:]*:")
+
+
+def words_of(job: Job, variables: Iterable[tuple[str, bool]]) -> Iterator[tuple[list[str], bool]]:
+    """The words that may be paths; and whether they may be recorded, as a variable's value may not."""
+    yield [arg.partition("=")[2] if arg[:1] == "-" else arg for arg in job.args], True
+    if job.stdin:
+        yield [_HOST.sub("", entry) for entry in job.stdin.split(",")], True
+    for name, shown in variables:
+        if text := job.ac.get(name):
+            yield _listed(text), True
+        if text := job.env.get(name):
+            yield _listed(text), shown
+
+
+def _listed(text: str) -> list[str]:
+    """A colon parts paths too, except in a URL."""
+    return [path for word in _BETWEEN_PATHS.split(text) if "://" not in word for path in word.split(":")]
+
+
+def normal(path: str) -> str:
+    path = normpath(path)
+    return path[1:] if path[:2] == "//" else path  # POSIX lets two leading slashes stand
+
+
+def resolved(words: Iterable[str], cwd: str) -> Iterator[str]:
+    """Without an absolute cwd, a job starts from its user's home, which is not known here."""
+    base = normal(cwd).rstrip("/") if cwd[:1] == "/" and len(cwd) <= _PATH_MAX else None
+    for word in words:
+        if word[:1] == "/":
+            yield normal(word)
+        elif base is not None and word and word[0] not in "~$" and "://" not in word:
+            parts = normpath(word).split("/")
+            up = parts.count("..")  # all are now at the front
+            yield "/".join([base.rsplit("/", up)[0], *parts[up:]]) if parts != ["."] else base
