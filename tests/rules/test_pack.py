@@ -131,6 +131,18 @@ def test_the_clusters_access_lists_bind(options):
     assert route(policy(), options, cluster=cluster) == "b.q"
 
 
+@pytest.mark.parametrize(("qtype", "queues"), [("BATCH", ["a.q", "b.q"]), ("INTERACTIVE", ["b.q", "a.q"])])
+def test_a_job_goes_only_to_a_queue_of_its_type(qtype, queues):
+    cluster = plain_snapshot({"a.q": {"qtype": qtype}, "b.q": {"qtype": "BATCH INTERACTIVE"}})
+    assert [route(policy(), client, cluster=cluster) for client in ("qsub", "qrsh")] == queues
+
+
+def test_a_rejection_names_six_queues_at_most():
+    text = f'[[rule]]\nuse = "pack"\nwith = {{ max_slots = 1, queues = {[f"q{n}" for n in range(9)]} }}'
+    (reason,) = decide(text, "-pe smp 2 job.sh").reasons
+    assert reason.endswith("q5: it takes at most 1 slot, not 2. And 3 more.")
+
+
 def test_a_queue_that_the_cluster_lacks_is_passed_over():
     assert route(policy(), cluster=plain_snapshot({"b.q": {}})) == "b.q"
 
@@ -201,6 +213,7 @@ def test_what_can_run_agreed_to_is_forgotten_with_the_configuration():
         ("-q b.q,a.q", "a.q"),
         ("-q '*.q'", "a.q"),
         ("-q 'b*'", "b.q"),
+        ("-q '(b*'", "a.q"),
         ("-l qname=b.q", "b.q"),
         ("-q other.q", "accept"),
         ("-q other.q,b.q", "b.q"),
@@ -353,6 +366,13 @@ def test_an_idle_queue_begins_its_nonprime_time_early(at, queue, early):
     )
 
 
+def test_idleness_lets_no_job_into_dedicated_time_and_says_nothing_of_a_later_start():
+    facts = {"at": "2027-03-02 17:30", "cluster": usage("2027-03-02 17:30", idle_since=stamp(TUESDAY))}
+    text = EARLY + 'dedicated = "Tue 19:00-20:00"'
+    assert route(text, "-l h_rt=5:00:00", **facts) == "a.q 2027-03-02 20:00"
+    assert route(EARLY, "-l h_rt=5:00:00 -a 202703031730", **facts) == "a.q 2027-03-03 18:00"
+
+
 def test_a_job_routed_to_a_queue_ends_its_idleness_even_if_no_reading_sees_it():
     def submit(clock):
         site.cluster = usage(f"2027-03-02 {clock}", idle_since=stamp(TUESDAY))
@@ -413,7 +433,7 @@ def test_a_burst_spreads_and_the_rest_wait_in_the_first_queue():
 def test_a_new_reading_clears_the_charges_of_only_the_jobs_before_it():
     site = Site(policy(), usage())
     assert site.send("-pe smp 8", at="2027-03-02 10:00:01") == "a"
-    assert site.send("-pe smp 8", at="2027-03-02 10:00:16") == "a"
+    assert site.send("-pe smp 8", at="2027-03-02 10:00:15") == "a"
     site.cluster = usage("2027-03-02 10:00:15")
     assert site.send("-pe smp 8", 2, at="2027-03-02 10:00:17") == "ab"
 

@@ -121,6 +121,11 @@ def test_no_window_holds_more_than_the_limit_and_no_job_waits_over_a_slice_too_l
             assert log.since(told) < limit <= log.since(told - 0.5)
 
 
+def test_a_job_that_was_overtaken_is_not_counted_for_too_short_a_time():
+    site = Site(rule("limit = 2, window = 60"))
+    assert site.verdicts(10, 0, 65, 70) == ["accept", "accept", "defer", "accept"]
+
+
 def test_memory_for_one_key_does_not_grow_with_its_jobs():
     log, longest = rate_limit._Log(), 0
     for number in range(50_000):

@@ -18,8 +18,8 @@ from jsvd.rules.pack.timeline import Calendar
 class _Lanes:
     """The rule's queues by name, made again for each configuration of the cluster."""
 
-    def __init__(self, options: PackOptions, queues: list[QueueOptions], memory_resource: str) -> None:
-        self._memory_resource = memory_resource
+    def __init__(self, options: PackOptions, queues: list[QueueOptions]) -> None:
+        self._memory_resource = options.memory_resource
         self._configuration: object = None
         self._lanes: dict[str, Lane] = {}
         prime = Calendar(options.prime, options.holidays) if options.prime else None
@@ -27,7 +27,7 @@ class _Lanes:
         for queue in queues:
             window = options.dedicated_for(queue.name)
             dedicated = calendars.setdefault(window.text, Calendar(window)) if window else None
-            bounds = Bounds(queue, None, memory_resource)
+            bounds = Bounds(queue, None, options.memory_resource)
             self._lanes[queue.name] = Lane(queue, bounds, Clock(queue, dedicated, prime))
 
     def under(self, cluster: Snapshot | None) -> dict[str, Lane]:
@@ -43,8 +43,8 @@ class _Lanes:
 
 def build(setup: Setup) -> Action:
     options, queues = read_options(setup)
-    memory = setup.resources.shortcuts.get(options.memory_resource, options.memory_resource)
-    all_lanes = _Lanes(options, queues, memory)
+    memory = options.memory_resource
+    all_lanes = _Lanes(options, queues)
     exempt = None if options.exempt is None else setup.expression("exempt", options.exempt)
     allocations = (options.allocations or "").removeprefix("lookup.")
     if options.allocations is not None:
@@ -75,8 +75,7 @@ def build(setup: Setup) -> Action:
         if rule._has_counted(job) and (charged := ledger.queue_of(job.job_id)) in names:
             rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
             names = [charged]
-        Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule))).follow(
-            map(lanes.__getitem__, names)
-        )
+        route = Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule)))
+        route.follow(map(lanes.__getitem__, names))
 
     return pack

@@ -9,6 +9,15 @@ _REMEMBERED = 10_000
 _LAPSE = 900  # seconds; or a replay, or readings that fail, would fill every queue for good
 
 
+class Charge(NamedTuple):
+    at: float
+    job_id: int | None
+    queue: str
+    user: str
+    slots: int  # of each job
+    jobs: int  # an array's tasks that may run at once
+
+
 class Ledger:
     def __init__(self) -> None:
         self.slots: dict[str, int] = {}
@@ -31,26 +40,17 @@ class Ledger:
     def queue_of(self, job_id: int | None) -> str | None:
         return next((charge.queue for charge in reversed(self._recent) if charge.job_id == job_id), None)
 
-    def add(self, charge: "Charge") -> None:
+    def add(self, charge: Charge) -> None:
         self._recent.append(charge)
         self.last_routed[charge.queue] = charge.at
         self._total(charge)
 
-    def _total(self, charge: "Charge") -> None:
+    def _total(self, charge: Charge) -> None:
         queue, who = charge.queue, (charge.queue, charge.user)
         self._oldest = min(self._oldest, charge.at)
         self.slots[queue] = self.slots.get(queue, 0) + charge.slots * charge.jobs
         self.jobs[queue] = self.jobs.get(queue, 0) + charge.jobs
         self.jobs_of[who] = self.jobs_of.get(who, 0) + charge.jobs
-
-
-class Charge(NamedTuple):
-    at: float
-    job_id: int | None
-    queue: str
-    user: str
-    slots: int  # of each job
-    jobs: int  # an array's tasks that may run at once
 
 
 class Charging(NamedTuple):

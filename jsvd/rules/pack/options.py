@@ -11,7 +11,7 @@ from jsvd.job.text import suggest
 from jsvd.policy.options import DurationOption, Options, Period, SizeOption, WindowOption, window_text
 from jsvd.policy.setup import Setup
 from jsvd.policy.windows import Window
-from jsvd.rules.names import NameList
+from jsvd.rules.names import NameList, split_names
 
 _QUEUE_NAME = re.compile(r"""[^\s,@*?\[\]|&!()/:'"\\{}=]+""")
 _Count = Annotated[int, Field(ge=1)]
@@ -51,7 +51,7 @@ class Dedicated(Options):
 
 def _queue_tables(value: object) -> object:
     if isinstance(value, str):
-        value = [name.strip() for name in value.split(",")]
+        value = split_names([value])
     if isinstance(value, dict) and "name" not in value:
         if not all(isinstance(table, dict) and "q" not in table for table in value.values()):
             raise ValueError('give a list of names or tables; or quote each name, as in queues."short.q"')
@@ -97,7 +97,7 @@ class PackOptions(_Limits):
 
 
 def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
-    """The rule's options, and each queue's with the rule's filled in."""
+    """The rule's options, with `memory_resource` in full, and each queue's with the rule's filled in."""
     options = setup.options(PackOptions)
     shared = {key: getattr(options, key) for key in options.model_fields_set & _Limits.model_fields.keys()}
     queues = [
@@ -124,7 +124,7 @@ def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
         hint = suggest(memory, sizes) or " Declare it under [resources]."
         setup.mistake("memory_resource", f"{memory} is not a resource of type memory.{hint}")
     _check_windows(setup, options)
-    return options, queues
+    return options.model_copy(update={"memory_resource": memory}), queues
 
 
 def _check_queue(setup: Setup, place: int, queue: QueueOptions, own: QueueOptions) -> None:
