@@ -11,20 +11,9 @@ import time
 from pathlib import Path
 
 from bench.report import figure, section
-from bench.submitting import TWENTY_RULES, in_turns
+from bench.submitting import TWENTY_RULES, in_turns, round_trips
 from tests.rig.common import ROOT, open_directory
-from tests.rig.daemon import Client, running_daemon
-
-JOB = {"l_hard": "h_rt=7200", "pe_name": "smp", "pe_min": 4, "pe_max": 4}
-
-
-def _round_trips(client: Client, count: int, env: dict[str, str] | None = None) -> list[float]:
-    times = []
-    for _ in range(count):
-        started = time.perf_counter()
-        assert client.verify(env=env, **JOB).state == "CORRECT"
-        times.append((time.perf_counter() - started) * 1e6)
-    return times
+from tests.rig.daemon import running_daemon
 
 
 def _lengthened(times: int) -> str:
@@ -37,7 +26,7 @@ def _policy_lengths() -> None:
     with contextlib.ExitStack() as stack:
         daemons = {n: stack.enter_context(running_daemon(_lengthened(n // 20))) for n in (20, 200, 2000)}
         clients = {n: stack.enter_context(daemon.connect()) for n, daemon in daemons.items()}
-        times = in_turns({str(n): lambda c=client: _round_trips(c, 100) for n, client in clients.items()})
+        times = in_turns({str(n): lambda c=client: round_trips(c, 100) for n, client in clients.items()})
     for rules, taken in times.items():
         figure(f"{int(rules):,} rules", taken, "µs")
     figure("2,000 rules against 200", times["2000"] / times["200"], "times", at_most=10)
@@ -50,10 +39,10 @@ def _large_jobs_and_guests() -> None:
         section("A round trip, by the size of the job's environment")
         for count in (0, 100, 10_000):
             env = {f"VARIABLE_{n}": "x" * 90 for n in range(count)}
-            figure(f"{count:,} variables", statistics.median(_round_trips(qmaster, 100, env)), "µs")
+            figure(f"{count:,} variables", statistics.median(round_trips(qmaster, 100, env)), "µs")
 
         section("A round trip while a user opens 2,000 connections and leaves them idle or half written")
-        alone = statistics.median(_round_trips(qmaster, 2000))
+        alone = statistics.median(round_trips(qmaster, 2000))
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE))
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
         crowded = []
@@ -61,10 +50,10 @@ def _large_jobs_and_guests() -> None:
             guest = stack.enter_context(daemon.connect(pwd.getpwnam("nobody").pw_uid))
             with contextlib.suppress(ConnectionError):
                 guest.socket.sendall(b"\0\0\1" * (count % 2))
-            crowded += _round_trips(qmaster, 1)
+            crowded += round_trips(qmaster, 1)
         figure("alone", alone, "µs")
         figure("as they arrive", statistics.median(crowded), "µs")
-        figure("once they stand", statistics.median(_round_trips(qmaster, 2000)), "µs")
+        figure("once they stand", statistics.median(round_trips(qmaster, 2000)), "µs")
 
 
 def _start_of_check() -> None:

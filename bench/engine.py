@@ -1,113 +1,73 @@
-"""Submissions to a real cell: jsvd beside no JSV and beside other JSVs."""
+"""Submissions to real cells: jsvd beside no JSV and beside other JSVs."""
 
 import contextlib
 import os
-import re
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench import chart
+from bench.contenders import BARE, FULL, NONE, PERL, SHELL, TWENTY, C, Contender, running_contenders
 from bench.report import figure, section
-from bench.submitting import JOB, TWENTY_RULES, compiled, in_turns, submit
-from tests.rig.cell import Cell, running_cell
-from tests.rig.common import ROOT, descendants, wait_for
-from tests.rig.daemon import Daemon, running_daemon
+from bench.submitting import JOB, in_turns, submit
+from tests.rig.cell import Cell
+from tests.rig.common import ROOT, descendants
 
-LIBRARY = "/usr/share/gridengine/util/resources/jsv"
-STOCK_JSVS = {
-    "Perl": f"""#!/usr/bin/perl
-use lib "{LIBRARY}";
-use JSV qw(:DEFAULT);
-jsv_on_start(sub {{}});
-jsv_on_verify(sub {{ jsv_accept("ok"); }});
-jsv_main();
-""",
-    "shell": f"""#!/bin/bash
-jsv_on_start() {{ :; }}
-jsv_on_verify() {{ jsv_accept ok; }}
-. {LIBRARY}/jsv_include.sh
-jsv_main
-""",
-}
-UNIVERSITY = ROOT / "examples/university"
-FULL_POLICY = (UNIVERSITY / "policy.toml").read_text() + '\n[[rule]]\nname = "fit"\nuse = "can-run"\n'
 VARIABLES = {f"VARIABLE_{n}": f"/opt/software/package-{n}/bin:/usr/local/bin" for n in range(100)}
-NONE, C, TWENTY, FULL = "no JSV", "C JSV that accepts all", "jsvd, 20 rules", "jsvd, full site policy"
-Measure = Callable[[int], list[float]]
+FEWER_JOBS = {C: 10, PERL: 10, SHELL: 50}  # a slow JSV needs fewer, since it hardly varies
+SLEEP, STALL = 10, 500  # ms. With or without a JSV, one submission in some hundreds stalls for a second.
+Contenders = Mapping[str, Contender]
+Times = dict[str, list[float]]
 
 
-class Contest:
-    """One cell, and every JSV that takes its turn on it."""
+def _race(
+    every: Contenders, names: list[str], measure: Callable[[Cell, int], list[float]], jobs: int, rounds: int
+) -> Times:
+    """Each contender's times. They take short turns, so that a noisy spell falls on all alike."""
+    times: Times = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in names:
+            if turn % 5 == 0:
+                every[name].cell.clear()
+            times[name] += measure(every[name].cell, max(1, jobs // FEWER_JOBS.get(name, 1)))
+    return times
 
-    def __init__(self, cell: Cell, twenty: Daemon, full: Daemon) -> None:
-        self.cell = cell
-        self.jsvs: dict[str, Path | None] = {NONE: None, C: compiled(cell, "accept_all")}
-        for name, text in STOCK_JSVS.items():
-            self.jsvs[name] = script = cell.root / f"{name}.jsv"
-            script.write_text(text)
-            script.chmod(0o755)
-        self.jsvs |= {TWENTY: twenty.shim, FULL: full.shim}
 
-    def as_server(self, names: list[str], measure: Measure, jobs: int = 200) -> dict[str, float]:
-        def turn(name: str) -> list[float]:
-            self.cell.configure(jsv_url=self.jsvs[name] or "none")
-            self.cell.clear()
-            submit(self.cell, 6)  # each of qmaster's threads starts its JSV
-            return measure(jobs // {C: 10, "Perl": 10, "shell": 50}.get(name, 1))
+def _qsub(cell: Cell, count: int, *options: object, env: dict[str, str] | None = None) -> list[float]:
+    times = []
+    for _ in range(count):
+        started = time.perf_counter()
+        cell.submit(*options, *JOB.replace("%d", "").split(), "/bin/true", env=env)
+        times.append((time.perf_counter() - started) * 1000)
+    return times
 
-        return in_turns({name: lambda name=name: turn(name) for name in names})
 
-    def qsub(self, count: int, *options: object, env: dict[str, str] | None = None) -> list[float]:
-        times = []
-        for _ in range(count):
-            started = time.perf_counter()
-            self.cell.submit(*options, *JOB.replace("%d", "").split(), "/bin/true", env=env)
-            times.append((time.perf_counter() - started) * 1000)
-        return times
-
-    def four_at_once(self, count: int) -> list[float]:
-        with ThreadPoolExecutor(4) as pool:
-            return [
-                taken for times in pool.map(lambda _: submit(self.cell, count), range(4)) for taken in times
-            ]
+def _four_at_once(cell: Cell, count: int) -> list[float]:
+    with ThreadPoolExecutor(4) as pool:
+        return [taken for times in pool.map(lambda _: submit(cell, count), range(4)) for taken in times]
 
 
 @contextlib.contextmanager
-def _contest() -> Iterator[tuple[Contest, Daemon, Daemon]]:
-    with running_cell() as cell:
-        cell.load("-Aprj", "name ops\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
-        for queue in ("short.q", "long.q", "highmem.q", "inter.q"):
-            cell.load("-Aq", cell.must("qconf", "-sq", "all.q").replace("all.q", queue))
-        # The scheduler's runs over thousands of waiting jobs would otherwise fall on some contenders only.
-        scheduler = re.sub(
-            r"(?m)^schedule_interval.*", "schedule_interval 1:0:0", cell.must("qconf", "-ssconf")
-        )
-        cell.load("-Msconf", scheduler)
-        with (
-            running_daemon(TWENTY_RULES, env=cell.env) as twenty,
-            running_daemon(FULL_POLICY, {"projects.csv": "group,project\nroot,ops\n"}, env=cell.env) as full,
-        ):
-            wait_for(lambda: full.status()["cluster"]["usable"], "a snapshot of the cluster")
-            yield Contest(cell, twenty, full), twenty, full
-
-
-@contextlib.contextmanager
-def _one_cpu(*pids: int) -> Iterator[None]:
+def _one_cpu(every: Contenders) -> Iterator[None]:
     def pin(cpus: set[int]) -> None:
-        for pid in (os.getpid(), *pids, *(child for parent in pids for child in descendants(parent))):
+        parents = [pid for one in every.values() for pid in (one.cell.pid, *one.pids)]
+        for pid in (os.getpid(), *parents, *(child for parent in parents for child in descendants(parent))):
             for thread in Path(f"/proc/{pid}/task").glob("*"):
                 with contextlib.suppress(ProcessLookupError):
                     os.sched_setaffinity(int(thread.name), cpus)
 
-    every = os.sched_getaffinity(0)
-    pin({min(every)})
+    allowed = os.sched_getaffinity(0)
+    pin({min(allowed)})
     try:
         yield
     finally:
-        pin(every)
+        pin(allowed)
+
+
+def _medians(times: Times) -> dict[str, float]:
+    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def _show(title: str, times: dict[str, float], rivals: list[str], goals: dict[str, float | None]) -> None:
@@ -119,51 +79,57 @@ def _show(title: str, times: dict[str, float], rivals: list[str], goals: dict[st
         figure(f"{name}: faster than {fastest}", times[fastest] / times[name], "times", at_least=goal)
 
 
-def _daemon_time(daemon: Daemon, work: Callable[[], object]) -> float:
-    """The mean of the daemon's own measure, from a job's arrival to its reply, in microseconds."""
+def _one_submitter(every: Contenders) -> dict[str, float]:
+    times = _race(every, list(every), submit, 100, 20)
+    _show("Server JSV, by DRMAA (medians)", _medians(times), [C, PERL, SHELL], {TWENTY: 12, FULL: 12})
+    for name in (NONE, TWENTY, FULL):
+        slow = sum(taken > SLEEP for taken in times[name])
+        figure(f"{name}: submissions over {SLEEP} ms", 100 * slow / len(times[name]), "%")
 
-    def totals() -> list[float]:
-        return [daemon.metric(f"jsvd_verify_duration_seconds_{part}") for part in ("sum", "count")]
+    section("The daemon, under those submissions")
+    for name, goal in ((TWENTY, 150), (FULL, None)):
+        daemon = every[name].daemon
+        assert daemon and daemon.metric("jsvd_submissions_total", verdict="accept") == 0, (
+            "a job was not edited"
+        )
+        seconds, count = (daemon.metric(f"jsvd_verify_duration_seconds_{part}") for part in ("sum", "count"))
+        figure(f"{name}: mean time a job", seconds / count * 1e6, "µs", at_most=goal)
+        figure(f"{name}: resident", daemon.metric("process_resident_memory_bytes") / 1e6, "MB", at_most=80)
+    figure("the shim's size", daemon.shim.stat().st_size / 1000, "kB", at_most=100)
+    return _medians(times)
 
-    seconds, count = totals()
-    work()
-    seconds_after, count_after = totals()
-    return (seconds_after - seconds) / (count_after - count) * 1e6
+
+def _four_submitters(every: Contenders) -> None:
+    """From mean times, since a median would hide the jobs for which the engine slept."""
+    times = _race(every, [NONE, C, TWENTY, FULL, BARE], _four_at_once, 100, 10)
+    rates = {name: 4000 / statistics.mean(t for t in values if t < STALL) for name, values in times.items()}
+    section("Server JSV, 4 submitters at once, without the engine's stalls")
+    for name, rate in rates.items():
+        figure(name, rate, "jobs/s")
+    for name, goal in ((TWENTY, 0.5), (FULL, 0.5), (BARE, None)):
+        figure(f"{name}: share of the throughput with no JSV", rates[name] / rates[NONE], "", at_least=goal)
+    figure(f"{FULL}: faster than {C}", rates[FULL] / rates[C], "times")
+
+
+def _as_client(every: Contenders) -> dict[str, float]:
+    cell = every[NONE].cell
+    options = {name: ["-jsv", every[name].jsv] for name in (C, PERL, SHELL, TWENTY)}
+    times = in_turns(
+        {name: lambda jsv=jsv: _qsub(cell, 6, *jsv) for name, jsv in {NONE: [], **options}.items()}
+    )
+    _show("Client JSV, a whole `qsub -jsv`", times, [PERL], {TWENTY: 5})
+    return times
 
 
 def run() -> None:
-    with _contest() as (contest, twenty, full):
-        cell, ours = contest.cell, {TWENTY: None, FULL: None}
-        server = contest.as_server(list(contest.jsvs), lambda count: submit(cell, count))
-        _show("Server JSV, by DRMAA (medians)", server, [C, *STOCK_JSVS], {TWENTY: 12, FULL: 12})
-
-        section("The daemon, under those submissions")
-        for name, daemon, goal in ((TWENTY, twenty, 150), (FULL, full, None)):
-            cell.configure(jsv_url=daemon.shim)
-            means = [_daemon_time(daemon, lambda: submit(cell, 200)) for _ in range(5)]
-            figure(f"{name}: time a job", statistics.median(means), "µs", at_most=goal)
-            figure(
-                f"{name}: resident", daemon.metric("process_resident_memory_bytes") / 1e6, "MB", at_most=80
-            )
-            assert daemon.metric("jsvd_submissions_total", verdict="accept") == 0, "a job was not edited"
-        figure("the shim's size", twenty.shim.stat().st_size / 1000, "kB", at_most=100)
-
-        crowd = contest.as_server([NONE, C, TWENTY, FULL], contest.four_at_once)
-        _show("Server JSV, 4 submitters at once", crowd, [C], ours)
-        for name in ours:
-            figure(
-                f"{name}: share of the throughput with no JSV", crowd[NONE] / crowd[name], "", at_least=0.5
-            )
-
-        exported = contest.as_server([NONE, C, FULL], lambda n: contest.qsub(n, "-V", env=VARIABLES), jobs=50)
-        _show("Server JSV, a whole `qsub -V` with 100 variables", exported, [C], {FULL: None})
-
-        with _one_cpu(cell.pid, twenty.process.pid, full.process.pid):
-            single = contest.as_server([NONE, C, TWENTY, FULL], lambda count: submit(cell, count))
-        _show("Server JSV, everything on one CPU", single, [C], ours)
-
-        cell.configure(jsv_url="none")
-        options = {name: ["-jsv", jsv] if jsv else [] for name, jsv in contest.jsvs.items() if name != FULL}
-        client = in_turns({name: lambda jsv=jsv: contest.qsub(6, *jsv) for name, jsv in options.items()})
-        _show("Client JSV, a whole `qsub -jsv`", client, ["Perl"], {TWENTY: 5})
+    with running_contenders() as every:
+        server = _one_submitter(every)
+        _four_submitters(every)
+        exported = _race(every, [NONE, C, FULL], lambda cell, n: _qsub(cell, n, "-V", env=VARIABLES), 20, 10)
+        _show("Server JSV, a whole `qsub -V` with 100 variables", _medians(exported), [C], {FULL: None})
+        with _one_cpu(every):
+            single = _race(every, [NONE, C, TWENTY, FULL, BARE], submit, 100, 10)
+        _show("Server JSV, everything on one CPU", _medians(single), [C], {TWENTY: None, FULL: None})
+        client = _as_client(every)
+    del server[BARE]
     chart.write(ROOT / "build/speed.svg", {"Server JSV (DRMAA)": server, "Client JSV (qsub -jsv)": client})

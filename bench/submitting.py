@@ -1,11 +1,14 @@
-"""Timed submissions to a real cell."""
+"""Timed submissions, to a real cell or straight to a daemon."""
 
 import statistics
 import subprocess
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from jsvd.protocol.frames import frame
 from tests.rig.cell import Cell
+from tests.rig.daemon import Client, job_bytes
 
 HERE = Path(__file__).parent
 TWENTY_RULES = (HERE / "twenty_rules.toml").read_text()
@@ -27,6 +30,24 @@ def submit(cell: Cell, count: int, spec: str = JOB, command: object = "/bin/true
     refused = [line for line in lines if " refused " in line]
     assert not refused, refused[0]
     return [int(line.split()[0]) / 1000 for line in lines]
+
+
+def request(env: dict[str, str] | None = None, **params: str) -> bytes:
+    """The frame that the shim sends for a job such as `JOB`."""
+    job = job_bytes(env, l_hard="h_rt=7200", pe_name="smp", pe_min=4, pe_max=4, **params)
+    return frame([1, "job", job, 3000])
+
+
+def round_trips(client: Client, count: int, env: dict[str, str] | None = None) -> list[float]:
+    """The microseconds from a job's frame to its reply's, as the shim would see them."""
+    sent, times = request(env), []
+    for _ in range(count):
+        started = time.perf_counter()
+        client.socket.sendall(sent)
+        reply = client.receive()
+        times.append((time.perf_counter() - started) * 1e6)
+        assert reply[2] == b"RESULT STATE CORRECT\n", reply
+    return times
 
 
 def in_turns(contenders: Mapping[str, Callable[[], list[float]]], rounds: int = 5) -> dict[str, float]:

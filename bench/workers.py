@@ -2,14 +2,12 @@
 
 import contextlib
 import functools
-import time
 
 from bench import report
-from bench.submitting import TWENTY_RULES, in_turns, submit
-from jsvd.protocol.frames import frame
+from bench.submitting import TWENTY_RULES, in_turns, request, round_trips, submit
 from tests.rig.cell import Cell, running_cell
 from tests.rig.common import wait_for
-from tests.rig.daemon import Daemon, job_bytes, running_daemon
+from tests.rig.daemon import Daemon, running_daemon
 
 PERL = "/usr/share/gridengine/util/resources/jsv/jsv.pl"
 PERL_JOB = "-b n -N bench%d -l h_rt=2:00:00,h_data=1G -pe smp 16 -ac a=1"  # a script that it edits
@@ -36,7 +34,6 @@ def budget(job, rule):
     job.ac["checked"] = "yes"
 """
 FILES = {"site.py": SITE, "hours.csv": "user,hours\n" + "".join(f"u{n},{n}\n" for n in range(5000))}
-JOB = {"l_hard": "h_rt=7200", "pe_name": "smp", "pe_min": 4, "pe_max": 4}
 
 
 def run() -> None:
@@ -68,16 +65,8 @@ def _perl(cell: Cell) -> None:
 
 
 def _round_trips(daemon: Daemon, count: int) -> list[float]:
-    """The microseconds from a job's frame to its reply's, as the shim would see them."""
-    request, times = frame([1, "job", job_bytes(None, **JOB), 3000]), []
     with daemon.connect() as client:
-        for _ in range(count):
-            started = time.perf_counter()
-            client.socket.sendall(request)
-            reply = client.receive()
-            times.append((time.perf_counter() - started) * 1e6)
-            assert reply[2] == b"RESULT STATE CORRECT\n", reply
-    return times
+        return round_trips(client, count)
 
 
 def _python(plain: Daemon, python: Daemon) -> None:
@@ -96,7 +85,7 @@ def _hung(daemon: Daemon) -> None:
         with contextlib.ExitStack() as stack:
             hung = [stack.enter_context(daemon.connect()) for _ in range(count)]
             for client in hung:
-                client.send(N="hangs", **JOB)
+                client.socket.sendall(request(N="hangs"))
                 wait_for((daemon.directory / "hanging").exists)
                 (daemon.directory / "hanging").unlink()
             times = _round_trips(daemon, 500)
