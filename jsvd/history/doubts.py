@@ -1,12 +1,10 @@
 """Which rules rest on something that was not recorded, and what replay gives them instead."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from types import CodeType
-from typing import Any
 
 from jsvd.job.fields import FIELDS
-from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.policy import External, Policy
 
 _IN_ACCOUNTING = {
     *("user", "group", "groups", "side", "job_id", "name", "project", "account"),
@@ -29,7 +27,7 @@ def doubts_about(
     policy: Policy, accounting: bool, has_cluster: bool, lookups: Collection[str]
 ) -> dict[str, Doubt]:
     """`lookups` are those that could be read."""
-    doubts, lets = {}, dict[str, set[str]]()
+    doubts = {}
     for rule in policy.rules:
         doubt = doubts[rule.name] = Doubt(reads_groups="groups" in rule.needs)
         external = isinstance(rule.action, External)
@@ -52,34 +50,8 @@ def doubts_about(
                 doubt.blind |= name not in lookups
             elif kind == "env" and not accounting:
                 doubt.variables.append(name)
-        fields = _fields_of(rule, lets)
+        fields = rule.reads.intersection(FIELDS) | rule.writes
         if accounting and (missing := sorted(fields - _IN_ACCOUNTING)):
             doubt.causes.append(f"{', '.join(missing)}, which accounting files lack or only hint at")
             doubt.blind |= not external
     return doubts
-
-
-def _fields_of(rule: CompiledRule, lets: dict[str, set[str]]) -> set[str]:
-    """The job's fields that a rule reads or writes. `lets` gains those of the values that it names."""
-    for name, expression in (*rule.lets, *rule.item_lets):
-        lets[name] = set(_read_by(expression, lets))
-    expressions = [
-        *(rule.when, rule.each, rule.item_when),
-        *(keys for _, keys in rule.removals),
-        *(part for assignment in rule.assignments for part in (assignment.key, assignment.value)),
-        *(text for _, text in rule.messages),
-    ]
-    return {*rule.writes, *(name for one in expressions if one for name in _read_by(one, lets))}
-
-
-def _read_by(expression: Any, lets: dict[str, set[str]]) -> Iterator[str]:
-    """A compiled expression reads a field as `job.NAME`, and a let by a constant that holds its name."""
-    codes: list[CodeType] = [expression.__code__]
-    for code in codes:
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-        for name in code.co_names:
-            constant = expression.__globals__.get(name)
-            if name in FIELDS:
-                yield name
-            elif "_let" in code.co_names and isinstance(constant, str):
-                yield from lets.get(constant, ())

@@ -11,7 +11,7 @@ from jsvd.policy.errors import Flaw
 from jsvd.policy.policy import CompiledRule, External
 from jsvd.policy.rule import Rule
 from jsvd.policy.schema import RuleSettings
-from jsvd.policy.scope import Code, Let, Scope
+from jsvd.policy.scope import Code, Scope
 from jsvd.policy.setup import Abandoned, Builder, Setup, checked
 from jsvd.policy.source import Place
 from jsvd.policy.template import template
@@ -30,7 +30,8 @@ class RuleCompiler:
         if spec is None:
             return None
         scope = self.scope
-        scope.needs, scope.limits, scope.named, scope.has_item = set(), set(), set(), spec.each is not None
+        scope.needs, scope.limits, scope.named, scope.reads = set(), set(), set(), set()
+        scope.has_item = spec.each is not None
         line = place.source.find(place.block, ())
         rule = CompiledRule(place.name or "", line, spec.mode, spec.on_error, float(spec.timeout))
         self._conditions(place, spec, rule)
@@ -52,7 +53,7 @@ class RuleCompiler:
         scope.lets = (
             {name: let for name, let in scope.lets.items() if not let.per_item} if spec.each else scope.lets
         )
-        rule.needs = frozenset(self._through_lets(scope.needs))
+        rule.needs, rule.reads = frozenset(self._through_lets(scope.needs)), frozenset(scope.reads)
         rule.resources, rule.pes, queues = (
             frozenset(name for kind, name in scope.named if kind == wanted and name)
             for wanted in ("resource", "pe", "queue")
@@ -86,9 +87,9 @@ class RuleCompiler:
             elif name in scope.lets:
                 here.report(f"let.{name} is already named above; choose another name.")
             code, needs = self._expression(here, value)
-            scope.lets[name] = Let(code, "item" in needs)
+            per_item = "item" in needs
             self.let_needs[name] = self._through_lets(needs)
-            (rule.item_lets if "item" in needs else rule.lets).append((name, scope.function(code)))
+            (rule.item_lets if per_item else rule.lets).append((name, scope.let(name, code, per_item)))
         if spec.when is not None:
             code, needs = self._expression(place.within("when"), spec.when)
             if isinstance(code.value, str):
@@ -118,6 +119,7 @@ class RuleCompiler:
 
     def _use(self, place: Place, spec: RuleSettings, rule: CompiledRule) -> None:
         use = rule.use = spec.use or ""
+        rule.repeatable = False
         setup = Setup(place, self.scope, spec.with_)
         file, colon, function = use.rpartition(":")
         if colon:
@@ -137,6 +139,7 @@ class RuleCompiler:
             except Abandoned:
                 return
             rule.writes, rule.queues = frozenset(setup.writes), frozenset(setup.queues)
+            rule.repeatable = setup.repeatable
         else:
             hint = (
                 suggest(use, self.builtins) or f" There are {', '.join(self.builtins)}, and FILE.py:FUNCTION."

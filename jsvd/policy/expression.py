@@ -164,7 +164,7 @@ class _Translator:
         if root == "let":
             if name not in scope.lets:
                 self.fail(node, f"no let above names {name}.{suggest(name, scope.lets)}", tail)
-            code, per_item = scope.lets[name]
+            code, per_item, _ = scope.lets[name]
             scope.needs |= {f"let.{name}", "item"} if per_item else {f"let.{name}"}
             return code if code.value is not UNKNOWN else code._replace(source=f"rule._let({key})")
         if root == "lookup":

@@ -62,6 +62,8 @@ class CompiledRule:
     options: Mapping[str, Any] = field(default_factory=dict)
     # What it reads besides the job: `groups`, `cluster`, `counters`, `lookup.NAME`, `env.NAME`, `env.*`.
     needs: frozenset[str] = frozenset()
+    reads: frozenset[str] = frozenset()  # what its expressions name: fields, `now` and functions
+    repeatable: bool = True  # it has no `use`, or one that says so: see `Setup.repeatable`
     writes: frozenset[str] = frozenset()  # the fields that it may change, where that is known at load
     limits: tuple[str, ...] = ()  # resources that it limits only for jobs that ask for them
     resources: frozenset[str] = frozenset()  # the resources, queues and PEs that it names outright

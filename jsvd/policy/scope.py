@@ -1,5 +1,6 @@
 """What the expressions of a policy may name, and what they turned out to need."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from jsvd.policy.rule import Rule
 
 Expression = Callable[[Job, Rule], Any]
 UNKNOWN: Any = object()
+_NAMED = re.compile(r"\b(?:job\.|rule\.|f_)([a-z]\w*)")
+_LET = re.compile(r"\brule\._let\((\w+)\)")
 
 
 class Code(NamedTuple):
@@ -26,6 +29,7 @@ class Code(NamedTuple):
 class Let(NamedTuple):
     code: Code
     per_item: bool
+    reads: frozenset[str]
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Scope:
     needs: set[str] = field(default_factory=set)
     limits: set[str] = field(default_factory=set)  # resources compared by < or > and not tested by `is`
     named: set[tuple[str, str]] = field(default_factory=set)  # ("resource", "queue" or "pe"; its name)
+    reads: set[str] = field(default_factory=set)  # of every function made
     _globals: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -53,9 +58,31 @@ class Scope:
         self._globals[name] = value
         return name
 
+    def read_by(self, code: Code) -> frozenset[str]:
+        """The fields, the functions and the `now` that it names, itself or through a let."""
+        lets = (self.lets[self._globals[constant]] for constant in _LET.findall(code.source))
+        return frozenset(_NAMED.findall(code.source)).union(*(let.reads for let in lets))
+
     def function(self, code: Code) -> Expression:
+        compiled = self._compiled(code)
+        reads = vars(compiled)["reads"] = self.read_by(code)
+        self.reads |= reads
+        return compiled
+
+    def let(self, name: str, code: Code, per_item: bool) -> Expression:
+        """Name a value. What it reads counts only for the rules that read it."""
+        self.lets[name] = Let(code, per_item, self.read_by(code))
+        return self._compiled(code)
+
+    def _compiled(self, code: Code) -> Expression:
         if code.value is not UNKNOWN:
             value = code.value
             return lambda job, rule: value
         compiled: Expression = eval(f"lambda job, rule: {code.source}", self._globals)
         return compiled
+
+
+def reads_of(expression: Expression) -> frozenset[str]:
+    """`Scope.read_by` for a function that a scope made."""
+    reads: frozenset[str] = vars(expression)["reads"]
+    return reads

@@ -27,6 +27,9 @@ class Setup:
         self.writes: set[str] = set()
         """The fields that the rule may change, and below, the queues that it names: for `doctor`."""
         self.queues: set[str] = set()
+        self.repeatable = False
+        """Set it if the rule counts nothing, and looks at neither the time nor a job's id, name, command,
+        arguments or paths. The daemon may then answer a like job without running it."""
 
     @property
     def resources(self) -> Resources:

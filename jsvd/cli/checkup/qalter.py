@@ -1,12 +1,11 @@
 """Which rules a user can undo with qalter, which never calls a JSV."""
 
 from collections.abc import Iterator, Mapping
-from types import CodeType
 
 from jsvd.cli.checkup import Finding, ok, warning
 from jsvd.cluster import parse
 from jsvd.policy.policy import CompiledRule, External, Policy
-from jsvd.policy.scope import Expression
+from jsvd.policy.scope import reads_of
 
 # The word in jsv_allowed_mod, and the fields that it lets qalter change.
 _SWITCHES = {
@@ -78,10 +77,7 @@ def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Findi
 
 def _fields_at_stake(policy: Policy) -> Iterator[tuple[CompiledRule, set[str]]]:
     """What each rule forces, and what it reads to decide. A default is the user's to change anyway."""
-    lets: dict[str, set[str]] = {}
     for rule in policy.rules:
-        for name, expression in (*rule.lets, *rule.item_lets):
-            lets[name] = _reads(expression, lets)
         forced = [assignment for assignment in rule.assignments if not assignment.only_if_absent]
         fields = {field for field, _ in rule.removals} | {assignment.field for assignment in forced}
         refuses = any(record.__name__ != "note" for record, _ in rule.messages)
@@ -89,18 +85,4 @@ def _fields_at_stake(policy: Policy) -> Iterator[tuple[CompiledRule, set[str]]]:
             fields = {*rule.writes, *_READS.get(rule.use, "").split()}
         if fields or refuses or rule.accept or rule.use:
             deciding = (rule.when, rule.each, rule.item_when, *(assignment.value for assignment in forced))
-            yield rule, fields.union(*(_reads(expression, lets) for expression in deciding if expression))
-
-
-def _reads(expression: Expression, lets: Mapping[str, set[str]]) -> set[str]:
-    """A compiled expression reads a field as an attribute, and a let by a constant that holds its name."""
-    names = set(_names(expression.__code__))
-    constants = (expression.__globals__.get(name) for name in names if "_let" in names)
-    return names.union(*(lets.get(value, ()) for value in constants if isinstance(value, str)))
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield rule, fields.union(*(reads_of(expression) for expression in deciding if expression))
