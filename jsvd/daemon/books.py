@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jsvd.daemon.history import History
 from jsvd.daemon.logged import log_decision
+from jsvd.daemon.precedents import decision_on
 from jsvd.daemon.tally import Tally
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
@@ -17,6 +18,8 @@ from jsvd.policy.policy import Policy
 
 _DELAY = 0.1
 _BATCH_JOBS, _BATCH_BYTES = 32, 256 << 10
+# The last part is the job, where the decision is that on one like it.
+_Item = tuple[Decision, Facts, Policy, int | None, float, bytes | None]
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ class Books:
 
     def __init__(self, state_dir: Path, policy: Policy) -> None:
         self._tally, self._history = Tally(), History(state_dir, policy)
-        self._waiting: list[tuple[Decision, Facts, Policy, int | None, float]] = []
+        self._waiting: list[_Item] = []
         self._bytes = 0
         self._loop = asyncio.get_running_loop()
 
@@ -43,7 +46,13 @@ class Books:
     def enter(
         self, decision: Decision, facts: Facts, policy: Policy, guest: int | None, seconds: float, size: int
     ) -> None:
-        self._waiting.append((decision, facts, policy, guest, seconds))
+        self._add((decision, facts, policy, guest, seconds, None), size)
+
+    def enter_like(self, like: Decision, job: bytes, facts: Facts, policy: Policy, seconds: float) -> None:
+        self._add((like, facts, policy, None, seconds, job), len(job))
+
+    def _add(self, item: _Item, size: int) -> None:
+        self._waiting.append(item)
         self._bytes += size
         if len(self._waiting) >= _BATCH_JOBS or self._bytes > _BATCH_BYTES:
             self._loop.call_soon(self._settle)
@@ -55,10 +64,13 @@ class Books:
 
     def _settle(self) -> None:
         batch, self._waiting, self._bytes = self._waiting, [], 0
-        for decision, facts, policy, guest, seconds in batch:
+        for decision, facts, policy, guest, seconds, job in batch:
             try:
+                if job is not None:
+                    decision = decision_on(job, decision, policy)
                 self._tally.count(decision, seconds, policy.daemon.metrics_by_user)
                 log_decision(decision, policy)
                 self._history.record(decision, facts, policy, guest)
+                decision.draft.cache.clear()  # a cycle, which would otherwise wait for the collector
             except Exception:
                 _log.exception("a decision could not be recorded")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from jsvd.cluster.engine import Cell
 from jsvd.daemon.background import in_thread
 from jsvd.daemon.lookups import Refresher
+from jsvd.daemon.precedents import Precedents
 from jsvd.policy.facts import Reading
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
@@ -32,6 +33,7 @@ class Generation:
         self.policy = policy
         self.loaded_at = time.time()
         self.crew = Crew(policy, policy.daemon.workers)
+        self.precedents = Precedents(policy)
         self.trusted = {0, os.geteuid()}
         self.trusted_names: dict[str, int] = {}
         self.readings: dict[str, Reading] = {}

@@ -11,6 +11,7 @@ from jsvd.daemon.accounts import Accounts
 from jsvd.daemon.books import Books
 from jsvd.daemon.drain import Drain, load_drain
 from jsvd.daemon.generation import Generation
+from jsvd.daemon.precedents import Likeness, Precedent
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.policy.decision import Decision
@@ -32,6 +33,7 @@ class Submission(NamedTuple):
     started: float
     seconds: float
     size: int
+    likeness: Likeness | None
 
 
 class Service:
@@ -52,12 +54,15 @@ class Service:
 
     def verify(self, payload: bytes, uid: int, timeout_ms: float) -> bytes | Coroutine[Any, Any, bytes]:
         """The reply; or, for a job that must wait for its user's groups or a worker, a coroutine for it."""
-        generation = self.generation
+        started, generation = time.perf_counter(), self.generation
         policy = generation.policy
         guest = None if uid in generation.trusted else uid
-        job = Submission(
-            generation, guest, time.perf_counter(), job_deadline(timeout_ms / 1000), len(payload)
-        )
+        likeness = generation.precedents.likeness(payload) if guest is None else None
+        precedent = generation.precedents.find(likeness) if likeness else None
+        if precedent and (facts := self._still_holding(precedent)):
+            self.books.enter_like(precedent.decision, payload, facts, policy, time.perf_counter() - started)
+            return precedent.reply
+        job = Submission(generation, guest, started, job_deadline(timeout_ms / 1000), len(payload), likeness)
         try:
             draft = decode(payload, policy.resources, policy.daemon.engine)
         except BadRequest as error:
@@ -70,6 +75,20 @@ class Service:
                 return self._after_lookup(job, draft)
             account = entry.account
         return self._judge(job, draft, account)
+
+    def _still_holding(self, precedent: Precedent) -> Facts | None:
+        """The present facts, if the precedent holds under them."""
+        generation, groups = self.generation, None
+        if generation.needs_groups or precedent.facts.groups is not None:
+            if (entry := self.accounts.cached(precedent.decision.draft.sent["USER"])) is None:
+                return None
+            groups = entry.account.groups if entry.account else None
+        facts = self._facts(generation, groups)
+        return facts if precedent.holds(facts) and not self.draining(facts.now) else None
+
+    def _facts(self, generation: Generation, groups: tuple[str, ...] | None) -> Facts:
+        now = time.time()
+        return Facts(now, groups, generation.readings.copy(), generation.snapshot(now), self.counters)
 
     async def _after_lookup(self, job: Submission, draft: Draft) -> bytes:
         try:
@@ -95,17 +114,19 @@ class Service:
             for params in (sent, draft.params):
                 params["CONTEXT"] = "client"
                 params.pop("JOB_ID", None)
-        now = time.time()
         groups = draft.groups = account.groups if account else None
-        readings = generation.readings.copy() if generation.readings else generation.readings
-        facts = Facts(now, groups, readings, generation.snapshot(now), self.counters)
-        if (drain := self.draining(now)) and {sent["GROUP"], *(groups or ())}.isdisjoint(drain.except_groups):
+        facts = self._facts(generation, groups)
+        drain = self.draining(facts.now)
+        if drain and {sent["GROUP"], *(groups or ())}.isdisjoint(drain.except_groups):
             return self._finish(job, Decision.refusal(draft, "(drain)", "defer", drain.reason), facts)
         evaluation = evaluate(generation.policy, draft, facts)
         try:
             call = next(evaluation)
         except StopIteration as end:
-            return self._finish(job, end.value, facts)
+            reply = self._finish(job, end.value, facts)
+            if job.likeness:
+                generation.precedents.keep(job.likeness, end.value, facts, reply)
+            return reply
         generation.in_flight += 1
         return self._with_workers(job, evaluation, call, facts)
 

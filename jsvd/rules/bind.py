@@ -23,6 +23,7 @@ class _Options(Options):
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
     setup.need("cluster")
+    setup.repeatable = True
     setup.writes.add("binding")
 
     def bind(job: Job, rule: Rule) -> None:

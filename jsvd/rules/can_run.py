@@ -27,6 +27,7 @@ class _Options(Options):
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
     setup.need("cluster")
+    setup.repeatable = True
     if options.narrow_queues:
         setup.writes.update(("queues", "master_queues"))
 

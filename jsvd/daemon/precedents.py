@@ -1,0 +1,91 @@
+"""The replies to the jobs of this second, for the next ones that are like them.
+
+A burst of submissions is mostly one request, again and again, under other names and paths.
+
+Invariant: following a precedent gives what evaluating the job would. Two jobs are alike only if they differ
+in nothing but the values of parameters that no rule reads or writes. The facts must be the very same, and no
+rule may have failed, counted, run a site's code, or read the time more finely than to the minute.
+"""
+
+import asyncio
+import math
+import operator
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from jsvd.policy.decision import Decision
+from jsvd.policy.facts import Facts
+from jsvd.policy.functions import FUNCTIONS
+from jsvd.policy.policy import Policy
+from jsvd.protocol.decode import decode
+
+# The fields in which the jobs of a burst differ, and the parameters behind each.
+PARTICULARS = {
+    "job_id": "JOB_ID",
+    "name": "N",
+    "command": "CMDNAME",
+    "args": "CMDARG[0-9]+",
+    "cwd": "cwd",
+    "stdin": "i",
+    "stdout": "o",
+    "stderr": "e",
+}
+_BY_THE_MINUTE = {"during", "end_of"}  # a window opens and closes on a whole minute
+_NEVER_ALIKE = {"params", "now", *(name for name, f in FUNCTIONS.items() if f.clock)} - _BY_THE_MINUTE
+_MOST, _LARGEST = 128, 32 << 10
+
+Likeness = tuple[bytes, ...]
+
+
+class Precedent(NamedTuple):
+    decision: Decision
+    facts: Facts
+    reply: bytes
+    until: float
+
+    def holds(self, facts: Facts) -> bool:
+        then = self.facts
+        return (
+            then.now <= facts.now < self.until
+            and facts.groups == then.groups
+            and facts.cluster is then.cluster
+            # A lookup that has loaded since comes last, and a rule that read it then would have failed.
+            and all(map(operator.is_, facts.lookups.values(), then.lookups.values()))
+        )
+
+
+class Precedents:
+    def __init__(self, policy: Policy) -> None:
+        used = {name for rule in policy.rules for name in rule.reads | rule.writes}
+        free = "|".join(params for field, params in PARTICULARS.items() if field not in used)
+        self._split = re.compile(rf"\0PARAM ({free}) [^\0]*".encode()).split
+        self._possible = bool(free) and used.isdisjoint(_NEVER_ALIKE)
+        self._repeatable = {rule.name for rule in policy.rules if rule.repeatable}
+        self._max_ages = policy.max_ages
+        self._kept: dict[Likeness, Precedent] = {}
+        self.find = self._kept.get
+
+    def likeness(self, payload: bytes) -> Likeness | None:
+        """The job without the values that cannot matter. Their names stay, since one twice is ambiguous."""
+        return tuple(self._split(payload)) if self._possible and len(payload) <= _LARGEST else None
+
+    def keep(self, likeness: Likeness, decision: Decision, facts: Facts, reply: bytes) -> None:
+        if len(self._kept) >= _MOST:
+            return
+        for step in decision.steps:
+            if step.error is not None or step.rule not in self._repeatable:
+                return
+        if not self._kept:
+            asyncio.get_running_loop().call_later(1, self._kept.clear)
+        stale = [reading.at + self._max_ages[name] for name, reading in facts.lookups.items()]
+        self._kept[likeness] = Precedent(decision, facts, reply, min([math.floor(facts.now) + 1, *stale]))
+
+
+def decision_on(payload: bytes, like: Decision, policy: Policy) -> Decision:
+    """The decision on a job that followed a precedent, as its own."""
+    draft = decode(payload, policy.resources, policy.daemon.engine)
+    draft.groups = like.draft.groups
+    for is_env, name, _, value in like.draft.journal:
+        draft.put(is_env, name, value)
+    return replace(like, draft=draft)

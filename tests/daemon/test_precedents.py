@@ -1,0 +1,289 @@
+"""A job that follows a precedent gets what evaluating it would have given."""
+
+import contextlib
+import random
+import re
+import time
+from datetime import datetime
+from types import SimpleNamespace
+
+import pytest
+
+from jsvd.daemon import accounts, books, precedents, service
+from jsvd.daemon.drain import Drain
+from jsvd.daemon.generation import Generation
+from jsvd.job.fields import FIELDS
+from jsvd.job.job import Job
+from jsvd.job.resources import STOCK
+from jsvd.policy.facts import Reading
+from jsvd.protocol.decode import decode
+from jsvd.protocol.frames import FrameReader
+from jsvd.workers.accounts import Account
+from tests.rig.common import ROOT, wait_for
+from tests.rig.daemon import job_bytes, running_daemon
+from tests.rig.paper_cluster import changed, paper_snapshot
+from tests.rig.policy import policy_of
+
+START = datetime.fromisoformat("2027-03-02 17:59:58.1").timestamp()
+GUEST = 4242
+HOURS = '[lookup.hours]\nfile = "hours.json"\nmax_age = 100\n'
+FILES = {"hours.json": "1", "projects.csv": "group,project\nchem,chem\n"}
+
+
+class Desk:
+    """The daemon's service in this process, on a clock and facts that the test sets."""
+
+    def __init__(self, text, state_dir, monkeypatch):
+        self.now, self.groups, self.evaluations, self.recorded = START, ("chem",), 0, []
+        self.generation = Generation(policy_of(f"history.enabled = false\n{text}", FILES))
+        self.generation.watcher = SimpleNamespace(snapshot=None)
+        self.service = service.Service(self.generation, state_dir)
+        evaluate = service.evaluate
+
+        def counted(*args):
+            self.evaluations += 1
+            return evaluate(*args)
+
+        def record(_, decision, facts, *rest):
+            draft = decision.draft
+            steps = [vars(step) for step in decision.steps]
+            self.recorded.append((draft.sent, draft.params, draft.env, draft.groups, steps, decision.edits()))
+
+        clock = SimpleNamespace(time=lambda: self.now, perf_counter=time.perf_counter)
+        monkeypatch.setattr(service, "time", clock)
+        monkeypatch.setattr(service, "evaluate", counted)
+        monkeypatch.setattr(books.History, "record", record)
+        monkeypatch.setattr(accounts.Accounts, "cached", lambda *_: self._entry())
+
+    def _entry(self):
+        return accounts.Entry(Account("alice", self.groups), 0, 0)
+
+    def show(self, snapshot):
+        self.generation.watcher.snapshot = snapshot
+        self.generation._cluster_age = float("inf")
+
+    def answer(self, payload, uid=0):
+        reader = FrameReader()
+        reader.feed(self.service.verify(payload, uid, 3000))
+        return b"".join(reader.next()[1:]).decode(errors="replace")
+
+    def ask(self, uid=0, **params):
+        return self.answer(job_bytes(**{"USER": "alice", "GROUP": "chem"} | params), uid)
+
+    def books(self):
+        tally = self.service.books.tally
+        recorded, self.recorded = self.recorded, []
+        return (
+            recorded,
+            tally.submissions,
+            tally.outcomes,
+            tally.by["queue"].counts,
+            tally.slots["server"].counts,
+        )
+
+
+@pytest.fixture
+def desk_for(tmp_path, monkeypatch):
+    def make(text):
+        monkeypatch.undo()
+        return Desk(text, tmp_path, monkeypatch)
+
+    return make
+
+
+async def test_a_burst_is_evaluated_once_a_second(desk_for):
+    desk = desk_for('[[rule]]\nset.account = "{user}"')
+    for number in range(30):
+        desk.now = START + number / 10
+        particulars = dict.fromkeys(("N", "CMDNAME", "CMDARG0", "cwd", "i", "o", "e"), f"x{number}")
+        assert desk.ask(JOB_ID=number, CMDARGS=1, **particulars) == "PARAM A alice\nRESULT STATE CORRECT\n"
+    assert desk.evaluations == 4
+
+
+USES = {
+    "a condition": "when = \"{field} == {first}\"\nreject = 'no'",
+    "a message": 'reject = "{{{field}}}"',
+    "a value": 'set.env.X = "{{text({field})}}"',
+    "a key": 'set.env."X{{text({field})}}" = "1"',
+    "a key that is unset": 'unset = ["env.{{text({field})}}"]',
+    "a let": 'let.x = "[{field}]"\n[[rule]]\nlet.y = "let.x"\n[[rule]]\nnote = "{{let.y}}"',
+    "each": 'each = "[{field}]"\nnote = "{{item}}"',
+    "a built-in's condition": 'when = "{field} == {first}"\nuse = "bind"',
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("field", precedents.PARTICULARS)
+async def test_jobs_differ_in_a_field_that_the_policy_reads(desk_for, field, use):
+    param = precedents.PARTICULARS[field].replace("[0-9]+", "0")
+    first = {"job_id": "1", "args": "['1']"}.get(field, "'1'")
+    desk = desk_for(f"[[rule]]\n{USES[use].format(field=field, first=first)}")
+    one, two, again = (desk.ask(CMDARGS=1, env={"1": "a", "2": "b"}, **{param: value}) for value in "121")
+    assert one == again != two
+    assert desk.evaluations == 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "param", "values"),
+    [
+        ('set.name = "a"', "N", "ab"),
+        ('set.args = ["a"]', "CMDARG0", "ab"),
+        ('set.cwd = "a"', "cwd", "ab"),
+        ('set.params.o = "a"', "o", "ab"),
+        ("when = \"params.e == 'a'\"\nreject = 'no'", "e", "ab"),
+        ("when = \"'a' in values(params)\"\nreject = 'no'", "i", "ab"),
+        ('default.l.h_rt = "1:00:00"', "l_hard", ["h_rt=5", "h_vmem=1G"]),
+    ],
+)
+async def test_jobs_differ_in_what_the_policy_writes_or_reads_raw(desk_for, rule, param, values):
+    desk = desk_for(f"[[rule]]\n{rule}")
+    one, two = (desk.ask(CMDARGS=1, **{"CMDARG0": "x", param: value}) for value in values)
+    assert one != two
+
+
+def test_no_other_field_stands_on_a_parameter_that_is_left_out():
+    """A new field that reads one must be added to PARTICULARS."""
+
+    class Watched(dict):
+        def _seen(name):
+            return lambda self, key, *rest: touched.add(key) or getattr(dict, name)(self, key, *rest)
+
+        get, __getitem__, __contains__ = _seen("get"), _seen("__getitem__"), _seen("__contains__")
+
+    for field in FIELDS.keys() - {"params"}:
+        touched = set()
+        draft = decode(job_bytes(CMDARGS=1, CMDARG0="a", pe_name="smp", pe_min=2, pe_max=2), STOCK)
+        draft.params, draft.sent, draft.groups = Watched(draft.params), Watched(draft.sent), ()
+        if hasattr(value := getattr(Job(draft), field), "items"):
+            dict(value)
+        for value in (None, 1, "x", ["x"]):
+            with contextlib.suppress(ValueError):
+                setattr(Job(draft), field, value)
+        owners = {
+            name
+            for name, form in precedents.PARTICULARS.items()
+            for key in touched
+            if re.fullmatch(form, key)
+        }
+        assert owners == {field} & precedents.PARTICULARS.keys()
+
+
+async def test_a_parameter_sent_twice_is_ambiguous_even_after_a_like_job(desk_for):
+    desk = desk_for('[[rule]]\nnote = "x"')
+    assert "ACCEPT" in desk.answer(job_bytes() + b"\0PARAM cwd other")
+    assert "gives N twice" in desk.answer(job_bytes() + b"\0PARAM N other")
+
+
+@pytest.mark.parametrize("value", ["now", "next_time('Mon-Sun')"])
+async def test_a_policy_that_reads_the_exact_time_has_no_precedents(desk_for, value):
+    desk = desk_for(f"[[rule]]\nwhen = \"{value} > time('2027-03-02 17:59:58.5')\"\nreject = 'late'")
+    assert "ACCEPT" in desk.ask()
+    desk.now += 0.6
+    assert "late" in desk.ask()
+
+
+async def test_a_window_opens_on_time_and_also_when_the_clock_is_set_back(desk_for):
+    desk = desk_for("[[rule]]\nwhen = \"during('18:00-19:00')\"\nreject = 'closed'")
+    for desk.now, state in ((START + 1.8, "ACCEPT"), (START + 1.95, "closed"), (START + 1.85, "ACCEPT")):
+        assert state in desk.ask()
+
+
+async def test_a_new_value_of_a_lookup_and_its_going_stale_count_at_once(desk_for):
+    desk = desk_for(f'{HOURS}[[rule]]\nnote = "has {{lookup.hours}}"')
+    assert "has not loaded" in desk.ask()
+    for value in (1, 2):
+        desk.generation.readings["hours"] = Reading(value, START - 99.7)
+        assert f"has {value}" in desk.ask()
+    desk.now += 0.4
+    assert "has had no answer" in desk.ask()
+
+
+async def test_new_groups_a_new_snapshot_and_a_drain_count_at_once(desk_for):
+    desk = desk_for("[[rule]]\nwhen = \"'banned' in groups\"\nreject = 'banned'\n[[rule]]\nuse = 'can-run'")
+    job = {"q_hard": "short.q", "l_hard": "h_rt=60"}
+    desk.show(paper_snapshot())
+    assert "ACCEPT" in desk.ask(**job)
+    desk.groups = ("chem", "banned")
+    assert "banned" in desk.ask(**job)
+    desk.groups = ("chem",)
+    assert "ACCEPT" in desk.ask(**job)
+    desk.service.drain = Drain(START, "Closed")
+    assert "Closed" in desk.ask(**job)
+    desk.service.drain = None
+    assert "ACCEPT" in desk.ask(**job)
+    desk.show(paper_snapshot(changed("queue", "short.q", h_rt="0:0:30")))
+    assert "REJECT" in desk.ask(**job)
+
+
+async def test_every_job_of_a_burst_counts_toward_a_rate_limit(desk_for):
+    desk = desk_for('[[rule]]\nuse = "rate-limit"\nwith = { limit = 3, window = "1h" }')
+    assert ["ACCEPT" in desk.ask(JOB_ID=number) for number in range(5)] == [True] * 3 + [False] * 2
+
+
+async def test_a_guest_cannot_follow_a_trusted_peers_precedent(desk_for):
+    desk = desk_for('[[rule]]\nset.account = "{side}"')
+    assert "A server" in desk.ask()
+    assert "A client" in desk.ask(uid=GUEST)
+    assert "A server" in desk.ask()
+    assert "ACCEPT" not in desk.ask(USER="bob") and "not as bob" in desk.ask(uid=GUEST, USER="bob")
+
+
+async def test_only_so_many_precedents_are_kept_and_none_for_a_large_job(desk_for):
+    desk = desk_for('[[rule]]\nnote = "x"')
+    for _ in range(2):
+        desk.ask(env={"LARGE": "x" * 40_000})
+    assert desk.evaluations == 2
+    for _ in range(2):
+        for number in range(200):
+            desk.ask(P=f"project{number}")
+    assert desk.evaluations == 2 + 200 + (200 - 128)
+
+
+def _burst(seed):
+    choose = random.Random(seed).choice
+    kinds = [
+        {"l_hard": choose(["h_rt=60", "h_rt=900000,h_vmem=1M", "h_vmem=200G", "h_rt=x"])}
+        | choose([{}, {"P": "chem"}, {"P": "other"}, {"t_min": 1, "t_max": 500}, {"env": {"QRSH_PORT": "1"}}])
+        | choose([{}, *({"pe_name": pe, "pe_min": n, "pe_max": n} for pe in ("smp", "mpi") for n in (1, 96))])
+        for _ in range(12)
+    ]
+    for number in range(250):
+        names = {
+            name: choose(["a", "b", "x\nPARAM A y", "\udcff"]) for name in ("N", "CMDNAME", "CMDARG0", "o")
+        }
+        yield choose(kinds) | names | {"JOB_ID": number, "CMDARGS": 1}
+
+
+@pytest.mark.parametrize("mode", ["enforce", "audit"])
+@pytest.mark.parametrize("file", ["bench/twenty_rules.toml", "examples/university/policy.toml"])
+async def test_replies_and_books_are_the_same_as_with_no_precedents(desk_for, file, mode):
+    text = f'mode = "{mode}"\n{(ROOT / file).read_text()}\n[[rule]]\nuse = "can-run"\nmode = "audit"'
+    snapshot, outcomes = paper_snapshot(), []
+    for follow in (True, False):
+        desk = desk_for(text)
+        desk.show(snapshot)
+        if "projects" in desk.generation.policy.lookups:
+            desk.generation.readings["projects"] = Reading({"chem": "chem"}, START)
+        if not follow:
+            desk.generation.precedents.find = lambda likeness: None
+        replies = []
+        for job in _burst(file):
+            desk.now += 0.01
+            replies.append(desk.ask(**job))
+        outcomes.append((replies, desk.books()))
+        assert desk.evaluations < 100 if follow else desk.evaluations == 250
+    assert outcomes[0] == outcomes[1] and len(outcomes[0][1][0]) == 250
+
+
+def test_each_job_of_a_burst_is_its_own_in_the_log_the_history_and_a_python_rule():
+    policy = '[[rule]]\nnote = "seen"\n[[rule]]\nwhen = "project"\nuse = "site.py:name"'
+    site = "def name(job, rule):\n    job.account = job.name\n"
+    with running_daemon(policy, {"site.py": site}) as daemon, daemon.connect() as client:
+        for number in range(1, 21):
+            assert client.verify(JOB_ID=number, N=f"plain{number}").state == "ACCEPT"
+        for number in range(21, 41):
+            assert f"PARAM A own{number}" in client.verify(JOB_ID=number, N=f"own{number}", P="x").lines
+        daemon.wait_for_log("job 40 of root: rule rule-1: seen")
+        assert all(f"job {number} of root" in daemon.log for number in range(1, 41))
+        wait_for(lambda: "plain17" in daemon.command("why", "17").stdout)
+        assert daemon.metric("jsvd_submissions_total") == 40
