@@ -10,12 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "clock.h"
 #include "lines.h"
 
-enum { SPIN_TIME = 50, MAX_REST = 256 };
+enum { SPIN_TIME = 50, MAX_REST = 256, SHORTEST_SLICE_NS = 100000 };
 
 bool engine_narrow_input(void)
 {
@@ -27,6 +28,25 @@ void engine_widen_input(size_t size)
     enum { LARGEST = 1 << 20 };
     size = 2 * size + 2 * 4096; /* messages can leave nearly half of each page empty */
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, size < LARGEST ? (int)size : LARGEST);
+}
+
+/* An engine that keeps the CPU from RESULT into its next job finds no STARTED, and sleeps. The scheduler lets
+ * a task with a shorter slice cut in; its share of the CPU stays the same, so this takes no privilege. */
+void engine_keep_up(void)
+{
+    static bool asked;
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline, period;
+    } wish = {0};
+    if (!asked && syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) == 0 && wish.policy == SCHED_OTHER) {
+        wish.slice_ns = SHORTEST_SLICE_NS;
+        syscall(SYS_sched_setattr, 0, &wish, 0);
+    }
+    asked = true;
 }
 
 static int unread(int pipe)

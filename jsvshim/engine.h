@@ -7,6 +7,8 @@
 bool engine_narrow_input(void);
 /* Let the engine write this much without a wait, as far as the system allows. */
 void engine_widen_input(size_t size);
+/* Ask to run as soon as the engine wakes us, even on its CPU. Before Linux 6.12 this does nothing. */
+void engine_keep_up(void);
 /* Read at least one byte. `imminent` says that the engine is in mid-job, so spinning may pay. */
 size_t engine_read(char *into, size_t size, bool imminent);
 bool engine_has_input(int wait_ms);

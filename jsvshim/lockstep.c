@@ -128,6 +128,8 @@ void lockstep_serve(void)
         watchdog_busy();
         job_clear(&job);
         struct tally first = read_job();
+        if (!job.from_client)
+            engine_keep_up();
         verdict_for(&job, LOCKSTEP_MAX_TIMEOUT_MS, &reply);
         answer(first);
     }

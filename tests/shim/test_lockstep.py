@@ -95,3 +95,20 @@ def test_after_the_result_the_engine_never_waits_and_the_next_job_is_still_read_
         engine.write([*following[2:], b"QUIT"])
         assert process.wait(30) == 0
     assert daemon.jobs[-2:] == [copy[:-1], following[:-1]]
+
+
+def test_under_qmaster_it_asks_once_for_a_short_slice_and_keeps_its_niceness(scratch, daemon):
+    copy, calls = [*JOB, b"BEGIN"], scratch / "calls"
+    traced = ["strace", "-f", "-e", "trace=sched_setattr", "-o", calls]
+    argv = ["nice", "-n", "3", *traced, install_shim(scratch, socket=daemon.path)]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        engine = Engine(process)
+        for _ in range(2):
+            engine.write([b"START"])
+            engine.up_to_the_result(copy)
+            engine.write(copy[2:])
+        engine.write([b"QUIT"])
+        assert process.wait(30) == 0
+    (call,) = (line for line in calls.read_text().splitlines() if "sched_setattr" in line)
+    assert f"sched_nice={min(os.nice(0) + 3, 19)}," in call and "sched_runtime=100000," in call
+    assert call.endswith("= 0")

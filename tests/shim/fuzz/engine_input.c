@@ -105,6 +105,10 @@ void engine_widen_input(size_t size)
     assert(size);
 }
 
+void engine_keep_up(void)
+{
+}
+
 bool engine_narrow_input(void)
 {
     return true;
