@@ -9,8 +9,9 @@ from typing import NamedTuple
 from jsvd.job.binding import binding_params
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
-from jsvd.job.params import DATE_FORMAT, OPEN_RANGE, check_param
+from jsvd.job.params import DATE_FORMAT, check_param
 from jsvd.job.resources import Resources
+from jsvd.job.slots import sent_range
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration, engine_number
 
@@ -204,7 +205,7 @@ class _Request:
             params.setdefault("bamount", "0")
         elif name == "pe":
             params["pe_name"] = values[0]
-            params["pe_min"], params["pe_max"] = _slot_range(value, self.who.side)
+            params["pe_min"], params["pe_max"] = map(str, sent_range(value, self.who.side))
         elif name == "t":
             params |= _task_range(value)
         elif name in ("a", "dl"):
@@ -249,24 +250,6 @@ class _Request:
         for entry in re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", text or ""):
             name, equals, value = entry.partition("=")
             self.env[name] = (value if equals else environ.get(name, "")).translate(_ESCAPES)
-
-
-def _slot_range(text: str, side: str) -> tuple[str, str]:
-    """Of several ranges the engine sends one: the last on the client, the lowest on the server."""
-    ranges = []
-    for part in text.split(","):
-        match = re.fullmatch(r"([0-9]{1,7})?(?:(-)([0-9]{1,7})?)?", part)
-        if not match or not (match[1] or match[3]):
-            raise ValueError("give slots as 4, 4-8, 4- or -8")
-        least = int(match[1] or 1)
-        ranges.append(sorted((least, int(match[3] or OPEN_RANGE) if match[2] else least)))
-    least, most = ranges[-1] if side == "client" else min(ranges)
-    if side == "server":
-        for low, high in sorted(ranges):
-            most = max(most, high) if low <= most + 1 else most
-    if least < 1:
-        raise ValueError("a job has at least 1 slot")
-    return str(least), str(most)
 
 
 def _task_range(text: str) -> dict[str, str]:

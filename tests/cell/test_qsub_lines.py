@@ -1,5 +1,6 @@
 """The qsub parser of `jsvd check`, against what the real qsub sends."""
 
+import random
 import shlex
 from datetime import datetime
 
@@ -67,10 +68,12 @@ def sent_for():
         def read(name):
             return read_script(cell.work / name)
 
-        def both(argv):
+        cell.configure(jsv_url=shim)
+
+        def both(argv, side="client"):
             daemon.requests.clear()
-            cell.qsub("-jsv", shim, *argv)
-            who = Submitter("root", "root", datetime.now(), "client", str(cell.work), cell.env, read)
+            cell.qsub(*["-jsv", shim] * (side == "client"), *argv)
+            who = Submitter("root", "root", datetime.now(), side, str(cell.work), cell.env, read)
             return decode(daemon.requests[0][2], STOCK), parse_qsub(argv, who, STOCK)
 
         yield both
@@ -81,3 +84,19 @@ def sent_for():
 def test_a_line_is_read_as_qsub_reads_it(sent_for, line):
     real, ours = sent_for(shlex.split(line))
     assert comparable(ours) == comparable(real)
+
+
+@pytest.mark.parametrize("side", ["client", "server"])
+def test_of_a_slot_list_the_same_range_is_taken_as_the_engine_sends(sent_for, side):
+    chance = random.Random(side)
+
+    parts = ["1", "2", "3-4", "5", "6", "8", "9-11", "12", "16", "20-"]
+    parts += ["2-5", "8", "10-16"] if side == "server" else []
+    lists = ["2,64", "64,2", "2,4,6,8,9", "1-4,3-9"]
+    lists += [",".join(chance.sample(parts, chance.randint(2, 4))) for _ in range(60)]
+    wrong = {}
+    for slots in lists:
+        jobs = sent_for(["-pe", "smp", slots, "job.sh"], side)
+        real, ours = ((job.params["pe_min"], job.params["pe_max"]) for job in jobs)
+        wrong |= {slots: (real, ours)} if real != ours else {}
+    assert not wrong
