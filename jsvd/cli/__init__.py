@@ -1,6 +1,8 @@
 """The `jsvd` command. Each subcommand is a module, imported only when it is wanted."""
 
 import importlib
+import io
+import sys
 
 import click
 
@@ -27,3 +29,5 @@ def main() -> None:
 
     Exit status: 0, fine; 1, the answer is no; 2, bad usage or a bad policy.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a job's text may not fit the terminal's encoding

@@ -55,7 +55,7 @@ def command(
     # Collecting garbage, during the imports and at the exit, would be a fifth of this short life.
     gc.disable()
     atexit.register(gc.freeze)
-    from jsvd.rules.names import split_names
+    from jsvd.policy.options import split_names
     from jsvd.workers.accounts import find_account
     from jsvd.workers.judge import Judge
     from jsvd.workers.lookups import fetch_all

@@ -84,6 +84,9 @@ def _examine(policy_path: Path, socket: Path) -> Iterator[Finding]:
     except ClusterError as failure:
         fix = "Source the cell's settings.sh, and run this again: the checks that need qmaster were left out."
         yield error("cluster", f"Cannot read it: {failure}.", fix)
+    except Failure as failure:
+        text, _, fix = failure.message.partition(". ")
+        yield error("shim", f"{text}.", fix)
 
 
 def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Iterator[Finding]:

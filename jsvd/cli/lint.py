@@ -34,6 +34,7 @@ def command(policy_path: Path, as_json: bool) -> None:
             raise click.exceptions.Exit(2) from None
     count = len(policy.rules)
     if as_json:
+        warnings += [] if count else ["the policy has no rules, so it accepts every job"]
         print_json(
             {"ok": True, "mistakes": [], "warnings": warnings, "rules": count, "revision": policy.revision}
         )

@@ -10,7 +10,7 @@ from jsvd.history.qsub_line import qsub_line
 from jsvd.job.edits import Edit
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
-from jsvd.policy.policy import HIDDEN
+from jsvd.policy.secrets import HIDDEN
 
 _HEADLINES = {
     "accept": "was accepted as submitted.",

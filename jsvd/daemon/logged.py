@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from jsvd.job.edits import Edit
 from jsvd.policy.decision import Decision, Step
-from jsvd.policy.policy import HIDDEN, Policy
+from jsvd.policy.policy import Policy
+from jsvd.policy.secrets import HIDDEN
 
 _DONE = {"reject": "rejected", "defer": "deferred"}
 

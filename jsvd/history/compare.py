@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jsvd.history.entry import REFUSALS, Entry, Part
 from jsvd.job.errors import BadRequest
 from jsvd.job.resources import Resources
-from jsvd.policy.policy import HIDDEN
+from jsvd.policy.secrets import HIDDEN
 
 KINDS = ("newly_rejected", "newly_deferred", "newly_accepted", "differently_edited")
 

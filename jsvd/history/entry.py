@@ -14,7 +14,7 @@ import msgpack
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
-from jsvd.policy.policy import HIDDEN
+from jsvd.policy.secrets import HIDDEN
 
 FORMAT = 1
 SIZE_LIMIT = 256 << 10  # of an entry that is kept whole

@@ -12,7 +12,7 @@ from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import edits_of
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
-from jsvd.policy.policy import HIDDEN
+from jsvd.policy.secrets import HIDDEN
 
 _ID_LIMIT = 100_000  # job ids listed for each kind
 _PERIODS = {3: "%Y-%m-%d %H:00", 120: "%Y-%m-%d", 3650: "%Y-%m"}  # for a span of up to so many days

@@ -10,7 +10,8 @@ from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import REFUSALS, Entry, Part, raw_parts
 from jsvd.history.findings import Findings
 from jsvd.policy.facts import Facts
-from jsvd.policy.policy import HIDDEN, External, Policy
+from jsvd.policy.policy import External, Policy
+from jsvd.policy.secrets import HIDDEN
 from jsvd.workers.accounts import find_account
 from jsvd.workers.judge import Judge
 from jsvd.workers.lookups import fetch_all

@@ -2,23 +2,18 @@
 
 import fnmatch
 import functools
-import itertools
-import operator
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from jsvd.history.entry import Entry, Part
-from jsvd.policy.policy import HIDDEN
+from jsvd.policy import secrets
+from jsvd.policy.secrets import HIDDEN
 
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:^|_|API)(?:KEY|PASS|PAT)(?:_|$)", re.I)
-_SHORTEST = 4  # a shorter value is in every text by chance
-_NO_SECRETS = ("true", "false")  # of TOKENIZERS_PARALLELISM, say; and of many a resource
-_HEAD = 40  # a message may quote only the beginning of a long value
 _WORK_LIMIT = 50_000_000  # characters searched for one job; past it, every text is hidden
 _WORK_A_TEXT = 200
 _IDENTITY = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDARGS")
-_ESCAPE = re.compile(r"\\[nrtabv]")
 _NAMES_REMEMBERED, _NAME_LIMIT = 4096, 200
 
 
@@ -95,40 +90,8 @@ def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -
     """What hides those of `values` that are in `text`. One that is in `public` is stored anyway."""
     if len(values) * (len(text) + len(public) + _WORK_A_TEXT * text.count("\0")) > _WORK_LIMIT:
         return lambda _: HIDDEN
-    forms = {form for value in values if value.lower() not in _NO_SECRETS for form in _spellings(value)}
-    found = [
-        form
-        for form in forms
-        if len(form) >= _SHORTEST and form[:_HEAD] in text and form not in own and form not in public
-    ]
-    found.sort(key=len, reverse=True)
-    return functools.partial(_hide, found) if found else None
-
-
-def _spellings(value: str) -> tuple[str, ...]:
-    """An edit collapses spaces, and an error message escapes what it quotes, perhaps the quotes too.
-
-    The engine escapes a line break in a variable, but not in an argument.
-    """
-    if value.isprintable() and not ("\\" in value or "'" in value or " " in value):
-        return (value,)
-    unescaped = _ESCAPE.sub(lambda match: match[0].encode().decode("unicode_escape"), value)
-    return value, " ".join(value.split()), repr(value)[1:-1], repr(f'"{value}')[2:-1], unescaped
-
-
-def _hide(secrets: list[str], text: str) -> str:
-    """NUL, which no variable holds, marks the places, so that one secret is not found in another's mark."""
-    for secret in secrets:
-        if (head := secret[:_HEAD]) not in text:
-            continue
-        first, *rest = text.replace(secret, "\0").split(head)
-        text = "\0".join([first, *(piece[_shared(piece, secret[_HEAD:]) :] for piece in rest)])
-    return text.replace("\0", HIDDEN)
-
-
-def _shared(one: str, other: str) -> int:
-    """The length of their common beginning."""
-    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+    found = [form for form in secrets.secrets_in(text, values, own) if form not in public]
+    return functools.partial(secrets.hide, found) if found else None
 
 
 def _texts(parts: list[Part]) -> list[str]:

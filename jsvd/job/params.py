@@ -73,11 +73,11 @@ def _one_line(name: str, value: str) -> str:
     """`value` as the engine will read it, which is with runs of spaces collapsed."""
     if not value.isprintable() and ("\n" in value or "\r" in value or "\0" in value):
         raise BadEdit(f"{name} cannot be changed to a value with a line break in it")
-    if not value.isascii() or len(name) + len(value) > LINE_LIMIT - 20:
+    if not (name.isascii() and value.isascii()) or len(name) + len(value) > LINE_LIMIT - 20:
         try:
             size = len(f"{name}{value}".encode(errors="surrogateescape"))
         except UnicodeError:
-            raise BadEdit(f"{name} cannot be changed to text that is not valid Unicode") from None
+            raise BadEdit(f"the name {name!a} or its new value is not valid Unicode") from None
         if size > LINE_LIMIT - 20:
             raise BadEdit(f"{name[:40]} would be {size} bytes long; Grid Engine takes {LINE_LIMIT - 20}")
     return " ".join(filter(None, value.split(" "))) if " " in value else value

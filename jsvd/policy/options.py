@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
 from jsvd.job.values import Duration, Size
 from jsvd.policy.windows import Window
@@ -37,6 +37,11 @@ def _words(value: object) -> object:
     return words
 
 
+def split_names(texts: list[str]) -> list[str]:
+    """No such name holds a comma, so `"alice, bob"` is two, as in Grid Engine's own lists."""
+    return [name for text in texts for name in map(str.strip, text.split(",")) if name]
+
+
 def window_text(value: object) -> str:
     """A window from text, from TOML's own dates and times, or from a list of these."""
     if isinstance(value, list) and value:
@@ -53,6 +58,7 @@ DurationOption = Annotated[Duration, _reader(Duration)]
 Period = Annotated[Duration, _reader(Duration, above_zero=True)]
 WindowOption = Annotated[Window, _reader(lambda value: Window(window_text(value)))]
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+NameList = Annotated[Texts, AfterValidator(split_names)]  # of users, groups, variables or the like
 Command = Annotated[list[str], BeforeValidator(_words)]  # split as a shell would, but run without one
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,13 +12,12 @@ from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.rule import Rule
 from jsvd.policy.scope import Expression
+from jsvd.policy.secrets import hide, secrets_in
 
 if TYPE_CHECKING:
     from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings
 
 Action = Callable[[Job, Rule], None]
-HIDDEN = "(hidden)"
-_QUOTED = 32
 
 
 @dataclass(frozen=True)
@@ -92,26 +90,8 @@ class Policy:
 
     def hide_secrets(self, text: str, draft: Draft) -> str:
         """`text`, bound for a log or a store, without the variables' values that a rule may have put in."""
-        env, public = draft.sent_env, (draft.sent.get("USER"), draft.sent.get("GROUP"))
-        secrets = {
-            spelling
-            for name in (env if "*" in self._read_env else self._read_env)
-            if len(value := env.get(name, "")) >= 4 and value not in public
-            for spelling in _spellings(value)
-            if spelling[:_QUOTED] in text and not self.daemon.shows_variable(name)
-        }
-        for secret in sorted(secrets, key=len, reverse=True):
-            # An error message may quote only the beginning of a long value.
-            first, *rests = text.replace(secret, HIDDEN).split(secret[:_QUOTED])
-            tail = secret[_QUOTED:]
-            quoted = [len(commonprefix([rest, tail])) for rest in rests]  # noqa: RUF071
-            text = HIDDEN.join([first, *(rest[count:] for rest, count in zip(rests, quoted, strict=True))])
-        return text
-
-
-def _spellings(value: str) -> tuple[str, ...]:
-    """As it came; as Python quotes it, with either kind of quote; and as an edit holds it."""
-    if value.isprintable() and not ("\\" in value or "'" in value or " " in value):
-        return (value,)
-    collapsed = " ".join(value.split())
-    return value, repr(value)[1:-1], repr(f'{value}"')[1:-2], collapsed if len(collapsed) >= 4 else value
+        env, public = draft.sent_env, (draft.sent.get("USER", ""), draft.sent.get("GROUP", ""))
+        names = env if "*" in self._read_env else self._read_env
+        values = (env[name] for name in names if name in env and not self.daemon.shows_variable(name))
+        found = secrets_in(text, values, public)
+        return hide(found, text) if found else text

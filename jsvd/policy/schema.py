@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jsvd.job.resources import ResourceType
 from jsvd.job.values import Duration, Size
-from jsvd.policy.options import Command, Options, Period, SizeOption, Texts
+from jsvd.policy.options import Command, NameList, Options, Period, SizeOption, Texts
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 LANGUAGE_VERSION = 1
@@ -52,10 +52,10 @@ class DaemonSettings(Options):
     state_dir: str = "/var/lib/jsvd"
     metrics: Annotated[str, AfterValidator(metrics_address)] = "127.0.0.1:9842"
     metrics_by_user: bool = False
-    trusted_users: Texts = Field(default=["sgeadmin"])
+    trusted_users: NameList = Field(default=["sgeadmin"])
     engine: Literal["auto", "soge", "ocs"] = "auto"
     client_notes: bool = False
-    visible_env: Texts = Field(default=[])
+    visible_env: NameList = Field(default=[])
     workers: int = Field(default=4, ge=1, le=64)
     worker_memory: SizeOption = Size(256 << 20)
 

@@ -4,11 +4,10 @@ from pydantic import Field
 
 from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.job.job import Job
-from jsvd.policy.options import Options
+from jsvd.policy.options import NameList, Options
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
-from jsvd.rules.names import NameList
 
 _ONE_HOST = "$pe_slots"
 _MOST_CORES = 99999  # the largest amount that a binding can spell

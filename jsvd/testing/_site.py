@@ -21,9 +21,9 @@ from jsvd.policy.facts import Facts, Reading
 from jsvd.policy.kinds import freeze
 from jsvd.policy.load import load_policy
 from jsvd.policy.operators import as_time
+from jsvd.policy.options import split_names
 from jsvd.protocol.encode import refusal_text
 from jsvd.rules import BUILTINS
-from jsvd.rules.names import split_names
 from jsvd.workers.judge import Judge
 from jsvd.workers.lookups import Fetcher
 from jsvd.workers.scripts import read_script

@@ -11,9 +11,8 @@ from jsvd.job.fields import FIELDS
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.policy.operators import as_time
-from jsvd.policy.options import DurationOption, Options, Texts
+from jsvd.policy.options import DurationOption, NameList, Options, Texts
 from jsvd.policy.source import Place, Source
-from jsvd.rules.names import NameList
 
 _OUTCOMES = Literal["unmatched", "unchanged", "correct", "accept", "reject", "defer", "error", "unreached"]
 

@@ -8,7 +8,9 @@ import re
 import shutil
 
 import pytest
+from click.testing import CliRunner
 
+from jsvd.cli import main
 from jsvd.cli.checkup.qalter import _SWITCHES
 from jsvd.job.fields import FIELDS
 from tests.rig.cell import running_cell
@@ -336,3 +338,12 @@ def test_the_words_of_jsv_allowed_mod_are_the_engines_own(site):
     assert {
         word: text for word, text in said.items() if word not in re.split(r"[\s,]+", text.rpartition(":")[2])
     } == {}
+
+
+def test_an_installation_without_its_shim_is_a_finding(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(tmp_path / "jsvd")])
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
+    argv = ["doctor", "--json", "-c", site.daemon.policy, "--socket", site.daemon.socket]
+    done = CliRunner(env=site.cell.env).invoke(main, list(map(str, argv)))
+    last = json.loads(done.stdout)["findings"][-1]
+    assert done.exit_code == 1 and "not installed" in last["text"] and "pip" in last["fix"]

@@ -75,3 +75,14 @@ def test_an_empty_policy_is_valid_and_pointed_out(tmp_path):
     (tmp_path / "p.toml").touch()
     done = jsvd("check", "-c", tmp_path / "p.toml", "--", "-b", "y", "true")
     assert done.returncode == 0 and "has no rules, so it accepts every job" in done.stderr
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped():
+    done = check("--", "-P", "\u5316\u5b66", "-b", "y", "true", env={"PYTHONIOENCODING": "latin-1"})
+    assert (done.returncode, done.stderr) == (1, "") and r"not in project \u5316\u5b66." in done.stdout
+
+
+def test_lint_warns_of_an_empty_policy_in_json_too(tmp_path):
+    (tmp_path / "policy.toml").touch()
+    (warning,) = json.loads(jsvd("lint", "--json", "-c", tmp_path / "policy.toml").stdout)["warnings"]
+    assert "no rules" in warning

@@ -36,3 +36,9 @@ def test_a_policy_in_audit_mode_accepts_unchanged_and_logs_what_it_would_do():
         assert "audit: the policy would correct: priority = -1" in daemon.log
         assert daemon.metric("jsvd_rule_outcomes_total", outcome="reject", mode="audit") == 1
         assert daemon.metric("jsvd_submissions_total", verdict="accept") == 2
+
+
+def test_a_secret_of_several_lines_is_hidden_where_an_argument_repeats_it():
+    with running_daemon('[[rule]]\nwhen = "env.KEY"\nreject = "No: {args}."') as daemon:
+        daemon.verify(env={"KEY": "first\\nsecond"}, CMDARGS=1, CMDARG0="first\nsecond")
+        daemon.wait_for_log("rejected: No: (hidden).")

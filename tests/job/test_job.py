@@ -107,3 +107,9 @@ def test_any_edits_can_be_rolled_back(edits):
     assert comparable(draft) == comparable(draft.restarted())
     draft.roll_back(0)
     assert comparable(draft) == before and draft.changed() == ({}, {})
+
+
+@pytest.mark.parametrize(("name", "value"), [("\ud800", "x"), ("X", "\ud800")])
+def test_a_variable_that_cannot_be_sent_is_refused(name, value):
+    with pytest.raises(BadEdit, match="not valid Unicode"):
+        job_of().env[name] = value

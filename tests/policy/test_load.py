@@ -85,3 +85,8 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, content, message):
         (tmp_path / "p.toml").write_bytes(content)
     with pytest.raises(PolicyError, match=message):
         load_policy(tmp_path / "p.toml", BUILTINS)
+
+
+def test_names_in_one_string_are_parted_by_commas():
+    settings = policy_of('[daemon]\ntrusted_users = "sge, sgeadmin"\nvisible_env = ["A,B*", "C"]').daemon
+    assert (settings.trusted_users, settings.visible_env) == (["sge", "sgeadmin"], ["A", "B*", "C"])

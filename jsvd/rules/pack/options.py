@@ -8,10 +8,18 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, model_validator
 
 from jsvd.job.text import suggest
-from jsvd.policy.options import DurationOption, Options, Period, SizeOption, WindowOption, window_text
+from jsvd.policy.options import (
+    DurationOption,
+    NameList,
+    Options,
+    Period,
+    SizeOption,
+    WindowOption,
+    split_names,
+    window_text,
+)
 from jsvd.policy.setup import Setup
 from jsvd.policy.windows import Window
-from jsvd.rules.names import NameList, split_names
 
 _QUEUE_NAME = re.compile(r"""[^\s,@*?\[\]|&!()/:'"\\{}=]+""")
 _Count = Annotated[int, Field(ge=1)]

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from jsvd.job.resources import NAME
-from jsvd.policy.options import Options, Texts
+from jsvd.policy.options import NameList, Options
 from jsvd.policy.setup import Setup
 from jsvd.rules.vaults.paths import normal
 
@@ -72,7 +72,7 @@ class VaultOptions(Options):
     strip_letters: bool = False
     strip_zeros: bool = False
     strip_decimal: bool = False
-    inputs_from: Texts = Field(default=[])
+    inputs_from: NameList = Field(default=[])
     summary: _Summary | None = None
     separator: _Separator = ";"
 
