@@ -22,7 +22,7 @@ def main() -> None:
     print(f"{os.cpu_count()} cores of {cpu}, Python {platform.python_version()}, ulimit -n 1024")
     for name in sys.argv[1:] or NAMES:
         importlib.import_module(f"bench.{name}").run()
-    print("\nGoals missed:", "; ".join(report.missed) or "none")
+    print("\nGoals missed:", *report.missed or ["none"], sep="\n  ")
 
 
 if __name__ == "__main__":

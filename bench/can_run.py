@@ -4,6 +4,7 @@ No qmaster here can have 5,000 hosts, so scripts stand in for qconf, qstat and q
 cluster. Everything that reads them is real: `jsvd snapshot`, the daemon and its child.
 """
 
+import itertools
 import os
 import re
 import statistics
@@ -87,7 +88,7 @@ def _peak_megabytes(pid):
 def _under_refreshes(env):
     """The slowest verdict in each whole refresh, and in as long a time without one; and the peak memory."""
     with running_daemon(f'[cluster]\nrefresh = "9m"\nusage_refresh = "9m"\n{RULE}', env=env) as daemon:
-        memory = 0.0
+        memory, runtimes = 0.0, itertools.cycle(range(60, 1060))  # so that each job is evaluated
 
         def age():
             return client.control("status")[1]["cluster"]["age"]
@@ -98,7 +99,7 @@ def _under_refreshes(env):
             while not done():
                 for _ in range(50):
                     start = time.perf_counter()
-                    client.verify(USER="user1", GROUP="group1", l_hard="h_rt=60")
+                    client.verify(USER="user1", GROUP="group1", l_hard=f"h_rt={next(runtimes)}")
                     worst = max(worst, time.perf_counter() - start)
                 pids = [daemon.process.pid, *descendants(daemon.process.pid)]
                 memory = max(memory, sum(map(_peak_megabytes, pids)))

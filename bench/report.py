@@ -1,9 +1,11 @@
 """Figures beside their goals. A miss is printed as a miss, and fails nothing: machines are noisy."""
 
 missed: list[str] = []
+_sections = [""]
 
 
 def section(title: str) -> None:
+    _sections.append(title)
     print(f"\n{title}", flush=True)
 
 
@@ -16,6 +18,6 @@ def figure(
     elif at_least is not None:
         goal = f"at least {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
     if goal.endswith("MISSED"):
-        missed.append(title)
+        missed.append(f"{_sections[-1]}: {title}")
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
     print(f"  {title:<62}{number:>9} {unit:<7}{goal}".rstrip(), flush=True)

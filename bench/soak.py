@@ -2,6 +2,9 @@
 
 The daemon is killed only in the first half, so that the second shows whether one daemon's memory and open
 files stay flat. The state directory is a small tmpfs, which is filled and emptied in turns.
+
+Each job carries a tag, which its edits or its rejection must repeat. Half of the submitters give every job
+a tag of its own and go through a Python rule; the others send bursts under one tag, which follow precedents.
 """
 
 import contextlib
@@ -28,23 +31,29 @@ TIME_LIMIT = 3600
 POLICY = """
 [[rule]]
 name = "sevens"
-when = "matches(name, '*7')"
-reject = "No sevens: {name}."
+when = "matches(ac.tag, '*7')"
+reject = "No sevens: {ac.tag}."
 
 [[rule]]
 name = "marked"
-set.ac.mark = "{name}"
+set.ac.mark = "{ac.tag}"
 set.ac.revision = "REVISION"
 
 [[rule]]
+name = "burst"
+when = "matches(ac.tag, 'burst*')"
+set.env.MARK = "{ac.tag}"
+
+[[rule]]
 name = "python"
+when = "env.MARK is None"
 use = "site.py:mark"
 
 [[rule]]
 name = "fit"
 use = "can-run"
 """
-SITE = "def mark(job, rule):\n    job.env['MARK'] = job.name\n"
+SITE = "def mark(job, rule):\n    job.env['MARK'] = job.ac['tag']\n"
 
 
 class Chaos:
@@ -113,11 +122,15 @@ class Chaos:
 def _round(cell: Cell, number: int, tally: Counter[str]) -> None:
     """Submit, then hold what qmaster has queued against what each submitter was told."""
 
+    tags = {}
+
     def submit(submitter: int) -> list[tuple[str, str]]:
-        prefix = f"r{number}s{submitter}n"
-        spec = f"-b y -h -N {prefix}%d -l h_rt=2:00:00 -pe smp 4"
+        name = f"r{number}s{submitter}n%d"
+        tag = f"burst{submitter}x{number + submitter}" if submitter % 2 else name
+        spec = f"-b y -h -N {name} -ac tag={tag} -l h_rt=2:00:00 -pe smp 4"
         lines = cell.must(compiled(cell, "submit"), BATCH, spec, timeout=600).splitlines()
-        return [(f"{prefix}{index}", line.partition(" ")[2]) for index, line in enumerate(lines)]
+        tags.update({name % index: tag.replace("%d", str(index)) for index in range(BATCH)})
+        return [(name % index, line.partition(" ")[2]) for index, line in enumerate(lines)]
 
     with ThreadPoolExecutor(SUBMITTERS) as pool:
         answers = [answer for answers in pool.map(submit, range(SUBMITTERS)) for answer in answers]
@@ -125,16 +138,15 @@ def _round(cell: Cell, number: int, tally: Counter[str]) -> None:
     for block in cell.run("qstat", "-j", "*").stdout.split("=" * 62)[1:]:
         job = {key: value.strip() for key, _, value in (line.partition(":") for line in block.splitlines())}
         name = queued[job["job_number"]] = job["job_name"]
-        assert not name.endswith("7"), f"a job that the policy rejects is queued: {job}"
-        own = f"mark={name}," in job["context"] and f"MARK={name}," in job["env_list"] + ","
+        assert not tags[name].endswith("7"), f"a job that the policy rejects is queued: {job}"
+        own = f"mark={tags[name]}," in job["context"] and f"MARK={tags[name]}," in job["env_list"] + ","
         assert own and job["account"] == "ops.root", f"a job lacks its own edits: {job}"
     assert queued == {answer: name for name, answer in answers if answer.isdigit()}
     for name, answer in answers:
         if "No sevens" in answer:
-            assert f"No sevens: {name}." in answer, f"{name} got another job's verdict: {answer}"
-        tally[
-            "accepted" if answer.isdigit() else re.sub(r"r\d+s\d+n\d+|/tmp/\S+|\d+", "_", answer)[:150]
-        ] += 1
+            assert f"No sevens: {tags[name]}." in answer, f"{name} got another job's verdict: {answer}"
+        kind = re.sub(r"/tmp/\S+|\d+", "_", answer.replace(tags[name], "_"))[:150]
+        tally["accepted" if answer.isdigit() else kind] += 1
     cell.clear()
     wait_for(lambda: not cell.job_ids(), "the jobs to be deleted", 120)
 

@@ -1,5 +1,6 @@
 """Timed submissions, to a real cell or straight to a daemon."""
 
+import itertools
 import statistics
 import subprocess
 import time
@@ -13,6 +14,7 @@ from tests.rig.daemon import Client, job_bytes
 HERE = Path(__file__).parent
 TWENTY_RULES = (HERE / "twenty_rules.toml").read_text()
 JOB = "-b y -N bench%d -l h_rt=2:00:00 -pe smp 4"
+_RUNTIMES = itertools.cycle(range(1, 80_000))
 _LINKING = {"submit": ["-ldrmaa", "-Wl,-rpath,/usr/lib/gridengine-drmaa/lib"]}
 
 
@@ -32,16 +34,21 @@ def submit(cell: Cell, count: int, spec: str = JOB, command: object = "/bin/true
     return [int(line.split()[0]) / 1000 for line in lines]
 
 
+def submit_unlike(cell: Cell, count: int) -> list[float]:
+    """As `submit`, but no job's request is like another's, so the daemon evaluates each."""
+    return submit(cell, count, JOB.replace("2:00:00", f"2:{next(_RUNTIMES) % 1000}:%d"))
+
+
 def request(env: dict[str, str] | None = None, **params: str) -> bytes:
-    """The frame that the shim sends for a job such as `JOB`."""
-    job = job_bytes(env, l_hard="h_rt=7200", pe_name="smp", pe_min=4, pe_max=4, **params)
+    """The frame that the shim sends for a job such as `JOB`. No two are alike, so each is evaluated."""
+    job = job_bytes(env, l_hard=f"h_rt={next(_RUNTIMES)}", pe_name="smp", pe_min=4, pe_max=4, **params)
     return frame([1, "job", job, 3000])
 
 
 def round_trips(client: Client, count: int, env: dict[str, str] | None = None) -> list[float]:
     """The microseconds from a job's frame to its reply's, as the shim would see them."""
-    sent, times = request(env), []
-    for _ in range(count):
+    times = []
+    for sent in [request(env) for _ in range(count)]:
         started = time.perf_counter()
         client.socket.sendall(sent)
         reply = client.receive()
