@@ -123,7 +123,8 @@ def _progress() -> Progress:
     from rich.console import Console
     from rich.progress import Progress
 
-    return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    hidden = not sys.stderr.isatty()
+    return Progress(console=Console(stderr=True, quiet=hidden), transient=True, disable=hidden)
 
 
 def _from_history(
