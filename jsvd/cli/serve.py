@@ -39,7 +39,7 @@ def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None,
 def _serve(
     systemd: Systemd, policy_path: Path, socket_path: Path | None, state_dir: Path | None, metrics: str | None
 ) -> None:
-    from jsvd.daemon.listener import StartError
+    from jsvd.daemon.errors import StartError
     from jsvd.daemon.main import serve
     from jsvd.policy.schema import metrics_address
 

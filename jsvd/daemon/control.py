@@ -10,6 +10,7 @@ from typing import Any
 from jsvd.daemon import history
 from jsvd.daemon.background import in_thread
 from jsvd.daemon.drain import Drain, drain_of, save_drain
+from jsvd.daemon.errors import Refused
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Mistake, PolicyError
@@ -20,10 +21,6 @@ _FIXED_AT_START = ("socket", "state_dir", "metrics")
 _LOAD_SECONDS = 55.0  # so that one reload stuck on a dead file server does not hold up all later ones
 
 _log = logging.getLogger(__name__)
-
-
-class Refused(Exception):
-    """A command that was not carried out. The text is for the person who gave it."""
 
 
 class Control:
@@ -58,7 +55,7 @@ class Control:
                 raise Refused(f"Only root, the daemon's user and trusted_users may {command} jsvd.")
             else:
                 result = await (self.reload() if command == "reload" else self._drain(arguments))
-        except (Refused, history.Refused) as refusal:
+        except Refused as refusal:
             return frame([VERSION, False, str(refusal)])
         return frame([VERSION, True, result])
 

@@ -15,6 +15,7 @@ from typing import Any
 import msgpack
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from jsvd.daemon.errors import Refused
 from jsvd.history.backlog import Backlog
 from jsvd.history.entry import SIZE_LIMIT, Entry, pack, quick_pack, raw_parts, shortened
 from jsvd.policy.decision import Decision
@@ -31,10 +32,6 @@ _ROOM = 4 << 20
 _QUERIES_EACH, _QUERIES_IN_ALL = 4, 64  # under way for callers that are not trusted
 
 _log = logging.getLogger(__name__)
-
-
-class Refused(Exception):
-    """A query that was not answered. The text is for the person who asked."""
 
 
 class _Keeper:

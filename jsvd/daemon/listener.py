@@ -6,9 +6,7 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
-
-class StartError(Exception):
-    """The daemon cannot start. The text names the cause and the fix."""
+from jsvd.daemon.errors import StartError
 
 
 @contextlib.contextmanager

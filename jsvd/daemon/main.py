@@ -15,10 +15,11 @@ from pathlib import Path
 
 import uvloop
 
-from jsvd.daemon.control import Control, Refused
+from jsvd.daemon.control import Control
+from jsvd.daemon.errors import Refused, StartError
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.journal import logging_to_stderr
-from jsvd.daemon.listener import StartError, listening
+from jsvd.daemon.listener import listening
 from jsvd.daemon.scrapes import serve_metrics
 from jsvd.daemon.server import Server
 from jsvd.daemon.service import Service
