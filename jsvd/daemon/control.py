@@ -11,6 +11,7 @@ from jsvd.daemon import history
 from jsvd.daemon.background import in_thread
 from jsvd.daemon.drain import Drain, drain_of, save_drain
 from jsvd.daemon.errors import Refused
+from jsvd.daemon.garbage import sweep_soon
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Mistake, PolicyError
@@ -76,6 +77,7 @@ class Control:
                 raise
             except Exception as error:
                 service.reload_succeeded = False
+                sweep_soon()
                 mistakes = list(map(str, error.mistakes)) if isinstance(error, PolicyError) else [repr(error)]
                 _log.error("the reload failed, and revision %s stays in force", old.policy.revision)
                 for line in "\n".join(mistakes).splitlines():
@@ -88,6 +90,7 @@ class Control:
             task = asyncio.create_task(old.retire())
             self.retiring.add(task)
             task.add_done_callback(self.retiring.discard)
+            task.add_done_callback(lambda _: sweep_soon())
         warnings = [
             f"the new {key} takes effect only at a restart"
             for key in _FIXED_AT_START

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import faulthandler
-import gc
 import logging
 import os
 import resource
@@ -17,6 +16,7 @@ import uvloop
 
 from jsvd.daemon.control import Control
 from jsvd.daemon.errors import Refused, StartError
+from jsvd.daemon.garbage import sweep
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.journal import logging_to_stderr
 from jsvd.daemon.listener import listening
@@ -84,8 +84,7 @@ async def _run(
         await service.generation.start()
         stack.push_async_callback(lambda: asyncio.gather(service.generation.retire(), *control.retiring))
         stack.push_async_callback(Server(listener, service, control).close, JOB_DEADLINE + 0.5)
-        gc.collect()
-        gc.freeze()  # so that a full collection, which jobs wait for, passes over all that was imported
+        sweep()
         tasks.add(asyncio.create_task(systemd.feed_watchdog()))
         _log.info("serving %s (revision %s) on %s", policy.path, policy.revision, listener.getsockname())
         for warning in service.generation.warnings:

@@ -1,9 +1,12 @@
 """Putting a new policy in force."""
 
+import asyncio
+import gc
 import json
 import os
 import pwd
 import signal
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +15,7 @@ from jsvd.daemon import control, generation
 from jsvd.daemon.service import Service
 from jsvd.policy.load import load_policy
 from tests.rig.common import alive, descendants, wait_for
-from tests.rig.daemon import jsvd, running_daemon
+from tests.rig.daemon import jsvd, running_daemon, write_files
 
 NOBODY = pwd.getpwnam("nobody").pw_uid
 HEAD = "[history]\nenabled = false\n[daemon]\nworkers = 1\n"
@@ -217,3 +220,35 @@ async def test_a_reload_that_hangs_is_given_up_and_holds_up_no_other(service, mo
     os.close(os.open(path, os.O_RDWR))
     kept.rename(path)
     assert (await controller.reload())["reloaded"]
+
+
+@pytest.fixture
+def no_collector():
+    """Python's own next full collection may be dozens of reloads away."""
+    gc.disable()
+    yield
+    gc.enable()
+    gc.unfreeze()
+
+
+@pytest.mark.parametrize("loads", [True, False])
+@pytest.mark.usefixtures("no_collector")
+async def test_a_policy_out_of_force_is_freed_with_its_lookups(service, scratch, monkeypatch, loads):
+    policies, controller = [], control.Control(service)
+
+    def load(*args):
+        policies.append(weakref.ref(policy := load_policy(*args)))
+        return policy
+
+    monkeypatch.setattr(generation, "load_policy", load)
+    site = "def f(job, rule): pass" if loads else ""
+    lookup = '[lookup.word]\nfile = "word.json"'
+    write_files(scratch, {"policy.toml": PYTHON + lookup, "site.py": site, "word.json": '"word"'})
+    assert (await controller.reload())["reloaded"] == loads
+    if loads:
+        await asyncio.sleep(0.7)  # until it is frozen, as the first policy is
+        (scratch / "policy.toml").write_text(HEAD)
+        assert (await controller.reload())["reloaded"]
+    async with asyncio.timeout(10):
+        while policies[0]() is not None:
+            await asyncio.sleep(0.05)
