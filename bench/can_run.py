@@ -86,8 +86,9 @@ def _peak_megabytes(pid):
 
 
 def _under_refreshes(env):
-    """The slowest verdict in each whole refresh, and in as long a time without one; and the peak memory."""
-    with running_daemon(f'[cluster]\nrefresh = "9m"\nusage_refresh = "9m"\n{RULE}', env=env) as daemon:
+    """The slowest verdict in each whole refresh, in a quiet second and after a reload; and the peak memory."""
+    calm = f'[cluster]\nrefresh = "9m"\nusage_refresh = "9m"\n{RULE}'
+    with running_daemon(calm, env=env) as daemon:
         memory, runtimes = 0.0, itertools.cycle(range(60, 1060))  # so that each job is evaluated
 
         def age():
@@ -113,13 +114,19 @@ def _under_refreshes(env):
             taken = time.time() - age()
             return slowest(lambda: time.time() - age() > taken + 0.2)
 
+        def after_a_reload():
+            daemon.load(calm)
+            return in_a_second()
+
         with daemon.connect() as client:
             wait_for(age, "the first snapshot", 120)
             time.sleep(3)  # for the usage, which is read next
             quiet = [in_a_second() for _ in range(REFRESHES)]
+            reloaded = [after_a_reload() for _ in range(REFRESHES)]
             daemon.load(f'[cluster]\nrefresh = "0.1s"\nusage_refresh = "0.1s"\n{RULE}')
+            time.sleep(1)  # for that reload's own pause, which is measured above
             busy = [in_a_refresh() for _ in range(REFRESHES)]
-        return busy, quiet, memory
+        return busy, quiet, reloaded, memory
 
 
 def run() -> None:
@@ -130,7 +137,7 @@ def run() -> None:
         snapshot = load_snapshot(root / "cluster.json")
         seconds, rejected = _evaluations(snapshot, RULE)
         simple, _ = _evaluations(None, '[[rule]]\nname = "week"\nwhen = "l.h_rt > \'7d\'"\nreject = "No."\n')
-        busy, quiet, memory = _under_refreshes(env)
+        busy, quiet, reloaded, memory = _under_refreshes(env)
     rules = sum(len(quota.rules) for quota in snapshot.quotas.values())
     size = f"{len(snapshot.hosts):,} hosts of {len(snapshot.kinds)} kinds, {len(snapshot.queues)} queues"
     section(f"can-run on {size} and {rules} quota rules, for {JOBS:,} different jobs")
@@ -142,4 +149,5 @@ def run() -> None:
     figure(f"slowest verdict in a refresh, median of {REFRESHES}", statistics.median(busy) * 1e3, "ms")
     figure("slowest verdict in any refresh", max(busy) * 1e3, "ms", at_most=20)
     figure("slowest verdict without refreshes", max(quiet) * 1e3, "ms")
+    figure(f"slowest verdict after a reload, median of {REFRESHES}", statistics.median(reloaded) * 1e3, "ms")
     figure("memory of the daemon and its children, peak", memory, "MB", at_most=250)
