@@ -1,5 +1,6 @@
 """The shim between a real Grid Engine and a stand-in daemon."""
 
+import contextlib
 import itertools
 import os
 import signal
@@ -74,9 +75,26 @@ class Site:
 
     def assert_recovers(self):
         """No bad job gets in, and at most one for each shim is told to submit again."""
-        self.daemon.script = mark
-        refusals = [self.refusal("-N", "bad", "job.sh") for _ in range(4 * WORKERS)]
-        assert sum("bad name" not in refusal for refusal in refusals) <= WORKERS
+        lost = []
+
+        def every_shim_rejects():
+            """One thread can take many jobs in a row, so each job is held until all threads have one."""
+            together = threading.Barrier(WORKERS, timeout=0.5)
+
+            def hold(job):
+                with contextlib.suppress(threading.BrokenBarrierError):
+                    together.wait()
+                return mark(job)
+
+            self.daemon.script = hold
+            with ThreadPoolExecutor(WORKERS) as pool:
+                refusals = list(pool.map(lambda _: self.refusal("-N", "bad", "job.sh"), range(WORKERS)))
+            wrong = [refusal for refusal in refusals if "bad name" not in refusal]
+            lost.extend(wrong)
+            assert len(lost) <= WORKERS, lost
+            return not wrong and not together.broken
+
+        wait_for(every_shim_rejects, "a job in every shim at once")
         self.assert_in_step()
 
     def processes(self, name):
