@@ -86,7 +86,7 @@ def _peak_megabytes(pid):
 
 
 def _under_refreshes(env):
-    """The slowest verdict in each whole refresh, in a quiet second and after a reload; and the peak memory."""
+    """The slowest verdict in each refresh, in a quiet second and after a reload; and the peak memory."""
     calm = f'[cluster]\nrefresh = "9m"\nusage_refresh = "9m"\n{RULE}'
     with running_daemon(calm, env=env) as daemon:
         memory, runtimes = 0.0, itertools.cycle(range(60, 1060))  # so that each job is evaluated
