@@ -1,4 +1,4 @@
-/* A growing run of bytes, reused from job to job. */
+/* A growable byte buffer, reused from job to job. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,7 +12,7 @@ struct buffer {
 char *buffer_reserve(struct buffer *buffer, size_t extra);
 void buffer_add(struct buffer *buffer, const void *data, size_t size);
 void buffer_add_text(struct buffer *buffer, const char *text);
-/* Empty the buffer, and give back the memory that an unusually large job took. */
+/* Empty the buffer, and free the memory that an unusually large job needed. */
 void buffer_clear(struct buffer *buffer);
 
 bool starts_with(const char *data, size_t size, const char *text);

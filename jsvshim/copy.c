@@ -24,11 +24,11 @@ static bool add(struct copy *copy, const char *data, size_t size)
     } else if (copy->place != INSIDE) {
         if (!opens)
             return false;
-        /* A variable's value holds no raw newline, and only variables come after it. */
+        /* A variable's value contains no raw newline, and only variables come after it. */
         if (copy->place == AFTER_FULL_LINE && !(copy->in_variable && variable))
             job_refuse_value(copy->job,
-                             "has a length at which its end cannot be told from a line break in it, "
-                             "so it cannot be verified. Adding one character at its start helps.");
+                             "has a length at which its end looks the same as a line break inside it, "
+                             "so it cannot be verified. Adding one character at its start fixes this.");
         job_start_message(copy->job);
         copy->in_variable = variable;
         copy->message_size = 0;

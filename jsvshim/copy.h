@@ -1,4 +1,4 @@
-/* Puts one copy of a job together from the reads of a one-page pipe. No I/O.
+/* Assembles one copy of a job from the reads of a one-page pipe. No I/O.
  *
  * A read never spans two messages, and a message is split only after a full page. */
 #pragma once
@@ -19,7 +19,7 @@ struct copy {
     enum { BETWEEN, INSIDE, AFTER_FULL_LINE } place;
     size_t message_size;
     bool in_variable;
-    bool holds_begin; /* the last read was BEGIN, which the next one shows to be the end or a user's text */
+    bool holds_begin; /* the last read was BEGIN; the next read shows if it was the end or a user's text */
 };
 
 enum copy_state { COPY_GOES_ON, COPY_WHOLE, COPY_BROKEN };

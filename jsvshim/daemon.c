@@ -11,8 +11,8 @@
 
 #include "clock.h"
 
-/* A job that the daemon has read is sent once more at most, in case it is what killed the daemon.
- * Connections that close with the job unread, as those to a dying daemon do, get a few more tries. */
+/* A job that the daemon has read is sent again at most once, because it may be what crashed the daemon.
+ * Connections that close with the job unread, as they do when the daemon is exiting, get a few more tries. */
 enum { MAX_DELIVERIES = 2, MAX_CONNECTIONS = 4, RETRY_PAUSE = 5 * MILLISECOND };
 
 enum outcome { DONE, CLOSED_UNREAD, CLOSED, LATE, GARBLED };
@@ -21,7 +21,7 @@ static int connection = -1;
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static bool was_up; /* the last attempt to connect succeeded, so an absent daemon may be restarting */
 
-static void hang_up(void)
+static void disconnect(void)
 {
     if (connection >= 0)
         close(connection);
@@ -29,7 +29,7 @@ static void hang_up(void)
 }
 
 /* Returns 0 or an errno. */
-static int dial(int64_t restart_deadline, int64_t deadline)
+static int connect_to_daemon(int64_t restart_deadline, int64_t deadline)
 {
     for (;;) {
         connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
@@ -38,7 +38,7 @@ static int dial(int64_t restart_deadline, int64_t deadline)
             return 0;
         }
         int error = errno;
-        hang_up();
+        disconnect();
         /* A new socket is closed to other users until the daemon has set its mode. */
         bool restarting = was_up && (error == ENOENT || error == ECONNREFUSED || error == EACCES);
         bool backlog_full = error == EAGAIN;
@@ -94,7 +94,7 @@ static enum outcome receive_frame(struct buffer *frame, int64_t deadline)
     }
 }
 
-/* Between jobs the daemon is silent: whatever waits to be read must not pass for the next job's reply. */
+/* The daemon sends nothing between jobs. Any unread data must not be mistaken for the next job's reply. */
 static bool still_usable(const char *socket_path)
 {
     return connection >= 0 && strcmp(address.sun_path, socket_path) == 0 &&
@@ -107,15 +107,15 @@ const char *daemon_ask(const char *socket_path, int timeout_ms, const struct buf
     static char words[200];
     int64_t start = clock_now(), allowed = (int64_t)timeout_ms * MILLISECOND, deadline = start + allowed;
     if (!still_usable(socket_path)) {
-        hang_up();
+        disconnect();
         snprintf(address.sun_path, sizeof address.sun_path, "%s", socket_path);
     }
     for (int connections = 0, deliveries = 0; connections < MAX_CONNECTIONS && deliveries < MAX_DELIVERIES;
          connections++) {
         /* A restart may take three quarters of the time; the rest is for the answer. */
-        int error = connection < 0 ? dial(start + allowed * 3 / 4, deadline) : 0;
+        int error = connection < 0 ? connect_to_daemon(start + allowed * 3 / 4, deadline) : 0;
         if (error == EAGAIN)
-            return "takes no new connections";
+            return "accepts no new connections";
         if (error) {
             snprintf(words, sizeof words, "cannot be reached (%s)", strerror(error));
             return words;
@@ -130,7 +130,7 @@ const char *daemon_ask(const char *socket_path, int timeout_ms, const struct buf
         if (!fault)
             return NULL;
 
-        hang_up(); /* so that no late reply meets another job */
+        disconnect(); /* so that a late reply cannot be given to another job */
         if (outcome == DONE || outcome == GARBLED)
             return fault;
         if (outcome == LATE) {

@@ -30,8 +30,9 @@ void engine_widen_input(size_t size)
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, size < LARGEST ? (int)size : LARGEST);
 }
 
-/* An engine that keeps the CPU from RESULT into its next job finds no STARTED, and sleeps. The scheduler lets
- * a task with a shorter slice cut in; its share of the CPU stays the same, so this takes no privilege. */
+/* If the engine keeps the CPU from one job's RESULT until its next job, we have not yet written STARTED,
+ * and it sleeps. Linux lets a task with a shorter time slice preempt others. The task's share of the CPU
+ * stays the same, so this needs no privilege. */
 void engine_keep_up(void)
 {
     static bool asked;
@@ -41,10 +42,10 @@ void engine_keep_up(void)
         int32_t nice;
         uint32_t priority;
         uint64_t slice_ns, deadline, period;
-    } wish = {0};
-    if (!asked && syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) == 0 && wish.policy == SCHED_OTHER) {
-        wish.slice_ns = SHORTEST_SLICE_NS;
-        syscall(SYS_sched_setattr, 0, &wish, 0);
+    } attr = {0};
+    if (!asked && syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) == 0 && attr.policy == SCHED_OTHER) {
+        attr.slice_ns = SHORTEST_SLICE_NS;
+        syscall(SYS_sched_setattr, 0, &attr, 0);
     }
     asked = true;
 }
@@ -65,8 +66,8 @@ static bool several_cpus(void)
     return count > 1;
 }
 
-/* Catching a message as it comes saves both sides a sleep. But it pays only while the engine runs on
- * another CPU, so each miss in a row doubles the number of reads that go without. */
+/* Busy-waiting for the next message saves both sides a sleep. But it helps only while the engine runs on
+ * another CPU, so each consecutive miss doubles the number of reads that are done without spinning. */
 static void spin(void)
 {
     static int rest, resting;
@@ -150,7 +151,7 @@ size_t engine_write_lines(const char *lines, size_t size)
 
 bool engine_await_taken(void)
 {
-    /* An engine that has refused an edit takes nothing until its next job, which may be hours away. */
+    /* An engine that has refused an edit reads nothing until its next job, which may be hours away. */
     for (int turn = 0; output_capacity() != SIZE_MAX && unread(STDOUT_FILENO); turn += turn < 1000)
         if (engine_has_input(turn < 1000 ? 1 : 1000))
             return false;

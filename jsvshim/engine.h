@@ -5,22 +5,22 @@
 
 /* Shrink stdin to one page, so that the engine waits for each message to be read. */
 bool engine_narrow_input(void);
-/* Let the engine write this much without a wait, as far as the system allows. */
+/* Let the engine write this many bytes without waiting, as far as the system allows. */
 void engine_widen_input(size_t size);
 /* Ask to run as soon as the engine wakes us, even on its CPU. Before Linux 6.12 this does nothing. */
 void engine_keep_up(void);
-/* Read at least one byte. `imminent` says that the engine is in mid-job, so spinning may pay. */
+/* Read at least one byte. `imminent` says that the engine is in the middle of a job, so spinning may help. */
 size_t engine_read(char *into, size_t size, bool imminent);
 bool engine_has_input(int wait_ms);
 
 void engine_write(const char *data, size_t size);
 void engine_write_text(const char *text);
-/* Write as many whole lines as an empty pipe holds, and return their size. The engine takes part of a
- * line for a whole one, so no write may wait for room half way. */
+/* Write as many whole lines as an empty pipe holds, and return their size. The engine treats part of a
+ * line as a whole line, so a write must never block in the middle of one. */
 size_t engine_write_lines(const char *lines, size_t size);
 /* Whether this much can be written to an empty pipe at once. */
 bool engine_has_room(size_t size);
-/* Wait until the engine has taken all that was written. False if it sends something instead. */
+/* Wait until the engine has read everything that was written. False if it sends something instead. */
 bool engine_await_taken(void);
 /* Make the engine refuse one job and start a new shim, and log `why` unless it is NULL. */
 _Noreturn void engine_request_restart(const char *why);

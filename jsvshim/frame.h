@@ -8,7 +8,7 @@ enum { FRAME_HEAD = 4, FRAME_MAX_REPLY = 32 << 20 };
 struct reply {
     struct buffer lines;  /* PARAM, ENV and LOG lines */
     struct buffer result; /* the RESULT line */
-    bool has_edits;       /* whether `lines` holds any that the engine might refuse */
+    bool has_edits;       /* whether `lines` contains any that the engine might refuse */
 };
 
 void reply_clear(struct reply *reply);

@@ -1,4 +1,4 @@
-/* The two ways to talk to Grid Engine. Each serves jobs until the engine is done with the shim. */
+/* The two ways to talk to Grid Engine. Each serves jobs until the engine sends QUIT or closes the pipes. */
 #pragma once
 
 /* Needs stdin already narrowed to one page. */

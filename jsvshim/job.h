@@ -13,16 +13,16 @@ struct job {
     size_t messages;
     size_t last_start; /* where the newest message starts in `text` */
     bool from_client;  /* a client JSV's job, not qmaster's */
-    char flaw[400];    /* why the job is refused whatever the policy says; empty if it is sound */
+    char refusal[400]; /* why the job is refused whatever the policy says; empty if it is not */
 };
 
 void job_clear(struct job *job);
 void job_start_message(struct job *job);
-/* Add to the newest message. Once the job has a flaw, nothing more is kept. */
+/* Add to the newest message. Once the job is refused, nothing more is kept. */
 void job_extend(struct job *job, const char *data, size_t size);
-/* Give the job a flaw, unless it has one. */
+/* Refuse the job for this reason, unless it is refused already. */
 void job_refuse(struct job *job, const char *reason);
-/* The same, for a reason that reads on from the name of the newest message's value. */
+/* The same, but the reason is put after the name of the newest message's value. */
 void job_refuse_value(struct job *job, const char *reason);
 void job_refuse_cut_value(struct job *job);
 void job_refuse_repeated_names(struct job *job);

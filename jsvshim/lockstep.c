@@ -1,12 +1,13 @@
 /* The lock-step handshake.
  *
- * The engine sleeps 10 ms whenever it finds no line to read, but waits in poll() when our input pipe is
- * full, and it answers every STARTED with a copy of the job. So it always has a line to read or a copy to
- * write, and never sleeps:
+ * The engine sleeps for 10 ms whenever it finds no line to read. But when our input pipe is full it waits in
+ * poll(), which ends as soon as we read, and it answers every STARTED with a whole copy of the job. So we
+ * make sure that it always has a line to read or a copy to write, and it never sleeps. To "hold" the engine
+ * is to leave the pipe full, so that it waits in the middle of a copy.
  *
  *   copy 1   is the job, one message a read;
  *   copy 2   holds the engine while the daemon decides, and proves that copy 1 was whole;
- *   copy 3   proves that the engine took every edit, and holds it until RESULT is written.
+ *   copy 3   proves that the engine accepted every edit, and holds it until RESULT is written.
  *
  * Invariant: RESULT is written only while the engine is held inside a copy of that same job, and from then
  * on the engine never waits. A signal would end such a wait, and if BEGIN is lost so, the engine drops the
@@ -23,7 +24,7 @@
 #include "verdict.h"
 #include "watchdog.h"
 
-/* After 5 s without room in the pipe, or at a signal, the engine skips a message and says nothing. */
+/* After 5 s without room in the pipe, or at a signal, the engine skips a message without telling us. */
 enum { MAX_PAUSE = 4900 * MILLISECOND };
 
 static const char opening[] = "SEND ENV\nSTARTED\nSTARTED\n";
@@ -42,7 +43,7 @@ static void check_pace(void)
 {
     int64_t now = clock_now();
     if (now - last_step > MAX_PAUSE)
-        give_up("stood still for so long in mid-job that Grid Engine may have skipped part of it");
+        give_up("was paused for so long during a job that Grid Engine may have skipped part of the job");
     last_step = now;
 }
 
@@ -72,7 +73,7 @@ static struct tally read_job(void)
     }
 }
 
-/* Read the rest of a copy whose first message has been read, and not a byte more. */
+/* Read the rest of a copy whose first message has been read, and nothing after it. */
 static void drain(struct tally first)
 {
     struct tally tally = {0};
@@ -85,7 +86,7 @@ static void drain(struct tally first)
         give_up("two copies of one job differed (if this repeats, set handshake = plain)");
 }
 
-/* Have the engine take the reply's lines, and return once it is held inside the third copy. */
+/* Send the reply's edits and log lines, and return once it is held inside the third copy. */
 static void send_lines(struct tally first)
 {
     static const char refused[] = "Grid Engine refused an edit to the previous job";

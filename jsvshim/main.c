@@ -1,6 +1,6 @@
 /* jsvshim: the JSV that Grid Engine starts. It carries each job to jsvd and the reply back.
  *
- * Nothing here writes to stderr, ever: the engine refuses a job when its JSV does. */
+ * The shim must never write to stderr: the engine refuses the job when its JSV does. */
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
@@ -16,22 +16,22 @@
 static const char help[] =
     "jsvshim " VERSION ", the job submission verifier (JSV) that connects Grid Engine to jsvd.\n"
     "\n"
-    "Grid Engine runs it; you do not. Give its full path as jsv_url in 'qconf -mconf', or to\n"
+    "Grid Engine starts this program. Give its full path as jsv_url in 'qconf -mconf', or to\n"
     "'qsub -jsv'. To try a job against a policy, use 'jsvd check'.\n"
     "\n"
-    "  --settings   print the settings in effect; exit 2 if they hold a mistake\n"
+    "  --settings   print the settings in effect; exit with 2 if they contain an error\n"
     "  --version    print the version and the settings\n"
-    "  --help       print this\n"
+    "  --help       print this help and the settings\n"
     "\n"
-    "Settings are 'key = value' lines in this program's path plus '.conf', else in\n"
-    "/etc/jsvd/jsvshim.conf:\n"
+    "Settings are 'key = value' lines. They are read from this program's path plus '.conf',\n"
+    "or from /etc/jsvd/jsvshim.conf if that file does not exist:\n"
     "\n"
-    "  socket       where jsvd listens (JSVD_SOCKET overrides it)\n"
-    "  on_failure   defer or accept: what becomes of a job when jsvd gives no answer\n"
-    "  timeout_ms   how long to wait for jsvd\n"
+    "  socket       the socket on which jsvd listens (JSVD_SOCKET overrides it)\n"
+    "  on_failure   defer or accept: what to do with a job when jsvd does not answer\n"
+    "  timeout_ms   how long to wait for jsvd, in milliseconds\n"
     "  handshake    lockstep or plain\n"
     "\n"
-    "In effect:\n";
+    "Settings in effect:\n";
 
 static int show_settings(void)
 {

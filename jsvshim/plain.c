@@ -1,6 +1,6 @@
 /* The plain handshake: answer START, split the input at newlines, answer BEGIN.
  *
- * A line inside a user's argument looks like any other, so this leans on what the engine never does: send
+ * A line inside a user's argument looks like any other, so this relies on what the engine never does: send
  * an unknown line, repeat a name, or send anything while it waits for an answer.
  */
 #include <stdlib.h>
@@ -11,14 +11,14 @@
 #include "settings.h"
 #include "verdict.h"
 
-/* BEGIN counts only if silence follows. The engine sleeps 10 ms after the real one, so this is free. */
+/* BEGIN counts only if silence follows. The engine sleeps 10 ms after the real one, so this costs no time. */
 enum { SILENCE_MS = 5, READ_SIZE = 64 << 10 };
 
 static struct job job;
 static struct reply reply;
 static struct buffer input;
 static size_t taken;  /* how much of `input` has been handed out */
-static bool scripted; /* the input runs ahead of our answers, so it is a recording and not an engine */
+static bool scripted; /* the input arrives before our answers, so it is a recording and not an engine */
 
 struct line {
     const char *data;
@@ -31,7 +31,7 @@ static bool opens_message(const char *data, size_t size)
     return starts_with(data, size, "PARAM ") || starts_with(data, size, "ENV ADD ");
 }
 
-/* The next line, valid until the next call. One too long for any job loses part of its middle. */
+/* The next line, valid until the next call. A line too long for any job loses part of its middle. */
 static struct line read_line(void)
 {
     size_t searched = 0;
@@ -68,7 +68,7 @@ static bool more_follows(int wait_ms)
 static void await_start(void)
 {
     /* Stray lines are the rest of a job that was answered at a false BEGIN, and may hold a false START or
-     * QUIT. The real ones come after the engine has taken that answer, with nothing behind them. */
+     * QUIT. The real ones come after the engine has read that answer, and nothing follows them. */
     for (bool astray = false;; astray = true) {
         struct line line = read_line();
         if (equals(line.data, line.size, "QUIT") && (scripted || !astray))
@@ -81,8 +81,8 @@ static void await_start(void)
 
 static void refuse_line_break(void)
 {
-    job_refuse_value(&job, "holds a line break, which this cluster cannot verify. "
-                           "Put text of several lines in a script or a file.");
+    job_refuse_value(&job, "contains a line break, which this cluster cannot verify. "
+                           "Put multi-line text in a script or a file.");
 }
 
 /* Read up to a BEGIN that may be the real one. */
@@ -116,7 +116,7 @@ static void await_taken(void)
 static void answer(void)
 {
     /* An engine that refuses an edit stops reading, and would hand a waiting RESULT to the next job. So
-     * RESULT waits until it has taken a harmless line after the edits. That takes two such lines, as the
+     * RESULT waits until it has read a harmless line after the edits. That needs two such lines, as the
      * engine looks one line ahead before it acts. */
     static const char harmless[] = "SEND ENV\n";
     struct buffer *lines = &reply.lines;

@@ -21,7 +21,7 @@ enum key { SOCKET, ON_FAILURE, TIMEOUT_MS, HANDSHAKE, KEYS };
 static const char *const key_names[KEYS] = {"socket", "on_failure", "timeout_ms", "handshake"};
 static const char blanks[] = " \t";
 
-/* Record the first mistake. Line 0 stands for the whole file. */
+/* Record the first error. Line 0 means the whole file. */
 __attribute__((format(printf, 3, 4))) static void fail(struct settings *settings, int line,
                                                        const char *format, ...)
 {
@@ -130,7 +130,7 @@ void settings_parse(struct settings *settings, char *text, size_t size)
     settings->timeout_ms = 3000;
     *settings->mistake = '\0';
     if (memchr(text, '\0', size)) {
-        fail(settings, 0, "it holds NUL bytes, as UTF-16 does; save it as UTF-8");
+        fail(settings, 0, "it contains NUL bytes, as UTF-16 does; save it as UTF-8");
         return;
     }
     text[size] = '\0';
@@ -151,11 +151,11 @@ void settings_parse(struct settings *settings, char *text, size_t size)
     int most = settings->plain ? PLAIN_MAX_TIMEOUT_MS : LOCKSTEP_MAX_TIMEOUT_MS;
     if (settings->timeout_ms > most)
         fail(settings, set_on_line[TIMEOUT_MS],
-             "timeout_ms is at most %d with the %s handshake, as Grid Engine stops waiting", most,
+             "timeout_ms is at most %d with the %s handshake, as Grid Engine waits no longer", most,
              settings->plain ? "plain" : "lockstep");
 }
 
-/* Take `stem`.conf as the file if anything has that name, even a broken link. */
+/* Use `stem`.conf if anything with that name exists, even a broken link. */
 static bool find(struct settings *settings, const char *stem)
 {
     struct stat status;

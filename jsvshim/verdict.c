@@ -7,8 +7,8 @@
 #include "daemon.h"
 #include "settings.h"
 
-/* Add a line of the shim's own. Paths and names in it are not ours: no control character may break the
- * line or reach a terminal, and some engines take the text for a printf format. */
+/* Add a line that the shim itself writes. Paths and names in it come from users, so two things are replaced:
+ * control characters, which could break the line or reach a terminal, and %, which some engines expand. */
 __attribute__((format(printf, 2, 3))) static void say(struct buffer *lines, const char *format, ...)
 {
     char line[1500];
@@ -35,21 +35,21 @@ static void fall_back(const struct job *job, const char *cause, const char *reme
         say(&reply->result, "RESULT STATE ACCEPT");
     else
         say(&reply->result,
-            "RESULT STATE REJECT_WAIT Jobs cannot be verified just now: %s. Try again in a minute, and tell "
-            "your administrator if this lasts.",
+            "RESULT STATE REJECT_WAIT Jobs cannot be verified right now: %s. Try again in a minute, and tell "
+            "your administrator if this continues.",
             cause);
 }
 
 void verdict_for(const struct job *job, int max_timeout_ms, struct reply *reply)
 {
-    if (*job->flaw) {
+    if (*job->refusal) {
         reply_clear(reply);
-        say(&reply->result, "RESULT STATE REJECT %s", job->flaw);
+        say(&reply->result, "RESULT STATE REJECT %s", job->refusal);
         return;
     }
     const struct settings *settings = settings_current();
     if (*settings->mistake) {
-        fall_back(job, settings->mistake, "Mend that, and check it with 'jsvshim --settings'.", false, reply);
+        fall_back(job, settings->mistake, "Fix that, and check it with 'jsvshim --settings'.", false, reply);
         return;
     }
     int timeout_ms = settings->timeout_ms < max_timeout_ms ? settings->timeout_ms : max_timeout_ms;

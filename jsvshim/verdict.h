@@ -1,4 +1,4 @@
-/* One reply for every job: the daemon's, or the shim's own where that cannot be had. */
+/* One reply for every job: the daemon's, or the shim's own if the daemon gives none. */
 #pragma once
 #include "frame.h"
 #include "job.h"

@@ -20,7 +20,7 @@ enum { EXIT_WAIT_MS = 50 };
 
 static volatile bool *idle; /* shared between parent and child */
 static pid_t parent;
-static int line = -1; /* to the parent: a byte dismisses it, and the end of the stream is our death */
+static int line = -1; /* socket to the parent: a byte tells it to exit; end of file means that we died */
 static enum { WATCHING, LEAVING, GONE } stage;
 static pid_t started; /* the process that the engine started: a shell, or the parent if the shell exec'd */
 static int started_fd = -1;
@@ -46,10 +46,10 @@ static void prepare(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
-/* The parent's life. Returns only if the child died between jobs. */
+/* Runs in the parent. Returns only if the child died between jobs. */
 static void watch(pid_t child, int from_child)
 {
-    /* Under another name, it outlives a command that kills every jsvshim. */
+    /* With a different name, it survives a command that kills every process named jsvshim. */
     prctl(PR_SET_NAME, "jsv-watchdog");
     char byte;
     int status = 0;
@@ -69,7 +69,7 @@ static void watch(pid_t child, int from_child)
     clock_sleep(MILLISECOND); /* children that die at once must not cost a whole CPU */
 }
 
-/* With no process or descriptor to spare, the shim works unwatched and tries again after the job. */
+/* If no process or descriptor is available, the shim runs without a watchdog until the next job. */
 static void fork_child(void)
 {
     if (line >= 0)

@@ -180,7 +180,7 @@ def test_the_plain_handshake_refuses_line_breaks_and_gets_back_in_step(site, sid
 
 
 @sides
-def test_a_message_whose_end_is_in_doubt_is_refused_with_the_cure(site, side):
+def test_a_message_whose_end_is_in_doubt_is_refused_with_the_fix(site, side):
     site.use(side, on_failure="accept")
     for value in [padded(4096), padded(12288), padded(4096) + b"\nPARAM l_hard h_rt=1"]:
         refusal = site.refusal("job.sh", value.decode())
@@ -363,7 +363,7 @@ def test_a_shim_that_was_stopped_for_5_seconds_does_not_trust_its_job(site):
     site.assert_in_step()
     site.daemon.script = stop_the_shims
     assert RESTARTING in site.refusal("job.sh")
-    assert "stood still" in site.messages
+    assert "was paused for so long" in site.messages
     site.assert_in_step()
 
 

@@ -143,7 +143,7 @@ def test_the_deadline_covers_sending_and_a_full_backlog(start, scratch, on_failu
         deaf.listen(0)
         large = [*JOB, b"ENV ADD B " + b"x" * 4_000_000]
         assert_fell_back(pipes.verify(large), on_failure, b"within 100 ms")
-        assert_fell_back(pipes.verify(), on_failure, b"takes no new connections")
+        assert_fell_back(pipes.verify(), on_failure, b"accepts no new connections")
 
 
 def test_a_full_backlog_is_waited_out(start, scratch):

@@ -33,14 +33,14 @@ def test_recorded_jobs_arrive_exactly_unless_they_hold_line_breaks(start, daemon
 @pytest.mark.parametrize(
     ("value", "reason"),
     [
-        (b"a\nb", b"Argument 1 of this job holds a line break"),
-        (b"a\n", b"Argument 1 of this job holds a line break"),
+        (b"a\nb", b"Argument 1 of this job contains a line break"),
+        (b"a\n", b"Argument 1 of this job contains a line break"),
         (b"a\nQUIT", b"line break"),
         (b"a\nPARAM USER bob", b"value for 'USER' came twice"),
         (b"a\nPARAM N", b"value for 'N' came twice"),
         (b"a\nBEGIN", b"line break"),
         (b"a\nBEGIN\nSTART\nPARAM VERSION 1.0\nBEGIN\nQUIT", b"line break"),
-        (b"a\nPARAM %n\x1b\nb", b"value for '?n?' holds"),
+        (b"a\nPARAM %n\x1b\nb", b"value for '?n?' contains"),
         (b"a\0b", b"NUL"),
     ],
 )

@@ -134,7 +134,7 @@ def test_the_environment_overrides_the_socket(scratch, daemon):
     assert "JSVD_SOCKET" in mistake(shim, env={"JSVD_SOCKET": "/" + "x" * 107})
 
 
-def test_a_mistake_defers_every_job_until_it_is_mended(start, daemon, scratch):
+def test_a_mistake_defers_every_job_until_it_is_fixed(start, daemon, scratch):
     pipes = start(on_failure="accept", timeout_ms="100%s\x1b")
     log, result = pipes.verify()
     assert log.startswith(b"LOG ERROR jsvshim: ") and b"jsvshim.conf, line 4" in log

@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size)
     }
     send_message("BEGIN\n", strlen("BEGIN\n"));
     assert(copy_take(&copy, FIRST_MESSAGE, strlen(FIRST_MESSAGE)) == COPY_WHOLE);
-    if (*job.flaw)
+    if (*job.refusal)
         assert(doubtful || expected.size > JOB_MAX_SIZE);
     else
         assert(job.text.size == expected.size && memcmp(job.text.data, expected.data, expected.size) == 0);
