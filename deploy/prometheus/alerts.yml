@@ -34,7 +34,7 @@ groups:
         annotations:
           summary: Over 1% of jobs take more than 0.25 s. Look at Python rules, old JSVs and the user directory.
 
-      # A lookup without max_age stays usable however old, so one that keeps failing counts too.
+      # A lookup without max_age stays usable at any age, so also alert when a lookup keeps failing.
       - alert: JsvdLookupStale
         expr: >-
           jsvd_lookup_usable == 0

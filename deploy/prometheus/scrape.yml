@@ -1,4 +1,4 @@
-# Merge this into prometheus.yml. The alerts and the dashboard go by the job's name.
+# Merge this into prometheus.yml. Keep the job_name, because the alerts and the dashboard use it.
 rule_files:
   - alerts.yml
 
@@ -6,5 +6,6 @@ scrape_configs:
   - job_name: jsvd
     scrape_interval: 15s
     static_configs:
-      # One target for each host that runs jsvd. For a Prometheus elsewhere, set metrics under [daemon].
+      # One target for each host that runs jsvd. If Prometheus runs on another host,
+      # set metrics under [daemon].
       - targets: ["127.0.0.1:9842"]
