@@ -1,6 +1,6 @@
 """Starts jsvd on the university's policy, sends sample jobs through the real shim, and stops.
 
-No Grid Engine is needed: this script sends the shim the same lines as qmaster would, using the plain handshake.
+No Grid Engine is needed: this script sends the shim what qmaster would send, using the plain handshake.
 """
 
 import contextlib
