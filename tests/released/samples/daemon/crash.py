@@ -1,0 +1,5 @@
+import os
+
+
+def crash(job, rule):
+    os._exit(1)
