@@ -1,9 +1,9 @@
-"""The bar chart of docs/performance.md."""
+"""The bar chart of docs/performance.md. The benchmark writes build/speed.svg: copy it to docs/."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-_WIDTH, _LEFT, _LONGEST, _ROW = 680, 190, 400, 24
+_WIDTH, _LEFT, _LONGEST, _ROW = 700, 210, 400, 24
 
 
 def write(path: Path, panels: Mapping[str, Mapping[str, float]]) -> None:
@@ -11,7 +11,7 @@ def write(path: Path, panels: Mapping[str, Mapping[str, float]]) -> None:
     parts, y = [], 6
     for title, times in panels.items():
         y += _ROW
-        parts.append(f'<text x="12" y="{y}" font-weight="bold">{title}: median time a job</text>')
+        parts.append(f'<text x="12" y="{y}" font-weight="bold">{title}: median time per job</text>')
         for name, taken in sorted(times.items(), key=lambda entry: entry[1]):
             y += _ROW
             length = taken / max(times.values()) * _LONGEST

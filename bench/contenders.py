@@ -1,21 +1,26 @@
 """The JSVs that the engine's benchmark compares, each in front of a real cell of its own."""
 
 import contextlib
+import os
 import re
+import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.submitting import TWENTY_RULES, compiled, request, submit
 from jsvd.protocol.frames import frame
 from tests.rig.cell import Cell, running_cell
-from tests.rig.common import ROOT, wait_for
-from tests.rig.daemon import Daemon, running_daemon
+from tests.rig.common import ROOT, open_directory, wait_for
+from tests.rig.daemon import Daemon, write_files
 from tests.rig.shim import install_shim
 
-NONE, C, PERL, SHELL = "no JSV", "C JSV that accepts all", "Perl", "shell"
-TWENTY, FULL, BARE = "jsvd, 20 rules", "jsvd, full site policy", "the handshake alone"
+NONE, C, PERL, SHELL = "no JSV", "C JSV", "Perl JSV", "shell JSV"
+TWENTY, FULL = "jsvd, 20 rules", "jsvd, full policy"
+AHEAD, BARE = "JSV that answers in advance", "shim with a fixed reply"
+ALL = (NONE, AHEAD, BARE, TWENTY, FULL, C, PERL, SHELL)
+OTHER = {name: f"other {name}" for name in (TWENTY, FULL)}  # the same policies under another installation
 
 _LIBRARY = "/usr/share/gridengine/util/resources/jsv"
 _SCRIPTS = {
@@ -35,6 +40,7 @@ jsv_main
 }
 _FULL_POLICY = (ROOT / "examples/university/policy.toml").read_text() + '\n[[rule]]\nuse = "can-run"\n'
 _POLICIES = {TWENTY: TWENTY_RULES, FULL: _FULL_POLICY}
+_PROGRAMS = {C: "accept_all", AHEAD: "answer_ahead"}
 
 
 @dataclass
@@ -45,25 +51,51 @@ class Contender:
     pids: tuple[int, ...] = ()  # of what answers the shim
 
 
+class _OtherDaemon(Daemon):
+    """The daemon and the shim of another installation, whose programs are in the directory `programs`."""
+
+    def __init__(self, directory: Path, env: dict[str, str], programs: Path) -> None:
+        # An empty PYTHONPATH, or the other installation's Python would import this checkout's code.
+        super().__init__(directory, env | {"PYTHONPATH": ""})
+        self._program = programs / "jsvd"
+        shutil.copyfile(programs / "jsvshim", self.shim)
+
+    def start(self) -> None:
+        argv = [self._program, "serve", "-c", self.policy, "--socket", self.socket]
+        argv += ["--state-dir", self.state_dir, "--metrics", f"127.0.0.1:{self.port}"]
+        with open(self.directory / "log", "ab") as log:
+            self.process = subprocess.Popen(argv, env=os.environ | self.env, stderr=log, cwd="/")
+        wait_for(self._answers, "the other daemon to start")
+
+
 @contextlib.contextmanager
-def running_contenders() -> Iterator[dict[str, Contender]]:
-    """With a cell each, they can take turns a few jobs at a time, and no JSV is ever restarted."""
+def running_contenders(names: Sequence[str], other: Path | None = None) -> Iterator[dict[str, Contender]]:
+    """Start the contenders in `names`, and with `other`, that installation's too.
+
+    Each has a cell of its own, so they can take turns a few jobs at a time, and no JSV is ever restarted.
+    """
     with contextlib.ExitStack() as stack:
-        every = {name: Contender(_site(stack)) for name in (NONE, C, PERL, SHELL, TWENTY, FULL, BARE)}
-        every[C].jsv = compiled(every[C].cell, "accept_all")
-        for name, text in _SCRIPTS.items():
-            every[name].jsv = script = every[name].cell.root / "jsv"
-            script.write_text(text)
-            script.chmod(0o755)
+        every = {name: Contender(_start_cell(stack)) for name in names}
+        for name, contender in every.items():
+            if name in _PROGRAMS:
+                contender.jsv = compiled(contender.cell, _PROGRAMS[name])
+            elif name in _SCRIPTS:
+                write_files(contender.cell.root, {"jsv": _SCRIPTS[name]})
+                contender.jsv = contender.cell.root / "jsv"
         daemons = {name: _start_jsvd(stack, every[name], policy) for name, policy in _POLICIES.items()}
-        _start_canned(stack, every[BARE], like=daemons[TWENTY])
+        if BARE in every:
+            _start_canned(stack, every[BARE], like=daemons[TWENTY])
+        if other:
+            for name, other_name in OTHER.items():
+                every[other_name] = Contender(_start_cell(stack))
+                _start_jsvd(stack, every[other_name], _POLICIES[name], other)
         for contender in every.values():
             contender.cell.configure(jsv_url=contender.jsv or "none")
             submit(contender.cell, 10)  # each of qmaster's threads starts its JSV
         yield every
 
 
-def _site(stack: contextlib.ExitStack) -> Cell:
+def _start_cell(stack: contextlib.ExitStack) -> Cell:
     cell: Cell = stack.enter_context(running_cell(admin="sgeadmin"))
     cell.load("-Aprj", "name ops\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
     for queue in ("short.q", "long.q", "highmem.q", "inter.q"):
@@ -74,10 +106,15 @@ def _site(stack: contextlib.ExitStack) -> Cell:
     return cell
 
 
-def _start_jsvd(stack: contextlib.ExitStack, contender: Contender, policy: str) -> Daemon:
-    files = {"projects.csv": "group,project\nroot,ops\n"}
-    daemon: Daemon = stack.enter_context(running_daemon(policy, files, env=contender.cell.env))
-    wait_for(lambda: daemon.status()["cluster"]["usable"], "a snapshot of the cluster")
+def _start_jsvd(
+    stack: contextlib.ExitStack, contender: Contender, policy: str, other: Path | None = None
+) -> Daemon:
+    directory, env = stack.enter_context(open_directory()), contender.cell.env
+    daemon = _OtherDaemon(directory, env, other) if other else Daemon(directory, env)
+    write_files(directory, {daemon.policy.name: policy, "projects.csv": "group,project\nroot,ops\n"})
+    stack.callback(daemon.stop)
+    daemon.start()
+    wait_for(lambda: daemon.metric("jsvd_cluster_snapshot_usable"), "a snapshot of the cluster")
     contender.jsv, contender.daemon, contender.pids = daemon.shim, daemon, (daemon.process.pid,)
     return daemon
 

@@ -34,13 +34,13 @@ def submit(cell: Cell, count: int, spec: str = JOB, command: object = "/bin/true
     return [int(line.split()[0]) / 1000 for line in lines]
 
 
-def submit_unlike(cell: Cell, count: int) -> list[float]:
-    """As `submit`, but no job's request is like another's, so the daemon evaluates each."""
+def submit_differing(cell: Cell, count: int) -> list[float]:
+    """As `submit`, but the jobs' requests all differ, so the daemon evaluates each."""
     return submit(cell, count, JOB.replace("2:00:00", f"2:{next(_RUNTIMES) % 1000}:%d"))
 
 
 def request(env: dict[str, str] | None = None, **params: str) -> bytes:
-    """The frame that the shim sends for a job such as `JOB`. No two are alike, so each is evaluated."""
+    """The frame that the shim sends for a job such as `JOB`. They all differ, so each is evaluated."""
     job = job_bytes(env, l_hard=f"h_rt={next(_RUNTIMES)}", pe_name="smp", pe_min=4, pe_max=4, **params)
     return frame([1, "job", job, 3000])
 
@@ -58,7 +58,7 @@ def round_trips(client: Client, count: int, env: dict[str, str] | None = None) -
 
 
 def in_turns(contenders: Mapping[str, Callable[[], list[float]]], rounds: int = 5) -> dict[str, float]:
-    """Each contender's median. They take turns, so that a noisy spell falls on all alike."""
+    """Each contender's median. They take turns, so that noise affects them all equally."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, measure in contenders.items():
