@@ -83,7 +83,7 @@ def command(
 
     who = Submitter(name, names[0] if names else name, now, side, os.getcwd(), os.environ, read_file)
     try:
-        draft = parse_qsub(argv, who, policy.resources, policy.daemon.engine)
+        draft = parse_qsub(argv, who, policy.resources, policy.dialect)
     except QsubError as error:
         raise Failure(str(error)) from None
     lookups, errors = fetch_all(policy, now.timestamp())

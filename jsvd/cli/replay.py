@@ -155,7 +155,7 @@ def _from_accounting(
     def wanted(run: Run) -> bool:
         return since <= run.submitted < until and user in (None, run.owner)
 
-    with _temporary_space(), Ledger(policy.resources, policy.daemon.engine, wanted) as ledger:
+    with _temporary_space(), Ledger(policy.resources, policy.dialect, wanted) as ledger:
         reading = progress.add_task("Reading", total=sum(path.stat().st_size for path in files) or None)
         for path in files:
             try:

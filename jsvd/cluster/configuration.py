@@ -25,6 +25,9 @@ from jsvd.cluster.model import (
     Userset,
     Value,
 )
+from jsvd.job.dialect import (
+    dialect_named,
+)
 
 
 class Settings(NamedTuple):
@@ -48,6 +51,7 @@ class Configuration:
         self._read: dict[tuple[str, str], Value] = {}
         self.taken_at = float(document["taken_at"])
         self.engine: str | None = document["engine"]
+        self.dialect = dialect_named(self.engine)
         self.settings = Settings(**document["settings"])
         self.complexes = {name: Complex(name, **row) for name, row in document["complexes"].items()}
         if "slots" not in self.complexes:

@@ -51,7 +51,7 @@ class Attempt:
 
     def slips_through(self) -> bool:
         """Whether a fault of the scheduler may start the job although it does not fit."""
-        if not (self.pe and self.places and self.in_range and self.screen.cluster.engine == "soge"):
+        if not (self.pe and self.places and self.in_range and self.screen.cluster.dialect.has_quota_faults):
             return False
         return may_slip_through(self.screen, self.pe, self.obstacles, self.budgets, self.needed)
 

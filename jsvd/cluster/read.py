@@ -15,6 +15,9 @@ from jsvd.cluster.model import Complex
 from jsvd.cluster.parse import Record
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage, usage_document
+from jsvd.job.dialect import (
+    engine_of_banner,
+)
 
 _BATCH = 500
 _EMPTY = re.compile(r"no .*(defined|found)", re.IGNORECASE)
@@ -41,8 +44,7 @@ def read_configuration(cell: Cell) -> dict[str, str]:
 
 def read_engine(cell: Cell) -> str | None:
     """Which engine this is: "soge", "ocs", or None for any other."""
-    banner = cell.run("qconf", "-help")
-    return "soge" if banner.startswith("SGE 8.") else "ocs" if banner.startswith(("OCS", "GCS")) else None
+    return engine_of_banner(cell.run("qconf", "-help"))
 
 
 def read_usage(cell: Cell) -> Usage:

@@ -74,7 +74,9 @@ class Budget(NamedTuple):
 def _group_at_qmaster(cluster: Snapshot, group: str) -> str:
     """A client JSV is told `domain users`, but Son of Grid Engine's qmaster reads only `domain`."""
     word = group.partition(" ")[0]
-    if cluster.engine != "soge" and any({word, group} & s.groups for s in cluster.usersets.values()):
+    if not cluster.dialect.group_ends_at_space and any(
+        {word, group} & s.groups for s in cluster.usersets.values()
+    ):
         raise Unmodelled(f"the space in the name of the group {group}")
     return word
 
@@ -252,7 +254,7 @@ class Screen:
     def _quirk(self, name: str) -> Kind | None:
         """How a quota on this resource stops the job, whatever its value."""
         resource = self.cluster.complexes[name]
-        if resource.consumable != "NO" or self.cluster.engine != "soge":
+        if resource.consumable != "NO" or not self.cluster.dialect.has_quota_faults:
             return None
         if not self.request.pe:
             return "quota_on_forced" if resource.forced and name not in self.demands else None

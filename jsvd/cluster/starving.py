@@ -20,7 +20,7 @@ _MAX_LIST = 4000
 
 def starving_quota(fit: Fit) -> str | None:
     """The quota rule through which the job may starve."""
-    if fit.request.pe is None or fit.cluster.engine != "soge":
+    if fit.request.pe is None or not fit.cluster.dialect.has_quota_faults:
         return None
     index = fit.cluster.index
     for attempt in fit.attempts():

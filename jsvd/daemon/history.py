@@ -18,6 +18,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from jsvd.daemon.errors import Refused
 from jsvd.history.backlog import Backlog
 from jsvd.history.entry import SIZE_LIMIT, Entry, pack, quick_pack, raw_parts, shortened
+from jsvd.job.dialect import (
+    OCS,
+)
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
@@ -163,7 +166,14 @@ class History:
         draft = decision.draft
         entry = (
             *(facts.now, policy.revision, decision.verdict, decision.audit),
-            *(draft.sent, draft.sent_env, facts.groups, draft.ocs, True, raw_parts(decision.steps)),
+            *(
+                draft.sent,
+                draft.sent_env,
+                facts.groups,
+                draft.dialect is OCS,
+                True,
+                raw_parts(decision.steps),
+            ),
         )
         data = self._pack((visible, read, entry))
         if len(data) > SIZE_LIMIT:

@@ -84,7 +84,7 @@ class Precedents:
 
 def decision_on(payload: bytes, like: Decision, policy: Policy) -> Decision:
     """The decision on a job that followed a precedent, as its own."""
-    draft = decode(payload, policy.resources, policy.daemon.engine)
+    draft = decode(payload, policy.resources, policy.dialect)
     draft.groups = like.draft.groups
     for is_env, name, _, value in like.draft.journal:
         draft.put(is_env, name, value)

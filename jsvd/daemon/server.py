@@ -13,6 +13,9 @@ from typing import Any
 from jsvd.daemon.control import Control
 from jsvd.daemon.guests import Guests
 from jsvd.daemon.service import Service
+from jsvd.job.dialect import (
+    UNKNOWN_ENGINE,
+)
 from jsvd.protocol.encode import result_line
 from jsvd.protocol.frames import VERSION, FrameError, FrameReader, frame
 from jsvd.workers.channel import Channel
@@ -22,7 +25,7 @@ _GUEST_GRACE = 0.25
 _CREDENTIALS = struct.Struct("iII")
 # An answer, not a closed connection, since `on_failure = accept` would let the job through unchecked.
 _INTERNAL_ERROR = frame(
-    [VERSION, b"", result_line("defer", ["jsvd failed on this job; its log says why."], False)]
+    [VERSION, b"", result_line("defer", ["jsvd failed on this job; its log says why."], UNKNOWN_ENGINE)]
 )
 
 _log = logging.getLogger(__name__)

@@ -12,6 +12,9 @@ from jsvd.daemon.books import Books
 from jsvd.daemon.drain import Drain, load_drain
 from jsvd.daemon.generation import Generation
 from jsvd.daemon.precedents import Likeness, Precedent
+from jsvd.job.dialect import (
+    UNKNOWN_ENGINE,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.policy.decision import Decision
@@ -64,7 +67,7 @@ class Service:
             return precedent.reply
         job = Submission(generation, guest, started, job_deadline(timeout_ms / 1000), len(payload), likeness)
         try:
-            draft = decode(payload, policy.resources, policy.daemon.engine)
+            draft = decode(payload, policy.resources, policy.dialect)
         except BadRequest as error:
             return self._refuse(job, "reject", str(error))
         account = None
@@ -162,7 +165,7 @@ class Service:
             reason,
         )
         self.books.tally.submissions[verdict, "server" if job.guest is None else "client"] += 1
-        return frame([VERSION, b"", encode.result_line(verdict, [reason], soge=False)])
+        return frame([VERSION, b"", encode.result_line(verdict, [reason], UNKNOWN_ENGINE)])
 
 
 _IMPOSTOR = (
@@ -173,8 +176,9 @@ _IMPOSTOR = (
 
 def _reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
     draft, verdict = decision.draft, decision.answer
-    soge = policy.daemon.engine == "soge" and not draft.ocs
     lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []
     if with_notes and (notes := decision.notes):
-        lines += encode.log_lines([policy.hide_secrets(note, draft) for note in notes[:50]], soge)
-    return frame([VERSION, encode.join_lines(lines), encode.result_line(verdict, decision.reasons, soge)])
+        lines += encode.log_lines([policy.hide_secrets(note, draft) for note in notes[:50]], draft.dialect)
+    return frame(
+        [VERSION, encode.join_lines(lines), encode.result_line(verdict, decision.reasons, draft.dialect)]
+    )

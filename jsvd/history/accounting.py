@@ -8,6 +8,9 @@ import shlex
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from jsvd.job.dialect import (
+    Dialect,
+)
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.resources import Resources
 
@@ -130,14 +133,14 @@ def _with_granted_pe(category: str, pe: str, slots: int) -> str:
 class Rebuilder:
     """Makes a job's parameters, as a server JSV would have seen them."""
 
-    def __init__(self, resources: Resources, engine: str) -> None:
-        self._resources, self._engine = resources, engine
+    def __init__(self, resources: Resources, dialect: Dialect) -> None:
+        self._resources, self._dialect = resources, dialect
         self.requests = functools.lru_cache(2048)(self._requests)
         """The parameters that a category stands for. Raises Unusable."""
 
     def _parse(self, argv: list[str], when: float = 0) -> tuple[dict[str, str], dict[str, str]]:
         who = Submitter("", "", datetime.fromtimestamp(when))
-        draft = parse_qsub(argv, who, self._resources, self._engine)
+        draft = parse_qsub(argv, who, self._resources, self._dialect)
         return draft.sent, draft.sent_env
 
     def _requests(self, category: str) -> dict[str, str]:

@@ -11,6 +11,11 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from jsvd.job.dialect import (
+    OCS,
+    UNKNOWN_ENGINE,
+    Dialect,
+)
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
@@ -92,6 +97,10 @@ class Entry(NamedTuple):
         return cls._make((*raw[:-1], list(map(_new_part, raw[-1]))))
 
     @property
+    def dialect(self) -> Dialect:
+        return OCS if self.ocs else UNKNOWN_ENGINE
+
+    @property
     def answer(self) -> str:
         return "accept" if self.audit else self.verdict
 
@@ -107,7 +116,7 @@ class Entry(NamedTuple):
         return {name: HIDDEN if value is None else value for name, value in self.env.items()}
 
     def draft(self, resources: Resources) -> Draft:
-        return Draft(self.params, self.variables(), resources, "ocs" if self.ocs else "auto", self.groups)
+        return Draft(self.params, self.variables(), resources, self.dialect, self.groups)
 
     def edited(self, table: Mapping[str, str], is_env: bool = False) -> dict[str, str]:
         """The parameters, or the variables, as the engine took them."""

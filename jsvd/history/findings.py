@@ -115,7 +115,7 @@ class Findings:
             for name in was | now
             if was.get(name) != now.get(name) and not (was.get(name) == HIDDEN and name in now)
         ]
-        edits = edits_of(Draft(params, env, self._resources, "ocs" if old.ocs else "auto"), changes)
+        edits = edits_of(Draft(params, env, self._resources, old.dialect), changes)
         return [
             {"field": field, "was": _shown(before), "now": _shown(after)} for field, before, after in edits
         ]

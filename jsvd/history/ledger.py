@@ -17,6 +17,10 @@ from typing import Any, Self
 
 from jsvd.history.accounting import Rebuilder, Run, Unusable, read_line
 from jsvd.history.entry import Entry, pack, unpack
+from jsvd.job.dialect import (
+    OCS,
+    Dialect,
+)
 from jsvd.job.resources import Resources
 
 LINE_LIMIT = 1 << 20
@@ -30,11 +34,11 @@ _JOBS = "FROM runs GROUP BY submitted, job_id, owner"
 class Ledger:
     """A context manager. Its methods raise OSError, or sqlite3.Error if the temporary file cannot grow."""
 
-    def __init__(self, resources: Resources, engine: str, wanted: Callable[[Run], bool] = bool) -> None:
+    def __init__(self, resources: Resources, dialect: Dialect, wanted: Callable[[Run], bool] = bool) -> None:
         self.lines = 0
         self.skipped: Counter[str] = Counter()
         self.places: dict[str, list[str]] = {}
-        self._rebuilder, self._engine, self._wanted = Rebuilder(resources, engine), engine, wanted
+        self._rebuilder, self._dialect, self._wanted = Rebuilder(resources, dialect), dialect, wanted
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE runs (submitted, job_id, owner, task, run)")
 
@@ -95,7 +99,7 @@ class Ledger:
         for _, packed, tasks in self._db.execute(query):
             run = Run._make(unpack(packed))
             params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
-            ocs = self._engine == "ocs" or bool(run.command_line)
+            ocs = self._dialect is OCS or bool(run.command_line)
             yield [Entry(run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ())]
 
 

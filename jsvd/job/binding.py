@@ -4,6 +4,9 @@ import functools
 import re
 from collections.abc import Mapping
 
+from jsvd.job.dialect import (
+    Dialect,
+)
 from jsvd.job.errors import BadEdit
 
 _NUMBER = "(?:0|[1-9][0-9]{0,4})"
@@ -46,15 +49,15 @@ _PER_SLOT = ("2147483647", "4294967295")  # the amount that stands for `linear:s
 
 
 @functools.lru_cache(256)
-def binding_params(text: str | None, ocs: bool) -> Mapping[str, str]:
+def binding_params(text: str | None, dialect: Dialect) -> Mapping[str, str]:
     """All the parameters of a binding, as the engine sends them."""
     if text is None:
-        return {"bamount": "0"} if ocs else {}
+        return {"bamount": "0"} if dialect.binding_options else {}
     match = _FORM.fullmatch(text)
     if match is None:
         raise BadEdit(f"binding takes a form of qsub -binding, such as linear:4, not {text[:80]!r}")
     kind = match["type"] or "set"
-    if ocs:
+    if dialect.binding_options:
         if not match["linear"] or match["socket"]:
             raise BadEdit("on Open Cluster Scheduler, binding takes linear:N or linear:N per slot")
         per_slot = match["per_slot"] or match["linear"] == "slots"

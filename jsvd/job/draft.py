@@ -4,8 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jsvd.job.binding import binding_params, is_binding_param, read_binding
+from jsvd.job.dialect import (
+    ALIASES,
+    UNKNOWN_ENGINE,
+    Dialect,
+)
 from jsvd.job.errors import BadEdit
-from jsvd.job.params import ALIASES, check_param, check_variable
+from jsvd.job.params import check_param, check_variable
 from jsvd.job.resources import STOCK, Requests, Resources
 
 
@@ -30,11 +35,11 @@ class Draft:
 
     __slots__ = (
         "cache",
+        "dialect",
         "env",
         "groups",
         "journal",
         "lists",
-        "ocs",
         "params",
         "resources",
         "sent",
@@ -46,13 +51,13 @@ class Draft:
         params: dict[str, str],
         env: dict[str, str],
         resources: Resources = STOCK,
-        engine: str = "auto",
+        dialect: Dialect = UNKNOWN_ENGINE,
         groups: tuple[str, ...] | None = None,
     ) -> None:
         self.sent, self.sent_env = params, env
         self.params, self.env = params.copy(), env.copy()
         self.resources = resources
-        self.ocs = engine == "ocs" or "bamount" in params
+        self.dialect = dialect.for_job(params)
         self.groups = groups
         self.journal: list[Change] = []
         self.lists: dict[str, Requests] = {}
@@ -60,11 +65,7 @@ class Draft:
 
     def restarted(self) -> "Draft":
         """The job as it now stands, as if it had been submitted so."""
-        return Draft(self.params.copy(), self.env.copy(), self.resources, self.engine, self.groups)
-
-    @property
-    def engine(self) -> str:
-        return "ocs" if self.ocs else "auto"
+        return Draft(self.params.copy(), self.env.copy(), self.resources, self.dialect, self.groups)
 
     def requests(self, param: str) -> Requests:
         requests = self.lists.get(param)
@@ -88,7 +89,7 @@ class Draft:
             self.put(True, name, check_variable(name, value))
 
     def set_binding(self, text: str | None) -> None:
-        wanted = binding_params(text, self.ocs)
+        wanted = binding_params(text, self.dialect)
         # It crashes on a job that has, or once had, a binding of another kind, which a JSV cannot always see.
         if "binding_exp_n" in wanted and self.sent.get("binding_strategy") != "explicit":
             raise BadEdit("an explicit binding can crash qmaster unless the job came with one; use linear")

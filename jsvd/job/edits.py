@@ -56,4 +56,4 @@ def edits_of(draft: Draft, changes: Iterable[Change]) -> list[Edit]:
 
 def as_sent(draft: Draft) -> Draft:
     """A new draft of the job as it was submitted."""
-    return Draft(draft.sent, draft.sent_env, draft.resources, draft.engine, draft.groups)
+    return Draft(draft.sent, draft.sent_env, draft.resources, draft.dialect, draft.groups)

@@ -16,14 +16,6 @@ OPEN_RANGE = 9999999  # the pe_max of `-pe smp 4-`
 DATE_FORMAT = "%Y%m%d%H%M.%S"
 DATES = ("a", "dl")
 FLAGS = frozenset({"b", "j", "notify", "R", "r"})
-# Open Cluster Scheduler sends these beside their older names, and takes edits under the older.
-ALIASES = {
-    "global_l_hard": "l_hard",
-    "global_l_soft": "l_soft",
-    "global_q_hard": "q_hard",
-    "global_q_soft": "q_soft",
-    "master_q_hard": "masterq",
-}
 UNWRITABLE = {
     **dict.fromkeys(("CLIENT", "CONTEXT", "GROUP", "JOB_ID", "USER", "VERSION"), "it is read-only"),
     "CMDNAME": "Grid Engine ignores the change",

@@ -7,6 +7,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jsvd.job.binding import binding_params
+from jsvd.job.dialect import (
+    OCS,
+    UNKNOWN_ENGINE,
+    Dialect,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.params import DATE_FORMAT, check_param
@@ -18,11 +23,23 @@ from jsvd.job.values import Duration, engine_number
 _CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
 _SAME_NAME = ("A", "N", "P", "S", "ar", "ckpt", "display", "e", "i", "js", "o", "p", "tc", "w")
 _YES_NO = ("b", "j", "R", "r", "shell")
-_OCS_BINDING = ("bamount", "bfilter", "binstance", "bsort", "bstart", "bstop", "bstrategy", "btype", "bunit")
 _JOINED = ("hold_jid", "hold_jid_ad", "masterq")
 _HIDDEN = ("C", "he", "jsv", "now", "ot", "pty", "sync")
 _WITH_VALUE = frozenset(
-    (*_SAME_NAME, *_YES_NO, *_OCS_BINDING, *_JOINED, *_HIDDEN, "@", "a", "ac", "binding", "c", "dc", "dl")
+    (
+        *_SAME_NAME,
+        *_YES_NO,
+        *OCS.binding_options,
+        *_JOINED,
+        *_HIDDEN,
+        "@",
+        "a",
+        "ac",
+        "binding",
+        "c",
+        "dc",
+        "dl",
+    )
 ) | {"M", "l", "m", "pe", "q", "sc", "scope", "t", "v", "wd"}
 _BARE = frozenset({"V", "clear", "cwd", "h", "hard", "notify", "soft"}) | {
     *("inherit", "noshell", "nostdin", "terse", "verbose", "verify")
@@ -58,7 +75,9 @@ class Submitter:
     """The text of the job's script, in place of the file's."""
 
 
-def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine: str = "auto") -> Draft:
+def parse_qsub(
+    argv: Sequence[str], who: Submitter, resources: Resources, dialect: Dialect = UNKNOWN_ENGINE
+) -> Draft:
     """The job of `argv`, which may begin with the client's name. A missing script has no options."""
     client = "qsub"
     if argv and argv[0].rpartition("/")[2] in _CLIENTS:
@@ -71,7 +90,7 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
         text = (who.read_file(command[0]) or "") if who.script is None else who.script
         if prefix := given.get("C", ["#$"])[0]:
             options[:0] = [one for one in _in_file(text, prefix, who) if one.name not in replaced]
-    request = _Request(who, resources, engine == "ocs")
+    request = _Request(who, resources, dialect)
     for option in options:
         request.add(option)
 
@@ -88,7 +107,7 @@ def parse_qsub(argv: Sequence[str], who: Submitter, resources: Resources, engine
         params |= {"o": "/dev/null", "e": "/dev/null"} | ({"b": "y"} if binary else {})
         request.env["QRSH_PORT"] = "localhost:0"
         request.env |= {"QRSH_COMMAND": " ".join(command).translate(_ESCAPES)} if command else {}
-    return Draft(params | request.finish(), request.env, resources, engine)
+    return Draft(params | request.finish(), request.env, resources, dialect)
 
 
 def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[_Option], list[str]]:
@@ -153,8 +172,8 @@ def _words(line: str) -> list[str]:
 class _Request:
     """The parameters that options add up to."""
 
-    def __init__(self, who: Submitter, resources: Resources, ocs: bool) -> None:
-        self.who, self.resources, self.ocs = who, resources, ocs
+    def __init__(self, who: Submitter, resources: Resources, dialect: Dialect) -> None:
+        self.who, self.resources, self.dialect = who, resources, dialect
         self.params: dict[str, str] = {}
         self.env: dict[str, str] = {}
         self.context: dict[str, str] = {}
@@ -187,8 +206,8 @@ class _Request:
             if (value := value.lower()) not in ("y", "yes", "n", "no"):
                 raise ValueError("give y or n")
             params[name] = value[0] if (value[0] == "y") != (name == "shell") else ""
-        elif name in _OCS_BINDING:
-            params[name], self.ocs = value, True
+        elif name in OCS.binding_options:
+            params[name], self.dialect = value, OCS
         elif name in _JOINED:
             self._join(name, value)
         elif name == "M":
@@ -221,7 +240,7 @@ class _Request:
         elif name == "binding":
             for stale in [param for param in params if param.startswith("binding_")]:
                 del params[stale]
-            params.update(binding_params(re.sub("linear$", "linear:slots", " ".join(values)), self.ocs))
+            params.update(binding_params(re.sub("linear$", "linear:slots", " ".join(values)), self.dialect))
         elif name in ("cwd", "wd"):
             params["cwd"] = value or self.who.cwd
         elif name in ("h", "notify"):

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
+from jsvd.job.dialect import (
+    ALIASES,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
-from jsvd.job.params import ALIASES
 from jsvd.job.text import show
 
 
@@ -106,11 +108,7 @@ class Requests(Table):
     def __init__(self, draft: Draft, param: str) -> None:
         self._draft = draft
         self._param = param
-        self._scopes = (
-            [name for name in (f"master_{param}", f"slave_{param}") if name in draft.sent]
-            if draft.ocs
-            else ()
-        )
+        self._scopes = [scope + param for scope in draft.dialect.scopes if scope + param in draft.sent]
 
     def _items(self) -> dict[str, Any]:
         items = self._draft.requests(self._param)

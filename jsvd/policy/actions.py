@@ -29,7 +29,7 @@ _TAKES = {
 _SAMPLE = {"N": "job", "pe_name": "smp", "pe_min": "1", "pe_max": "1", "CMDARGS": "1", "CMDARG0": "x"}
 
 
-def removal(place: Place, path: str, scope: Scope, engine: str) -> tuple[str, Expression | None]:
+def removal(place: Place, path: str, scope: Scope) -> tuple[str, Expression | None]:
     """One entry of `unset`: a field, a table, an item of one, or a pattern of items."""
     field, _, key = path.partition(".")
     key = key.strip('"')
@@ -38,7 +38,7 @@ def removal(place: Place, path: str, scope: Scope, engine: str) -> tuple[str, Ex
         if FIELDS[field].kind != "table":
             if field in ("slots", "max_slots"):
                 raise Flaw(f"{field} cannot be unset; unset pe.")
-            _try_out(field, None, None, scope, engine)
+            _try_out(field, None, None, scope)
             return field, None
         if "{" not in key and (not key or set(key) & set("*?[")):
             matches = re.compile(fnmatch.translate(key or "*")).match
@@ -54,7 +54,7 @@ def removal(place: Place, path: str, scope: Scope, engine: str) -> tuple[str, Ex
         return field, None
 
 
-def assignments(place: Place, table: Mapping[str, Any], scope: Scope, engine: str) -> list[Assignment]:
+def assignments(place: Place, table: Mapping[str, Any], scope: Scope) -> list[Assignment]:
     """The entries of `set` or `default`, by the last part of `place`."""
     found = []
     for field, key, value in sorted(_entries(table), key=lambda entry: _ORDER.get(entry[0], 3)):
@@ -64,7 +64,7 @@ def assignments(place: Place, table: Mapping[str, Any], scope: Scope, engine: st
             if key is None and FIELDS[field].kind == "table":
                 raise Flaw(f"name the item to set, as {field}.NAME.")
             key_code = None if key is None else _key(here, field, key, scope)
-            code = _value(here, field, key_code, value, scope, engine)
+            code = _value(here, field, key_code, value, scope)
         except Flaw as flaw:
             here.report(flaw.message)
             continue
@@ -106,7 +106,7 @@ def _key(place: Place, field: str, key: str, scope: Scope) -> Code:
     return Code(scope.constant(name), "text", name)
 
 
-def _value(place: Place, field: str, key: Code | None, value: object, scope: Scope, engine: str) -> Code:
+def _value(place: Place, field: str, key: Code | None, value: object, scope: Scope) -> Code:
     name = key.value if key else None
     wanted = FIELDS[field].kind if key is None else "text"
     if field in ("l", "soft"):
@@ -117,7 +117,7 @@ def _value(place: Place, field: str, key: Code | None, value: object, scope: Sco
     if flaws or wanted == "any" or code.kind in kinds.OPEN:
         return code
     if code.value is not UNKNOWN and name is not UNKNOWN:
-        _try_out(field, name, code.value, scope, engine)
+        _try_out(field, name, code.value, scope)
         if wanted in ("size", "duration"):
             amount = kinds.READERS[wanted](code.value)
             return Code(scope.constant(amount), wanted, amount)
@@ -131,8 +131,8 @@ def _value(place: Place, field: str, key: Code | None, value: object, scope: Sco
     return code
 
 
-def _try_out(field: str, key: str | None, value: object, scope: Scope, engine: str) -> None:
-    draft = Draft(_SAMPLE, {}, scope.resources, engine)
+def _try_out(field: str, key: str | None, value: object, scope: Scope) -> None:
+    draft = Draft(_SAMPLE, {}, scope.resources, scope.dialect)
     try:
         if key is None:
             set_field(draft, field, value)

@@ -20,8 +20,8 @@ _ACTIONS = ("unset", "default", "set", "note", "reject", "defer", "accept")
 
 
 class RuleCompiler:
-    def __init__(self, scope: Scope, builtins: Mapping[str, Builder], engine: str) -> None:
-        self.scope, self.builtins, self.engine = scope, builtins, engine
+    def __init__(self, scope: Scope, builtins: Mapping[str, Builder]) -> None:
+        self.scope, self.builtins = scope, builtins
         self.let_needs: dict[str, set[str]] = {}
 
     def compile(self, place: Place, table: dict[str, Any]) -> CompiledRule | None:
@@ -105,9 +105,9 @@ class RuleCompiler:
 
     def _actions(self, place: Place, spec: RuleSettings, rule: CompiledRule) -> None:
         scope = self.scope
-        rule.removals = [removal(place.within("unset"), path, scope, self.engine) for path in spec.unset]
-        rule.assignments = assignments(place.within("default"), spec.default, scope, self.engine)
-        rule.assignments += assignments(place.within("set"), spec.set, scope, self.engine)
+        rule.removals = [removal(place.within("unset"), path, scope) for path in spec.unset]
+        rule.assignments = assignments(place.within("default"), spec.default, scope)
+        rule.assignments += assignments(place.within("set"), spec.set, scope)
         rule.writes = frozenset([field for field, _ in rule.removals] + [a.field for a in rule.assignments])
         rule.accept = spec.accept
         for record in (Rule.note, Rule.reject, Rule.defer):

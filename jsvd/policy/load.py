@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jsvd.job.dialect import (
+    dialect_named,
+)
 from jsvd.job.resources import NAME, Resources, ResourceType
 from jsvd.policy import kinds
 from jsvd.policy.compile import RuleCompiler
@@ -36,10 +39,12 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     history = _section(top.within("history"), HistorySettings, file.history)
     cluster = _section(top.within("cluster"), ClusterSettings, file.cluster or {})
     site = _resources(top.within("resources"), file.resources)
-    scope = Scope(Resources(site), kinds.freeze(file.data), frozenset(file.lookup))
+    scope = Scope(
+        Resources(site), kinds.freeze(file.data), frozenset(file.lookup), dialect_named(daemon.engine)
+    )
     lookups = _lookups(top.within("lookup"), file.lookup)
 
-    compiler = RuleCompiler(scope, builtins, daemon.engine)
+    compiler = RuleCompiler(scope, builtins)
     rules: dict[str, CompiledRule] = {}
     for index, table in enumerate(file.rule):
         name = str(table.get("name") or f"rule-{index + 1}")
@@ -57,6 +62,7 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
         audit=file.mode == "audit",
         rules=list(rules.values()),
         resources=scope.resources,
+        dialect=scope.dialect,
         site_resources=tuple(site),
         data=scope.data,
         daemon=daemon,

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jsvd.job.dialect import (
+    Dialect,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
@@ -76,6 +79,7 @@ class Policy:
     audit: bool
     rules: list[CompiledRule]
     resources: Resources
+    dialect: Dialect
     site_resources: tuple[str, ...]
     data: Mapping[str, Any]
     daemon: DaemonSettings

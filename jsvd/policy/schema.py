@@ -7,6 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from jsvd.job.dialect import (
+    EngineName,
+)
 from jsvd.job.resources import ResourceType
 from jsvd.job.values import Duration, Size
 from jsvd.policy.options import Command, NameList, Options, Period, SizeOption, Texts
@@ -53,7 +56,7 @@ class DaemonSettings(Options):
     metrics: Annotated[str, AfterValidator(metrics_address)] = "127.0.0.1:9842"
     metrics_by_user: bool = False
     trusted_users: NameList = Field(default=["sgeadmin"])
-    engine: Literal["auto", "soge", "ocs"] = "auto"
+    engine: EngineName = "auto"
     client_notes: bool = False
     visible_env: NameList = Field(default=[])
     workers: int = Field(default=4, ge=1, le=64)

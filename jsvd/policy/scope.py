@@ -5,6 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from jsvd.job.dialect import (
+    UNKNOWN_ENGINE,
+    Dialect,
+)
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.functions import FUNCTIONS
@@ -37,6 +41,7 @@ class Scope:
     resources: Resources
     data: Mapping[str, Any] = field(default_factory=dict)
     lookups: frozenset[str] = frozenset()
+    dialect: Dialect = UNKNOWN_ENGINE
     lets: dict[str, Let] = field(default_factory=dict)
     has_item: bool = False
     # Filled in while compiling: `groups`, `cluster`, `item`, `lookup.NAME`, `let.NAME`, `env.NAME`, `env.*`.

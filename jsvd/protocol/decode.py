@@ -1,14 +1,19 @@
 """The engine's messages, as the shim forwards them, to a job."""
 
+from jsvd.job.dialect import (
+    ALIASES,
+    UNKNOWN_ENGINE,
+    Dialect,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
-from jsvd.job.params import ALIASES, DATES
+from jsvd.job.params import DATES
 from jsvd.job.resources import Resources
 
 MESSAGE_LIMIT = 200_000
 
 
-def decode(payload: bytes, resources: Resources, engine: str = "auto") -> Draft:
+def decode(payload: bytes, resources: Resources, dialect: Dialect = UNKNOWN_ENGINE) -> Draft:
     """`payload` is the job's messages joined by NUL bytes. A job in doubt raises BadRequest."""
     messages = payload.decode("utf-8", "surrogateescape").split("\0", MESSAGE_LIMIT)
     if len(messages) > MESSAGE_LIMIT:
@@ -34,7 +39,7 @@ def decode(payload: bytes, resources: Resources, engine: str = "auto") -> Draft:
     for alias, name in ALIASES.items():
         if alias in params:
             params.setdefault(name, params.pop(alias))
-    return Draft(params, env, resources, engine)
+    return Draft(params, env, resources, dialect)
 
 
 _LINE_BREAKS = "If an argument or option holds a line break, put it in a script instead."

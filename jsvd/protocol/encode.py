@@ -7,6 +7,9 @@ the engine's buffer, and with `%` doubled unless the engine is known not to use 
 
 from collections.abc import Iterable, Mapping
 
+from jsvd.job.dialect import (
+    Dialect,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.params import FLAGS
 from jsvd.job.text import printable
@@ -57,8 +60,8 @@ def _binding_lines(params: Mapping[str, str], sent: Mapping[str, str]) -> list[s
     ]
 
 
-def log_lines(notes: Iterable[str], soge: bool) -> list[str]:
-    return [f"LOG INFO {text}" for note in notes if (text := _free_text(note, _LOG_BYTES, soge))]
+def log_lines(notes: Iterable[str], dialect: Dialect) -> list[str]:
+    return [f"LOG INFO {text}" for note in notes if (text := _free_text(note, _LOG_BYTES, dialect))]
 
 
 def join_lines(lines: list[str]) -> bytes:
@@ -77,15 +80,15 @@ def refusal_text(verdict: str, reasons: Iterable[str]) -> str:
     return text
 
 
-def result_line(verdict: str, reasons: Iterable[str], soge: bool) -> bytes:
+def result_line(verdict: str, reasons: Iterable[str], dialect: Dialect) -> bytes:
     if verdict in _ACCEPTED:
         return _ACCEPTED[verdict]
-    text = _free_text(refusal_text(verdict, reasons), _RESULT_BYTES, soge)
+    text = _free_text(refusal_text(verdict, reasons), _RESULT_BYTES, dialect)
     return f"RESULT STATE {_STATES[verdict]} {text}\n".encode()
 
 
-def _free_text(text: str, limit: int, soge: bool) -> str:
+def _free_text(text: str, limit: int, dialect: Dialect) -> str:
     line = printable(" ".join(text[: limit + 1].split()))
     if len(text) > limit or len(line.encode()) > limit:
         line = line.encode()[: limit - 3].decode(errors="ignore") + "..."
-    return line if soge else line.replace("%", "%%")
+    return line.replace("%", "%%") if dialect.percent_is_format else line

@@ -34,7 +34,7 @@ def build(setup: Setup) -> Action:
         if allocation.isdecimal() and int(allocation):
             cores = int(allocation) * options.cores_per_slot
             job.binding = f"linear:{min(cores, options.max_cores or _MOST_CORES)}"
-        elif allocation != _ONE_HOST or not job._draft.ocs:
+        elif allocation != _ONE_HOST or not job._draft.dialect.binds_per_slot:
             rule.explain(f"Not bound: the slots that {job.pe} will put on each host are not known.")
         elif options.max_cores and job.max_slots * options.cores_per_slot > options.max_cores:
             rule.explain("Not bound: the top of its slot range would take more than max_cores.")

@@ -120,7 +120,7 @@ class Site:
         who = Submitter(user, groups[0], now, side, cwd or f"/home/{user}", env or {}, self._read, script)
         facts = Facts(now.timestamp(), groups, self._readings(lookups or {}, now.timestamp()), self._cluster)
         argv = _shell_words(line) if isinstance(line, str) else line
-        draft = parse_qsub(argv, who, policy.resources, policy.daemon.engine)
+        draft = parse_qsub(argv, who, policy.resources, policy.dialect)
         return self._decide(draft, facts, repeat if side == "server" else 1)
 
     def _decide(self, draft: Draft, facts: Facts, repeat: int = 1) -> Outcome:

@@ -15,6 +15,9 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from jsvd.job.dialect import (
+    dialect_named,
+)
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.job import Job
@@ -119,7 +122,7 @@ class _Host:
         now, times, stamps, lets, item, explaining = world
         lookups = {key: Reading(None, at) for key, at in times.items()}
         facts = Facts(now, groups, lookups, None, self._counters)
-        draft = Draft(params, env, self._resources, engine, groups)
+        draft = Draft(params, env, self._resources, dialect_named(engine), groups)
         rule = _HostedRule(facts, self._data, self._max_ages, explaining)
         rule.options, rule.item = self._rules[name][1], item
         rule._link, rule._stamps, rule._lets = self._link, stamps, lets

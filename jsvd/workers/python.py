@@ -79,7 +79,7 @@ class PythonWorker(Worker):
         stamps = {key: parcel.stamp for key, parcel in parcels.items()}
         if lets:
             lets = {name: None if f"let.{name}" in parcels else value for name, value in lets.items()}
-        job = (draft.params, draft.env, draft.engine, draft.groups)
+        job = (draft.params, draft.env, draft.dialect.name, draft.groups)
         world = (facts.now, times, stamps, lets, read_only(rule.item), rule.explaining)
         self._chatter.begin(f"rule {compiled.name}", draft)
         then = functools.partial(self._on_reply, call, parcels)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jsvd.job.dialect import SOGE
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
 from jsvd.policy.decision import Decision, Step
@@ -48,8 +49,8 @@ class Bench:
         step.rejections = self.reasons
         decision = Decision.of(draft, [step])
         lines = encode.edit_lines(draft, decision.params, decision.env)
-        lines += encode.log_lines(self.notes, soge=True)
-        return reply(encode.join_lines(lines), encode.result_line(decision.verdict, self.reasons, soge=True))
+        lines += encode.log_lines(self.notes, SOGE)
+        return reply(encode.join_lines(lines), encode.result_line(decision.verdict, self.reasons, SOGE))
 
     def watch(self, messages):
         self.held = decode(b"\0".join(messages), STOCK)
@@ -95,7 +96,7 @@ def test_qmaster_holds_exactly_the_edited_job(bench, options, edits, notes):
 def test_any_reason_reaches_the_user_as_one_line(bench, side, reasons, notes):
     reasons = ["No.", *reasons]
     done = bench.qsub(side, [], [], notes, reasons)
-    sent = encode.result_line("reject", reasons, soge=True).decode().removeprefix("RESULT STATE REJECT ")
+    sent = encode.result_line("reject", reasons, SOGE).decode().removeprefix("RESULT STATE REJECT ")
     assert done.stderr == f"Unable to run job: {sent}Exiting.\n"
 
 

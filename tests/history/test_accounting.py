@@ -13,6 +13,7 @@ from jsvd.history import accounting
 from jsvd.history.accounting import Rebuilder, Unusable, read_line
 from jsvd.history.ledger import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, Ledger
 from jsvd.history.qsub_line import qsub_line
+from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
 from tests.history.tools import accounting_line, data, run
@@ -34,7 +35,7 @@ OCS = {
 
 def read(*contents, name="accounting"):
     """The jobs by id, and the ledger."""
-    with open_directory() as folder, Ledger(STOCK, "auto") as ledger:
+    with open_directory() as folder, Ledger(STOCK, UNKNOWN_ENGINE) as ledger:
         for content in contents:
             (folder / name).write_bytes(
                 content if isinstance(content, bytes) else "\n".join(content).encode()
@@ -153,7 +154,7 @@ def test_unusable_lines_are_counted_and_the_first_are_named():
 
 def test_a_replay_that_is_interrupted_ends_quietly(scratch):
     (scratch / "a").write_bytes(SAMPLE)
-    with Ledger(STOCK, "auto") as ledger:
+    with Ledger(STOCK, UNKNOWN_ENGINE) as ledger:
         ledger.read(scratch / "a")
         jobs = ledger.jobs()
         assert next(jobs)
@@ -187,7 +188,7 @@ def rebuilt(line):
     """Any line gives a job that can be shown, or nothing, or a cause."""
     with contextlib.suppress(Unusable):
         if found := read_line(line):
-            params, env = Rebuilder(STOCK, "auto").job(found, None)
+            params, env = Rebuilder(STOCK, UNKNOWN_ENGINE).job(found, None)
             assert params["USER"]
             assert 1970 <= datetime.fromtimestamp(found.submitted, UTC).year < 2200
             assert qsub_line(params, env).startswith("q")

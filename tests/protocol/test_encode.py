@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jsvd.job.dialect import SOGE, UNKNOWN_ENGINE
 from jsvd.job.errors import BadEdit
 from jsvd.job.job import Job
 from jsvd.protocol import encode
@@ -53,13 +54,13 @@ def test_raw_access_cannot_write_what_the_engine_mishandles(name):
 
 
 def test_percent_is_doubled_unless_the_engine_is_known_to_print_it():
-    assert encode.result_line("reject", ["50%"], soge=True) == b"RESULT STATE REJECT 50%\n"
-    assert encode.result_line("reject", ["50%"], soge=False) == b"RESULT STATE REJECT 50%%\n"
+    assert encode.result_line("reject", ["50%"], SOGE) == b"RESULT STATE REJECT 50%\n"
+    assert encode.result_line("reject", ["50%"], UNKNOWN_ENGINE) == b"RESULT STATE REJECT 50%%\n"
 
 
 @pytest.mark.parametrize("reason", ["Closed", "x" * 5000, "é" * 5000 + " try again"], ids=range(3))
 def test_a_deferral_always_says_to_try_again(reason):
-    assert b"try again" in encode.result_line("defer", [reason], soge=True)
+    assert b"try again" in encode.result_line("defer", [reason], SOGE)
 
 
 RAW = st.tuples(
@@ -75,8 +76,8 @@ RAW = st.tuples(
 @given(st.sampled_from(["soge", "ocs"]), edit_lists, st.lists(RAW, max_size=3), st.lists(TEXT, max_size=3))
 def test_no_edit_or_text_gives_a_reply_that_does_harm(engine, edits, raw, texts):
     lines = lines_for("-R y -v A=1 -binding linear:1 job.sh x", *edits, *raw, engine=engine)
-    lines += encode.log_lines(texts, soge=False)
-    reply = encode.join_lines(lines) + encode.result_line("reject", texts, soge=False)
+    lines += encode.log_lines(texts, UNKNOWN_ENGINE)
+    reply = encode.join_lines(lines) + encode.result_line("reject", texts, UNKNOWN_ENGINE)
     *sent, end = reply.split(b"\n")
     assert end == b"" and len(sent) == len(lines) + 1 and b"%" not in sent[-1].replace(b"%%", b"")
     for line in sent:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from jsvd.job.dialect import OCS, dialect_named
 from jsvd.job.job import Job
 from jsvd.job.qsub import Submitter, parse_qsub
 from jsvd.job.resources import STOCK
@@ -23,7 +24,7 @@ TRANSCRIPTS = [
 
 def decoded(messages, engine):
     payload = "\0".join(message.removesuffix("\n") for message in messages if message != "BEGIN\n")
-    return decode(payload.encode(errors="surrogateescape"), STOCK, engine)
+    return decode(payload.encode(errors="surrogateescape"), STOCK, dialect_named(engine))
 
 
 def test_both_engines_are_covered():
@@ -33,14 +34,14 @@ def test_both_engines_are_covered():
 @pytest.mark.parametrize(("engine", "entry"), TRANSCRIPTS)
 def test_a_transcript_decodes_to_the_job_of_its_line(engine, entry):
     who = Submitter("root", "root", datetime(2026, 10, 1), entry["context"], read_file=SCRIPTS.get)
-    built = parse_qsub(entry["argv"], who, STOCK, engine)
+    built = parse_qsub(entry["argv"], who, STOCK, dialect_named(engine))
     assert comparable(decoded(entry["messages"], engine)) == comparable(built)
 
 
 @pytest.mark.parametrize(("engine", "entry"), TRANSCRIPTS)
 def test_the_engine_is_recognised_and_reading_a_job_changes_nothing(engine, entry):
     draft = decoded(entry["messages"], "auto")
-    assert draft.ocs == (engine == "ocs")
+    assert (draft.dialect is OCS) == (engine == "ocs")
     assert Job(draft).interactive == (entry["argv"][0] != "qsub")
     assert comparable(decoded(messages_of(draft.params, draft.env), "auto")) == comparable(draft)
     assert draft.changed() == ({}, {})

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from jsvd.job.dialect import dialect_named
 from jsvd.job.job import Job
 from jsvd.job.qsub import Submitter, parse_qsub
 from jsvd.job.resources import STOCK
@@ -25,7 +26,9 @@ def draft_of(
     line="job.sh", resources=STOCK, engine="auto", user="alice", group="chem", side="server", env=None
 ):
     who = Submitter(user, group, datetime.fromisoformat(TUESDAY), side, "/home/alice", env or {})
-    return parse_qsub(shlex.split(line) if isinstance(line, str) else line, who, resources, engine)
+    return parse_qsub(
+        shlex.split(line) if isinstance(line, str) else line, who, resources, dialect_named(engine)
+    )
 
 
 def job_of(line="job.sh", **options):
