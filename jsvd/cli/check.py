@@ -69,7 +69,7 @@ def command(
     warnings = []
     if names is None:
         warnings.append(f"{name} is not a user on this host; give the groups with --groups")
-    if cluster is None and any("cluster" in rule.needs and rule.use != "bind" for rule in policy.rules):
+    if cluster is None and policy.dependencies.needs_cluster:
         warnings.append(
             "the policy reads the cluster; save it with `jsvd snapshot FILE` and pass --cluster FILE"
         )

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from jsvd.job.job import Job
+from jsvd.job.job import Job, draft_of
 
 _SCOPED = ("master_l_hard", "slave_l_hard", "slave_q_hard", "par", "global_par", "master_par", "slave_par")
 """Open Cluster Scheduler's requests for only some tasks, and its allocation rules by job."""
+
+
+REQUEST_FIELDS = frozenset(
+    {
+        *("user", "group", "project", "l", "queues", "master_queues", "pe", "slots", "max_slots"),
+        *("interactive", "checkpoint", "advance_reservation"),
+    }
+)
+"""The fields of a job that `request_of` reads."""
 
 
 class Unmodelled(Exception):
@@ -36,7 +45,7 @@ class Request(NamedTuple):
 
 def request_of(job: Job) -> Request:
     """The job as it now stands. Raises Unmodelled for one that the configuration alone does not decide."""
-    params = job._draft.params
+    params = draft_of(job).params
     if job.advance_reservation:
         raise Unmodelled("an advance reservation")
     if not params.keys().isdisjoint(_SCOPED):

@@ -39,7 +39,7 @@ class Generation:
         self.readings: dict[str, Reading] = {}
         self.refreshers: dict[str, Refresher] = {}
         self.watcher: ClusterWatcher | None = None
-        self.needs_groups = "groups" in policy.needs
+        self.needs_groups = "groups" in policy.dependencies.reads
         self.in_flight = 0
         self._watching: asyncio.Task[None] | None = None
         self._cluster_age = float(policy.cluster.max_age) if policy.cluster else 0.0

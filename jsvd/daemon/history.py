@@ -160,7 +160,7 @@ class History:
         if not self._enabled:
             return
         if policy is not self._secrets[0]:
-            variables = tuple(need[4:] for need in policy.needs if need.startswith("env."))
+            variables = tuple(policy.dependencies.variables)
             self._secrets = (policy, tuple(policy.daemon.visible_env), variables)
         _, visible, read = self._secrets
         draft = decision.draft

@@ -15,8 +15,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jsvd.policy.decision import Decision
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.facts import Facts
-from jsvd.policy.functions import FUNCTIONS
 from jsvd.policy.policy import Policy
 from jsvd.protocol.decode import decode
 
@@ -31,8 +31,6 @@ PARTICULARS = {
     "stdout": "o",
     "stderr": "e",
 }
-_BY_THE_MINUTE = {"during", "end_of"}  # a window opens and closes on a whole minute
-_NEVER_ALIKE = {"params", "now", *(name for name, f in FUNCTIONS.items() if f.clock)} - _BY_THE_MINUTE
 _MOST, _LARGEST = 128, 32 << 10
 
 Likeness = tuple[bytes, ...]
@@ -57,11 +55,15 @@ class Precedent(NamedTuple):
 
 class Precedents:
     def __init__(self, policy: Policy) -> None:
-        used = {name for rule in policy.rules for name in rule.reads | rule.writes}
+        # No reply is kept if a rule applies that is not repeatable, so only such a rule's condition matters.
+        self._repeatable = {rule.name for rule in policy.rules if rule.dependencies.repeatable}
+        uses = Dependencies().add(
+            *(rule.dependencies if rule.name in self._repeatable else rule.condition for rule in policy.rules)
+        )
+        used = uses.reads | uses.writes
         free = "|".join(params for field, params in PARTICULARS.items() if field not in used)
         self._split = re.compile(rf"\0PARAM ({free}) [^\0]*".encode()).split
-        self._possible = bool(free) and used.isdisjoint(_NEVER_ALIKE)
-        self._repeatable = {rule.name for rule in policy.rules if rule.repeatable}
+        self._possible = bool(free) and "params" not in used and not uses.clock
         self._max_ages = policy.max_ages
         self._kept: dict[Likeness, Precedent] = {}
         self.find = self._kept.get

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from jsvd.job.fields import FIELDS
-from jsvd.policy.policy import External, Policy
+from jsvd.policy.policy import Policy
 
 _IN_ACCOUNTING = {
     *("user", "group", "groups", "side", "job_id", "name", "project", "account"),
@@ -29,28 +28,25 @@ def doubts_about(
     """`lookups` are those that could be read."""
     doubts = {}
     for rule in policy.rules:
-        doubt = doubts[rule.name] = Doubt(reads_groups="groups" in rule.needs)
-        external = isinstance(rule.action, External)
+        uses, external = rule.dependencies, rule.dependencies.site_code
+        doubt = doubts[rule.name] = Doubt(reads_groups="groups" in uses.reads)
         if external:
             doubt.causes.append("whatever the site's own code reads, as it is today")
-        if "cluster" in rule.needs:
+        if uses.cluster:
             doubt.causes.append(
                 "the cluster, as in the given snapshot and not as it was"
                 if has_cluster
                 else "the cluster, which is not recorded: pass --cluster FILE"
             )
             doubt.blind = not has_cluster and not external
-        if "counters" in rule.needs:
+        if uses.counters:
             doubt.causes.append("counts of earlier jobs, made anew from the replayed jobs alone")
-        for need in sorted(rule.needs):
-            kind, _, name = need.partition(".")
-            if kind == "lookup":
-                how = "as it is today" if name in lookups else "which could not be read"
-                doubt.causes.append(f"the {name} lookup, {how}")
-                doubt.blind |= name not in lookups
-            elif kind == "env" and not accounting:
-                doubt.variables.append(name)
-        fields = rule.reads.intersection(FIELDS) | rule.writes
+        for name in sorted(uses.lookups):
+            how = "as it is today" if name in lookups else "which could not be read"
+            doubt.causes.append(f"the {name} lookup, {how}")
+            doubt.blind |= name not in lookups
+        doubt.variables = [] if accounting else sorted(uses.variables)
+        fields = uses.reads | uses.writes
         if accounting and (missing := sorted(fields - _IN_ACCOUNTING)):
             doubt.causes.append(f"{', '.join(missing)}, which accounting files lack or only hint at")
             doubt.blind |= not external

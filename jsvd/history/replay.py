@@ -9,6 +9,7 @@ from jsvd.history.compare import Comparer, Difference
 from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import REFUSALS, Entry, Part, raw_parts
 from jsvd.history.findings import Findings
+from jsvd.policy.dependencies import ANY_VARIABLE
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import External, Policy
 from jsvd.policy.secrets import HIDDEN
@@ -87,7 +88,7 @@ class Replay:
 
     def _decide(self, judge: Judge, entry: Entry) -> Entry:
         groups = entry.groups
-        if groups is None and "groups" in self._policy.needs:
+        if groups is None and "groups" in self._policy.dependencies.reads:
             groups = self._groups_today(entry.params["USER"])
         for rule, on_error in self._reading_variables:
             blind = any(_lacks(entry, variable) for variable in self._doubts[rule.name].variables)
@@ -120,7 +121,7 @@ class Replay:
         for name, doubt in self._watched.items():
             causes = [
                 "the values of variables that visible_env did not list"
-                if variable == "*"
+                if variable == ANY_VARIABLE
                 else f"the value of {variable}, which visible_env did not list"
                 for variable in doubt.variables
                 if _lacks(entry, variable)
@@ -143,7 +144,7 @@ class Replay:
 
 def _lacks(entry: Entry, variable: str) -> bool:
     """Whether the job had this variable, or any for `*`, and its value was not kept."""
-    return None in entry.env.values() if variable == "*" else entry.env.get(variable, "") is None
+    return None in entry.env.values() if variable == ANY_VARIABLE else entry.env.get(variable, "") is None
 
 
 def _carried(seen: dict[str, Any], was: dict[str, str], now: dict[str, str]) -> dict[str, Any]:

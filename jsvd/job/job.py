@@ -110,6 +110,11 @@ class Job:
             set_field(self._draft, name, None)
 
 
+def draft_of(job: Job) -> Draft:
+    """For jsvd's own code. It is no attribute, since every attribute of a Job is a public field."""
+    return job._draft
+
+
 def set_field(draft: Draft, name: str, value: object) -> None:
     field = f.FIELDS.get(name)
     if field is None:

@@ -11,6 +11,7 @@ from jsvd.job.job import Job, set_field
 from jsvd.job.params import UNWRITABLE
 from jsvd.job.text import show, suggest
 from jsvd.policy import kinds
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.errors import Flaw
 from jsvd.policy.expression import resource_name
 from jsvd.policy.policy import Assignment
@@ -33,6 +34,7 @@ def removal(place: Place, path: str, scope: Scope) -> tuple[str, Expression | No
     """One entry of `unset`: a field, a table, an item of one, or a pattern of items."""
     field, _, key = path.partition(".")
     key = key.strip('"')
+    scope.found.add(Dependencies(writes={field}, guards={field}))
     try:
         _check_field(field, bool(key), scope)
         if FIELDS[field].kind != "table":
@@ -64,12 +66,17 @@ def assignments(place: Place, table: Mapping[str, Any], scope: Scope) -> list[As
             if key is None and FIELDS[field].kind == "table":
                 raise Flaw(f"name the item to set, as {field}.NAME.")
             key_code = None if key is None else _key(here, field, key, scope)
-            code = _value(here, field, key_code, value, scope)
+            with scope.recording() as used:
+                code = _value(here, field, key_code, value, scope)
         except Flaw as flaw:
             here.report(flaw.message)
             continue
         key_of = key_code and scope.function(key_code)
-        found.append(Assignment(field, key_of, scope.function(code), place.key[-1] == "default"))
+        is_default = place.key[-1] == "default"
+        found.append(Assignment(field, key_of, scope.function(code), is_default))
+        scope.found.writes.add(field)
+        if not is_default:  # a default is the user's to change anyway
+            scope.found.guards |= {field, *used.reads}
     return found
 
 
@@ -122,9 +129,8 @@ def _value(place: Place, field: str, key: Code | None, value: object, scope: Sco
             amount = kinds.READERS[wanted](code.value)
             return Code(scope.constant(amount), wanted, amount)
         if field in ("pe", "queues", "soft_queues", "master_queues"):
-            scope.named |= {
-                ("pe" if field == "pe" else "queue", one.strip()) for one in show(code.value).split(",")
-            }
+            named = scope.found.pes if field == "pe" else scope.found.queues
+            named.update(filter(None, map(str.strip, show(code.value).split(","))))
     elif kinds.base(code.kind) not in _TAKES.get(wanted, (wanted, "text")):
         hint = " Use join()." if kinds.base(code.kind) == "list" else ""
         raise Flaw(f"this takes {kinds.noun(wanted)}, not {kinds.noun(code.kind)}.{hint}")

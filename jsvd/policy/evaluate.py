@@ -8,12 +8,12 @@ from jsvd.job.edits import read_path
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, set_field
+from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, Step
 from jsvd.policy.errors import RuleFailure
 from jsvd.policy.facts import Facts
 from jsvd.policy.operators import items
 from jsvd.policy.policy import CompiledRule, External, Policy
-from jsvd.policy.rule import Rule
 from jsvd.policy.scope import Expression
 
 EACH_LIMIT = 10_000
@@ -25,7 +25,7 @@ class Call(NamedTuple):
 
     compiled: CompiledRule
     draft: Draft
-    rule: Rule
+    rule: RuleContext
 
 
 Evaluation = Generator[Call, None, Decision]
@@ -35,7 +35,7 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     """With `explaining`, the decision also has a step for each rule whose `when` was false."""
     draft.groups = facts.groups
     job = Job(draft)
-    rule = Rule(facts, policy.data, policy.max_ages, explaining)
+    rule = RuleContext(policy, draft, facts, explaining)
     journal = draft.journal
     steps: list[Step] = []
     for compiled in policy.rules:
@@ -47,7 +47,7 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
                 if explaining:
                     steps.append(_unmatched(compiled, job))
                 continue
-            step = rule._step = Step(compiled.name, compiled.mode)
+            step = rule.begin(compiled.name, compiled.mode)
             if compiled.each is None and compiled.action is None:
                 _apply(_plan(compiled, job, rule), job, draft)
             elif not (yield from _run(compiled, job, rule, draft)):
@@ -89,16 +89,16 @@ def drive(evaluation: Evaluation, perform: Callable[[Call], None]) -> Decision:
         return decision
 
 
-def _name_values(lets: list[tuple[str, Expression]], job: Job, rule: Rule) -> None:
+def _name_values(lets: list[tuple[str, Expression]], job: Job, rule: RuleContext) -> None:
     """A let that fails is an error only of a rule that reads it, so `when` can guard one."""
     for name, expression in lets:
         try:
-            rule._lets[name] = expression(job, rule)
+            rule.lets[name] = expression(job, rule)
         except Exception as error:
-            rule._lets[name] = error
+            rule.lets[name] = error
 
 
-def _run(compiled: CompiledRule, job: Job, rule: Rule, draft: Draft) -> Generator[Call, None, bool]:
+def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> Generator[Call, None, bool]:
     """A rule with `each` or `use`. Returns whether it applied to anything."""
     every = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
     if len(every) > EACH_LIMIT:
@@ -123,7 +123,7 @@ def _run(compiled: CompiledRule, job: Job, rule: Rule, draft: Draft) -> Generato
     return matched
 
 
-def _plan(compiled: CompiledRule, job: Job, rule: Rule) -> _Plan:
+def _plan(compiled: CompiledRule, job: Job, rule: RuleContext) -> _Plan:
     """Work out every value before changing anything, so that all see the job as it stood before the rule."""
     plan: _Plan = []
     for field, keys in compiled.removals:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import suggest
 from jsvd.policy import kinds
+from jsvd.policy.dependencies import ANY_VARIABLE
 from jsvd.policy.errors import Flaw
 from jsvd.policy.functions import FUNCTIONS
 from jsvd.policy.operators import TIME_PARTS
@@ -122,7 +123,9 @@ class _Translator:
         if name in self.loops:
             return self.loops[name]
         if field := FIELDS.get(name):
-            scope.needs |= {"groups": {"groups"}, "env": {"env.*"}}.get(name, set())
+            scope.found.reads.add(name)
+            if name == "env":
+                scope.found.variables.add(ANY_VARIABLE)
             texts = field.kind in ("list", "table") and name not in ("l", "soft")
             return Code(f"job.{name}", f"{field.kind}:text" if texts else field.kind)
         if name in _WORDS:
@@ -130,10 +133,14 @@ class _Translator:
         if name == "data":
             return self.known(scope.data)
         if name == "now":
+            scope.found.clock = True
             return Code("rule.now", "time")
-        if name == "cluster" or (name == "item" and scope.has_item):
-            scope.needs.add(name)
-            return Code("rule.item" if name == "item" else "rule._snapshot()", "any")
+        if name == "cluster":
+            scope.found.cluster = scope.found.needs_cluster = True
+            return Code("rule.required_cluster()", "any")
+        if name == "item" and scope.has_item:
+            scope.found.item = True
+            return Code("rule.item", "any")
         if name == "item":
             self.fail(node, "item has a value only in a rule with each.")
         if name in _TABLES:
@@ -152,6 +159,8 @@ class _Translator:
         """`owner.name` or `owner['name']`."""
         scope, key = self.scope, self.scope.constant(name)
         root = owner_node.id if isinstance(owner_node, ast.Name) and owner_node.id not in self.loops else ""
+        if root in FIELDS:
+            scope.found.reads.add(root)
         if root in ("l", "soft"):
             full = self.resource(node, name, tail)
             kind = kinds.OF_RESOURCE[scope.resources.types[full]]
@@ -159,19 +168,20 @@ class _Translator:
                 f"job.{root}.get({scope.constant(full)})", kind, optional=frozenset({f"{root}.{full}"})
             )
         if root in ("env", "ac", "params"):
-            scope.needs |= {f"env.{name}"} if root == "env" else set()
+            if root == "env":
+                scope.found.variables.add(name)
             return Code(f"job.{root}.get({key})", "text")
         if root == "let":
             if name not in scope.lets:
                 self.fail(node, f"no let above names {name}.{suggest(name, scope.lets)}", tail)
-            code, per_item, _ = scope.lets[name]
-            scope.needs |= {f"let.{name}", "item"} if per_item else {f"let.{name}"}
-            return code if code.value is not UNKNOWN else code._replace(source=f"rule._let({key})")
+            code, dependencies = scope.lets[name]
+            scope.found.add(dependencies)
+            return code if code.value is not UNKNOWN else code._replace(source=f"rule.let_value({key})")
         if root == "lookup":
             if name not in scope.lookups:
                 self.fail(node, f"there is no [lookup.{name}].{suggest(name, scope.lookups)}", tail)
-            scope.needs.add(f"lookup.{name}")
-            return Code(f"rule._lookup({key})", "any")
+            scope.found.lookups.add(name)
+            return Code(f"rule.lookup_value({key})", "any")
         owner = self.visit(owner_node)
         valid = _parts(root, owner)
         if valid is not None and name not in valid:
@@ -286,9 +296,9 @@ class _Translator:
             hint = " Use in." if lists else " Read text with number()." if left.kind == "text" else ""
             self.fail(node, f"{kinds.noun(left.kind)} is compared with {kinds.noun(right.kind)}.{hint}")
         if isinstance(right.value, str) and left.source == "job.pe":
-            self.scope.named.add(("pe", right.value))
+            self.scope.found.pes.add(right.value)
         if isinstance(left.value, str) and right.source == "job.queues":
-            self.scope.named.add(("queue", left.value))
+            self.scope.found.queues.add(left.value)
         if left.source == "job.side" and right.value not in (UNKNOWN, "client", "server"):
             self.fail(node, "side is 'client' or 'server'.")
 
@@ -327,7 +337,8 @@ class _Translator:
             kind = kinds.either([code.kind for code in codes]) if name in ("min", "max") else codes[0].kind
         if name in kinds.READERS and codes[0].kind == name:
             return codes[0]
-        sources = ["rule._facts.now"] * function.clock + [code.source for code in codes]
+        self.scope.found.clock |= function.clock == "exact"
+        sources = ["rule.timestamp"] * bool(function.clock) + [code.source for code in codes]
         return self.made_of(f"f_{name}({', '.join(sources)})", kind, *codes)
 
     def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Code:
@@ -358,7 +369,7 @@ def resource_name(name: str, scope: Scope) -> str:
     if full not in scope.resources.types:
         hint = suggest(name, scope.resources.types)
         raise Flaw(f"unknown resource {name}.{hint} A site's own resources are declared under [resources].")
-    scope.named.add(("resource", full))
+    scope.found.resources.add(full)
     return full
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from jsvd.job.text import show
 from jsvd.job.values import FAR_FUTURE, Duration, Size, engine_number
@@ -21,7 +21,8 @@ class Function:
     call: Callable[..., Any]
     takes: tuple[str, ...]  # a kind for each argument; `?` marks it optional, and `like` is the first's kind
     gives: str  # a kind; `like` is the first argument's, and `item` that of its items
-    clock: bool = False  # the present time goes in before the arguments
+    # With this, the present time goes in before the arguments. "minute": the result changes only on a minute.
+    clock: Literal["minute", "exact"] | None = None
 
 
 def _present(call: Callable[..., Any], otherwise: Any = None) -> Callable[..., Any]:
@@ -153,8 +154,8 @@ FUNCTIONS = {
     "size": Function(_present(Size), ("size",), "size"),
     "duration": Function(_present(Duration), ("duration",), "duration"),
     "time": Function(_present(as_time), ("time",), "time"),
-    "during": Function(_during, ("window", "time?"), "bool", clock=True),
-    "next_time": Function(_next_time, ("window", "time?"), "time", clock=True),
-    "end_of": Function(_end_of, ("window", "time?"), "time", clock=True),
+    "during": Function(_during, ("window", "time?"), "bool", clock="minute"),
+    "next_time": Function(_next_time, ("window", "time?"), "time", clock="exact"),
+    "end_of": Function(_end_of, ("window", "time?"), "time", clock="minute"),
     "overlaps": Function(_present(_overlaps, False), ("window", "time", "time"), "bool"),
 }

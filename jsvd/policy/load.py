@@ -55,7 +55,7 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
             rules[name] = rule
     source.raise_mistakes()
 
-    wants_cluster = file.cluster is not None or any("cluster" in rule.needs for rule in rules.values())
+    wants_cluster = file.cluster is not None or any(rule.dependencies.cluster for rule in rules.values())
     return Policy(
         path=path,
         revision=_revision(source.text, list(rules.values())),

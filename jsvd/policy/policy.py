@@ -13,6 +13,8 @@ from jsvd.job.dialect import (
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.rule import Rule
 from jsvd.policy.scope import Expression
 from jsvd.policy.secrets import hide, secrets_in
@@ -20,7 +22,7 @@ from jsvd.policy.secrets import hide, secrets_in
 if TYPE_CHECKING:
     from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings
 
-Action = Callable[[Job, Rule], None]
+Action = Callable[[Job, RuleContext], None]
 
 
 @dataclass(frozen=True)
@@ -58,18 +60,11 @@ class CompiledRule:
     assignments: list[Assignment] = field(default_factory=list)
     messages: list[tuple[Callable[[Rule, str], None], Expression]] = field(default_factory=list)
     accept: bool = False
-    use: str | None = None
     action: Action | External | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    # What it reads besides the job: `groups`, `cluster`, `counters`, `lookup.NAME`, `env.NAME`, `env.*`.
-    needs: frozenset[str] = frozenset()
-    reads: frozenset[str] = frozenset()  # what its expressions name: fields, `now` and functions
-    repeatable: bool = True  # it has no `use`, or one that says so: see `Setup.repeatable`
-    writes: frozenset[str] = frozenset()  # the fields that it may change, where that is known at load
+    dependencies: Dependencies = field(default_factory=Dependencies)
+    condition: Dependencies = field(default_factory=Dependencies)  # the part that `when` and `each` have
     limits: tuple[str, ...] = ()  # resources that it limits only for jobs that ask for them
-    resources: frozenset[str] = frozenset()  # the resources, queues and PEs that it names outright
-    queues: frozenset[str] = frozenset()
-    pes: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -88,9 +83,9 @@ class Policy:
     lookups: Mapping[str, LookupSettings]
 
     def __post_init__(self) -> None:
-        self.needs = frozenset[str]().union(*(rule.needs for rule in self.rules))
+        self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))
         self.max_ages = {name: float(lookup.max_age) for name, lookup in self.lookups.items()}
-        self._read_env = [need[4:] for need in self.needs if need.startswith("env.")]
+        self._read_env = self.dependencies.variables
 
     def hide_secrets(self, text: str, draft: Draft) -> str:
         """`text`, bound for a log or a store, without the variables' values that a rule may have put in."""

@@ -1,21 +1,18 @@
-"""The rule API: what a Python rule or a built-in is handed beside the job."""
+"""The rule API: what a Python rule is handed beside the job."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from jsvd.job.errors import Unavailable
-from jsvd.job.job import Job
 from jsvd.job.text import suggest
 from jsvd.policy.decision import Step
-from jsvd.policy.facts import Effect, Facts
+from jsvd.policy.facts import Facts
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
-
-T = TypeVar("T")
 
 
 class Names(Mapping[str, Any]):
@@ -121,21 +118,6 @@ class Rule:
         """Add to this rule's account in `jsvd check` and `jsvd why`."""
         self._step.details += tuple(map(str, lines))
 
-    # For built-ins, which run inside the daemon and so can count.
-
-    def _state(self, factory: Callable[[], T]) -> T:
-        """This rule's counter. Read it freely; change it only in an effect's `commit`."""
-        return self._facts.counters.of(self._step.rule, self._step.mode, factory)
-
-    def _on_accept(self, effect: Effect) -> None:
-        self._step.effects += (effect,)
-
-    def _has_counted(self, job: Job) -> bool:
-        """Whether this is a job already counted, which the engine or the shim sent again."""
-        return self._facts.counters.has_counted(job._draft, self._facts.now)
-
-    # For compiled expressions.
-
     def _let(self, name: str) -> Any:
         value = self._lets.get(name)
         if isinstance(value, Exception):
@@ -150,8 +132,3 @@ class Rule:
             span = f"{age / 60:.0f} minutes" if age >= 120 else f"{age:.0f} seconds"
             raise Unavailable(f"the {name} lookup has had no answer for {span}")
         return reading.value
-
-    def _snapshot(self) -> Snapshot:
-        if self._facts.cluster is None:
-            raise Unavailable("there is no fresh snapshot of the cluster")
-        return self._facts.cluster

@@ -1,7 +1,7 @@
 """What the expressions of a policy may name, and what they turned out to need."""
 
-import re
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,14 +11,13 @@ from jsvd.job.dialect import (
 )
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.functions import FUNCTIONS
 from jsvd.policy.operators import OPERATORS
-from jsvd.policy.rule import Rule
 
-Expression = Callable[[Job, Rule], Any]
+Expression = Callable[[Job, RuleContext], Any]
 UNKNOWN: Any = object()
-_NAMED = re.compile(r"\b(?:job\.|rule\.|f_)([a-z]\w*)")
-_LET = re.compile(r"\brule\._let\((\w+)\)")
 
 
 class Code(NamedTuple):
@@ -32,8 +31,7 @@ class Code(NamedTuple):
 
 class Let(NamedTuple):
     code: Code
-    per_item: bool
-    reads: frozenset[str]
+    dependencies: Dependencies
 
 
 @dataclass
@@ -44,11 +42,9 @@ class Scope:
     dialect: Dialect = UNKNOWN_ENGINE
     lets: dict[str, Let] = field(default_factory=dict)
     has_item: bool = False
-    # Filled in while compiling: `groups`, `cluster`, `item`, `lookup.NAME`, `let.NAME`, `env.NAME`, `env.*`.
-    needs: set[str] = field(default_factory=set)
+    # These two are filled in while compiling.
+    found: Dependencies = field(default_factory=Dependencies)
     limits: set[str] = field(default_factory=set)  # resources compared by < or > and not tested by `is`
-    named: set[tuple[str, str]] = field(default_factory=set)  # ("resource", "queue" or "pe"; its name)
-    reads: set[str] = field(default_factory=set)  # of every function made
     _globals: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -63,31 +59,18 @@ class Scope:
         self._globals[name] = value
         return name
 
-    def read_by(self, code: Code) -> frozenset[str]:
-        """The fields, the functions and the `now` that it names, itself or through a let."""
-        lets = (self.lets[self._globals[constant]] for constant in _LET.findall(code.source))
-        return frozenset(_NAMED.findall(code.source)).union(*(let.reads for let in lets))
+    @contextlib.contextmanager
+    def recording(self, keep: bool = True) -> Iterator[Dependencies]:
+        """What the code compiled in this block depends on. With `keep`, the enclosing block gets it too."""
+        outer, self.found = self.found, Dependencies()
+        try:
+            yield self.found
+        finally:
+            self.found = outer.add(self.found) if keep else outer
 
     def function(self, code: Code) -> Expression:
-        compiled = self._compiled(code)
-        reads = vars(compiled)["reads"] = self.read_by(code)
-        self.reads |= reads
-        return compiled
-
-    def let(self, name: str, code: Code, per_item: bool) -> Expression:
-        """Name a value. What it reads counts only for the rules that read it."""
-        self.lets[name] = Let(code, per_item, self.read_by(code))
-        return self._compiled(code)
-
-    def _compiled(self, code: Code) -> Expression:
         if code.value is not UNKNOWN:
             value = code.value
             return lambda job, rule: value
         compiled: Expression = eval(f"lambda job, rule: {code.source}", self._globals)
         return compiled
-
-
-def reads_of(expression: Expression) -> frozenset[str]:
-    """`Scope.read_by` for a function that a scope made."""
-    reads: frozenset[str] = vars(expression)["reads"]
-    return reads

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.errors import Flaw
 from jsvd.policy.expression import translate
 from jsvd.policy.policy import Action, External
-from jsvd.policy.rule import Rule
 from jsvd.policy.schema import DaemonSettings
 from jsvd.policy.scope import Code, Expression, Scope
 from jsvd.policy.source import Model, Place
-
-T = TypeVar("T")
 
 
 class Abandoned(Exception):
@@ -22,14 +20,10 @@ class Abandoned(Exception):
 
 
 class Setup:
+    """A built-in's `build` function reads its options from this, and declares its dependencies to it."""
+
     def __init__(self, place: Place, scope: Scope, options: Mapping[str, Any]) -> None:
         self._place, self._scope, self._options = place.within("with"), scope, options
-        self.writes: set[str] = set()
-        """The fields that the rule may change, and below, the queues that it names: for `doctor`."""
-        self.queues: set[str] = set()
-        self.repeatable = False
-        """Set it if the rule counts nothing, and looks at neither the time nor a job's id, name, command,
-        arguments or paths. The daemon may then answer a like job without running it."""
 
     @property
     def resources(self) -> Resources:
@@ -59,22 +53,16 @@ class Setup:
             return False
         return settings.shows_variable(name)
 
-    def need(self, *facts: str) -> None:
-        """Declare what the rule reads besides the job: `groups`, `cluster`, `counters` or `env.NAME`."""
-        self._scope.needs.update(facts)
+    def declare(self, dependencies: Dependencies) -> None:
+        """Say all that the rule reads, writes and depends on, apart from its `expression`s."""
+        self._scope.found.add(dependencies)
+        self._scope.found.guards |= dependencies.reads | dependencies.writes
 
     def need_lookup(self, key: str, name: str) -> None:
         """Declare that the option `key` names a lookup."""
         if name not in self._scope.lookups:
             self.mistake(key, f"there is no [lookup.{name}].{suggest(name, self._scope.lookups)}")
-        self.need(f"lookup.{name}")
-
-    def counter(self, factory: Callable[[], T]) -> Callable[[Rule], T]:
-        """The way to the rule's counter, which is another one while the rule or the whole policy audits."""
-        self.need("counters")
-        if self._place.source.document.get("mode") == "audit":
-            return lambda rule: rule._facts.counters.of(rule.name, "audit", factory)
-        return lambda rule: rule._state(factory)
+        self.declare(Dependencies(lookups={name}))
 
     def expression(self, key: str, text: str) -> Expression:
         """Compile the option `key`; call the result with the job and the rule."""

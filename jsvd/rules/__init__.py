@@ -1,12 +1,16 @@
-"""The built-in rules, one module each. A module is imported only by a policy that uses it."""
+"""The built-in rules. Each module or package here is one, named after it, with a `build` function.
+
+A module is imported only when a policy uses its rule.
+"""
 
 import importlib
+import pkgutil
 
 from jsvd.policy.setup import Builder
 
 
 def _builder(name: str) -> Builder:
-    return lambda setup: importlib.import_module(f"{__name__}.{name.replace('-', '_')}").build(setup)
+    return lambda setup: importlib.import_module(f"{__name__}.{name}").build(setup)
 
 
-BUILTINS = {name: _builder(name) for name in ("bind", "can-run", "jsv", "pack", "rate-limit", "vaults")}
+BUILTINS = {module.name.replace("_", "-"): _builder(module.name) for module in pkgutil.iter_modules(__path__)}

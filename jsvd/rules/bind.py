@@ -4,9 +4,10 @@ from pydantic import Field
 
 from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.job.job import Job
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import NameList, Options
 from jsvd.policy.policy import Action
-from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
 
 _ONE_HOST = "$pe_slots"
@@ -21,11 +22,9 @@ class _Options(Options):
 
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
-    setup.need("cluster")
-    setup.repeatable = True
-    setup.writes.add("binding")
+    setup.declare(Dependencies(reads={"pe", "slots", "max_slots"}, writes={"binding"}, cluster=True))
 
-    def bind(job: Job, rule: Rule) -> None:
+    def bind(job: Job, rule: RuleContext) -> None:
         if job.binding is not None:
             return
         allocation = "1" if job.pe is None or job.max_slots == 1 else _allocation_rule(job.pe, rule, options)
@@ -34,7 +33,7 @@ def build(setup: Setup) -> Action:
         if allocation.isdecimal() and int(allocation):
             cores = int(allocation) * options.cores_per_slot
             job.binding = f"linear:{min(cores, options.max_cores or _MOST_CORES)}"
-        elif allocation != _ONE_HOST or not job._draft.dialect.binds_per_slot:
+        elif allocation != _ONE_HOST or not rule.dialect.binds_per_slot:
             rule.explain(f"Not bound: the slots that {job.pe} will put on each host are not known.")
         elif options.max_cores and job.max_slots * options.cores_per_slot > options.max_cores:
             rule.explain("Not bound: the top of its slot range would take more than max_cores.")
@@ -44,7 +43,7 @@ def build(setup: Setup) -> Action:
     return bind
 
 
-def _allocation_rule(pe: str, rule: Rule, options: _Options) -> str:
+def _allocation_rule(pe: str, rule: RuleContext, options: _Options) -> str:
     """That of every PE which the name or pattern matches; empty where they differ or none is known."""
     pes = rule.cluster.pes if rule.cluster else {}
     if pe in pes:

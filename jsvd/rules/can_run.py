@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 from jsvd.cluster.account import by_queue, rejection, slot_list_advice
 from jsvd.cluster.crowding import full_quotas
 from jsvd.cluster.fit import Fit
-from jsvd.cluster.request import Request, Unmodelled, request_of
+from jsvd.cluster.request import REQUEST_FIELDS, Request, Unmodelled, request_of
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.starving import narrowed, starving_quota
 from jsvd.job.job import Job
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
-from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
 
 _REMEMBERED = 1024
@@ -26,15 +27,14 @@ class _Options(Options):
 
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
-    setup.need("cluster")
-    setup.repeatable = True
-    if options.narrow_queues:
-        setup.writes.update(("queues", "master_queues"))
-
+    writes = {"queues", "master_queues"} if options.narrow_queues else set()
+    setup.declare(
+        Dependencies(reads={*REQUEST_FIELDS, "side"}, writes=writes, cluster=True, needs_cluster=True)
+    )
     # Jobs come in runs of like requests, so those that fit with nothing to say are remembered.
     plain: WeakKeyDictionary[Snapshot, set[Request]] = WeakKeyDictionary()
 
-    def can_run(job: Job, rule: Rule) -> None:
+    def can_run(job: Job, rule: RuleContext) -> None:
         if (cluster := rule.cluster) is None:
             rule.explain("Not judged: there is no fresh snapshot of the cluster.")
             return
@@ -47,7 +47,7 @@ def build(setup: Setup) -> Action:
             rule.explain(f"Not judged, because of {str(doubt)[:200]}.")
             return
         _judge(fit, job, rule, options.narrow_queues)
-        if not (rule._step.details or rule._step.rejections) and len(repr(request)) < _SHORT:
+        if not (rule.result.details or rule.result.rejections) and len(repr(request)) < _SHORT:
             known = plain.setdefault(cluster, set())
             if len(known) >= _REMEMBERED:
                 known.clear()
@@ -56,7 +56,7 @@ def build(setup: Setup) -> Action:
     return can_run
 
 
-def _judge(fit: Fit, job: Job, rule: Rule, narrow: bool) -> None:
+def _judge(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
     if rule.explaining:
         rule.explain(*by_queue(fit))
     if not fit.possible():
@@ -70,7 +70,7 @@ def _judge(fit: Fit, job: Job, rule: Rule, narrow: bool) -> None:
         rule.explain(f"It can run, but not now: {'; '.join(full)} (as of {moment:%Y-%m-%d %H:%M:%S}).")
 
 
-def _avoid_starving(fit: Fit, job: Job, rule: Rule, narrow: bool) -> None:
+def _avoid_starving(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
     if (quota := starving_quota(fit)) is None:
         return
     danger = f"the scheduler may hold another queue instance's limits against quota {quota}"

@@ -2,6 +2,7 @@
 
 import re
 
+from jsvd.policy.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.policy.options import Command, Options, find_program
 from jsvd.policy.policy import External
 from jsvd.policy.setup import Setup
@@ -16,7 +17,7 @@ def build(setup: Setup) -> External:
     program = program.removeprefix("script:")  # so that the value of jsv_url can be pasted
     if match := re.match(r"([\w.-]+@)/", program):
         setup.abandon("command", f"the JSV runs as the daemon's own user: remove {match[1]}.")
-    setup.need("env.*")
+    setup.declare(Dependencies(site_code=True, variables={ANY_VARIABLE}))
     try:
         return External(find_program(program, setup.directory), None, tuple(arguments))
     except ValueError as error:

@@ -13,9 +13,10 @@ from pydantic import Field
 
 from jsvd.job.job import Job
 from jsvd.job.text import show
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import Options, Period
 from jsvd.policy.policy import Action
-from jsvd.policy.rule import Rule
 from jsvd.policy.setup import Setup
 
 MAX_KEYS = 20_000
@@ -116,10 +117,12 @@ def build(setup: Setup) -> Action:
     if options.window > _LONGEST_WINDOW:
         setup.abandon("window", "a window is at most 366d; counts do not outlive the daemon.")
     per = setup.expression("per", options.per)
-    logs_of = setup.counter(_Logs)
+    setup.declare(
+        Dependencies(reads={"tasks"} if options.count == "tasks" else set(), clock=True, counters=True)
+    )
     allowance = _allowance(options)
 
-    def rate_limit(job: Job, rule: Rule) -> None:
+    def rate_limit(job: Job, rule: RuleContext) -> None:
         value = per(job, rule)
         title = f"jobs with no {options.per}" if value is None else show(value)[:80]
         name = value if isinstance(value, str) else (repr(value),)
@@ -130,15 +133,15 @@ def build(setup: Setup) -> Action:
                 f"The limit for {title} is {allowance}, and this job alone has {amount}. "
                 "Split it into smaller arrays."
             )
-        elif rule._has_counted(job):
+        elif rule.already_counted:
             rule.explain("Grid Engine sent this job again; it is already counted.")
         else:
-            count = _Count(logs_of(rule), options, key, title, rule._facts.now, amount)
+            count = _Count(rule.counter(_Logs), options, key, title, rule.timestamp, amount)
             if refusal := count.refusal():
                 rule.defer(refusal)
             else:
                 rule.explain(f"{title}: {count.used()} counted before this job, of {allowance}.")
-                rule._on_accept(count)
+                rule.on_accept(count)
 
     return rate_limit
 

@@ -95,5 +95,5 @@ def _apply(call: Call, reply: Reply) -> None:
         rule.reject(reply.text or "The site's JSV rejected the job.")
     elif reply.verdict == "defer":
         rule.defer(reply.text or "The site's JSV cannot take the job now.")
-    elif dropped := reply.apply(draft, rule._facts.now):
+    elif dropped := reply.apply(draft, rule.timestamp):
         rule.log(f"its change of {', '.join(dropped)} was dropped: Grid Engine would get it wrong")

@@ -73,7 +73,7 @@ class PythonWorker(Worker):
 
     def _begin(self, call: Call) -> None:
         compiled, draft, rule = call
-        facts, lets = rule._facts, rule._lets
+        facts, lets = rule.facts, rule.lets
         parcels = self._site.parcels.for_job(facts.lookups, lets, facts.cluster)
         times = {name: reading.at for name, reading in facts.lookups.items()}
         stamps = {key: parcel.stamp for key, parcel in parcels.items()}
@@ -100,7 +100,7 @@ class PythonWorker(Worker):
         """The edits are checked again here, so nothing that a worker sends can harm the engine."""
         if params or env:
             call.draft.merge(params, env)
-        step = call.rule._step
+        step = call.rule.result
         step.accepts |= accepts
         for name, texts in record.items():
             setattr(step, name, (*getattr(step, name), *(self._safe(text, call) for text in texts)))

@@ -18,8 +18,8 @@ def check_engine(policy: Policy, engine: str | None) -> Iterator[Finding]:
 
 def check_resources(policy: Policy, complexes: Mapping[str, Complex]) -> list[Finding]:
     found, types = [], policy.resources.types
-    for name in sorted({*policy.site_resources}.union(*(rule.resources for rule in policy.rules))):
-        rules = [rule.name for rule in policy.rules if name in rule.resources]
+    for name in sorted({*policy.site_resources, *policy.dependencies.resources}):
+        rules = [rule.name for rule in policy.rules if name in rule.dependencies.resources]
         if name not in complexes:
             text = f"The cluster has no resource {name}{_named_by(rules)}.{suggest(name, complexes)}"
             fix = "Add it with `qconf -mc`, or take it out of the policy."
@@ -48,12 +48,14 @@ def check_resources(policy: Policy, complexes: Mapping[str, Complex]) -> list[Fi
 
 
 def check_queues(policy: Policy, queues: Collection[str]) -> list[Finding]:
-    named = {rule.name: {queue.partition("@")[0] for queue in rule.queues} for rule in policy.rules}
+    named = {
+        rule.name: {queue.partition("@")[0] for queue in rule.dependencies.queues} for rule in policy.rules
+    }
     return _check("queues", "queue", "-aq", named, queues)
 
 
 def check_pes(policy: Policy, pes: Collection[str]) -> list[Finding]:
-    return _check("pes", "PE", "-ap", {rule.name: rule.pes for rule in policy.rules}, pes)
+    return _check("pes", "PE", "-ap", {rule.name: rule.dependencies.pes for rule in policy.rules}, pes)
 
 
 def _check(

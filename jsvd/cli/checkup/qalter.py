@@ -1,11 +1,10 @@
 """Which rules a user can undo with qalter, which never calls a JSV."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from jsvd.cli.checkup import Finding, ok, warning
 from jsvd.cluster import parse
-from jsvd.policy.policy import CompiledRule, External, Policy
-from jsvd.policy.scope import reads_of
+from jsvd.policy.policy import Policy
 
 # The word in jsv_allowed_mod, and the fields that it lets qalter change.
 _SWITCHES = {
@@ -44,8 +43,6 @@ _SWITCHES = {
     "S": "shell_path",
     "v": "env",
 }
-# What a built-in judges a job by.
-_READS = {"can-run": "l queues master_queues pe project", "bind": "pe"}
 
 
 def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Finding]:
@@ -53,7 +50,7 @@ def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Findi
     open_to = {word: _SWITCHES[word].split() for word in allowed if word in _SWITCHES}
     if "pe_name" not in allowed:  # -pe needs both words
         open_to.pop("pe_min", None)
-    at_stake = list(_fields_at_stake(policy))
+    at_stake = [(rule, rule.dependencies.guards) for rule in policy.rules]
     guarded = {word for word in open_to for _, fields in at_stake if fields.intersection(open_to[word])}
     kept = ",".join(word for word in allowed if word not in guarded) or "none"
     found = []
@@ -64,7 +61,7 @@ def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Findi
                 f'Users can get round rule "{rule.name}" with qalter, which may change {", ".join(changed)}.'
             )
             found.append(warning("qalter", text, f"With `qconf -mconf`, set: jsv_allowed_mod {kept}"))
-    opaque = [f'"{rule.name}"' for rule in policy.rules if isinstance(rule.action, External)]
+    opaque = [f'"{rule.name}"' for rule in policy.rules if rule.dependencies.site_code]
     if opaque and allowed:
         text = f"qalter may change {','.join(allowed)}; what {', '.join(opaque)} guards cannot be seen."
         found.append(
@@ -73,16 +70,3 @@ def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Findi
             )
         )
     return found or [ok("qalter", "jsv_allowed_mod lets it undo no rule.")]
-
-
-def _fields_at_stake(policy: Policy) -> Iterator[tuple[CompiledRule, set[str]]]:
-    """What each rule forces, and what it reads to decide. A default is the user's to change anyway."""
-    for rule in policy.rules:
-        forced = [assignment for assignment in rule.assignments if not assignment.only_if_absent]
-        fields = {field for field, _ in rule.removals} | {assignment.field for assignment in forced}
-        refuses = any(record.__name__ != "note" for record, _ in rule.messages)
-        if rule.use:
-            fields = {*rule.writes, *_READS.get(rule.use, "").split()}
-        if fields or refuses or rule.accept or rule.use:
-            deciding = (rule.when, rule.each, rule.item_when, *(assignment.value for assignment in forced))
-            yield rule, fields.union(*(reads_of(expression) for expression in deciding if expression))

@@ -1,9 +1,13 @@
 """`pack`: send each job to the first queue of a list that can take it, and set when it may start."""
 
+from jsvd.cluster.request import REQUEST_FIELDS
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.job import Job
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import ANY_VARIABLE as ANY_VARIABLE
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.policy import Action
-from jsvd.policy.rule import Rule
+from jsvd.policy.rule import Rule as Rule
 from jsvd.policy.setup import Setup
 from jsvd.rules.pack.allocations import overdraft
 from jsvd.rules.pack.clock import Clock
@@ -49,16 +53,24 @@ def build(setup: Setup) -> Action:
     allocations = (options.allocations or "").removeprefix("lookup.")
     if options.allocations is not None:
         setup.need_lookup("allocations", allocations)
-    ledger_of = setup.counter(Ledger)
-    setup.need("cluster", *["groups"] * any(queue.groups for queue in queues))
-    setup.queues.update(queue.name for queue in queues)
-    setup.writes.update(["queues", *["start_after"] * bool(options.prime or options.dedicated)])
+    reads = {*REQUEST_FIELDS, "side", "start_after", "tasks", "task_limit"}
+    setup.declare(
+        Dependencies(
+            reads=reads | {"groups"} if any(queue.groups for queue in queues) else reads,
+            writes={"queues", "start_after"} if options.prime or options.dedicated else {"queues"},
+            queues={queue.name for queue in queues},
+            clock=True,
+            counters=True,
+            cluster=True,
+            needs_cluster=True,
+        )
+    )
 
-    def pack(job: Job, rule: Rule) -> None:
+    def pack(job: Job, rule: RuleContext) -> None:
         if job.side == "client":
             rule.explain("Not routed: pack works only in the server JSV.")
             return
-        if allocations and (reason := overdraft(rule._lookup(allocations), allocations, job.group)):
+        if allocations and (reason := overdraft(rule.lookup_value(allocations), allocations, job.group)):
             rule.reject(reason)
             return
         if job.advance_reservation:
@@ -71,8 +83,8 @@ def build(setup: Setup) -> Action:
             return
         if len(names) < len(lanes):
             rule.explain(f"Not named by the job: {', '.join([name for name in lanes if name not in names])}")
-        ledger = ledger_of(rule)
-        if rule._has_counted(job) and (charged := ledger.queue_of(job.job_id)) in names:
+        ledger = rule.counter(Ledger)
+        if rule.already_counted and (charged := ledger.queue_of(job.job_id)) in names:
             rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
             names = [charged]
         route = Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule)))

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jsvd.job.job import Job
-from jsvd.policy.rule import Rule
+from jsvd.policy.context import RuleContext
 from jsvd.rules.pack.clock import Clock, moment_text, span_text
 from jsvd.rules.pack.fitting import Bounds, Fitting
 from jsvd.rules.pack.ledger import Charge, Charging, Ledger
@@ -26,10 +26,12 @@ class Lane(NamedTuple):
 
 
 class Route:
-    def __init__(self, job: Job, rule: Rule, ledger: Ledger, memory_resource: str, exempt: bool) -> None:
+    def __init__(
+        self, job: Job, rule: RuleContext, ledger: Ledger, memory_resource: str, exempt: bool
+    ) -> None:
         self._job, self._rule, self._ledger, self._exempt = job, rule, ledger, exempt
         self._cluster = rule.cluster
-        self._now = rule._facts.now
+        self._now = rule.timestamp
         wanted = job.start_after
         self._start = math.ceil(max(self._now, wanted.timestamp()) if wanted else self._now)
         self._fitting = Fitting(job, self._cluster, memory_resource)
@@ -109,11 +111,11 @@ class Route:
 
     def _send(self, queue: str) -> None:
         job = self._job
-        job._draft.set_param("q_hard", ",".join(narrowed(job, queue, self._cluster)) if job.queues else queue)
+        job.queues = narrowed(job, queue, self._cluster) if job.queues else (queue,)
         if self._cluster and self._cluster.usage:
-            tasks = max(1, min(job.tasks, job.task_limit or job.tasks)) if "t_max" in job._draft.params else 1
+            tasks = max(1, min(job.tasks, job.task_limit or job.tasks))
             charge = Charge(self._now, job.job_id, queue, job.user, job.slots, tasks)
-            self._rule._on_accept(Charging(self._ledger, charge))
+            self._rule.on_accept(Charging(self._ledger, charge))
 
     def _refuse(self, barred: Lane | None) -> None:
         """`barred` is the first queue that the job fits, and can never start in."""

@@ -10,8 +10,11 @@ from jsvd.job.job import Job
 from jsvd.job.resources import NAME, STOCK
 from jsvd.job.text import show
 from jsvd.job.values import engine_number
+from jsvd.policy.context import RuleContext
+from jsvd.policy.dependencies import ANY_VARIABLE as ANY_VARIABLE
+from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.policy import Action
-from jsvd.policy.rule import Rule
+from jsvd.policy.rule import Rule as Rule
 from jsvd.policy.setup import Setup
 from jsvd.rules.vaults.options import VaultOptions, read_options
 from jsvd.rules.vaults.paths import resolved, words_of
@@ -36,7 +39,7 @@ class _Vaults:
         self.declared = {name for name in setup.resources.types.keys() - STOCK.types if shape.fullmatch(name)}
         self.resource_of = lru_cache(1024)(self._resource_of)
 
-    def __call__(self, job: Job, rule: Rule) -> None:
+    def __call__(self, job: Job, rule: RuleContext) -> None:
         inputs: dict[str, _Files] = {}
         skipped = []
         for vault, files in self._by_vault(job, rule.explaining).items():
@@ -102,7 +105,7 @@ class _Vaults:
             return name, "is a resource of another kind"
         return name, None
 
-    def _request(self, job: Job, rule: Rule, name: str, files: _Files) -> float:
+    def _request(self, job: Job, rule: RuleContext, name: str, files: _Files) -> float:
         """Returns the amount that the job now asks for."""
         options = self.options
         amount = min(options.max, options.base + options.per_file * len(files))
@@ -129,8 +132,15 @@ class _Vaults:
 
 def build(setup: Setup) -> Action:
     options = read_options(setup)
-    setup.need("cluster", *(f"env.{name}" for name in options.inputs_from))
-    setup.writes.update(("l", "ac") if options.summary else ("l",))
+    setup.declare(
+        Dependencies(
+            reads={"args", "stdin", "cwd", *(("ac", "env") if options.inputs_from else ())},
+            writes={"l", "ac"} if options.summary else {"l"},
+            variables=set(options.inputs_from),
+            cluster=True,
+            needs_cluster=True,
+        )
+    )
     return _Vaults(setup, options)
 
 

@@ -1,0 +1,65 @@
+"""What built-in rules and compiled expressions are handed beside the job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from jsvd.job.draft import Draft
+from jsvd.job.errors import Unavailable
+from jsvd.policy.decision import Step
+from jsvd.policy.facts import Effect, Facts
+from jsvd.policy.rule import Rule
+
+if TYPE_CHECKING:
+    from jsvd.cluster.snapshot import Snapshot
+    from jsvd.policy.policy import Policy
+
+T = TypeVar("T")
+
+
+class RuleContext(Rule):
+    """A Rule, with what only code inside the daemon can use: counters, effects and the dialect.
+
+    One is made for each job, and serves all its rules in turn. A site's Python rule gets a plain Rule.
+    """
+
+    def __init__(self, policy: Policy, draft: Draft, facts: Facts, explaining: bool) -> None:
+        super().__init__(facts, policy.data, policy.max_ages, explaining)
+        self._draft, self._audit = draft, policy.audit
+        self.facts, self.dialect, self.lets = facts, draft.dialect, self._lets
+        self.timestamp = facts.now
+        """`now`, in seconds since 1970."""
+
+    let_value, lookup_value = Rule._let, Rule._lookup
+
+    def begin(self, name: str, mode: str) -> Step:
+        """Start on the next rule that applies to the job."""
+        self._step = Step(name, mode)
+        return self._step
+
+    @property
+    def result(self) -> Step:
+        """What the present rule has done so far."""
+        return self._step
+
+    def required_cluster(self) -> Snapshot:
+        if self.facts.cluster is None:
+            raise Unavailable("there is no fresh snapshot of the cluster")
+        return self.facts.cluster
+
+    def counter(self, factory: Callable[[], T]) -> T:
+        """This rule's state between jobs. Read it freely, but change it only in an effect's `commit`.
+
+        While the rule or the whole policy is in audit mode it has another, which enforcing does not inherit.
+        """
+        return self.facts.counters.of(self.name, "audit" if self._audit else self._step.mode, factory)
+
+    def on_accept(self, effect: Effect) -> None:
+        """Have `effect` committed if the job is finally accepted."""
+        self._step.effects += (effect,)
+
+    @property
+    def already_counted(self) -> bool:
+        """Whether this job was counted before, and the engine or the shim has sent it again."""
+        return self.facts.counters.has_counted(self._draft, self.timestamp)

@@ -1,0 +1,54 @@
+"""What an expression, a rule or a whole policy reads, writes and depends on."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+ANY_VARIABLE = "*"
+
+
+@dataclass
+class Dependencies:
+    """The expression compiler fills this in, and each built-in rule declares its own.
+
+    The reply cache, `doctor`, `replay` and the hiding of secrets all decide by it. So something that is
+    left out here can give a job another job's reply, or put a secret in the log.
+    """
+
+    reads: set[str] = field(default_factory=set)
+    """Fields of the job, such as `slots`, `l` or `groups`."""
+    writes: set[str] = field(default_factory=set)
+    guards: set[str] = field(default_factory=set)
+    """Fields that it forces or decides by. A user who may change one with qalter can get round the rule."""
+    variables: set[str] = field(default_factory=set)
+    """Environment variables whose values it reads, or ANY_VARIABLE."""
+    lookups: set[str] = field(default_factory=set)
+    resources: set[str] = field(default_factory=set)
+    """This and the next two are the names that it spells out, which the cluster should have."""
+    queues: set[str] = field(default_factory=set)
+    pes: set[str] = field(default_factory=set)
+    clock: bool = False
+    """It reads the exact time. Asking whether a time window is open is not that: windows go by minutes."""
+    counters: bool = False
+    """It counts jobs, so its answer depends on the jobs before."""
+    cluster: bool = False
+    """It reads the cluster snapshot, if there is one."""
+    needs_cluster: bool = False
+    """It cannot do all of its work without a snapshot."""
+    site_code: bool = False
+    """It runs the site's own code, which may read and write more than is listed here."""
+    item: bool = False
+    """It reads the `item` of an `each`."""
+
+    def add(self, *others: "Dependencies") -> Self:
+        """Include the others in this one."""
+        own = vars(self)
+        for other in others:
+            for name, value in vars(other).items():
+                if value:
+                    own[name] |= value
+        return self
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the same job, in the same second, always gets the same result."""
+        return not (self.counters or self.site_code)
