@@ -8,6 +8,7 @@ from jsvd.cli.past import clock, iso
 from jsvd.history.entry import REFUSALS, Entry, Part, verdict_of
 from jsvd.history.qsub_line import qsub_line
 from jsvd.job.edits import Edit
+from jsvd.job.fields import FIELDS
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
 from jsvd.policy.secrets import HIDDEN
@@ -18,47 +19,10 @@ _HEADLINES = {
     "reject": "was rejected.",
     "defer": "was turned away for the time being; it can be submitted again later.",
 }
-_FIELDS = {
+_RESOURCE_LABELS = {
     "l.h_rt": "the run time limit (-l h_rt)",
     "l.h_vmem": "the memory limit (-l h_vmem)",
     "l.mem_free": "the free memory asked for (-l mem_free)",
-    "name": "the name (-N)",
-    "project": "the project (-P)",
-    "account": "the account (-A)",
-    "args": "the arguments",
-    "cwd": "the working directory (-wd)",
-    "stdin": "the input file (-i)",
-    "stdout": "the output file (-o)",
-    "stderr": "the error file (-e)",
-    "merge_stderr": "the merging of errors into the output (-j)",
-    "shell_path": "the shell (-S)",
-    "queues": "the queues (-q)",
-    "soft_queues": "the preferred queues (-soft -q)",
-    "master_queues": "the master queues (-masterq)",
-    "pe": "the parallel environment (-pe)",
-    "slots": "the number of slots (-pe)",
-    "max_slots": "the largest number of slots (-pe)",
-    "binding": "the core binding (-binding)",
-    "tasks": "the number of tasks (-t)",
-    "task_limit": "the number of tasks that run at once (-tc)",
-    "priority": "the priority (-p)",
-    "job_share": "the job share (-js)",
-    "reserve": "resource reservation (-R)",
-    "hold": "the hold (-h)",
-    "hold_jobs": "the jobs to wait for (-hold_jid)",
-    "start_after": "the earliest start (-a)",
-    "deadline": "the deadline (-dl)",
-    "rerun": "rerunning after a failure (-r)",
-    "checkpoint": "the checkpoint environment (-ckpt)",
-    "mail_when": "the occasions for mail (-m)",
-    "mail_to": "the mail addresses (-M)",
-}
-_TABLES = {
-    "l": "the request -l {}",
-    "soft": "the preference -soft -l {}",
-    "env": "the environment variable {}",
-    "ac": "the context variable {}",
-    "params": "the parameter {}",
 }
 
 
@@ -94,8 +58,10 @@ def _brief(edit: Edit) -> str:
 
 
 def _deed(edit: Edit) -> str:
-    table, _, key = edit.field.partition(".")
-    what = _FIELDS.get(edit.field) or (_TABLES[table].format(key) if key else edit.field)
+    name, _, key = edit.field.partition(".")
+    field = FIELDS[name]
+    what = _RESOURCE_LABELS.get(edit.field) or field.label.format(key) or name
+    what += f" ({field.option})" if field.option else ""
     before, after = show(edit.before), show(edit.after)
     if isinstance(edit.after, bool) and not key:
         return f"turned {'on' if edit.after else 'off'} {what}"

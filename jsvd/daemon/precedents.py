@@ -14,6 +14,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from jsvd.job.fields import FIELDS
 from jsvd.policy.decision import Decision
 from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.facts import Facts
@@ -21,16 +22,7 @@ from jsvd.policy.policy import Policy
 from jsvd.protocol.decode import decode
 
 # The fields in which the jobs of a burst differ, and the parameters behind each.
-PARTICULARS = {
-    "job_id": "JOB_ID",
-    "name": "N",
-    "command": "CMDNAME",
-    "args": "CMDARG[0-9]+",
-    "cwd": "cwd",
-    "stdin": "i",
-    "stdout": "o",
-    "stderr": "e",
-}
+PARTICULARS = {name: field.per_job for name, field in FIELDS.items() if field.per_job}
 _MOST, _LARGEST = 128, 32 << 10
 
 Likeness = tuple[bytes, ...]

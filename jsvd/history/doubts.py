@@ -3,13 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from jsvd.job.fields import FIELDS
 from jsvd.policy.policy import Policy
-
-_IN_ACCOUNTING = {
-    *("user", "group", "groups", "side", "job_id", "name", "project", "account"),
-    *("l", "soft", "queues", "master_queues", "pe", "slots", "max_slots"),
-    *("tasks", "first_task", "last_task", "task_step", "checkpoint", "advance_reservation"),
-}
 
 
 @dataclass
@@ -47,7 +42,7 @@ def doubts_about(
             doubt.blind |= name not in lookups
         doubt.variables = [] if accounting else sorted(uses.variables)
         fields = uses.reads | uses.writes
-        if accounting and (missing := sorted(fields - _IN_ACCOUNTING)):
+        if accounting and (missing := sorted(name for name in fields if not FIELDS[name].in_accounting)):
             doubt.causes.append(f"{', '.join(missing)}, which accounting files lack or only hint at")
             doubt.blind |= not external
     return doubts

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from jsvd.job.binding import read_binding
+from jsvd.job.fields import plain_options
 from jsvd.job.params import OPEN_RANGE
 
-_SAME_NAME = ("N", "P", "A", "tc", "p", "js", "R", "r", "ar", "a", "dl", "hold_jid", "hold_jid_ad", "ckpt")
-_LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")
+_LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")  # these matter least to a reader
+_FIRST = tuple(name for name in plain_options() if name not in (*_LATER, "h", "notify", "M", "display"))
 _LINE_LIMIT = 400
 _NAMES_SHOWN = 6  # more variables than that were passed with -V
 _ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY")
@@ -35,7 +36,7 @@ def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[st
         lists = ((kind, get(f"{scope}{kind}_{strength}")) for kind in "lq")
         return [word for kind, text in lists if text for word in (f"-{kind}", text)]
 
-    yield from plain(_SAME_NAME)
+    yield from plain(_FIRST)
     if "pe_name" in params:
         least, most = get("pe_min", "1"), get("pe_max", "1")
         slots = least if least == most else f"{least}-{'' if most == str(OPEN_RANGE) else most}"

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from jsvd.job.draft import READERS, Change, Draft
 from jsvd.job.errors import BadRequest
+from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.text import printable, show
 
-_TABLES = {"ac": "ac", "l_hard": "l", "l_soft": "soft"}
+_TABLES = {field.params[0]: name for name, field in FIELDS.items() if field.kind == "table" and field.params}
 
 
 class Edit(NamedTuple):

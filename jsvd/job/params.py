@@ -8,14 +8,14 @@ than the engine's buffer.
 import functools
 import re
 from datetime import datetime
+from typing import Literal, NamedTuple
 
 from jsvd.job.errors import BadEdit
 
 LINE_LIMIT = 9000  # the engine overruns its buffer at 10,000 bytes
 OPEN_RANGE = 9999999  # the pe_max of `-pe smp 4-`
 DATE_FORMAT = "%Y%m%d%H%M.%S"
-DATES = ("a", "dl")
-FLAGS = frozenset({"b", "j", "notify", "R", "r"})
+
 UNWRITABLE = {
     **dict.fromkeys(("CLIENT", "CONTEXT", "GROUP", "JOB_ID", "USER", "VERSION"), "it is read-only"),
     "CMDNAME": "Grid Engine ignores the change",
@@ -23,40 +23,49 @@ UNWRITABLE = {
     **dict.fromkeys(("c_interval", "c_occasion"), "Grid Engine mishandles it"),
 }
 
-_PATHS, _PATH_LIMIT = ("cwd", "o", "e", "i", "S"), 4096
-_COUNT = (r"0|[1-9][0-9]{0,8}", "a whole number, 0 or more")
-_POSITIVE = (r"[1-9][0-9]{0,8}", "a whole number, 1 or more")
-_WORDS = (r"[^\s,]+(?:,[^\s,]+)*", "names without spaces")
+
+class Form(NamedTuple):
+    """The values that the engine takes for a parameter."""
+
+    pattern: str
+    meaning: str  # for the error message
+    shape: Literal["text", "number", "list", "flag", "date"] = "text"
+    default: str = ""  # the engine does not send this value, so it is the same as no value
+
+
 _ADDRESS = r"[^\s,@]+(?:@[^\s,@]+)?"
 _PATH = r"(?:[^,:]*:[^,]+|[^,:]+)"
-_LABEL = (
+_PATH_LIMIT = 4096
+FLAG = Form("[yn]", "y or n", "flag", "n")
+DATE = Form(r"[0-9]{12}\.[0-9]{2}", "a time as CCYYMMDDhhmm.SS", "date")
+COUNT = Form(r"0|[1-9][0-9]{0,8}", "a whole number, 0 or more", "number", "0")
+POSITIVE = Form(r"[1-9][0-9]{0,8}", "a whole number, 1 or more", "number")
+PRIORITY = Form(
+    r"-?(?:[0-9]{1,3}|10[01][0-9]|102[0-3])|1024", "a whole number from -1023 to 1024", "number", "0"
+)
+NAME = Form(r"[^\s,]+", "one name")
+NAMES = Form(r"[^\s,]+(?:,[^\s,]+)*", "names without spaces", "list")
+ADDRESSES = Form(rf"{_ADDRESS}(?:,{_ADDRESS})*", "addresses such as user or user@host", "list")
+DIRECTORY = Form("(?s:.+)", "a path")
+PATHS = Form(rf"{_PATH}(?:,{_PATH})*", "[host:]path, or a list of them", "list")
+PAIRS = Form(r"[^,= ][^,]*(?:,[^,=][^,]*)*", "name=value pairs", "list")
+LABEL = Form(
     r"(?!(?i:none|all|template)$)(?:(?![*/:?@\\])[!-~]){1,512}",
     "a word of ASCII other than none, all or template, with no * / : ? @ or backslash",
 )
-_FORMS = {
-    name: (re.compile(pattern), meaning)
-    for names, (pattern, meaning) in {
-        tuple(FLAGS): ("[yn]", "y or n"),
-        DATES: (r"[0-9]{12}\.[0-9]{2}", "a time as CCYYMMDDhhmm.SS"),
-        ("ar", "js", "tc", "pe_min", "pe_max", "CMDARGS"): _COUNT,
-        ("t_min", "t_max", "t_step"): _POSITIVE,
-        ("q_hard", "q_soft", "masterq", "hold_jid", "hold_jid_ad", "l_hard", "l_soft"): _WORDS,
-        ("M",): (rf"{_ADDRESS}(?:,{_ADDRESS})*", "addresses such as user or user@host"),
-        ("N",): (rf"(?![0-9]){_LABEL[0]}", f"{_LABEL[1]}, and no digit first"),
-        ("A",): _LABEL,
-        ("P", "pe_name", "ckpt"): (r"[^\s,]+", "one name"),
-        ("o", "e", "i", "S"): (
-            rf"{_PATH}(?:,{_PATH})*",
-            "[host:]path, or a list of them",
-        ),
-        ("ac",): (r"[^,= ][^,]*(?:,[^,=][^,]*)*", "name=value pairs"),
-        ("h",): ("[un]", "u or n"),
-        ("m",): ("[beasn]+", "some of the letters b, e, a and s, or n"),
-        ("p",): (r"-?(?:[0-9]{1,3}|10[01][0-9]|102[0-3])|1024", "a whole number from -1023 to 1024"),
-        ("w",): ("[ewnpv]", "e, w, n, p or v"),
-    }.items()
-    for name in names
-}
+JOB_NAME = Form(rf"(?![0-9]){LABEL.pattern}", f"{LABEL.meaning}, and no digit first")
+HOLD = Form("[un]", "u or n", default="n")
+MAIL_OCCASIONS = Form("[beasn]+", "some of the letters b, e, a and s, or n", default="n")
+VALIDATION = Form("[ewnpv]", "e, w, n, p or v", default="n")
+
+# By parameter. Each field of Job adds its own; these three are parts of a field, and 0 is a value for them.
+FORMS = dict.fromkeys(("pe_min", "pe_max", "CMDARGS"), COUNT._replace(default=""))
+
+
+def shape_of(param: str) -> str | None:
+    return FORMS[param].shape if param in FORMS else None
+
+
 _PARAM_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _VARIABLE_NAME = re.compile(r"[^\s\0]+")
 
@@ -81,7 +90,7 @@ def check_param(name: str, value: str | None) -> str | None:
 
 
 def _checked(name: str, value: str | None) -> str | None:
-    form = _FORMS.get(name)
+    form = FORMS.get(name)
     if form is None:
         if name in UNWRITABLE:
             raise BadEdit(f"{name} cannot be changed: {UNWRITABLE[name]}")
@@ -96,17 +105,13 @@ def _checked(name: str, value: str | None) -> str | None:
         if name == "N":
             raise BadEdit("a job's name cannot be removed")
         return None
-    if form and not form[0].fullmatch(value):
-        raise BadEdit(f"{name} takes {form[1]}, not {value[:80]!r}")
-    if name in _PATHS and len(value.encode(errors="surrogateescape")) > _PATH_LIMIT:
+    if form and not re.fullmatch(form.pattern, value):
+        raise BadEdit(f"{name} takes {form.meaning}, not {value[:80]!r}")
+    if form in (PATHS, DIRECTORY) and len(value.encode(errors="surrogateescape")) > _PATH_LIMIT:
         raise BadEdit(f"{name} takes a path of at most {_PATH_LIMIT} bytes")
-    if name in DATES:
+    if form is DATE:
         _check_date(name, value)
-    # The engine does not send these defaults, so they are the same as no value.
-    unsent = (
-        "n" if name in FLAGS or name in ("h", "m", "w") else "0" if name in ("p", "js", "tc", "ar") else ""
-    )
-    return None if value == unsent else value
+    return None if form and value == form.default else value
 
 
 _remembered = functools.lru_cache(2048)(_checked)  # a policy writes the same few values again and again

@@ -14,6 +14,7 @@ from jsvd.job.dialect import (
 )
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
+from jsvd.job.fields import plain_options
 from jsvd.job.params import DATE_FORMAT, check_param
 from jsvd.job.resources import Resources
 from jsvd.job.slots import sent_range
@@ -21,29 +22,14 @@ from jsvd.job.text import suggest
 from jsvd.job.values import Duration, engine_number
 
 _CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
-_SAME_NAME = ("A", "N", "P", "S", "ar", "ckpt", "display", "e", "i", "js", "o", "p", "tc", "w")
-_YES_NO = ("b", "j", "R", "r", "shell")
-_JOINED = ("hold_jid", "hold_jid_ad", "masterq")
-_HIDDEN = ("C", "he", "jsv", "now", "ot", "pty", "sync")
-_WITH_VALUE = frozenset(
-    (
-        *_SAME_NAME,
-        *_YES_NO,
-        *OCS.binding_options,
-        *_JOINED,
-        *_HIDDEN,
-        "@",
-        "a",
-        "ac",
-        "binding",
-        "c",
-        "dc",
-        "dl",
-    )
-) | {"M", "l", "m", "pe", "q", "sc", "scope", "t", "v", "wd"}
-_BARE = frozenset({"V", "clear", "cwd", "h", "hard", "notify", "soft"}) | {
-    *("inherit", "noshell", "nostdin", "terse", "verbose", "verify")
+_PLAIN = plain_options()
+_HIDDEN = ("C", "he", "jsv", "now", "ot", "pty", "sync")  # a JSV is not told of these
+_BARE = {
+    *("V", "clear", "cwd", "h", "hard", "notify", "soft"),
+    *("inherit", "noshell", "nostdin", "terse", "verbose", "verify"),
 }
+_SPECIAL = ("@", "ac", "binding", "c", "dc", "l", "pe", "q", "sc", "scope", "t", "v", "wd")
+_WITH_VALUE = {*_PLAIN, *OCS.binding_options, *_HIDDEN, *_SPECIAL} - _BARE
 _ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t", "\a": "\\a", "\b": "\\b", "\v": "\\v"})
 _PIECES = re.compile(r"""['"]{1,2}|[ \t]+|[^'" \t]+""")
 _PADDING = re.compile(r"^\+?(-?)0*(?=[0-9])")
@@ -198,17 +184,18 @@ class _Request:
 
     def _option(self, name: str, values: list[str], strength: str, scope: str) -> None:
         params, value = self.params, values[-1] if values else ""
-        if name in ("ar", "js", "p", "tc", "w"):
+        kind = _PLAIN.get(name) if name not in ("h", "m", "M", "notify") else None
+        if kind == "number" or name == "w":
             params[name] = check_param(name, _PADDING.sub(r"\1", value)) or ""
-        elif name in _SAME_NAME:
+        elif kind == "text":
             params[name] = value
-        elif name in _YES_NO:
+        elif kind == "bool":
             if (value := value.lower()) not in ("y", "yes", "n", "no"):
                 raise ValueError("give y or n")
             params[name] = value[0] if (value[0] == "y") != (name == "shell") else ""
         elif name in OCS.binding_options:
             params[name], self.dialect = value, OCS
-        elif name in _JOINED:
+        elif kind == "list":
             self._join(name, value)
         elif name == "M":
             params[name] = ",".join(dict.fromkeys(filter(None, re.split("[, ]", value))))
@@ -227,7 +214,7 @@ class _Request:
             params["pe_min"], params["pe_max"] = map(str, sent_range(value, self.who.side))
         elif name == "t":
             params |= _task_range(value)
-        elif name in ("a", "dl"):
+        elif kind == "time":
             params[name] = full_date(value, self.who.now)
         elif name == "m":
             letters = {*params.get("m", ""), *value.replace(",", "")}

@@ -95,7 +95,7 @@ def _check_field(name: str, has_key: bool, scope: Scope) -> None:
         hint = f" Did you mean l.{name}?" if name in scope.resources.types else suggest(name, FIELDS)
         raise Flaw(f"unknown field {name}.{hint}")
     if field.kind != "table" and field.write is None:
-        reason = UNWRITABLE.get({"command": "CMDNAME"}.get(name, name))
+        reason = UNWRITABLE.get(field.params[0]) if name in ("command", "shell") else None
         raise Flaw(f"{name} is read-only{f': {reason}' if reason else ''}.")
     if field.kind != "table" and has_key:
         raise Flaw(f"{name} has no parts; set it whole.")
@@ -115,7 +115,7 @@ def _key(place: Place, field: str, key: str, scope: Scope) -> Code:
 
 def _value(place: Place, field: str, key: Code | None, value: object, scope: Scope) -> Code:
     name = key.value if key else None
-    wanted = FIELDS[field].kind if key is None else "text"
+    wanted: str = FIELDS[field].kind if key is None else "text"
     if field in ("l", "soft"):
         wanted = "any" if name is UNKNOWN else kinds.OF_RESOURCE[scope.resources.types[name or ""]]
     flaws: list[Flaw] = []

@@ -7,10 +7,11 @@ from jsvd.job.dialect import (
 )
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
-from jsvd.job.params import DATES
+from jsvd.job.fields import FIELDS
 from jsvd.job.resources import Resources
 
 MESSAGE_LIMIT = 200_000
+DATES = [field.params[0] for field in FIELDS.values() if field.kind == "time"]
 
 
 def decode(payload: bytes, resources: Resources, dialect: Dialect = UNKNOWN_ENGINE) -> Draft:

@@ -11,7 +11,7 @@ from jsvd.job.dialect import (
     Dialect,
 )
 from jsvd.job.draft import Draft
-from jsvd.job.params import FLAGS
+from jsvd.job.params import shape_of
 from jsvd.job.text import printable
 
 _STATES = {"accept": "ACCEPT", "correct": "CORRECT", "reject": "REJECT", "defer": "REJECT_WAIT"}
@@ -33,7 +33,7 @@ def edit_lines(draft: Draft, params: Mapping[str, str | None], env: Mapping[str,
             # The count of arguments goes first: the engine drops an argument beyond it.
             lines.insert(0 if name == "CMDARGS" else len(lines), f"PARAM {name} {value}".rstrip(" "))
         elif name[:6] != "CMDARG":
-            lines.append(f"PARAM {name} n" if name in FLAGS else f"PARAM {name}")
+            lines.append(f"PARAM {name} n" if shape_of(name) == "flag" else f"PARAM {name}")
     if binding:
         lines += _binding_lines(draft.params, draft.sent)
     for name, value in env.items():

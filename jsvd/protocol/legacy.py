@@ -6,9 +6,9 @@ from datetime import datetime
 
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
-from jsvd.job.params import DATES, UNWRITABLE
+from jsvd.job.params import UNWRITABLE, shape_of
 from jsvd.job.qsub import full_date
-from jsvd.protocol.decode import messages_of, shift_month
+from jsvd.protocol.decode import DATES, messages_of, shift_month
 from jsvd.protocol.frames import JOB_LIMIT
 
 _LOG_LIMIT = 50
@@ -16,8 +16,6 @@ _LINE_LIMIT = 5000  # for one job, besides two for each line that it was sent
 _STATES = {"ACCEPT": "accept", "CORRECT": "accept", "REJECT": "reject", "REJECT_WAIT": "defer"}
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.[0-9]*)?")
-_NUMBERS = {"p", "js", "tc", "ar", "pe_min", "pe_max", "t_min", "t_max", "t_step", "binding_amount"}
-_LISTS = {"q_hard", "q_soft", "masterq", "hold_jid", "hold_jid_ad", "M", "ac", "o", "e", "i", "S"}
 
 
 class JsvError(Exception):
@@ -67,10 +65,10 @@ def _plain(name: str, value: str, now: float) -> str:
     """The plain spelling of a value that the engine reads leniently, such as a list with a stray comma."""
     if name.endswith(("l_hard", "l_soft")):
         return ",".join(value.replace(",", " ").split())
-    if name in _LISTS:
+    if shape_of(name) == "list":
         items = value.split(",")
         return ",".join(filter(None, items if name == "ac" else map(str.strip, items)))
-    if name in _NUMBERS and (number := _NUMBER.fullmatch(value)):
+    if (shape_of(name) == "number" or name == "binding_amount") and (number := _NUMBER.fullmatch(value)):
         return str(int(number[1]))
     if name == "h" and value in ("U", "s", "o"):  # the engine makes a user's hold of each
         return "u"

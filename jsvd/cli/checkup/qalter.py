@@ -4,52 +4,16 @@ from collections.abc import Mapping
 
 from jsvd.cli.checkup import Finding, ok, warning
 from jsvd.cluster import parse
+from jsvd.job.fields import FIELDS
 from jsvd.policy.policy import Policy
-
-# The word in jsv_allowed_mod, and the fields that it lets qalter change.
-_SWITCHES = {
-    "A": "account",
-    "a": "start_after",
-    "ac": "ac",
-    "ar": "advance_reservation",
-    "binding": "binding",
-    "c_interval": "checkpoint_interval",
-    "c_occasion": "checkpoint_when",
-    "ckpt": "checkpoint",
-    "cwd": "cwd",
-    "dl": "deadline",
-    "e": "stderr",
-    "h": "hold",
-    "hold_jid": "hold_jobs",
-    "hold_jid_ad": "hold_arrays",
-    "i": "stdin",
-    "j": "merge_stderr",
-    "js": "job_share",
-    "l_hard": "l",
-    "l_soft": "soft",
-    "M": "mail_to",
-    "m": "mail_when",
-    "masterq": "master_queues",
-    "N": "name",
-    "notify": "notify",
-    "o": "stdout",
-    "P": "project",
-    "p": "priority",
-    "pe_min": "pe slots max_slots",
-    "q_hard": "queues",
-    "q_soft": "soft_queues",
-    "R": "reserve",
-    "r": "rerun",
-    "S": "shell_path",
-    "v": "env",
-}
 
 
 def check_qalter(policy: Policy, configuration: Mapping[str, str]) -> list[Finding]:
     allowed = parse.names(configuration.get("jsv_allowed_mod", "none"))
-    open_to = {word: _SWITCHES[word].split() for word in allowed if word in _SWITCHES}
-    if "pe_name" not in allowed:  # -pe needs both words
-        open_to.pop("pe_min", None)
+    open_to: dict[str, list[str]] = {}  # by the last of the words that a field needs: those fields
+    for name, field in FIELDS.items():
+        if (needed := field.qalter.split()) and {*needed} <= {*allowed}:
+            open_to.setdefault(needed[-1], []).append(name)
     at_stake = [(rule, rule.dependencies.guards) for rule in policy.rules]
     guarded = {word for word in open_to for _, fields in at_stake if fields.intersection(open_to[word])}
     kept = ",".join(word for word in allowed if word not in guarded) or "none"
