@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from jsvd.job.text import printable
+from jsvd.job.text import counted, printable
 from jsvd.job.values import Duration
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.windows import Window
@@ -84,8 +84,7 @@ def policy_errors() -> Iterator[None]:
     try:
         yield
     except PolicyError as error:
-        count = len(error.mistakes)
-        raise Failure(f"{error}\n\n{count} mistake{'s' * (count != 1)}.") from None
+        raise Failure(f"{error}\n\n{counted(len(error.mistakes), 'mistake')}.") from None
 
 
 def read_policy(path: Path) -> Policy:

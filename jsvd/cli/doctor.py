@@ -24,6 +24,7 @@ from jsvd.cli.common import (
 from jsvd.cli.installation import admin_user, programs
 from jsvd.cluster import read
 from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.job.text import counted
 from jsvd.policy.policy import Policy
 
 _COLOURS = {"ok": None, "warning": "yellow", "error": "red"}
@@ -49,7 +50,7 @@ def command(policy_path: Path, socket_path: Path | None, as_json: bool) -> None:
         print_json({"ok": not errors, "findings": [finding._asdict() for finding in findings]})
     else:
         say()
-        say(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}.")
+        say(f"{counted(errors, 'error')}, {counted(warnings, 'warning')}.")
     raise click.exceptions.Exit(1 if errors else 0)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from jsvd.cli.common import json_option, policy_errors, policy_option, print_json, read_policy, say
+from jsvd.job.text import counted
 from jsvd.policy.errors import PolicyError
 
 
@@ -42,4 +43,4 @@ def command(policy_path: Path, as_json: bool) -> None:
     for warning in warnings:
         say(f"warning: {warning}", "yellow", err=True)
     mode = ", in audit mode" if policy.audit else ""
-    say(f"{policy_path}: no mistakes in {count} rule{'s' * (count != 1)}{mode} (revision {policy.revision}).")
+    say(f"{policy_path}: no mistakes in {counted(count, 'rule')}{mode} (revision {policy.revision}).")

@@ -1,6 +1,7 @@
 """What the commands that read the history share."""
 
 import contextlib
+import functools
 import re
 import time
 from datetime import datetime, timedelta
@@ -12,6 +13,7 @@ import click
 from jsvd.cli.client import ask
 from jsvd.cli.common import Failure, say
 from jsvd.history.entry import FORMAT, unpack
+from jsvd.job import text
 from jsvd.job.values import Duration
 
 PAST_TENSE = {"accept": "accepted", "correct": "changed", "reject": "rejected", "defer": "deferred"}
@@ -75,5 +77,4 @@ def iso(stamp: float | None) -> str | None:
     return None if stamp is None else datetime.fromtimestamp(stamp).astimezone().isoformat(timespec="seconds")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+counted = functools.partial(text.counted, commas=True)

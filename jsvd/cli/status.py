@@ -8,6 +8,7 @@ import click
 
 from jsvd.cli.client import ask
 from jsvd.cli.common import json_option, print_json, say, socket_option
+from jsvd.job.text import counted
 
 
 @click.command("status")
@@ -23,7 +24,7 @@ def command(socket_path: Path | None, as_json: bool) -> None:
     def line(label: str, text: str, well: bool = True) -> None:
         say(f"{label:9}{text}", None if well else "yellow")
 
-    verified = f"{status['submissions']:,} job{'s' * (status['submissions'] != 1)} verified"
+    verified = f"{counted(status['submissions'], 'job', commas=True)} verified"
     line("daemon", f"pid {status['pid']}, up since {_time(status['started_at'])}, {verified}")
     line("policy", f"{status['policy']}, revision {status['revision']}, loaded {_time(status['loaded_at'])}")
     line("rules", f"{status['rules']}, in {status['mode']} mode")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from jsvd.cluster.bits import bits
-from jsvd.cluster.cache import remembered
 from jsvd.cluster.patterns import glob, is_glob
+from jsvd.job.cache import BoundedCache
 
 
 class HostTable:
@@ -18,7 +18,7 @@ class HostTable:
         self._ignore_fqdn = ignore_fqdn
         self._suffix = f".{default_domain.lower()}" if default_domain else ""
         self._positions = {self._key(name): position for position, name in enumerate(names)}
-        self._globbed: dict[str, int] = {}
+        self._globbed = BoundedCache[str, int]()
 
     def position(self, name: str) -> int | None:
         return self._positions.get(self._key(name))
@@ -29,7 +29,8 @@ class HostTable:
 
     def matching(self, pattern: str) -> int:
         if is_glob(pattern):
-            return remembered(self._globbed, pattern, self._glob)
+            found = self._globbed.get(pattern)
+            return self._globbed.remember(pattern, self._glob(pattern)) if found is None else found
         position = self.position(pattern)
         return 0 if position is None else 1 << position
 

@@ -12,6 +12,7 @@ from jsvd.cluster.grouping import STATIC_LOAD
 from jsvd.cluster.model import Access, Host, Instances, Value
 from jsvd.cluster.offers import Level, Offer, plain, relation
 from jsvd.cluster.quotas import Quotas
+from jsvd.job.cache import BoundedCache
 
 _CHANGING_LOAD = (
     *(f"{scale}load_{span}" for scale in ("", "np_") for span in ("avg", "short", "medium", "long")),
@@ -72,7 +73,7 @@ class Index:
         self.widest_step = max((pe.slots_per_host or 1 for pe in cluster.pes.values()), default=1)
         self.defaults = self._default_requests()
         self.quotas = Quotas(cluster, self.of_queue, self.of_kind)
-        self.closed: dict[tuple[str, str], list[tuple[Level, Access, int]]] = {}
+        self.closed = BoundedCache[tuple[str, str], list[tuple[Level, Access, int]]]()
         """Remembered for each user and group: the gates that are closed to them."""
 
     def queue_at(self, place: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,13 +10,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from jsvd.cluster.bits import bits, union
-from jsvd.cluster.cache import remembered
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.filters import Filter
 from jsvd.cluster.grouping import INSTALLED_MEMORY
 from jsvd.cluster.model import Complex, Host, QuotaRule, Userset, Value
 from jsvd.cluster.offers import Offer, plain
 from jsvd.cluster.patterns import Unreadable, glob, is_glob
+from jsvd.job.cache import BoundedCache
 
 _OPERAND = r"(\$[A-Za-z_][\w.]*|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?)"
 _TERM = re.compile(rf"([-+]?){_OPERAND}(?:(\*){_OPERAND})?")
@@ -77,13 +78,13 @@ class Quotas:
         self._earlier: list[int] = []
         self.closes: dict[str, int] = {}
         """By rule: the places of the queues that the scheduler gives up whole once it has refused a job."""
-        in_queues: dict[str | None, int] = {}
-        on_hosts: dict[tuple[int, ...], int] = {}
+        in_queues = functools.cache(lambda text: _queue_places(text, of_queue))
+        on_hosts = functools.cache(lambda kinds: union(of_kind[k] for k in kinds))
         for quota in cluster.quotas.values():
             first, earlier_queues = len(self._limits), 0
             for rule in quota.rules if quota.enabled and all(map(_readable, quota.rules)) else ():
-                queues = remembered(in_queues, rule.queues, lambda text: _queue_places(text, of_queue))
-                hosts = remembered(on_hosts, rule.kinds or (), lambda kinds: union(of_kind[k] for k in kinds))
+                queues = in_queues(rule.queues)
+                hosts = on_hosts(rule.kinds or ())
                 limits = Limits(f"{quota.name}/{rule.name}", rule, queues & hosts, {})
                 _add_offers(limits, cluster, of_kind)
                 self.closes[limits.label] = _closed_whole(rule, queues, earlier_queues)
@@ -102,7 +103,7 @@ class Quotas:
         self._users = _Column([rule.users for rule in rules], cluster.usersets)
         self._projects = _Column([rule.projects for rule in rules], {})
         self._pes = _Column([rule.pes for rule in rules], {})
-        self._first: dict[int, int] = {}
+        self._first = BoundedCache[int, int]()
 
     def matching(self, user: str, group: str, project: str | None, pe: str | None) -> int:
         """The rules whose user, project and PE filters such a job passes."""
@@ -111,7 +112,8 @@ class Quotas:
     def first(self, matching: int, rule: int) -> int:
         """The places where this one of the matching rules is the first of its set to match."""
         rules = matching & self._earlier[rule.bit_length() - 1] | rule
-        return self._first.get(rules) or remembered(self._first, rules, self._unhidden)
+        found = self._first.get(rules)
+        return self._first.remember(rules, self._unhidden(rules)) if found is None else found
 
     def binding(self, matching: int, among: int, of: int) -> Iterator[tuple[Limits, int]]:
         """Those `of` the rules that bind in some of these places, each with all the places where it does."""

@@ -14,7 +14,8 @@ from jsvd.cluster.nearest import Near, Ranking
 from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.screen import Obstacle
 from jsvd.cluster.starving import narrowed, starving_quota, with_eligible_queues
-from jsvd.cluster.wording import counted, listed
+from jsvd.cluster.wording import listed
+from jsvd.job.text import counted
 
 _MOST = 2
 """Remedies in one message."""
@@ -101,7 +102,7 @@ def _candidates(fit: Fit) -> Iterator[Remedy]:
         (a for a in attempts if Ranking(a.obstacles).lasting != fit.cluster.index.everywhere), None
     )
     if attempt and attempt.masters and not attempt.in_range:
-        yield _with_slots(unchanged, f"ask for {counted(attempt.needed)}", attempt.needed)
+        yield _with_slots(unchanged, f"ask for {counted(attempt.needed, 'slot')}", attempt.needed)
     elif attempt:
         if attempt.masters:
             yield from _less_for_each_slot(attempt, unchanged)
@@ -135,7 +136,9 @@ def _fewer_slots(fit: Fit, remedy: Remedy) -> Remedy | None:
                 best, step = slots, attempt.step
     if not best or best >= fit.request.slots:
         return None
-    return _with_slots(remedy, f"ask for {'at most ' if step == 1 and best > 1 else ''}{counted(best)}", best)
+    return _with_slots(
+        remedy, f"ask for {'at most ' if step == 1 and best > 1 else ''}{counted(best, 'slot')}", best
+    )
 
 
 def _with_slots(remedy: Remedy, step: str, slots: int) -> Remedy:

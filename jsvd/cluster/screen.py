@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from jsvd.cluster.cache import remembered
 from jsvd.cluster.model import Access, Complex, ParallelEnvironment, Value
 from jsvd.cluster.offers import Level, Offer, plain
 from jsvd.cluster.quotas import Limits
@@ -192,9 +191,10 @@ class Screen:
                 raise Unmodelled(f"the project {self.project}, which the snapshot does not hold")
             if not cluster.projects[self.project].access.admits_user(user, group):
                 self._block("project_user", index.everywhere)
-        closed = remembered(
-            index.closed, (user, group), lambda who: [g for g in index.gates if not g[1].admits_user(*who)]
-        )
+        if (closed := index.closed.get(who := (user, group))) is None:
+            closed = index.closed.remember(
+                who, [gate for gate in index.gates if not gate[1].admits_user(*who)]
+            )
         for level, access, places in closed:
             self.obstacles.append(Obstacle("user", places, gate=(level, access)))
         for level, access, places in index.gates:

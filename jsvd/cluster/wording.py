@@ -12,6 +12,7 @@ from jsvd.cluster.placement import Bound
 from jsvd.cluster.request import Request
 from jsvd.cluster.screen import Budget, Obstacle, Screen
 from jsvd.job.params import OPEN_RANGE
+from jsvd.job.text import counted
 
 _MAX_LOCAL = 3
 
@@ -19,10 +20,6 @@ _MAX_LOCAL = 3
 def listed(names: Sequence[str], word: str = "and", most: int = 3) -> str:
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else list(names)
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
-
-
-def counted(count: int, noun: str = "slot") -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def job_title(request: Request) -> str:
@@ -42,7 +39,7 @@ def slots_asked(request: Request) -> str:
 def _amount(resource: Complex, value: Value) -> str:
     """`h_rt=4:00:00` or `8 slots`."""
     if resource.name == "slots":
-        return counted(int(float(value)))
+        return counted(int(float(value)), "slot")
     return f"{resource.name}={resource.show(value)}"
 
 
@@ -120,7 +117,7 @@ def shortage_text(attempt: Attempt, bound: Bound) -> str:
     local = [_budget_text(attempt, budget, places) for budget, places in list(largest.values())[:_MAX_LOCAL]]
     if bound.hosts is not None:
         hosts = f"only {counted(bound.hosts, 'host')}" if bound.hosts else "no host"
-        text = f"{pe.name} puts {counted(attempt.step)} on each host, and {hosts} can take that for this job"
+        text = f"{pe.name} puts {counted(attempt.step, 'slot')} on each host, and {hosts} can take that for this job"
         return f"{text} ({'; '.join(local)})" if local else text
     if len(bound.shared) == 1 and not local and bound.shared[0].slots < attempt.needed:
         return causes[0]
@@ -131,7 +128,7 @@ def shortage_text(attempt: Attempt, bound: Bound) -> str:
     room = "one host has room for" if pe.single_host else "the hosts that can take it have room for"
     if pe.name != attempt.screen.request.pe:
         room = f"under {pe.name}, {room}"
-    return f"{room} {counted(bound.slots)} at most ({'; '.join(dict.fromkeys(causes + local))})"
+    return f"{room} {counted(bound.slots, 'slot')} at most ({'; '.join(dict.fromkeys(causes + local))})"
 
 
 def range_text(attempt: Attempt) -> str:
@@ -146,14 +143,14 @@ def _budget_text(attempt: Attempt, budget: Budget, places: int) -> str:
     assert attempt.pe
     if not (budget.offer and budget.demand):
         if budget.places == attempt.screen.cluster.index.everywhere and budget.slots == attempt.pe.slots:
-            return f"the parallel environment {attempt.pe.name} has {counted(budget.slots)} in all"
+            return f"the parallel environment {attempt.pe.name} has {counted(budget.slots, 'slot')} in all"
         return "a master queue outside -q takes only the master's one slot"
     resource, each, explicit, _ = budget.demand
     text = _offer_text(attempt.screen, resource, budget.offer, places)
     if resource.name == "slots":
         return text
     asked = _asked(attempt.screen, resource.name) if explicit else f"the default of {resource.show(each)}"
-    return f"{text}, enough for {counted(budget.slots)} at {asked} each"
+    return f"{text}, enough for {counted(budget.slots, 'slot')} at {asked} each"
 
 
 def _value_text(screen: Screen, name: str, offer: Offer, places: int) -> str:

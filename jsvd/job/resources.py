@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from jsvd.job.cache import BoundedCache
 from jsvd.job.errors import BadEdit, BadRequest
 from jsvd.job.text import show
 from jsvd.job.values import Duration, Size, engine_number, number_text
@@ -33,7 +34,6 @@ _EXAMPLES = {
 }
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.+-]{0,511}")
 _STRING = re.compile(r"""[^\s,='"]+""")
-_REMEMBERED = 4096
 
 
 def _marker(request: str) -> str:
@@ -47,7 +47,7 @@ class Resources:
     def __init__(self, site: Mapping[str, tuple[ResourceType, str | None]] | None = None) -> None:
         self.types: dict[str, ResourceType] = {}
         self.shortcuts: dict[str, str] = {}
-        self._values: dict[tuple[str, str], Any] = {}
+        self._values = BoundedCache[tuple[str, str], Any](4096)
         stock = {
             entry.partition(":")[0]: (kind, entry.partition(":")[2])
             for kind, entries in _STOCK.items()
@@ -74,9 +74,7 @@ class Resources:
         if value is None:
             value = self._read(name, text)
             if len(name) + len(text) < 100:
-                if len(self._values) >= _REMEMBERED:
-                    self._values.clear()
-                self._values[name, text] = value
+                self._values.remember((name, text), value)
         return value
 
     def _read(self, name: str, text: str) -> Any:

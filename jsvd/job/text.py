@@ -39,6 +39,15 @@ def show(value: object) -> str:
     return str(value)
 
 
+def plural(noun: str, count: float) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def counted(count: float, noun: str, commas: bool = False) -> str:
+    """`1 slot` or `1200 slots`; with `commas`, `1,200 slots`."""
+    return f"{format(count, ',') if commas else show(count)} {plural(noun, count)}"
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence naming the valid name nearest to a wrong one, or nothing."""
     by_case = {candidate.lower(): candidate for candidate in valid}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from jsvd.job.fields import FIELDS
-from jsvd.job.text import suggest
+from jsvd.job.text import plural, suggest
 from jsvd.policy import kinds
 from jsvd.policy.dependencies import ANY_VARIABLE
 from jsvd.policy.errors import Flaw
@@ -316,7 +316,7 @@ class _Translator:
         least, most = sum("?" not in kind for kind in function.takes), len(function.takes)
         if node.keywords or not least <= len(node.args) <= most:
             count = least if least == most else f"{least} to {most}"
-            self.fail(node, f"{name} takes {count} argument{'s' * (most > 1)}, without names.")
+            self.fail(node, f"{name} takes {count} {plural('argument', most)}, without names.")
         codes = [self.visit(arg) for arg in node.args]
         if "like?" in function.takes:
             codes = self.alike(node.args, codes)

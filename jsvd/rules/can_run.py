@@ -9,6 +9,7 @@ from jsvd.cluster.fit import Fit
 from jsvd.cluster.request import REQUEST_FIELDS, Request, Unmodelled, request_of
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.starving import narrowed, starving_quota
+from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.dependencies import Dependencies
@@ -16,7 +17,6 @@ from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 
-_REMEMBERED = 1024
 _SHORT = 1000
 """A request of more characters than this is not remembered."""
 
@@ -32,7 +32,7 @@ def build(setup: Setup) -> Action:
         Dependencies(reads={*REQUEST_FIELDS, "side"}, writes=writes, cluster=True, needs_cluster=True)
     )
     # Jobs come in runs of like requests, so those that fit with nothing to say are remembered.
-    plain: WeakKeyDictionary[Snapshot, set[Request]] = WeakKeyDictionary()
+    plain: WeakKeyDictionary[Snapshot, BoundedCache[Request, bool]] = WeakKeyDictionary()
 
     def can_run(job: Job, rule: RuleContext) -> None:
         if (cluster := rule.cluster) is None:
@@ -48,10 +48,7 @@ def build(setup: Setup) -> Action:
             return
         _judge(fit, job, rule, options.narrow_queues)
         if not (rule.result.details or rule.result.rejections) and len(repr(request)) < _SHORT:
-            known = plain.setdefault(cluster, set())
-            if len(known) >= _REMEMBERED:
-                known.clear()
-            known.add(request)
+            plain.setdefault(cluster, BoundedCache(1024)).remember(request, True)
 
     return can_run
 

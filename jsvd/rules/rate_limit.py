@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import Field
 
 from jsvd.job.job import Job
-from jsvd.job.text import show
+from jsvd.job.text import counted, show
 from jsvd.policy.context import RuleContext
 from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import Options, Period
@@ -149,18 +149,14 @@ def build(setup: Setup) -> Action:
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
-def _several(number: float, noun: str) -> str:
-    return f"{show(number)} {noun}{'' if number == 1 else 's'}"
-
-
 def _allowance(options: _Options) -> str:
     """`100 jobs in 1 hour`"""
     seconds = float(options.window)
     noun, length = next((unit for unit in _UNITS if seconds % unit[1] == 0), _UNITS[-1])
-    return f"{_several(options.limit, options.count[:-1])} in {_several(seconds / length, noun)}"
+    return f"{counted(options.limit, options.count[:-1])} in {counted(seconds / length, noun)}"
 
 
 def _roughly(seconds: float) -> str:
     """Rounded up, so that whoever waits that long is not early."""
     noun, length = next((unit for unit in _UNITS if seconds >= 2 * unit[1]), _UNITS[-1])
-    return _several(math.ceil(seconds / length), noun)
+    return counted(math.ceil(seconds / length), noun)

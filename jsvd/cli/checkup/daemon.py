@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from jsvd.cli.checkup import Finding, error, ok, warning
+from jsvd.job.text import counted
 from jsvd.policy.policy import Policy
 
 _LOG = "See its log: journalctl -u jsvd"
 
 
 def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Finding]:
-    count = len(policy.rules)
-    yield ok("policy", f"{policy.path} loads: {count} rule{'s' * (count != 1)}, revision {policy.revision}.")
+    yield ok(
+        "policy", f"{policy.path} loads: {counted(len(policy.rules), 'rule')}, revision {policy.revision}."
+    )
     if status and status["revision"] != policy.revision:
         text = f"The daemon runs revision {status['revision']} of {status['policy']}, not this one."
         yield warning("policy", text, "Put it in force: jsvd reload")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from jsvd.cli.checkup import Finding, error, ok, warning
 from jsvd.cli.starter import agrees, declaration, type_of
 from jsvd.cluster.model import Complex
-from jsvd.job.text import suggest
+from jsvd.job.text import plural, suggest
 from jsvd.policy.policy import Policy
 
 
@@ -75,4 +75,4 @@ def _check(
 
 def _named_by(rules: list[str]) -> str:
     names = ", ".join(f'"{rule}"' for rule in rules)
-    return f", named by rule{'s' * (len(rules) > 1)} {names}" if rules else ""
+    return f", named by {plural('rule', len(rules))} {names}" if rules else ""

@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from functools import lru_cache
 
+from jsvd.job.text import plural
 from jsvd.job.values import Duration
 from jsvd.rules.pack.options import QueueOptions
 from jsvd.rules.pack.timeline import Calendar, Timeline
@@ -96,7 +97,7 @@ class Clock:
         limits = [f"at most {span_text(self._allowed)} in prime time"] if self._allowed < runtime else []
         limits += ["a job that starts in prime time must end in it"] if self._drains else []
         limits += ["no job runs in dedicated time"] if self._dedicated else []
-        return f"no start time meets its limit{'s' * (len(limits) > 1)} ({', and '.join(limits)})"
+        return f"no start time meets its {plural('limit', len(limits) or 1)} ({', and '.join(limits)})"
 
     def _prime_wait(self, prime: Timeline, start: float, runtime: float) -> float:
         """A wait that no allowed start comes before; 0 if prime time allows this one."""

@@ -9,13 +9,12 @@ from jsvd.cluster.model import Queue
 from jsvd.cluster.patterns import Unreadable, matches
 from jsvd.cluster.request import Request, Unmodelled, request_of
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.cluster.wording import counted
+from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
+from jsvd.job.text import counted
 from jsvd.job.values import Size
 from jsvd.rules.pack.clock import YEAR, span_text
 from jsvd.rules.pack.options import QueueOptions
-
-_REMEMBERED = 64
 
 
 def _range(least: float | None, most: float | None, cap: float = math.inf) -> tuple[float, float]:
@@ -46,7 +45,7 @@ class Bounds:
         # Where only a snapshot could tell, it is as short as can be, so that an outage refuses no job.
         self.longest = _whole(min(hard, soft) if cluster else float(options.max_runtime or 0))
         """How long a job that asks for no runtime may run."""
-        self.possible: set[Request] = set()
+        self.possible = BoundedCache[Request, bool](64)
         """Requests that `can-run` has lately agreed to: a burst is one request over and over."""
 
 
@@ -72,7 +71,7 @@ class Fitting:
         least, most = bounds.slots
         if not least <= self._slots <= most:
             word, limit = ("least", least) if self._slots < least else ("most", most)
-            return f"it takes at {word} {counted(int(limit))}, not {self._slots}"
+            return f"it takes at {word} {counted(int(limit), 'slot')}, not {self._slots}"
         least, most = bounds.runtime[self._limit]
         asked = self.asked
         runtime = asked or bounds.longest
@@ -104,9 +103,7 @@ class Fitting:
             return _closed(job, cluster, bounds.queue)
         if not fit.possible(bounds.name):
             return why_not(fit, bounds.name)
-        if len(bounds.possible) >= _REMEMBERED:
-            bounds.possible.clear()
-        bounds.possible.add(request)
+        bounds.possible.remember(request, True)
         return None
 
 

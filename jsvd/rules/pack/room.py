@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from jsvd.cluster.idleness import idle_since
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.cluster.wording import counted
+from jsvd.job.text import counted
 from jsvd.rules.pack.clock import moment_text
 from jsvd.rules.pack.ledger import Ledger
 from jsvd.rules.pack.options import QueueOptions
@@ -14,7 +14,7 @@ from jsvd.rules.pack.options import QueueOptions
 @lru_cache(256)
 def _too_full(free: int, charged: int, slots: int) -> str:
     since = f", counting {charged} just routed there" if charged else ""
-    return f"it has {counted(max(0, free))} free{since}, and the job needs {slots}"
+    return f"it has {counted(max(0, free), 'slot')} free{since}, and the job needs {slots}"
 
 
 class Room:
@@ -58,7 +58,7 @@ class Room:
             places = queue.max_jobs - jobs - 1
             if free - slots > (usable := places * self._largest_job(queue)):
                 return (
-                    f"the job would leave {counted(free - slots)} free, and the "
+                    f"the job would leave {counted(free - slots, 'slot')} free, and the "
                     f"{counted(places, 'job')} that may follow it can use only {usable}"
                 )
         return None
@@ -69,7 +69,7 @@ class Room:
         if start + runtime <= by or (reserved is not None and self._slots <= free - reserved):
             return None
         text = f"it is draining, and the job would not end by {moment_text(by)}"
-        return text if reserved is None else f"{text} or fit beside the {counted(reserved)} reserved"
+        return text if reserved is None else f"{text} or fit beside the {counted(reserved, 'slot')} reserved"
 
     def _largest_job(self, options: QueueOptions) -> int:
         assert self._cluster

@@ -8,7 +8,7 @@ from itertools import islice
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.job import Job
 from jsvd.job.resources import NAME, STOCK
-from jsvd.job.text import show
+from jsvd.job.text import counted, show
 from jsvd.job.values import engine_number
 from jsvd.policy.context import RuleContext
 from jsvd.policy.dependencies import ANY_VARIABLE as ANY_VARIABLE
@@ -156,4 +156,4 @@ def _listing(files: _Files, most: int) -> str:
     paths = [path[:_SHOWN_LENGTH] for path in islice((path for path, shown in files.items() if shown), most)]
     more = f" and {len(files) - len(paths)} more" if len(files) > len(paths) else ""
     which = f"{', '.join(paths)}{more}" if paths else "named in a variable"
-    return f"{len(files)} file{'s' * (len(files) > 1)} ({which})"
+    return f"{counted(len(files), 'file')} ({which})"
