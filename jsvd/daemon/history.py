@@ -103,7 +103,6 @@ class History:
         self._overflowing = False
         self._numbers = itertools.count()
         self._asking: Counter[str | None] = Counter()
-        self._secrets: tuple[Policy | None, tuple[str, ...], tuple[str, ...]] = (None, (), ())
         self.configure(policy)
 
     def configure(self, policy: Policy) -> None:
@@ -159,10 +158,7 @@ class History:
     def record(self, decision: Decision, facts: Facts, policy: Policy, guest: int | None) -> None:
         if not self._enabled:
             return
-        if policy is not self._secrets[0]:
-            variables = tuple(policy.dependencies.variables)
-            self._secrets = (policy, tuple(policy.daemon.visible_env), variables)
-        _, visible, read = self._secrets
+        visible, read = policy.secrets.visible, policy.secrets.read
         draft = decision.draft
         entry = (
             *(facts.now, policy.revision, decision.verdict, decision.audit),

@@ -24,7 +24,7 @@ def log_decision(decision: Decision, policy: Policy) -> None:
     for level, text in _lines(decision, policy):
         sent = decision.draft.sent
         job = f"job {sent['JOB_ID']}" if "JOB_ID" in sent else f"{sent['CONTEXT']} job"
-        _log.log(level, "%s of %s: %s", job, sent["USER"], policy.hide_secrets(text, decision.draft))
+        _log.log(level, "%s of %s: %s", job, sent["USER"], policy.secrets.hide_in(text, decision.draft))
 
 
 def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
@@ -51,7 +51,7 @@ def _deed(step: Step, edits: list[Edit], policy: Policy) -> str:
 
 def _edits(edits: list[Edit], policy: Policy) -> str:
     def shown(edit: Edit) -> Edit:
-        secret = edit.field.startswith("env.") and not policy.daemon.shows_variable(edit.field[4:])
+        secret = edit.field.startswith("env.") and not policy.secrets.is_visible(edit.field[4:])
         return (
             Edit(edit.field, *(None if value is None else HIDDEN for value in edit[1:])) if secret else edit
         )

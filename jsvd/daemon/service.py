@@ -178,7 +178,7 @@ def _reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
     draft, verdict = decision.draft, decision.answer
     lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []
     if with_notes and (notes := decision.notes):
-        lines += encode.log_lines([policy.hide_secrets(note, draft) for note in notes[:50]], draft.dialect)
+        lines += encode.log_lines([policy.secrets.hide_in(note, draft) for note in notes[:50]], draft.dialect)
     return frame(
         [VERSION, encode.join_lines(lines), encode.result_line(verdict, decision.reasons, draft.dialect)]
     )

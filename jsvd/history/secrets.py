@@ -1,8 +1,6 @@
 """Takes the values of variables out of an entry, wherever a rule or the submitter may have copied them."""
 
-import fnmatch
 import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,45 +8,28 @@ from jsvd.history.entry import Entry, Part
 from jsvd.policy import secrets
 from jsvd.policy.secrets import HIDDEN
 
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:^|_|API)(?:KEY|PASS|PAT)(?:_|$)", re.I)
 _WORK_LIMIT = 50_000_000  # characters searched for one job; past it, every text is hidden
 _WORK_A_TEXT = 200
 _IDENTITY = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDARGS")
-_NAMES_REMEMBERED, _NAME_LIMIT = 4096, 200
 
 
 class Veil:
     """`visible` is the policy's visible_env; `read` names the variables that its rules read, or has `*`."""
 
     def __init__(self, visible: Sequence[str], read: Sequence[str]) -> None:
-        self._visible, self._read = visible, read
-        self._reads_all = "*" in read
-        self._kinds: dict[str, str] = {}
-
-    def _kind(self, name: str) -> str:
-        if kind := self._kinds.get(name):
-            return kind
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in self._visible):
-            kind = "visible"
-        else:
-            kind = "suspect" if name in self._read or _SECRET_NAME.search(name) else "hidden"
-        if len(self._kinds) >= _NAMES_REMEMBERED:
-            self._kinds.clear()
-        if len(name) <= _NAME_LIMIT:
-            self._kinds[name] = kind
-        return kind
+        self._secrets = secrets.Secrets(visible, read)
 
     def cover(self, entry: Entry) -> Entry:
         env: dict[str, str | None] = dict.fromkeys(entry.env)
         suspects, others = [], []
-        known = self._kinds.get
+        secrecy = self._secrets.secrecy
         for name, value in entry.env.items():
-            kind = known(name) or self._kind(name)
+            kind = secrecy(name)
             if kind == "visible":
                 env[name] = value
-            elif value and kind == "suspect":
+            elif value and kind == "searched":
                 suspects.append(value)
-            elif value and self._reads_all:
+            elif value and self._secrets.reads_all:
                 others.append(value)
         parts = list(entry.parts)
         for index in {at for at, part in enumerate(parts) for change in part.changes if change[0]}:
@@ -71,8 +52,8 @@ class Veil:
     def _without_values(self, part: Part, suspects: list[str]) -> Part:
         changes = []
         for is_env, name, before, after in part.changes:
-            if is_env and (kind := self._kind(name)) != "visible":
-                if after and kind == "suspect":
+            if is_env and (kind := self._secrets.secrecy(name)) != "visible":
+                if after and kind == "searched":
                     suspects.append(after)
                 before, after = None if before is None else HIDDEN, None if after is None else HIDDEN
             changes.append((is_env, name, before, after))

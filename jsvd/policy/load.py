@@ -40,7 +40,11 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     cluster = _section(top.within("cluster"), ClusterSettings, file.cluster or {})
     site = _resources(top.within("resources"), file.resources)
     scope = Scope(
-        Resources(site), kinds.freeze(file.data), frozenset(file.lookup), dialect_named(daemon.engine)
+        Resources(site),
+        kinds.freeze(file.data),
+        frozenset(file.lookup),
+        dialect_named(daemon.engine),
+        daemon.visible_env,
     )
     lookups = _lookups(top.within("lookup"), file.lookup)
 

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jsvd.job.dialect import (
     Dialect,
 )
-from jsvd.job.draft import Draft
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.context import RuleContext
 from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.rule import Rule
 from jsvd.policy.scope import Expression
-from jsvd.policy.secrets import hide, secrets_in
+from jsvd.policy.secrets import Secrets
 
 if TYPE_CHECKING:
     from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings
@@ -85,12 +84,4 @@ class Policy:
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))
         self.max_ages = {name: float(lookup.max_age) for name, lookup in self.lookups.items()}
-        self._read_env = self.dependencies.variables
-
-    def hide_secrets(self, text: str, draft: Draft) -> str:
-        """`text`, bound for a log or a store, without the variables' values that a rule may have put in."""
-        env, public = draft.sent_env, (draft.sent.get("USER", ""), draft.sent.get("GROUP", ""))
-        names = env if "*" in self._read_env else self._read_env
-        values = (env[name] for name in names if name in env and not self.daemon.shows_variable(name))
-        found = secrets_in(text, values, public)
-        return hide(found, text) if found else text
+        self.secrets = Secrets(self.daemon.visible_env, self.dependencies.variables)

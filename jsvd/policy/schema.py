@@ -2,7 +2,6 @@
 
 import math
 import re
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -61,10 +60,6 @@ class DaemonSettings(Options):
     visible_env: NameList = Field(default=[])
     workers: int = Field(default=4, ge=1, le=64)
     worker_memory: SizeOption = Size(256 << 20)
-
-    def shows_variable(self, name: str) -> bool:
-        """Whether this variable's value may be logged and stored."""
-        return any(fnmatchcase(name, pattern) for pattern in self.visible_env)
 
 
 class HistorySettings(Options):

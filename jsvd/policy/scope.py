@@ -1,7 +1,7 @@
 """What the expressions of a policy may name, and what they turned out to need."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -40,6 +40,7 @@ class Scope:
     data: Mapping[str, Any] = field(default_factory=dict)
     lookups: frozenset[str] = frozenset()
     dialect: Dialect = UNKNOWN_ENGINE
+    visible_env: Collection[str] = ()
     lets: dict[str, Let] = field(default_factory=dict)
     has_item: bool = False
     # These two are filled in while compiling.

@@ -10,8 +10,8 @@ from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.errors import Flaw
 from jsvd.policy.expression import translate
 from jsvd.policy.policy import Action, External
-from jsvd.policy.schema import DaemonSettings
 from jsvd.policy.scope import Code, Expression, Scope
+from jsvd.policy.secrets import Secrets
 from jsvd.policy.source import Model, Place
 
 
@@ -47,11 +47,7 @@ class Setup:
 
     def shows_variable(self, name: str) -> bool:
         """Whether `visible_env` lets this variable's value be logged and stored."""
-        try:
-            settings = DaemonSettings.model_validate(self._place.source.document.get("daemon", {}))
-        except ValueError:
-            return False
-        return settings.shows_variable(name)
+        return Secrets(self._scope.visible_env).is_visible(name)
 
     def declare(self, dependencies: Dependencies) -> None:
         """Say all that the rule reads, writes and depends on, apart from its `expression`s."""

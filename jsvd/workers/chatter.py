@@ -68,5 +68,5 @@ class Chatter:
 
     def _hide(self, text: str) -> str:
         for draft in reversed(self._drafts):
-            text = self._policy.hide_secrets(text, draft)
+            text = self._policy.secrets.hide_in(text, draft)
         return text

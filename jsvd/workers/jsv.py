@@ -70,7 +70,7 @@ class JsvWorker(Worker):
                 self._input.send(answer)
         except JsvError as error:
             # Secrets are hidden before the line is cut short, after which they would not be recognised.
-            line = self.policy.hide_secrets(error.line, self._job[0].draft) if self._job else error.line
+            line = self.policy.secrets.hide_in(error.line, self._job[0].draft) if self._job else error.line
             self._fail("protocol", f"{error}: {line[:200]}" if line else str(error))
         else:
             if conversation.ready and not was_ready:

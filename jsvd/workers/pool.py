@@ -128,7 +128,7 @@ class Pool:
         if not turn.outcome.done():
             turn.outcome.set_result(outcome)
         elif isinstance(outcome, RuleFailure):
-            text = worker.policy.hide_secrets(str(outcome), turn.call.draft)
+            text = worker.policy.secrets.hide_in(str(outcome), turn.call.draft)
             _log.error("rule %s failed after its job's time had run out: %s", turn.call.compiled.name, text)
         self._running.remove(turn)
         self._guests.discard(turn.guest)

@@ -109,7 +109,7 @@ class PythonWorker(Worker):
         """Secrets are hidden when a text is logged, which is too late for one that the worker has cut."""
         if len(text) < TEXT_LENGTH:
             return text
-        return hide_in_cut(text, lambda text: self.policy.hide_secrets(text, call.draft))
+        return hide_in_cut(text, lambda text: self.policy.secrets.hide_in(text, call.draft))
 
     async def _deliver(self, call: Call, parcels: dict[str, Parcel], key: str, used: float) -> None:
         """The rule's clock stands at `used` until the worker has unpacked the parcel."""
