@@ -12,6 +12,7 @@ from jsvd.cli import common
 from jsvd.cli.common import Failure, Moment, say
 from jsvd.cli.trace import print_trace, trace_json
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.job.verdicts import REFUSALS, SIDES, Side
 from jsvd.policy.facts import Facts
 
 
@@ -27,9 +28,7 @@ from jsvd.policy.facts import Facts
 @click.option("--user", metavar="U", help="Who submits; by default you.")
 @click.option("--groups", metavar="G,..", help="Their groups, the primary first; by default as on this host.")
 @click.option("--at", type=Moment(), help="When: '2027-03-02 10:00', '18:00' or 'Sat 08:00'; by default now.")
-@click.option(
-    "--side", type=click.Choice(["server", "client"]), default="server", help="As which JSV; server."
-)
+@click.option("--side", type=click.Choice(SIDES), default="server", help="As which JSV; server.")
 @common.cluster_option
 @common.json_option
 @click.argument("argv", metavar="-- QSUB-ARGS", nargs=-1, type=click.UNPROCESSED, required=True)
@@ -38,7 +37,7 @@ def command(
     user: str | None,
     groups: str | None,
     at: datetime | None,
-    side: str,
+    side: Side,
     cluster_path: Path | None,
     as_json: bool,
     argv: tuple[str, ...],
@@ -96,4 +95,4 @@ def command(
         common.print_json(trace_json(decision, policy))
     else:
         print_trace(decision, policy)
-    raise click.exceptions.Exit(int(decision.answer in ("reject", "defer")))
+    raise click.exceptions.Exit(int(decision.answer in REFUSALS))

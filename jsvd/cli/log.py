@@ -10,6 +10,7 @@ from jsvd.cli.common import COLOURS, json_option, print_json, say, socket_option
 from jsvd.cli.story import story_json, summary
 from jsvd.history.entry import read_record, verdict_of
 from jsvd.job.resources import Resources
+from jsvd.job.verdicts import SIDES
 
 _SUMMARY_LIMIT = 200
 _VERDICTS = {word: verdict for verdict, told in past.PAST_TENSE.items() for word in (verdict, told)}
@@ -32,7 +33,7 @@ _VERDICTS = {word: verdict for verdict, told in past.PAST_TENSE.items() for word
 @click.option("--project", metavar="P", help="Only this project's jobs.")
 @click.option("--queue", metavar="Q", help="Only jobs that name this queue.")
 @click.option("--name", metavar="GLOB", help="Only jobs with such a name.")
-@click.option("--side", type=click.Choice(["server", "client"]), help="Only jobs last seen by this JSV.")
+@click.option("--side", type=click.Choice(SIDES), help="Only jobs last seen by this JSV.")
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 100_000), default=20, metavar="N", help="The latest N; 20."
 )

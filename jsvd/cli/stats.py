@@ -7,8 +7,8 @@ import click
 
 from jsvd.cli import past
 from jsvd.cli.common import COLOURS, json_option, print_json, say, socket_option
+from jsvd.job.verdicts import VERDICTS
 
-_VERDICTS = tuple(past.PAST_TENSE)
 _OUTCOMES = {**past.PAST_TENSE, "accept": "exempted", "error": "failed"}
 
 
@@ -44,7 +44,7 @@ def command(by: str, socket_path: Path | None, as_json: bool, **filters: Any) ->
         {by: name or None, **({"mode": mode} if mode else {}), **_filled(counts, *words)}
         for name, mode, counts in found
     ]
-    total = _filled(answer["total"], *_VERDICTS)
+    total = _filled(answer["total"], *VERDICTS)
     if as_json:
         span = {key: past.iso(answer[key]) for key in ("first", "last")}
         print_json({"by": by, **span, "total": total, "rows": rows, "more_rows": answer["more"]})

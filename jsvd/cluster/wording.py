@@ -117,7 +117,8 @@ def shortage_text(attempt: Attempt, bound: Bound) -> str:
     local = [_budget_text(attempt, budget, places) for budget, places in list(largest.values())[:_MAX_LOCAL]]
     if bound.hosts is not None:
         hosts = f"only {counted(bound.hosts, 'host')}" if bound.hosts else "no host"
-        text = f"{pe.name} puts {counted(attempt.step, 'slot')} on each host, and {hosts} can take that for this job"
+        each = counted(attempt.step, "slot")
+        text = f"{pe.name} puts {each} on each host, and {hosts} can take that for this job"
         return f"{text} ({'; '.join(local)})" if local else text
     if len(bound.shared) == 1 and not local and bound.shared[0].slots < attempt.needed:
         return causes[0]

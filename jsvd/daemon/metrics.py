@@ -12,6 +12,7 @@ from prometheus_client.utils import floatToGoString
 
 from jsvd.daemon.service import Service
 from jsvd.daemon.tally import Histogram
+from jsvd.job.verdicts import Side
 
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
 Rows = Iterable[tuple[Sequence[str], float]]
@@ -33,7 +34,7 @@ def _gauge(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
     return _family(GaugeMetricFamily, name, help, labels, rows)
 
 
-def _histogram(name: str, help: str, histograms: Mapping[str, Histogram] | Histogram) -> Metric:
+def _histogram(name: str, help: str, histograms: Mapping[Side, Histogram] | Histogram) -> Metric:
     by_side = not isinstance(histograms, Histogram)
     family = HistogramMetricFamily(f"jsvd_{name}", help, labels=["side"] * by_side)
     for side, one in [("", histograms)] if isinstance(histograms, Histogram) else histograms.items():

@@ -17,6 +17,7 @@ from jsvd.job.dialect import (
 )
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
+from jsvd.job.verdicts import Verdict
 from jsvd.policy.decision import Decision
 from jsvd.policy.evaluate import Call, Evaluation, evaluate
 from jsvd.policy.facts import Counters, Facts
@@ -157,7 +158,7 @@ class Service:
         self.books.enter(decision, facts, policy, job.guest, time.perf_counter() - job.started, job.size)
         return reply
 
-    def _refuse(self, job: Submission, verdict: str, reason: str) -> bytes:
+    def _refuse(self, job: Submission, verdict: Verdict, reason: str) -> bytes:
         """For a job that cannot be read, or whose user is in doubt."""
         _log.warning(
             "a job from %s was refused unread: %s",

@@ -9,13 +9,12 @@ from jsvd.job.edits import as_sent
 from jsvd.job.errors import BadRequest
 from jsvd.job.job import Job
 from jsvd.job.text import printable
+from jsvd.job.verdicts import SIDES, VERDICTS, Side, Verdict
 from jsvd.policy.decision import Decision
 
 LABEL_LIMIT = 200  # values of one label, for each side
 _LABEL_LENGTH = 64
 _MEMORY = ("h_vmem", "mem_free", "h_rss", "virtual_free", "h_data")
-SIDES = ("server", "client")
-VERDICTS = ("accept", "correct", "reject", "defer")
 
 
 class Histogram:
@@ -37,7 +36,7 @@ class Labelled:
         self.counts: dict[tuple[str, str, str], int] = defaultdict(int)
         self._labels: dict[str, dict[str, str]] = {side: {} for side in SIDES}
 
-    def count(self, value: str, verdict: str, side: str) -> None:
+    def count(self, value: str, verdict: Verdict, side: Side) -> None:
         labels, value = self._labels[side], value[:_LABEL_LENGTH]
         label = labels.get(value)
         if label is None:
@@ -59,8 +58,8 @@ class Tally:
 
     def count(self, decision: Decision, seconds: float, by_user: bool) -> None:
         draft = as_sent(decision.draft) if decision.audit else decision.draft
-        params, verdict = draft.params, decision.answer
-        side = params["CONTEXT"]
+        params, verdict, job = draft.params, decision.answer, Job(draft)
+        side = job.side
         self.submissions[verdict, side] += 1
         self.duration.observe(seconds)
         outcomes = self.outcomes
@@ -71,7 +70,6 @@ class Tally:
         self.by["queue"].count(queue.partition(",")[0].partition("@")[0], verdict, side)
         if by_user:
             self.by["user"].count(params["USER"], verdict, side)
-        job = Job(draft)
         try:
             self.slots[side].observe(job.slots)
             requests = job.l

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jsvd.history.entry import REFUSALS, Entry, Part
+from jsvd.history.entry import Entry, Part
 from jsvd.job.errors import BadRequest
 from jsvd.job.resources import Resources
+from jsvd.job.verdicts import REFUSALS, Verdict
 from jsvd.policy.secrets import HIDDEN
 
 KINDS = ("newly_rejected", "newly_deferred", "newly_accepted", "differently_edited")
@@ -115,7 +116,7 @@ def _alike(one: Any, other: Any) -> bool:
     return bool(one == other) or any(isinstance(value, str) and HIDDEN in value for value in (one, other))
 
 
-def _refusing(parts: list[Part], verdict: str) -> list[str]:
+def _refusing(parts: list[Part], verdict: Verdict) -> list[str]:
     refusing = [part for part in parts if part.reasons]
     return [part.rule for part in refusing if verdict == "defer" or part.outcome != "defer"]
 

@@ -19,12 +19,12 @@ from jsvd.job.dialect import (
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
+from jsvd.job.verdicts import Mode, RuleOutcome, Verdict
 from jsvd.policy.secrets import HIDDEN
 
 FORMAT = 1
 SIZE_LIMIT = 256 << 10  # of an entry that is kept whole
 TOO_LONG = "(too long to keep)"
-REFUSALS = ("reject", "defer")
 _TEXT_LIMIT, _PARAM_LIMIT, _VARIABLE_LIMIT, _STEP_ITEM_LIMIT = 1000, 300, 1000, 20
 
 RawChange = tuple[bool, str, str | None, str | None]  # as jsvd.job.draft.Change
@@ -60,8 +60,8 @@ class Part(NamedTuple):
     """What one rule did."""
 
     rule: str
-    mode: str
-    outcome: str
+    mode: Mode
+    outcome: RuleOutcome
     changes: Sequence[RawChange]
     reasons: Sequence[str]
     notes: Sequence[str]
@@ -83,7 +83,7 @@ def raw_parts(steps: Iterable[Any]) -> list[tuple[Any, ...]]:
 class Entry(NamedTuple):
     time: float
     revision: str
-    verdict: str  # with `audit`, what it would have been
+    verdict: Verdict  # with `audit`, what it would have been
     audit: bool
     params: dict[str, str]  # as submitted
     env: dict[str, str | None]  # None: the value is not kept
@@ -101,7 +101,7 @@ class Entry(NamedTuple):
         return OCS if self.ocs else UNKNOWN_ENGINE
 
     @property
-    def answer(self) -> str:
+    def answer(self) -> Verdict:
         return "accept" if self.audit else self.verdict
 
     @property
@@ -147,7 +147,7 @@ def read_record(record: bytes) -> list[Entry]:
     return list(map(Entry.of, unpack(record)))
 
 
-def verdict_of(entries: Sequence[Entry]) -> str:
+def verdict_of(entries: Sequence[Entry]) -> Verdict:
     """What became of a job, over all the JSVs that it passed."""
     last = entries[-1].answer
     return "correct" if last == "accept" and entries[0].answer == "correct" else last

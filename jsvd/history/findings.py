@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from jsvd.history.compare import KINDS, Difference
-from jsvd.history.entry import REFUSALS, Entry, verdict_of
+from jsvd.history.entry import Entry, verdict_of
 from jsvd.history.qsub_line import qsub_line
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import edits_of
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
+from jsvd.job.verdicts import REFUSALS
 from jsvd.policy.secrets import HIDDEN
 
 _ID_LIMIT = 100_000  # job ids listed for each kind

@@ -3,8 +3,9 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
-from jsvd.history.entry import REFUSALS, Entry
+from jsvd.history.entry import Entry
 from jsvd.job.values import engine_number
+from jsvd.job.verdicts import REFUSALS
 
 _SECONDS = 30
 _REMEMBERED = 20_000

@@ -9,6 +9,7 @@ from typing import Any
 from jsvd.history.entry import pack, read_record
 from jsvd.history.store import label
 from jsvd.job.text import printable
+from jsvd.job.verdicts import MODES, Verdict
 
 _PAGE_BYTES = 256 << 10
 _ROWS_LIMIT = 10_000
@@ -16,7 +17,7 @@ _SIGHTINGS = 20
 
 _RULE_LINES = ", ".join(
     f"(char(10) || '{mode} {outcome} ')"
-    for mode in ("enforce", "audit")
+    for mode in MODES
     for outcome in ("correct", "accept", "reject", "defer", "error")
 )
 # The first test is the quick one; but a name may hold spaces, and so end in another rule's.
@@ -141,7 +142,7 @@ class Query:
         return {"first": first, "last": last, "total": total, "rows": rows, "more": len(ranked) - len(shown)}
 
 
-def _groups_of(by: str, key: Any, verdict: str) -> Iterator[tuple[tuple[str, str], Iterable[str]]]:
+def _groups_of(by: str, key: Any, verdict: Verdict) -> Iterator[tuple[tuple[str, str], Iterable[str]]]:
     """The rows of the table, as a name and a rule's mode, that these jobs count in; and as what."""
     if by == "rule":
         outcomes = defaultdict(list)

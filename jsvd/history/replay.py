@@ -7,8 +7,9 @@ from typing import Any
 
 from jsvd.history.compare import Comparer, Difference
 from jsvd.history.doubts import doubts_about
-from jsvd.history.entry import REFUSALS, Entry, Part, raw_parts
+from jsvd.history.entry import Entry, Part, raw_parts
 from jsvd.history.findings import Findings
+from jsvd.job.verdicts import REFUSALS
 from jsvd.policy.dependencies import ANY_VARIABLE
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import External, Policy

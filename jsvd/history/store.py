@@ -10,6 +10,7 @@ from jsvd.history.database import open_for_writing, pragma
 from jsvd.history.entry import Entry, quick_pack, read_record, verdict_of
 from jsvd.history.pairing import Pairing
 from jsvd.job.text import printable
+from jsvd.job.verdicts import Mode, RuleOutcome
 
 _GUEST_SHARE = 0.1  # of a full history; while it is not full, they may use what qmaster leaves
 _ROWS_A_TURN = 500
@@ -31,7 +32,7 @@ def _slots(params: dict[str, str]) -> int:
 
 
 @functools.lru_cache(1024)
-def _rule_line(mode: str, outcome: str, rule: str) -> str:
+def _rule_line(mode: Mode, outcome: RuleOutcome, rule: str) -> str:
     return f"{mode} {outcome} {label(rule)}\n"
 
 

@@ -12,6 +12,7 @@ from jsvd.job.errors import BadEdit
 from jsvd.job.tables import Context, Environment, Params
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
+from jsvd.job.verdicts import Side
 
 _BINDING = ("bindin", "bamount", "bunit", "btype", "binstance")
 
@@ -29,7 +30,7 @@ class Job:
     user: str = f.identity("text", "USER", "")
     group: str = f.identity("text", "GROUP", "")
     groups: tuple[str, ...] = f.computed("list", f.read_groups, in_accounting=True)
-    side: str = f.identity("text", "CONTEXT", "server")
+    side: Side = f.identity("text", "CONTEXT", "server")
     job_id: int | None = f.identity("number", "JOB_ID", None, per_job="JOB_ID")
     interactive: bool = f.computed("bool", f.read_interactive)
 

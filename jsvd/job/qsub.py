@@ -20,6 +20,7 @@ from jsvd.job.resources import Resources
 from jsvd.job.slots import sent_range
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration, engine_number
+from jsvd.job.verdicts import Side
 
 _CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
 _PLAIN = plain_options()
@@ -53,7 +54,7 @@ class Submitter:
     user: str
     group: str
     now: datetime
-    side: str = "server"
+    side: Side = "server"
     cwd: str = "/"
     environ: Mapping[str, str] = field(default_factory=dict)
     read_file: Callable[[str], str | None] = lambda path: None

@@ -3,11 +3,12 @@
 import re
 
 from jsvd.job.params import OPEN_RANGE
+from jsvd.job.verdicts import Side
 
 Range = tuple[int, int]
 
 
-def sent_range(text: str, side: str) -> Range:
+def sent_range(text: str, side: Side) -> Range:
     """Of a list that gives some count twice, a client may send another range than this."""
     ranges: list[Range] = []
     for low, high in map(_range, text.split(",")):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from jsvd.job.draft import Draft
 from jsvd.job.errors import Unavailable
+from jsvd.job.verdicts import Mode
 from jsvd.policy.decision import Step
 from jsvd.policy.facts import Effect, Facts
 from jsvd.policy.rule import Rule
@@ -33,7 +34,7 @@ class RuleContext(Rule):
 
     let_value, lookup_value = Rule._let, Rule._lookup
 
-    def begin(self, name: str, mode: str) -> Step:
+    def begin(self, name: str, mode: Mode) -> Step:
         """Start on the next rule that applies to the job."""
         self._step = Step(name, mode)
         return self._step

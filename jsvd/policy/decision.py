@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, as_sent, edits_of
+from jsvd.job.verdicts import Mode, RuleOutcome, Verdict
 from jsvd.policy.facts import Effect, Facts
 
 
 class Step:
     """What one rule did. The class attributes are the defaults, so that a step is cheap to make."""
 
-    # unmatched (only when explaining), unchanged, correct, accept, reject, defer or error
-    outcome = "unchanged"
+    outcome: RuleOutcome = "unchanged"
     rejections: tuple[str, ...] = ()
     deferrals: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # for the engine's log, or the submitter
@@ -26,7 +26,7 @@ class Step:
     error: str | None = None
     traceback = ""
 
-    def __init__(self, rule: str, mode: str) -> None:
+    def __init__(self, rule: str, mode: Mode) -> None:
         self.rule = rule
         self.mode = mode  # the rule's own: an audit step's changes were undone before the next rule
 
@@ -41,7 +41,7 @@ class Decision:
 
     draft: Draft
     steps: list[Step]
-    verdict: str  # accept, correct, reject or defer
+    verdict: Verdict
     reasons: list[str]
     params: dict[str, str | None]  # what to send for `correct`
     env: dict[str, str | None]
@@ -51,14 +51,14 @@ class Decision:
     def of(cls, draft: Draft, steps: list[Step], audit: bool = False) -> Decision:
         refusing = [step for step in steps if (step.rejections or step.deferrals) and step.mode == "enforce"]
         if refusing:
-            verdict = "reject" if any(step.rejections for step in refusing) else "defer"
+            verdict: Verdict = "reject" if any(step.rejections for step in refusing) else "defer"
             reasons = list(dict.fromkeys(reason for step in refusing for reason in step.reasons))
             return cls(draft, steps, verdict, reasons, {}, {}, audit)
         params, env = draft.changed()
         return cls(draft, steps, "correct" if params or env else "accept", [], params, env, audit)
 
     @classmethod
-    def refusal(cls, draft: Draft, name: str, verdict: str, reason: str) -> Decision:
+    def refusal(cls, draft: Draft, name: str, verdict: Verdict, reason: str) -> Decision:
         """The decision on a job that no rule saw."""
         step = Step(name, "enforce")
         step.outcome = verdict
@@ -66,7 +66,7 @@ class Decision:
         return cls.of(draft, [step])
 
     @property
-    def answer(self) -> str:
+    def answer(self) -> Verdict:
         """The verdict that the engine gets."""
         return "accept" if self.audit else self.verdict
 

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import plural, suggest
+from jsvd.job.verdicts import SIDES
 from jsvd.policy import kinds
 from jsvd.policy.dependencies import ANY_VARIABLE
 from jsvd.policy.errors import Flaw
@@ -299,7 +300,7 @@ class _Translator:
             self.scope.found.pes.add(right.value)
         if isinstance(left.value, str) and right.source == "job.queues":
             self.scope.found.queues.add(left.value)
-        if left.source == "job.side" and right.value not in (UNKNOWN, "client", "server"):
+        if left.source == "job.side" and right.value not in (UNKNOWN, *SIDES):
             self.fail(node, "side is 'client' or 'server'.")
 
     def on_Call(self, node: ast.Call) -> Code:

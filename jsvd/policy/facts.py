@@ -7,6 +7,8 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+from jsvd.job.verdicts import Mode
+
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
     from jsvd.job.draft import Draft
@@ -39,7 +41,7 @@ class Counters:
         self._states: dict[tuple[str, str, object], Any] = {}
         self._counted: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by JOB_ID
 
-    def of(self, rule: str, mode: str, factory: Callable[[], T]) -> T:
+    def of(self, rule: str, mode: Mode, factory: Callable[[], T]) -> T:
         key = (rule, mode, factory)
         if key not in self._states:
             self._states[key] = factory()

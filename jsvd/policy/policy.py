@@ -12,6 +12,7 @@ from jsvd.job.dialect import (
 )
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
+from jsvd.job.verdicts import Mode
 from jsvd.policy.context import RuleContext
 from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.rule import Rule
@@ -19,7 +20,7 @@ from jsvd.policy.scope import Expression
 from jsvd.policy.secrets import Secrets
 
 if TYPE_CHECKING:
-    from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings
+    from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings, OnError
 
 Action = Callable[[Job, RuleContext], None]
 
@@ -47,8 +48,8 @@ class Assignment(NamedTuple):
 class CompiledRule:
     name: str
     line: int | None
-    mode: str
-    on_error: str
+    mode: Mode
+    on_error: OnError
     timeout: float
     lets: list[tuple[str, Expression]] = field(default_factory=list)
     when: Expression | None = None

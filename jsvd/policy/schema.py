@@ -11,13 +11,15 @@ from jsvd.job.dialect import (
 )
 from jsvd.job.resources import ResourceType
 from jsvd.job.values import Duration, Size
+from jsvd.job.verdicts import Mode
 from jsvd.policy.options import Command, NameList, Options, Period, SizeOption, Texts
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 LANGUAGE_VERSION = 1
 JOB_DEADLINE = 2.5  # seconds; the shim gives up after 3, and the engine after 5
 
-Mode = Literal["enforce", "audit"]
+
+OnError = Literal["defer", "skip", "reject"]
 
 
 def job_deadline(shim_seconds: float) -> float:
@@ -119,7 +121,7 @@ class RuleSettings(Options):
     name: str = Field(default="", max_length=100)
     when: str | bool | None = None
     mode: Mode = "enforce"
-    on_error: Literal["defer", "skip", "reject"] = "defer"
+    on_error: OnError = "defer"
     let: dict[str, Any] = Field(default={})
     each: str | list[Any] | None = None
     unset: Texts = Field(default=[])

@@ -9,6 +9,7 @@ from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.fields import FIELDS
 from jsvd.job.resources import Resources
+from jsvd.job.verdicts import SIDES
 
 MESSAGE_LIMIT = 200_000
 DATES = [field.params[0] for field in FIELDS.values() if field.kind == "time"]
@@ -32,7 +33,7 @@ def decode(payload: bytes, resources: Resources, dialect: Dialect = UNKNOWN_ENGI
             env[name] = value
         else:
             raise BadRequest(f"The job is ambiguous: it holds a line that is no parameter. {_LINE_BREAKS}")
-    if "USER" not in params or "GROUP" not in params or params.get("CONTEXT") not in ("client", "server"):
+    if "USER" not in params or "GROUP" not in params or params.get("CONTEXT") not in SIDES:
         raise BadRequest("The job came without its user, group or context.")
     for name in DATES:
         if name in params:

@@ -13,6 +13,7 @@ from jsvd.job.dialect import (
 from jsvd.job.draft import Draft
 from jsvd.job.params import shape_of
 from jsvd.job.text import printable
+from jsvd.job.verdicts import Verdict
 
 _STATES = {"accept": "ACCEPT", "correct": "CORRECT", "reject": "REJECT", "defer": "REJECT_WAIT"}
 _ACCEPTED = {verdict: f"RESULT STATE {_STATES[verdict]}\n".encode() for verdict in ("accept", "correct")}
@@ -68,7 +69,7 @@ def join_lines(lines: list[str]) -> bytes:
     return ("\n".join(lines) + "\n").encode("utf-8", "surrogateescape") if lines else b""
 
 
-def refusal_text(verdict: str, reasons: Iterable[str]) -> str:
+def refusal_text(verdict: Verdict, reasons: Iterable[str]) -> str:
     """All reasons as sentences. A deferral looks like a rejection to the user, so it says to try again."""
     sentences = [reason.strip() for reason in reasons if reason.strip()]
     for index, sentence in enumerate(sentences[:-1]):
@@ -80,7 +81,7 @@ def refusal_text(verdict: str, reasons: Iterable[str]) -> str:
     return text
 
 
-def result_line(verdict: str, reasons: Iterable[str], dialect: Dialect) -> bytes:
+def result_line(verdict: Verdict, reasons: Iterable[str], dialect: Dialect) -> bytes:
     if verdict in _ACCEPTED:
         return _ACCEPTED[verdict]
     text = _free_text(refusal_text(verdict, reasons), _RESULT_BYTES, dialect)

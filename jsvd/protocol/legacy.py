@@ -8,12 +8,18 @@ from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
 from jsvd.job.params import UNWRITABLE, shape_of
 from jsvd.job.qsub import full_date
+from jsvd.job.verdicts import Verdict
 from jsvd.protocol.decode import DATES, messages_of, shift_month
 from jsvd.protocol.frames import JOB_LIMIT
 
 _LOG_LIMIT = 50
 _LINE_LIMIT = 5000  # for one job, besides two for each line that it was sent
-_STATES = {"ACCEPT": "accept", "CORRECT": "accept", "REJECT": "reject", "REJECT_WAIT": "defer"}
+_STATES: dict[str, Verdict] = {
+    "ACCEPT": "accept",
+    "CORRECT": "accept",
+    "REJECT": "reject",
+    "REJECT_WAIT": "defer",
+}
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.[0-9]*)?")
 
@@ -30,7 +36,7 @@ class JsvError(Exception):
 class Reply:
     """What a JSV has said of one job."""
 
-    verdict: str | None = None  # accept, reject or defer
+    verdict: Verdict | None = None  # accept, reject or defer
     text: str = ""
     logs: list[str] = field(default_factory=list)
     params: dict[str, str | None] = field(default_factory=dict)

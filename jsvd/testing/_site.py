@@ -9,13 +9,14 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
+from jsvd.job.verdicts import Side, Verdict
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts, Reading
 from jsvd.policy.kinds import freeze
@@ -47,7 +48,7 @@ class Outcome:
     def __init__(self, decision: Decision, facts: Facts, site: Site) -> None:
         self._decision, self._facts, self._site = decision, facts, site
         steps = decision.steps
-        self.verdict: str = decision.verdict
+        self.verdict: Verdict = decision.verdict
         """accept, correct, reject or defer."""
         self.message: str = refusal_text(decision.verdict, decision.reasons) if decision.reasons else ""
         """What the submitter reads."""
@@ -102,7 +103,7 @@ class Site:
         user: str = "user",
         groups: Sequence[str] = (),
         at: str | datetime | None = None,
-        side: Literal["server", "client"] = "server",
+        side: Side = "server",
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
         script: str | None = None,

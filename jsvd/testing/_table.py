@@ -10,11 +10,10 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
+from jsvd.job.verdicts import RuleOutcome, Side, Verdict
 from jsvd.policy.operators import as_time
 from jsvd.policy.options import DurationOption, NameList, Options, Texts
 from jsvd.policy.source import Place, Source
-
-_OUTCOMES = Literal["unmatched", "unchanged", "correct", "accept", "reject", "defer", "error", "unreached"]
 
 
 def _moment(value: object) -> datetime:
@@ -52,7 +51,7 @@ class Given(Options):
     user: str = "user"
     groups: NameList = Field(default=[])
     at: Annotated[datetime, PlainValidator(_moment)] | None = None
-    side: Literal["server", "client"] = "server"
+    side: Side = "server"
     cwd: str | None = None
     env: dict[str, str] = Field(default={})
     script: str | None = None
@@ -65,12 +64,12 @@ class Case(Given):
     name: str = ""
     qsub: str
     repeat: int = Field(default=1, ge=1, le=100_000)
-    verdict: Annotated[Literal["accept", "correct", "reject", "defer"], BeforeValidator(_verdict)]
+    verdict: Annotated[Verdict, BeforeValidator(_verdict)]
     reasons: Texts = Field(default=[])
     edits: Annotated[dict[str, Any], BeforeValidator(_flattened)] = Field(default={})
     removed: Texts = Field(default=[])
     notes: Texts = Field(default=[])
-    rules: dict[str, _OUTCOMES] = Field(default={})
+    rules: dict[str, RuleOutcome] = Field(default={})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
