@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import NamedTuple
 
-from jsvd.daemon.background import in_thread
+from jsvd.process.threads import in_thread
 from jsvd.workers.accounts import Account, find_account
 
 _WAIT_SECONDS = 1.0

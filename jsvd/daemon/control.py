@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any
 
 from jsvd.daemon import history
-from jsvd.daemon.background import in_thread
 from jsvd.daemon.drain import Drain, drain_of, save_drain
 from jsvd.daemon.errors import Refused
 from jsvd.daemon.garbage import sweep_soon
@@ -16,6 +15,7 @@ from jsvd.daemon.generation import Generation
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Mistake, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE
+from jsvd.process.threads import in_thread
 from jsvd.protocol.frames import VERSION, frame
 
 _FIXED_AT_START = ("socket", "state_dir", "metrics")

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jsvd.cluster.engine import Cell
-from jsvd.daemon.background import in_thread
 from jsvd.daemon.lookups import Refresher
 from jsvd.daemon.precedents import Precedents
 from jsvd.policy.facts import Reading
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
+from jsvd.process.threads import in_thread
 from jsvd.rules import BUILTINS
 from jsvd.workers.crew import Crew
 

@@ -24,7 +24,7 @@ from jsvd.job.dialect import (
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
-from jsvd.workers.channel import Channel
+from jsvd.process.channel import Channel
 
 COMMANDS = ("why", "log", "stats", "span", "records")
 _BATCH_SECONDS = 0.2

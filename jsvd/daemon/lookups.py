@@ -5,10 +5,10 @@ import logging
 import time
 from pathlib import Path
 
-from jsvd.daemon.background import in_thread
 from jsvd.job.text import printable
 from jsvd.policy.facts import Reading
 from jsvd.policy.schema import LookupSettings
+from jsvd.process.threads import in_thread
 from jsvd.workers.lookups import Fetcher
 
 _RETRY = 5.0

@@ -16,9 +16,9 @@ from jsvd.daemon.service import Service
 from jsvd.job.dialect import (
     UNKNOWN_ENGINE,
 )
+from jsvd.process.channel import Channel
 from jsvd.protocol.encode import result_line
 from jsvd.protocol.frames import VERSION, FrameError, FrameReader, frame
-from jsvd.workers.channel import Channel
 
 _ACCEPTS_A_TURN = 16
 _GUEST_GRACE = 0.25

@@ -9,8 +9,8 @@ from jsvd.policy.cell import cell_variables
 from jsvd.policy.errors import Mistake, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.process.child import ending_text
 from jsvd.protocol.legacy import Conversation, JsvError, Reply
-from jsvd.workers.child import ending_text
 from jsvd.workers.worker import Outcome, Worker
 
 _START_SECONDS = 10.0  # as under Grid Engine

@@ -10,7 +10,7 @@ from jsvd.policy.facts import Reading
 from jsvd.policy.lookups import SIZE_LIMIT, parse_lookup
 from jsvd.policy.policy import Policy
 from jsvd.policy.schema import LookupSettings
-from jsvd.workers.child import Child, ending_text
+from jsvd.process.child import Child, ending_text
 
 _COMPLAINT_BYTES = 1000
 

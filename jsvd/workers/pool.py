@@ -11,7 +11,7 @@ from typing import Any
 from jsvd.job.errors import Unavailable
 from jsvd.policy.errors import PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
-from jsvd.workers.alarm import Alarm
+from jsvd.process.alarm import Alarm
 from jsvd.workers.worker import Outcome, Worker
 
 _PATIENCE = 0.05  # jobs that wait this long get another worker,

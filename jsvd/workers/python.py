@@ -13,8 +13,8 @@ from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.policy.errors import Mistake, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import External, Policy
+from jsvd.process.child import ending_text
 from jsvd.protocol.frames import FrameError, FrameReader
-from jsvd.workers.child import ending_text
 from jsvd.workers.modules import Sources
 from jsvd.workers.parcels import Parcel, Parcels, packed
 from jsvd.workers.readonly import read_only

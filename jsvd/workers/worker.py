@@ -12,10 +12,10 @@ from typing import Any
 
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import Policy
-from jsvd.workers.alarm import Alarm
-from jsvd.workers.channel import Channel
+from jsvd.process.alarm import Alarm
+from jsvd.process.channel import Channel
+from jsvd.process.child import Child
 from jsvd.workers.chatter import Chatter
-from jsvd.workers.child import Child
 
 Outcome = Callable[[], None] | Exception  # what makes a call's edits and records its verdict, or its error
 

@@ -1,0 +1,1 @@
+"""Child processes, threads, pipes and timers. Nothing here knows about jobs."""
