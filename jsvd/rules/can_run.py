@@ -3,12 +3,12 @@
 from datetime import datetime
 from weakref import WeakKeyDictionary
 
-from jsvd.cluster.account import by_queue, rejection, slot_list_advice
-from jsvd.cluster.crowding import full_quotas
-from jsvd.cluster.fit import Fit
-from jsvd.cluster.request import REQUEST_FIELDS, Request, Unmodelled, request_of
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.cluster.starving import narrowed, starving_quota
+from jsvd.fit.explanation import by_queue, rejection, slot_list_advice
+from jsvd.fit.quota_starvation import narrowed, starving_quota
+from jsvd.fit.quota_usage import full_quotas
+from jsvd.fit.request import REQUEST_FIELDS, Request, Unmodelled, request_of
+from jsvd.fit.solver import Fit
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext

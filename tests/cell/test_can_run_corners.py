@@ -4,9 +4,9 @@ import contextlib
 import re
 import shlex
 
-from jsvd.cluster.fit import Fit
-from jsvd.cluster.remedy import remedies
-from jsvd.cluster.request import Request
+from jsvd.fit.remedy import remedies
+from jsvd.fit.request import Request
+from jsvd.fit.solver import Fit
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
 from tests.rig.paper_cluster import changed, with_quota

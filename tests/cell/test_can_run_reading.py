@@ -9,9 +9,9 @@ import pytest
 
 from jsvd.cluster import read
 from jsvd.cluster.engine import ClusterError, Refused
-from jsvd.cluster.fit import Fit
-from jsvd.cluster.request import Request
 from jsvd.daemon.cluster import ClusterWatcher
+from jsvd.fit.request import Request
+from jsvd.fit.solver import Fit
 from tests.rig.accounts import passing_host
 from tests.rig.common import alive, descendants, free_port, wait_for
 from tests.rig.paper_cluster import paper_snapshot

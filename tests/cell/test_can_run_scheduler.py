@@ -4,8 +4,8 @@ import re
 import subprocess
 import sys
 
-from jsvd.cluster.fit import Fit
-from jsvd.cluster.request import Request
+from jsvd.fit.request import Request
+from jsvd.fit.solver import Fit
 from tests.rig.accounts import USERS
 from tests.rig.common import ROOT
 from tests.rig.differential import observe

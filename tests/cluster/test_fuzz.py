@@ -11,14 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jsvd.cluster import parse
-from jsvd.cluster.account import by_queue, rejection
-from jsvd.cluster.crowding import full_quotas
 from jsvd.cluster.engine import ClusterError
-from jsvd.cluster.fit import Fit
 from jsvd.cluster.read import read_snapshot
-from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.snapshot import Snapshot, load_snapshot
-from jsvd.cluster.starving import narrowed, starving_quota
+from jsvd.fit.explanation import by_queue, rejection
+from jsvd.fit.quota_starvation import narrowed, starving_quota
+from jsvd.fit.quota_usage import full_quotas
+from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.solver import Fit
 from tests.rig.paper_cluster import PaperCell, paper_snapshot
 from tests.rig.simulated import example_cluster
 

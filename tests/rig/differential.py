@@ -10,11 +10,11 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jsvd.cluster.account import rejection
-from jsvd.cluster.fit import Fit
-from jsvd.cluster.remedy import remedies
-from jsvd.cluster.request import Unmodelled
-from jsvd.cluster.starving import narrowed, starving_quota
+from jsvd.fit.explanation import rejection
+from jsvd.fit.quota_starvation import narrowed, starving_quota
+from jsvd.fit.remedy import remedies
+from jsvd.fit.request import Unmodelled
+from jsvd.fit.solver import Fit
 from tests.rig.random_cluster import RandomCluster, qsub_args
 from tests.rig.simulated import drain, jobs, simulated_cell, snapshot_of
 

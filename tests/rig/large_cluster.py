@@ -2,7 +2,7 @@
 
 import random
 
-from jsvd.cluster.request import Request
+from jsvd.fit.request import Request
 from tests.rig.random_cluster import record
 from tests.rig.simulated import example_cluster
 

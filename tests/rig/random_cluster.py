@@ -2,7 +2,7 @@
 
 import re
 
-from jsvd.cluster.request import Request
+from jsvd.fit.request import Request
 from jsvd.job.values import engine_number
 from tests.rig.accounts import HOSTS, USERS
 from tests.rig.simulated import example_cluster

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.cluster.fit import Fit
 from jsvd.cluster.idleness import continuing
-from jsvd.cluster.request import request_of
 from jsvd.cluster.usage import Usage
+from jsvd.fit.request import request_of
+from jsvd.fit.solver import Fit
 from jsvd.job.job import Job
 from jsvd.policy.facts import Counters, Facts, Reading
 from jsvd.workers.judge import Judge

@@ -1,7 +1,7 @@
 """`pack`: send each job to the first queue of a list that can take it, and set when it may start."""
 
-from jsvd.cluster.request import REQUEST_FIELDS
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.request import REQUEST_FIELDS
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.dependencies import ANY_VARIABLE as ANY_VARIABLE

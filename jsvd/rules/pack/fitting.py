@@ -3,12 +3,12 @@
 import math
 from contextlib import suppress
 
-from jsvd.cluster.account import why_not
-from jsvd.cluster.fit import Fit
 from jsvd.cluster.model import Queue
 from jsvd.cluster.patterns import Unreadable, matches
-from jsvd.cluster.request import Request, Unmodelled, request_of
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.explanation import why_not
+from jsvd.fit.request import Request, Unmodelled, request_of
+from jsvd.fit.solver import Fit
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
 from jsvd.job.text import counted

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from jsvd.cluster.patterns import Unreadable, matches
-from jsvd.cluster.request import Request, Unmodelled
-from jsvd.cluster.selection import Selection
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.selection import Selection
 from jsvd.job.errors import BadRequest
 from jsvd.job.job import Job
 from jsvd.job.params import LINE_LIMIT

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jsvd.cluster.bits import bits, union
-from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.quotas import Limits
 from jsvd.cluster.usage import QuotaUsage, Usage
+from jsvd.fit.solver import Attempt, Fit
 
 _MAX_HOSTS = 64
 """A quota for each host is looked at only for a job that can use this few."""

@@ -6,10 +6,7 @@ import math
 from itertools import chain, islice
 
 from jsvd.cluster.bits import lowest, union
-from jsvd.cluster.fit import Attempt, Fit
-from jsvd.cluster.nearest import Near, Ranking
-from jsvd.cluster.remedy import remedies
-from jsvd.cluster.wording import (
+from jsvd.fit.messages import (
     job_title,
     listed,
     nowhere_text,
@@ -18,6 +15,9 @@ from jsvd.cluster.wording import (
     shortage_text,
     slots_asked,
 )
+from jsvd.fit.nearest import Near, Ranking
+from jsvd.fit.remedy import remedies
+from jsvd.fit.solver import Attempt, Fit
 
 _MAX_CAUSES = 6
 _MAX_MISSED = 3

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.cluster.account import by_queue, rejection
-from jsvd.cluster.fit import Fit
-from jsvd.cluster.placement import Placement
-from jsvd.cluster.remedy import remedies
-from jsvd.cluster.request import Request, Unmodelled
-from jsvd.cluster.screen import Budget
-from jsvd.cluster.selection import Share
+from jsvd.fit.eligibility import Budget
+from jsvd.fit.explanation import by_queue, rejection
+from jsvd.fit.placement import Placement
+from jsvd.fit.remedy import remedies
+from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.selection import Share
+from jsvd.fit.solver import Fit
 from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
 from tests.rig.random_cluster import RandomCluster
 

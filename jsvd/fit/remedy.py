@@ -8,13 +8,13 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from jsvd.cluster.bits import lowest, union
-from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.model import Complex, Value
-from jsvd.cluster.nearest import Near, Ranking
-from jsvd.cluster.request import Request, Unmodelled
-from jsvd.cluster.screen import Obstacle
-from jsvd.cluster.starving import narrowed, starving_quota, with_eligible_queues
-from jsvd.cluster.wording import listed
+from jsvd.fit.eligibility import Obstacle
+from jsvd.fit.messages import listed
+from jsvd.fit.nearest import Near, Ranking
+from jsvd.fit.quota_starvation import narrowed, starving_quota, with_eligible_queues
+from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.solver import Attempt, Fit
 from jsvd.job.text import counted
 
 _MOST = 2

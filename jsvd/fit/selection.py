@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.patterns import glob, is_glob, matches, select
-from jsvd.cluster.request import Request, Unmodelled
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.request import Request, Unmodelled
 
 
 class Share(NamedTuple):

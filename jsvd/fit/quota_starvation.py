@@ -8,11 +8,11 @@ instance that shares the budget. Naming only those that match, with `-q`, keeps 
 from __future__ import annotations
 
 from jsvd.cluster.bits import union
-from jsvd.cluster.fit import Attempt, Fit
 from jsvd.cluster.grouping import BUILT_IN
-from jsvd.cluster.request import Request, Unmodelled
-from jsvd.cluster.screen import Obstacle
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.eligibility import Obstacle
+from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.solver import Attempt, Fit
 
 _MAX_LIST = 4000
 """Characters of one queue list, well below the longest line that the engine survives."""

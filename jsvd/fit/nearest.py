@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jsvd.cluster.bits import union
-from jsvd.cluster.screen import Obstacle
+from jsvd.fit.eligibility import Obstacle
 
 _LASTING = ("ambiguous", "user", "pe_user", "pe_list", "qtype", "checkpoint")
 

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from jsvd.cluster.model import Access, Complex, ParallelEnvironment, Value
 from jsvd.cluster.offers import Level, Offer, plain
 from jsvd.cluster.quotas import Limits
-from jsvd.cluster.request import Request, Unmodelled
-from jsvd.cluster.selection import Selection
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.selection import Selection
 
 Kind = Literal[
     "unlisted",  # by -q

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.cluster.placement import Placement
-from jsvd.cluster.screen import Budget, Obstacle, Screen
-from jsvd.cluster.selection import Share
+from jsvd.fit.eligibility import Budget, Obstacle, Screen
+from jsvd.fit.placement import Placement
+from jsvd.fit.selection import Share
 
 
 def may_slip_through(

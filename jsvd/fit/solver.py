@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from jsvd.cluster.leaking import may_slip_through
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.cluster.patterns import Unreadable, matches
-from jsvd.cluster.placement import Bound, Placement
-from jsvd.cluster.request import Request, Unmodelled
-from jsvd.cluster.screen import Screen
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.fit.eligibility import Screen
+from jsvd.fit.placement import Bound, Placement
+from jsvd.fit.quota_leak import may_slip_through
+from jsvd.fit.request import Request, Unmodelled
 
 _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
 """With one of these, a PE of Open Cluster Scheduler does not charge a consumable once for each slot."""

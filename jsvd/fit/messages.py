@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jsvd.cluster.bits import lowest, union
-from jsvd.cluster.fit import Attempt
 from jsvd.cluster.model import Complex, Value
 from jsvd.cluster.offers import Offer
-from jsvd.cluster.placement import Bound
-from jsvd.cluster.request import Request
-from jsvd.cluster.screen import Budget, Obstacle, Screen
+from jsvd.fit.eligibility import Budget, Obstacle, Screen
+from jsvd.fit.placement import Bound
+from jsvd.fit.request import Request
+from jsvd.fit.solver import Attempt
 from jsvd.job.params import OPEN_RANGE
 from jsvd.job.text import counted
 

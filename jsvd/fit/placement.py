@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.cluster.screen import Budget
-from jsvd.cluster.selection import Share
+from jsvd.fit.eligibility import Budget
+from jsvd.fit.selection import Share
 
 _MAX_PRUNED = 6
 """With more exhausted budgets than this, the bound is not tightened by leaving some out."""

@@ -1,0 +1,1 @@
+"""Decides whether a job fits the cluster, why not, and what would."""
