@@ -110,7 +110,7 @@ def read_policy(path: Path) -> Policy:
 def read_cluster(path: Path | None) -> Snapshot | None:
     if path is None:
         return None
-    from jsvd.cluster.engine import ClusterError
+    from jsvd.cluster.cell import ClusterError
     from jsvd.cluster.snapshot import load_snapshot
 
     try:

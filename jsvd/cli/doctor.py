@@ -23,7 +23,7 @@ from jsvd.cli.common import (
 )
 from jsvd.cli.installation import admin_user, programs
 from jsvd.cluster import read
-from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.job.text import counted
 from jsvd.policy.policy import Policy
 

@@ -12,7 +12,7 @@ import click
 from jsvd.cli.common import Failure, policy_option, say
 from jsvd.cli.installation import admin_user, options_for, programs, system_files
 from jsvd.cli.starter import starter_policy
-from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 _SOCKET_LIMIT = 107

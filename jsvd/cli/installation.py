@@ -10,7 +10,7 @@ from pathlib import Path
 import jsvd
 from jsvd.cli.common import DEFAULT_POLICY, Failure
 from jsvd.cluster import parse
-from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 SHIM_SETTINGS = Path("/etc/jsvd/jsvshim.conf")

@@ -18,7 +18,7 @@ def command(policy_path: Path, as_json: bool, file: Path) -> None:
 
     The cell is the one under [cluster] in the policy, if there is one; else the one in the environment.
     """
-    from jsvd.cluster.engine import Cell, ClusterError
+    from jsvd.cluster.cell import Cell, ClusterError
     from jsvd.cluster.read import read_snapshot
     from jsvd.cluster.snapshot import save_snapshot
 

@@ -28,7 +28,7 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
       verdict = "reject"
       reasons = ["168"]
     """
-    from jsvd.cluster.engine import ClusterError
+    from jsvd.cluster.cell import ClusterError
     from jsvd.testing._run import Result, failure_lines, run_table
     from jsvd.testing._site import Site
     from jsvd.testing._table import load_table

@@ -1,1 +1,1 @@
-"""The cluster's configuration, and whether a job fits it. Import from the modules: this one stays empty."""
+"""Reads and holds the cluster's configuration and state."""

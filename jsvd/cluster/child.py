@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import sys
 
-from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.read import read_snapshot, read_usage
 
 

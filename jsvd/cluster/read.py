@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from jsvd.cluster import parse
-from jsvd.cluster.engine import Cell, ClusterError, Refused
+from jsvd.cluster.cell import Cell, ClusterError, Refused
 from jsvd.cluster.grouping import group_hosts
 from jsvd.cluster.model import Complex
 from jsvd.cluster.parse import Record

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from jsvd.cluster import shape
+from jsvd.cluster.cell import ClusterError
 from jsvd.cluster.configuration import Configuration
-from jsvd.cluster.engine import ClusterError
 from jsvd.cluster.index import Index
 from jsvd.cluster.model import (
     Complex,

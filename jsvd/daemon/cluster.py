@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from dataclasses import asdict
 
-from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.idleness import continuing
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jsvd.cluster.engine import Cell
+from jsvd.cluster.cell import Cell
 from jsvd.daemon.lookups import Refresher
 from jsvd.daemon.precedents import Precedents
 from jsvd.policy.facts import Reading

@@ -1,6 +1,6 @@
 """Where a policy's Grid Engine cell is, as a site's own programs expect to be told."""
 
-from jsvd.cluster.engine import Cell
+from jsvd.cluster.cell import Cell
 from jsvd.policy.policy import Policy
 
 

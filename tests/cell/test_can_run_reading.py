@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from jsvd.cluster import read
-from jsvd.cluster.engine import ClusterError, Refused
+from jsvd.cluster.cell import ClusterError, Refused
 from jsvd.daemon.cluster import ClusterWatcher
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jsvd.cluster import parse
-from jsvd.cluster.engine import ClusterError
+from jsvd.cluster.cell import ClusterError
 from jsvd.cluster.read import read_snapshot
 from jsvd.cluster.snapshot import Snapshot, load_snapshot
 from jsvd.fit.explanation import by_queue, rejection

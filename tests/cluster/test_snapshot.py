@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from jsvd.cluster.engine import Cell, ClusterError
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.snapshot import Snapshot, load_snapshot, save_snapshot
 from jsvd.cluster.usage import Usage, usage_document
 from tests.rig.common import ROOT

@@ -7,7 +7,7 @@ import shlex
 import time
 from pathlib import Path
 
-from jsvd.cluster import engine
+from jsvd.cluster.cell import Cell as CellAddress
 from jsvd.cluster.read import read_snapshot
 from tests.rig.accounts import accounts
 from tests.rig.cell import running_cell
@@ -80,7 +80,7 @@ def simulated_cell(objects=None):
 
 def address(cell, timeout=30.0):
     """The rig's cell, as jsvd is told of it."""
-    return engine.Cell(str(cell.root), "default", cell.port, timeout)
+    return CellAddress(str(cell.root), "default", cell.port, timeout)
 
 
 def snapshot_of(cell):
