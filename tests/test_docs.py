@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from jsvd.expression.functions import FUNCTIONS
 from jsvd.job.fields import FIELDS
-from jsvd.policy.functions import FUNCTIONS
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd, write_files
 

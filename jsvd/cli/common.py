@@ -12,10 +12,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from jsvd.expression.windows import Window
 from jsvd.job.text import counted, printable
 from jsvd.job.values import Duration
 from jsvd.policy.errors import PolicyError
-from jsvd.policy.windows import Window
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot

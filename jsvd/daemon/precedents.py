@@ -14,9 +14,9 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from jsvd.expression.dependencies import Dependencies
 from jsvd.job.fields import FIELDS
 from jsvd.policy.decision import Decision
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
 from jsvd.protocol.decode import decode

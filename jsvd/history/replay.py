@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from jsvd.expression.dependencies import ANY_VARIABLE
 from jsvd.history.compare import Comparer, Difference
 from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import Entry, Part, raw_parts
 from jsvd.history.findings import Findings
 from jsvd.job.verdicts import REFUSALS
-from jsvd.policy.dependencies import ANY_VARIABLE
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import External, Policy
 from jsvd.policy.secrets import HIDDEN

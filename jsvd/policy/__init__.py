@@ -1,1 +1,1 @@
-"""The policy file: loading it, its expressions, and evaluating a job against it."""
+"""Loads a policy, evaluates a job against it, and defines the rule API."""

@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from jsvd.expression import kinds
+from jsvd.expression.compiler import resource_name
+from jsvd.expression.dependencies import Dependencies
+from jsvd.expression.errors import Flaw
+from jsvd.expression.scope import UNKNOWN, Code, Expression, Scope
+from jsvd.expression.template import template
 from jsvd.job.draft import Draft
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, set_field
 from jsvd.job.params import UNWRITABLE
 from jsvd.job.text import show, suggest
-from jsvd.policy import kinds
-from jsvd.policy.dependencies import Dependencies
-from jsvd.policy.errors import Flaw
-from jsvd.policy.expression import resource_name
 from jsvd.policy.policy import Assignment
-from jsvd.policy.scope import UNKNOWN, Code, Expression, Scope
 from jsvd.policy.source import Place
-from jsvd.policy.template import template
 
 _ORDER = {"pe": 0, "slots": 1, "max_slots": 2}  # each of these depends on the one before
 _TAKES = {

@@ -5,18 +5,18 @@ import keyword
 from collections.abc import Mapping
 from typing import Any
 
+from jsvd.expression import kinds
+from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
+from jsvd.expression.errors import Flaw
+from jsvd.expression.scope import Code, Let, Scope
+from jsvd.expression.template import template
 from jsvd.job.text import suggest
-from jsvd.policy import kinds
 from jsvd.policy.actions import assignments, removal
-from jsvd.policy.dependencies import ANY_VARIABLE, Dependencies
-from jsvd.policy.errors import Flaw
 from jsvd.policy.policy import CompiledRule, External
 from jsvd.policy.rule import Rule
 from jsvd.policy.schema import RuleSettings
-from jsvd.policy.scope import Code, Let, Scope
 from jsvd.policy.setup import Abandoned, Builder, Setup, checked
 from jsvd.policy.source import Place
-from jsvd.policy.template import template
 
 _ACTIONS = ("unset", "default", "set", "note", "reject", "defer", "accept")
 

@@ -38,14 +38,6 @@ class PolicyError(Exception):
         self.mistakes = mistakes
 
 
-class Flaw(Exception):
-    """One mistake, raised where only the text at fault is known."""
-
-    def __init__(self, message: str, start: int = 0, end: int | None = None) -> None:
-        super().__init__(message)
-        self.message, self.start, self.end = message, start, end
-
-
 class RuleFailure(Exception):
     """A site's own code failed in a worker. The text is for the log; `where` is its traceback."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
+from jsvd.expression.operators import items
+from jsvd.expression.scope import Expression
 from jsvd.job.draft import Draft
 from jsvd.job.edits import read_path
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
@@ -12,9 +14,7 @@ from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, Step
 from jsvd.policy.errors import RuleFailure
 from jsvd.policy.facts import Facts
-from jsvd.policy.operators import items
 from jsvd.policy.policy import CompiledRule, External, Policy
-from jsvd.policy.scope import Expression
 
 EACH_LIMIT = 10_000
 _Plan = list[tuple[str, Any, Any, bool]]  # a field, a key within it, a value, and "only if absent"

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jsvd.expression import kinds
+from jsvd.expression.scope import Scope
 from jsvd.job.dialect import (
     dialect_named,
 )
 from jsvd.job.resources import NAME, Resources, ResourceType
-from jsvd.policy import kinds
 from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.options import find_program
 from jsvd.policy.policy import CompiledRule, External, Policy
@@ -22,7 +23,6 @@ from jsvd.policy.schema import (
     PolicyFile,
     ResourceSettings,
 )
-from jsvd.policy.scope import Scope
 from jsvd.policy.setup import Builder
 from jsvd.policy.source import Model, Place, Source
 

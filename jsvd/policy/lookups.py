@@ -9,8 +9,8 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
+from jsvd.expression.kinds import freeze
 from jsvd.job.text import suggest
-from jsvd.policy.kinds import freeze
 
 SIZE_LIMIT = 8 << 20
 CELL_LIMIT = 1_000_000

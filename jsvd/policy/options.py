@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
+from jsvd.expression.windows import Window
 from jsvd.job.values import Duration, Size
-from jsvd.policy.windows import Window
 
 
 class Options(BaseModel):

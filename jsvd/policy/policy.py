@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from jsvd.expression.dependencies import Dependencies
+from jsvd.expression.scope import Expression
 from jsvd.job.dialect import (
     Dialect,
 )
@@ -14,9 +16,7 @@ from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Mode
 from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.rule import Rule
-from jsvd.policy.scope import Expression
 from jsvd.policy.secrets import Secrets
 
 if TYPE_CHECKING:

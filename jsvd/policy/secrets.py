@@ -12,9 +12,9 @@ from collections.abc import Collection, Container, Iterable
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from jsvd.expression.dependencies import ANY_VARIABLE
 from jsvd.job.cache import BoundedCache
 from jsvd.job.draft import Draft
-from jsvd.policy.dependencies import ANY_VARIABLE
 
 HIDDEN = "(hidden)"
 _SHORTEST = 4  # a shorter value is in every text by chance

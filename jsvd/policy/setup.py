@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
+from jsvd.expression.compiler import translate
+from jsvd.expression.dependencies import Dependencies
+from jsvd.expression.errors import Flaw
+from jsvd.expression.scope import Code, Expression, Scope
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
-from jsvd.policy.dependencies import Dependencies
-from jsvd.policy.errors import Flaw
-from jsvd.policy.expression import translate
 from jsvd.policy.policy import Action, External
-from jsvd.policy.scope import Code, Expression, Scope
 from jsvd.policy.secrets import Secrets
 from jsvd.policy.source import Model, Place
 

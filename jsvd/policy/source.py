@@ -9,8 +9,9 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from jsvd.expression.errors import Flaw
 from jsvd.job.text import suggest
-from jsvd.policy.errors import Flaw, Mistake, PolicyError
+from jsvd.policy.errors import Mistake, PolicyError
 
 SIZE_LIMIT = 8 << 20
 Model = TypeVar("Model", bound=BaseModel)

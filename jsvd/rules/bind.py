@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import NameList, Options
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup

@@ -4,6 +4,7 @@ from datetime import datetime
 from weakref import WeakKeyDictionary
 
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.expression.dependencies import Dependencies
 from jsvd.fit.explanation import by_queue, rejection, slot_list_advice
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
@@ -12,7 +13,6 @@ from jsvd.fit.solver import Fit
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup

@@ -2,7 +2,7 @@
 
 import re
 
-from jsvd.policy.dependencies import ANY_VARIABLE, Dependencies
+from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.policy.options import Command, Options, find_program
 from jsvd.policy.policy import External
 from jsvd.policy.setup import Setup

@@ -11,10 +11,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.job.text import counted, show
 from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.options import Options, Period
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from typing import Any
 
+from jsvd.expression.operators import as_time
 from jsvd.job.edits import read_path
 from jsvd.job.text import show
-from jsvd.policy.operators import as_time
 from jsvd.testing._site import Outcome
 from jsvd.testing._table import Case
 

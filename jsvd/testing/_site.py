@@ -11,6 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from jsvd.expression.kinds import freeze
+from jsvd.expression.operators import as_time
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
@@ -19,9 +21,7 @@ from jsvd.job.values import Duration
 from jsvd.job.verdicts import Side, Verdict
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts, Reading
-from jsvd.policy.kinds import freeze
 from jsvd.policy.load import load_policy
-from jsvd.policy.operators import as_time
 from jsvd.policy.options import split_names
 from jsvd.protocol.encode import refusal_text
 from jsvd.rules import BUILTINS

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
+from jsvd.expression.operators import as_time
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.job.verdicts import RuleOutcome, Side, Verdict
-from jsvd.policy.operators import as_time
 from jsvd.policy.options import DurationOption, NameList, Options, Texts
 from jsvd.policy.source import Place, Source
 

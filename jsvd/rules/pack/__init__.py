@@ -1,11 +1,11 @@
 """`pack`: send each job to the first queue of a list that can take it, and set when it may start."""
 
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.expression.dependencies import ANY_VARIABLE as ANY_VARIABLE
+from jsvd.expression.dependencies import Dependencies
 from jsvd.fit.request import REQUEST_FIELDS
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import ANY_VARIABLE as ANY_VARIABLE
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule as Rule
 from jsvd.policy.setup import Setup

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from jsvd.expression.windows import Window
 from jsvd.job.text import suggest
 from jsvd.policy.options import (
     DurationOption,
@@ -19,7 +20,6 @@ from jsvd.policy.options import (
     window_text,
 )
 from jsvd.policy.setup import Setup
-from jsvd.policy.windows import Window
 
 _QUEUE_NAME = re.compile(r"""[^\s,@*?\[\]|&!()/:'"\\{}=]+""")
 _Count = Annotated[int, Field(ge=1)]

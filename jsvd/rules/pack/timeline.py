@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 
-from jsvd.policy.windows import Span, Window
+from jsvd.expression.windows import Span, Window
 
 _NEVER = (math.inf, math.inf)
 _EPOCH = 32 * 86400

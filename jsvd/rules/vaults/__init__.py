@@ -6,13 +6,13 @@ from functools import lru_cache
 from itertools import islice
 
 from jsvd.cluster.snapshot import Snapshot
+from jsvd.expression.dependencies import ANY_VARIABLE as ANY_VARIABLE
+from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.job.resources import NAME, STOCK
 from jsvd.job.text import counted, show
 from jsvd.job.values import engine_number
 from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import ANY_VARIABLE as ANY_VARIABLE
-from jsvd.policy.dependencies import Dependencies
 from jsvd.policy.policy import Action
 from jsvd.policy.rule import Rule as Rule
 from jsvd.policy.setup import Setup

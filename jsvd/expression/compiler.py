@@ -7,15 +7,15 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
+from jsvd.expression import kinds
+from jsvd.expression.dependencies import ANY_VARIABLE
+from jsvd.expression.errors import Flaw
+from jsvd.expression.functions import FUNCTIONS
+from jsvd.expression.operators import TIME_PARTS
+from jsvd.expression.scope import UNKNOWN, Code, Scope
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import plural, suggest
 from jsvd.job.verdicts import SIDES
-from jsvd.policy import kinds
-from jsvd.policy.dependencies import ANY_VARIABLE
-from jsvd.policy.errors import Flaw
-from jsvd.policy.functions import FUNCTIONS
-from jsvd.policy.operators import TIME_PARTS
-from jsvd.policy.scope import UNKNOWN, Code, Scope
 
 LENGTH_LIMIT = 20_000
 _TABLES = ("data", "let", "lookup", "cluster")

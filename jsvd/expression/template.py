@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from jsvd.expression import kinds
+from jsvd.expression.compiler import translate
+from jsvd.expression.errors import Flaw
+from jsvd.expression.scope import UNKNOWN, Code, Scope
 from jsvd.job.text import show
 from jsvd.job.values import SPANS, UNITS, Duration, Size
-from jsvd.policy import kinds
-from jsvd.policy.errors import Flaw
-from jsvd.policy.expression import translate
-from jsvd.policy.scope import UNKNOWN, Code, Scope
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[][(){}:]""", re.DOTALL)
 _FORMATS = {

@@ -5,18 +5,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from jsvd.expression.dependencies import Dependencies
+from jsvd.expression.functions import FUNCTIONS
+from jsvd.expression.operators import OPERATORS
 from jsvd.job.dialect import (
     UNKNOWN_ENGINE,
     Dialect,
 )
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
-from jsvd.policy.context import RuleContext
-from jsvd.policy.dependencies import Dependencies
-from jsvd.policy.functions import FUNCTIONS
-from jsvd.policy.operators import OPERATORS
 
-Expression = Callable[[Job, RuleContext], Any]
+Expression = Callable[[Job, Any], Any]  # the second argument is a jsvd.policy.context.RuleContext
 UNKNOWN: Any = object()
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from typing import Any
 
+from jsvd.expression.operators import as_time
+from jsvd.expression.windows import Window
 from jsvd.job.values import Duration, Size
-from jsvd.policy.operators import as_time
-from jsvd.policy.windows import Window
 
 OF_RESOURCE = {
     "int": "number",

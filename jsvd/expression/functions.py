@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from jsvd.expression.operators import as_time, items
+from jsvd.expression.windows import Window
 from jsvd.job.text import show
 from jsvd.job.values import FAR_FUTURE, Duration, Size, engine_number
-from jsvd.policy.operators import as_time, items
-from jsvd.policy.windows import Window
 
 
 @dataclass(frozen=True)

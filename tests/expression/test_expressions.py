@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jsvd.expression.functions import FUNCTIONS
+from jsvd.expression.scope import Scope
+from jsvd.expression.template import template
 from jsvd.job.fields import FIELDS
 from jsvd.job.resources import STOCK
-from jsvd.policy.functions import FUNCTIONS
-from jsvd.policy.scope import Scope
-from jsvd.policy.template import template
 from tests.rig.policy import decide, edits
 
 HEAD = "[resources]\ngpu = 'int'\n[data]\nmap = { chem = 'c', phys = 'p' }\nsizes = ['1G', '2G']\n"

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jsvd.expression.windows import Window
 from jsvd.policy.options import window_text
-from jsvd.policy.windows import Window
 from tests.rig.routing import stamp, time_zone
 
 MONDAY = "2027-03-01"

@@ -1,0 +1,1 @@
+"""The expression language: types, compiler, functions, templates and time windows."""
