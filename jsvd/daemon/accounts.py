@@ -4,8 +4,8 @@ import asyncio
 import time
 from typing import NamedTuple
 
+from jsvd.lookups.users import Account, find_account
 from jsvd.process.threads import in_thread
-from jsvd.workers.accounts import Account, find_account
 
 _WAIT_SECONDS = 1.0
 _FRESH = 300.0

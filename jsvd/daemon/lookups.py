@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from jsvd.job.text import printable
+from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.facts import Reading
 from jsvd.policy.schema import LookupSettings
 from jsvd.process.threads import in_thread
-from jsvd.workers.lookups import Fetcher
 
 _RETRY = 5.0
 

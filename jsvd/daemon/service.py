@@ -18,6 +18,7 @@ from jsvd.job.dialect import (
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.verdicts import Verdict
+from jsvd.lookups.users import Account
 from jsvd.policy.decision import Decision
 from jsvd.policy.evaluate import Call, Evaluation, evaluate
 from jsvd.policy.facts import Counters, Facts
@@ -26,7 +27,6 @@ from jsvd.policy.schema import job_deadline
 from jsvd.protocol import encode
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import VERSION, frame
-from jsvd.workers.accounts import Account
 
 _log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import Entry, Part, raw_parts
 from jsvd.history.findings import Findings
 from jsvd.job.verdicts import REFUSALS
+from jsvd.lookups.fetch import fetch_all
+from jsvd.lookups.users import find_account
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import External, Policy
 from jsvd.policy.secrets import HIDDEN
-from jsvd.workers.accounts import find_account
 from jsvd.workers.judge import Judge
-from jsvd.workers.lookups import fetch_all
 
 _GROUPS_TODAY = "groups, which were not recorded: today's on this host are used"
 _GROUPS_UNKNOWN = "groups, which were not recorded: users unknown on this host have only the job's group"

@@ -19,6 +19,7 @@ from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.job.verdicts import Side, Verdict
+from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts, Reading
 from jsvd.policy.load import load_policy
@@ -26,7 +27,6 @@ from jsvd.policy.options import split_names
 from jsvd.protocol.encode import refusal_text
 from jsvd.rules import BUILTINS
 from jsvd.workers.judge import Judge
-from jsvd.workers.lookups import Fetcher
 from jsvd.workers.scripts import read_script
 
 if TYPE_CHECKING:

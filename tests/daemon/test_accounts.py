@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from jsvd.daemon import accounts
-from jsvd.workers.accounts import Account
+from jsvd.lookups.users import Account
 from tests.rig.accounts import accounts as real_accounts
 from tests.rig.daemon import running_daemon
 

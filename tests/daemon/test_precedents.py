@@ -15,10 +15,10 @@ from jsvd.daemon.generation import Generation
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
+from jsvd.lookups.users import Account
 from jsvd.policy.facts import Reading
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import FrameReader
-from jsvd.workers.accounts import Account
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import job_bytes, running_daemon
 from tests.rig.paper_cluster import changed, paper_snapshot

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from jsvd.lookups.parse import SIZE_LIMIT, parse_lookup
 from jsvd.policy.facts import Reading
-from jsvd.policy.lookups import SIZE_LIMIT, parse_lookup
 from jsvd.policy.policy import Policy
 from jsvd.policy.schema import LookupSettings
 from jsvd.process.child import Child, ending_text

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jsvd.lookups.parse import CELL_LIMIT, COLUMN_LIMIT, parse_lookup
 from jsvd.policy.facts import Reading
-from jsvd.policy.lookups import CELL_LIMIT, COLUMN_LIMIT, parse_lookup
 from tests.rig.policy import TUESDAY, decide, mistakes_of
 
 CSV = "project,hours,owner\nchem,1500,José\nphys,0.25,\n"

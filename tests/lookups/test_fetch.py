@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.schema import LookupSettings
-from jsvd.workers.lookups import Fetcher
 from tests.rig.common import alive, wait_for
 from tests.rig.daemon import jsvd, write_files
 

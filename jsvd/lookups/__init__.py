@@ -1,0 +1,1 @@
+"""Fetches and parses outside data: a policy's lookups, and users' groups."""
