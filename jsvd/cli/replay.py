@@ -23,7 +23,7 @@ from jsvd.policy.facts import Facts
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from jsvd.history.accounting import Run
+    from jsvd.accounting.records import Run
     from jsvd.history.replay import Replay
     from jsvd.policy.policy import Policy
 
@@ -148,7 +148,7 @@ def _from_history(
 def _from_accounting(
     replay: Replay, policy: Policy, files: tuple[Path, ...], filters: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
-    from jsvd.history.ledger import Ledger
+    from jsvd.accounting.reader import Ledger
 
     since, until, user = filters["since"] or 0, filters["until"] or math.inf, filters["user"]
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from jsvd.history.accounting import Rebuilder, Run, Unusable, read_line
+from jsvd.accounting.records import Rebuilder, Run, Unusable, read_line
 from jsvd.history.entry import Entry, pack, unpack
 from jsvd.job.dialect import (
     OCS,

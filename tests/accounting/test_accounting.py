@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jsvd.accounting.reader import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, Ledger
+from jsvd.accounting.records import Rebuilder, Unusable, read_line
 from jsvd.history import accounting
-from jsvd.history.accounting import Rebuilder, Unusable, read_line
-from jsvd.history.ledger import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, Ledger
 from jsvd.history.qsub_line import qsub_line
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job

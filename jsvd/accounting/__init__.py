@@ -1,0 +1,1 @@
+"""Reads Grid Engine's accounting files."""
