@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 from bench.report import figure, section
+from jsvd.analysis.offline import Judge
 from jsvd.cluster.snapshot import load_snapshot
 from jsvd.policy.facts import Facts
-from jsvd.workers.judge import Judge
 from tests.rig.common import descendants, open_directory, wait_for
 from tests.rig.daemon import jsvd, running_daemon
 from tests.rig.large_cluster import QUEUES, RULES_IN_SET, USERS, large_cluster, large_jobs

@@ -7,8 +7,8 @@ from datetime import datetime
 from itertools import islice
 
 from bench import report
+from jsvd.analysis.offline import Judge
 from jsvd.policy.facts import Counters, Facts
-from jsvd.workers.judge import Judge
 from tests.rig.policy import TUESDAY, draft_of, policy_of
 from tests.rig.routing import in_use, plain_snapshot
 

@@ -54,11 +54,11 @@ def command(
     # Collecting garbage, during the imports and at the exit, would be a fifth of this short life.
     gc.disable()
     atexit.register(gc.freeze)
+    from jsvd.analysis.offline import Judge
+    from jsvd.analysis.scripts import read_script
     from jsvd.lookups.fetch import fetch_all
     from jsvd.lookups.users import find_account
     from jsvd.policy.options import split_names
-    from jsvd.workers.judge import Judge
-    from jsvd.workers.scripts import read_script
 
     policy, cluster = common.read_policy(policy_path), common.read_cluster(cluster_path)
     now = at or datetime.now().astimezone()

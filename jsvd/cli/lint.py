@@ -18,10 +18,10 @@ def command(policy_path: Path, as_json: bool) -> None:
 
     Its Python modules are imported, its JSVs started and its lookups read, once each.
     """
+    from jsvd.analysis.offline import Judge
     from jsvd.lookups.fetch import fetch_all
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
-    from jsvd.workers.judge import Judge
 
     with policy_errors():
         try:

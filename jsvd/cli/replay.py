@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from jsvd.accounting.records import Run
-    from jsvd.history.replay import Replay
+    from jsvd.analysis.replay import Replay
     from jsvd.policy.policy import Policy
 
 _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
@@ -76,9 +76,9 @@ def command(
       jsvd replay -c new.toml --since 7d --html report.html
       jsvd replay -c new.toml --accounting $SGE_ROOT/default/common/accounting*
     """
+    from jsvd.analysis.replay import Replay
     from jsvd.cli.replay_page import page_of
     from jsvd.cli.replay_text import print_report
-    from jsvd.history.replay import Replay
 
     if more_files and not accounting:
         raise Failure(

@@ -11,6 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from jsvd.analysis.offline import Judge
+from jsvd.analysis.scripts import read_script
 from jsvd.expression.kinds import freeze
 from jsvd.expression.operators import as_time
 from jsvd.job.draft import Draft
@@ -26,8 +28,6 @@ from jsvd.policy.load import load_policy
 from jsvd.policy.options import split_names
 from jsvd.protocol.encode import refusal_text
 from jsvd.rules import BUILTINS
-from jsvd.workers.judge import Judge
-from jsvd.workers.scripts import read_script
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot

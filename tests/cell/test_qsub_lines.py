@@ -6,10 +6,10 @@ from datetime import datetime
 
 import pytest
 
+from jsvd.analysis.scripts import read_script
 from jsvd.job.qsub import Submitter, parse_qsub
 from jsvd.job.resources import STOCK
 from jsvd.protocol.decode import decode
-from jsvd.workers.scripts import read_script
 from tests.rig.cell import running_cell
 from tests.rig.jobs import comparable
 from tests.rig.shim import install_shim

@@ -227,7 +227,7 @@ def test_a_sample_line_submits_the_same_job(line):
 
 
 def test_check_imports_none_of_the_history():
-    code = "import sys, jsvd.cli.check, jsvd.workers.judge; print(*sys.modules)"
+    code = "import sys, jsvd.cli.check, jsvd.analysis.offline; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "jsvd.cli.check" in modules
     assert "jsvd.history" not in modules

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from jsvd.analysis.offline import Judge
 from jsvd.job.dialect import dialect_named
 from jsvd.job.job import Job
 from jsvd.job.qsub import Submitter, parse_qsub
@@ -15,7 +16,6 @@ from jsvd.policy.errors import PolicyError
 from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from jsvd.workers.judge import Judge
 from tests.rig.common import open_directory
 from tests.rig.daemon import write_files
 

@@ -2,9 +2,9 @@ import functools
 
 import pytest
 
+from jsvd.analysis.offline import Judge
 from jsvd.cluster.usage import Usage
 from jsvd.policy.facts import Facts
-from jsvd.workers.judge import Judge
 from tests.rig.accounts import USERS
 from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
 from tests.rig.policy import decide, draft_of, edits, mistakes_of, policy_of

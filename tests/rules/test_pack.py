@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jsvd.analysis.offline import Judge
 from jsvd.cluster.idleness import continuing
 from jsvd.cluster.usage import Usage
 from jsvd.fit.request import request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.job import Job
 from jsvd.policy.facts import Counters, Facts, Reading
-from jsvd.workers.judge import Judge
 from tests.rig.accounts import USERS
 from tests.rig.paper_cluster import paper_snapshot
 from tests.rig.policy import TUESDAY, decide, draft_of, edits, policy_of

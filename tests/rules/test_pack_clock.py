@@ -7,9 +7,9 @@ from datetime import datetime
 
 import pytest
 
+from jsvd.analysis.offline import Judge
 from jsvd.job.job import Job
 from jsvd.policy.facts import Facts
-from jsvd.workers.judge import Judge
 from tests.rig.policy import draft_of, policy_of
 from tests.rig.routing import stamp, time_zone
 

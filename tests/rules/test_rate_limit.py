@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jsvd.analysis.offline import Judge
 from jsvd.policy.facts import Counters, Facts
 from jsvd.rules import rate_limit
-from jsvd.workers.judge import Judge
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
 from tests.rig.policy import TUESDAY, draft_of, mistakes_of, policy_of

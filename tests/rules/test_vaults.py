@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jsvd.analysis.offline import Judge
 from jsvd.job.job import Job
 from jsvd.policy.facts import Facts
-from jsvd.workers.judge import Judge
 from tests.rig.policy import decide, draft_of, mistakes_of, policy_of
 from tests.rig.routing import plain_snapshot
 

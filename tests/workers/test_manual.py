@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from jsvd import Rule
+from jsvd.analysis.offline import Judge
 from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from jsvd.workers.judge import Judge
 from tests.rig.common import ROOT, open_directory
 from tests.rig.daemon import write_files
 from tests.rig.policy import draft_of

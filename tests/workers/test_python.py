@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pytest
 
+from jsvd.analysis.offline import Judge
 from jsvd.cluster.read import read_usage
 from jsvd.job.draft import Draft
 from jsvd.policy.errors import PolicyError
@@ -14,7 +15,6 @@ from jsvd.policy.facts import Facts, Reading
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from jsvd.workers.crew import Crew
-from jsvd.workers.judge import Judge
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd
 from tests.rig.paper_cluster import PaperCell, changed, paper_snapshot

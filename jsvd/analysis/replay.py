@@ -5,18 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from jsvd.analysis.differences import Comparer, Difference
+from jsvd.analysis.offline import Judge
+from jsvd.analysis.replay_report import Findings
+from jsvd.analysis.unrecorded import doubts_about
 from jsvd.expression.dependencies import ANY_VARIABLE
-from jsvd.history.compare import Comparer, Difference
-from jsvd.history.doubts import doubts_about
 from jsvd.history.entry import Entry, Part, raw_parts
-from jsvd.history.findings import Findings
 from jsvd.job.verdicts import REFUSALS
 from jsvd.lookups.fetch import fetch_all
 from jsvd.lookups.users import find_account
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import External, Policy
 from jsvd.policy.secrets import HIDDEN
-from jsvd.workers.judge import Judge
 
 _GROUPS_TODAY = "groups, which were not recorded: today's on this host are used"
 _GROUPS_UNKNOWN = "groups, which were not recorded: users unknown on this host have only the job's group"

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from jsvd.history.compare import KINDS, Difference
+from jsvd.analysis.differences import KINDS, Difference
 from jsvd.history.entry import Entry, verdict_of
 from jsvd.history.qsub_line import qsub_line
 from jsvd.job.draft import Change, Draft

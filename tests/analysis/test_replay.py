@@ -8,7 +8,7 @@ from datetime import datetime
 import click
 import pytest
 
-from jsvd.history.replay import Replay
+from jsvd.analysis.replay import Replay
 from jsvd.policy.facts import Facts
 from tests.history.tools import CONTROL, ESCAPED, accounting_line, data, entry, part, run, text
 from tests.rig.common import ROOT

@@ -1,0 +1,1 @@
+"""Puts jobs through a policy with no daemon."""
