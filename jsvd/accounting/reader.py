@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from jsvd.accounting.records import Rebuilder, Run, Unusable, read_line
-from jsvd.history.entry import Entry, pack, unpack
+from jsvd.history.record import Entry, pack, unpack
 from jsvd.job.dialect import (
     OCS,
     Dialect,

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jsvd.history.entry import Entry, Part
+from jsvd.history.record import Entry, Part
 from jsvd.job.errors import BadRequest
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import REFUSALS, Verdict

@@ -10,7 +10,7 @@ from jsvd.analysis.offline import Judge
 from jsvd.analysis.replay_report import Findings
 from jsvd.analysis.unrecorded import doubts_about
 from jsvd.expression.dependencies import ANY_VARIABLE
-from jsvd.history.entry import Entry, Part, raw_parts
+from jsvd.history.record import Entry, Part, raw_parts
 from jsvd.job.verdicts import REFUSALS
 from jsvd.lookups.fetch import fetch_all
 from jsvd.lookups.users import find_account

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from jsvd.analysis.differences import KINDS, Difference
-from jsvd.history.entry import Entry, verdict_of
-from jsvd.history.qsub_line import qsub_line
+from jsvd.history.record import Entry, verdict_of
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import edits_of
+from jsvd.job.qsub_line import qsub_line
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
 from jsvd.job.verdicts import REFUSALS

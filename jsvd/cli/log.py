@@ -8,7 +8,7 @@ import click
 from jsvd.cli import past
 from jsvd.cli.common import COLOURS, json_option, print_json, say, socket_option
 from jsvd.cli.story import story_json, summary
-from jsvd.history.entry import read_record, verdict_of
+from jsvd.history.record import read_record, verdict_of
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import SIDES
 

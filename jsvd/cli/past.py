@@ -12,7 +12,7 @@ import click
 
 from jsvd.cli.client import ask
 from jsvd.cli.common import Failure, say
-from jsvd.history.entry import FORMAT, unpack
+from jsvd.history.record import FORMAT, unpack
 from jsvd.job import text
 from jsvd.job.values import Duration
 

@@ -17,7 +17,7 @@ import click
 
 from jsvd.cli import common, past
 from jsvd.cli.common import Failure
-from jsvd.history.entry import Entry, read_record
+from jsvd.history.record import Entry, read_record
 from jsvd.policy.facts import Facts
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Any
 
 from jsvd.cli.common import COLOURS, say
 from jsvd.cli.past import clock, iso
-from jsvd.history.entry import Entry, Part, verdict_of
-from jsvd.history.qsub_line import qsub_line
+from jsvd.history.record import Entry, Part, verdict_of
 from jsvd.job.edits import Edit
 from jsvd.job.fields import FIELDS
+from jsvd.job.qsub_line import qsub_line
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
 from jsvd.job.verdicts import REFUSALS

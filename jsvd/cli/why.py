@@ -9,7 +9,7 @@ import click
 from jsvd.cli.common import Failure, json_option, print_json, say, socket_option
 from jsvd.cli.past import ask_history, clock, counted, user_option
 from jsvd.cli.story import print_story, story_json
-from jsvd.history.entry import read_record
+from jsvd.history.record import read_record
 from jsvd.job.resources import Resources
 
 

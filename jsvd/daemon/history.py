@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from jsvd.daemon.errors import Refused
 from jsvd.history.backlog import Backlog
-from jsvd.history.entry import SIZE_LIMIT, Entry, pack, quick_pack, raw_parts, shortened
+from jsvd.history.record import SIZE_LIMIT, Entry, pack, quick_pack, raw_parts, shortened
 from jsvd.job.dialect import (
     OCS,
 )
@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 
 class _Keeper:
-    """One life of the child process; see `jsvd.history.keeper` for its messages."""
+    """One life of the child process; see `jsvd.history.writer` for its messages."""
 
     def __init__(self, state_dir: Path) -> None:
         self.sent = self.written = self.dropped = self.errors = self.size = 0
@@ -48,7 +48,7 @@ class _Keeper:
         self._messages = msgpack.Unpacker(use_list=False, unicode_errors="surrogatepass")
         folder = str(state_dir.absolute())
         self.process = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "jsvd.history.keeper", folder],
+            [sys.executable, "-P", "-m", "jsvd.history.writer", folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"SQLITE_TMPDIR": folder},  # for large sorts: it may write nowhere else

@@ -1,1 +1,1 @@
-"""The decision store, accounting files and replay."""
+"""Stores decisions, and finds them again."""

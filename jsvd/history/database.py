@@ -6,7 +6,7 @@ import sqlite3
 import time
 from pathlib import Path
 
-from jsvd.history.entry import FORMAT
+from jsvd.history.record import FORMAT
 
 FILE_NAME = "history.db"
 _APPLICATION = int.from_bytes(b"jsvd", "big")

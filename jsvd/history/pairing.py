@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
-from jsvd.history.entry import Entry
+from jsvd.history.record import Entry
 from jsvd.job.values import engine_number
 from jsvd.job.verdicts import REFUSALS
 

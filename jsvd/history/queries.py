@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from jsvd.history.entry import pack, read_record
+from jsvd.history.record import pack, read_record
 from jsvd.history.store import label
 from jsvd.job.text import printable
 from jsvd.job.verdicts import MODES, Verdict

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jsvd.history.database import open_for_writing, pragma
-from jsvd.history.entry import Entry, quick_pack, read_record, verdict_of
 from jsvd.history.pairing import Pairing
+from jsvd.history.record import Entry, quick_pack, read_record, verdict_of
 from jsvd.job.text import printable
 from jsvd.job.verdicts import Mode, RuleOutcome
 

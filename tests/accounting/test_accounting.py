@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from jsvd.accounting.reader import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, Ledger
 from jsvd.accounting.records import Rebuilder, Unusable, read_line
 from jsvd.history import accounting
-from jsvd.history.qsub_line import qsub_line
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job
+from jsvd.job.qsub_line import qsub_line
 from jsvd.job.resources import STOCK
 from tests.history.tools import accounting_line, data, run
 from tests.rig.common import ROOT, open_directory

@@ -8,7 +8,7 @@ import sys
 import click
 import pytest
 
-from jsvd.history.qsub_line import qsub_line
+from jsvd.job.qsub_line import qsub_line
 from tests.history.tools import CONTROL, ESCAPED, MARKUP, data, run, text
 from tests.rig.common import ROOT
 from tests.rig.daemon import running_daemon

@@ -7,8 +7,8 @@ import pytest
 
 from jsvd.history.backlog import Backlog
 from jsvd.history.database import ForeignFile
-from jsvd.history.entry import pack, quick_pack, read_record
 from jsvd.history.pairing import Pairing
+from jsvd.history.record import pack, quick_pack, read_record
 from jsvd.history.store import Store
 from tests.history.tools import entry, part, rows
 

@@ -8,7 +8,7 @@ import time
 from click.testing import CliRunner
 
 from jsvd.cli import main
-from jsvd.history.entry import Entry, Part, read_record, unpack
+from jsvd.history.record import Entry, Part, read_record, unpack
 from tests.rig.common import wait_for
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">[bold]x[/]"

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jsvd.history.entry import Entry, Part
+from jsvd.history.record import Entry, Part
 from jsvd.policy import secrets
 from jsvd.policy.secrets import HIDDEN
 

@@ -28,9 +28,9 @@ import msgpack
 
 from jsvd.history.backlog import Backlog, Waiting
 from jsvd.history.database import FILE_NAME, ForeignFile, is_damage, open_for_reading, set_aside
-from jsvd.history.entry import FORMAT, Entry, pack, unpack
 from jsvd.history.queries import ANSWERS, BadQuery, Query
-from jsvd.history.secrets import Veil
+from jsvd.history.record import FORMAT, Entry, pack, unpack
+from jsvd.history.redaction import Veil
 from jsvd.history.store import Store
 
 _QUERY_SECONDS = 45

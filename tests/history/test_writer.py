@@ -12,8 +12,8 @@ import time
 
 import pytest
 
-from jsvd.history.entry import pack
-from jsvd.history.keeper import _covered
+from jsvd.history.record import pack
+from jsvd.history.writer import _covered
 from jsvd.protocol.frames import frame
 from tests.history.tools import ask, entry, rows, run, state, text, wait_until_written
 from tests.rig.common import alive, wait_for

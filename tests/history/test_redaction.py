@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.history.entry import TOO_LONG, pack, shortened
-from jsvd.history.secrets import Veil
+from jsvd.history.record import TOO_LONG, pack, shortened
+from jsvd.history.redaction import Veil
 from tests.history.tools import entry, part
 
 SECRET = "hunter2-" + "".join(f"{number:03}" for number in range(40))
