@@ -13,7 +13,7 @@ from jsvd.policy.policy import External, Policy
 if TYPE_CHECKING:
     import asyncio
 
-    from jsvd.workers.crew import Crew
+    from jsvd.workers.pools import Crew
 
 _PATIENCE = 30.0  # for a replaced worker to start; a rule's own timeout holds as it does in the daemon
 
@@ -29,7 +29,7 @@ class Judge:
         if any(isinstance(rule.action, External) for rule in self.policy.rules):
             import asyncio
 
-            from jsvd.workers.crew import Crew
+            from jsvd.workers.pools import Crew
 
             self._workers = runner, crew = (
                 asyncio.Runner(loop_factory=asyncio.new_event_loop),

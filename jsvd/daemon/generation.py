@@ -18,7 +18,7 @@ from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
 from jsvd.process.threads import in_thread
 from jsvd.rules import BUILTINS
-from jsvd.workers.crew import Crew
+from jsvd.workers.pools import Crew
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot

@@ -1,1 +1,1 @@
-"""Child processes: the site's Python, its old JSV, and the commands behind lookups."""
+"""Runs the site's Python rules and its old JSV, in child processes."""

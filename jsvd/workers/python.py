@@ -16,8 +16,8 @@ from jsvd.policy.policy import External, Policy
 from jsvd.process.child import ending_text
 from jsvd.protocol.frames import FrameError, FrameReader
 from jsvd.workers.modules import Sources
-from jsvd.workers.parcels import Parcel, Parcels, packed
 from jsvd.workers.readonly import read_only
+from jsvd.workers.shared_values import Parcel, Parcels, packed
 from jsvd.workers.texts import TEXT_LENGTH, hide_in_cut
 from jsvd.workers.worker import Worker
 
@@ -48,7 +48,7 @@ class PythonWorker(Worker):
         with contextlib.ExitStack() as on_error, tempfile.TemporaryFile() as file:
             self._stack = os.dup(file.fileno())  # where it writes the line at which a rule stood
             on_error.callback(os.close, self._stack)
-            argv = [sys.executable, "-P", "-u", "-m", "jsvd.workers.host", str(self._stack)]
+            argv = [sys.executable, "-P", "-u", "-m", "jsvd.workers.python_child", str(self._stack)]
             super().__init__("a Python module", site.policy, argv, inherited=[self._stack])
             on_error.pop_all()
 

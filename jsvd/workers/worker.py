@@ -15,7 +15,7 @@ from jsvd.policy.policy import Policy
 from jsvd.process.alarm import Alarm
 from jsvd.process.channel import Channel
 from jsvd.process.child import Child
-from jsvd.workers.chatter import Chatter
+from jsvd.workers.stderr_log import Chatter
 
 Outcome = Callable[[], None] | Exception  # what makes a call's edits and records its verdict, or its error
 

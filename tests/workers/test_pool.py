@@ -15,7 +15,7 @@ from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from jsvd.workers import pool
-from jsvd.workers.crew import Crew
+from jsvd.workers.pools import Crew
 from tests.rig.common import alive, wait_for
 from tests.rig.daemon import write_files
 from tests.rig.policy import draft_of

@@ -14,7 +14,7 @@ from jsvd.policy.errors import PolicyError
 from jsvd.policy.facts import Facts, Reading
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from jsvd.workers.crew import Crew
+from jsvd.workers.pools import Crew
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd
 from tests.rig.paper_cluster import PaperCell, changed, paper_snapshot

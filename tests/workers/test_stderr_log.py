@@ -1,7 +1,7 @@
 import asyncio
 import os
 
-from jsvd.workers.chatter import Chatter
+from jsvd.workers.stderr_log import Chatter
 from tests.rig.policy import draft_of, policy_of
 
 
