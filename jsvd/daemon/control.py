@@ -11,7 +11,7 @@ from jsvd.daemon import history
 from jsvd.daemon.drain import Drain, drain_of, save_drain
 from jsvd.daemon.errors import Refused
 from jsvd.daemon.garbage import sweep_soon
-from jsvd.daemon.generation import Generation
+from jsvd.daemon.running_policy import Generation
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Mistake, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE

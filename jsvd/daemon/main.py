@@ -17,10 +17,10 @@ import uvloop
 from jsvd.daemon.control import Control
 from jsvd.daemon.errors import Refused, StartError
 from jsvd.daemon.garbage import sweep
-from jsvd.daemon.generation import Generation
-from jsvd.daemon.journal import logging_to_stderr
+from jsvd.daemon.running_policy import Generation
+from jsvd.daemon.log_handler import logging_to_stderr
 from jsvd.daemon.listener import listening
-from jsvd.daemon.scrapes import serve_metrics
+from jsvd.daemon.metrics_server import serve_metrics
 from jsvd.daemon.server import Server
 from jsvd.daemon.service import Service
 from jsvd.daemon.systemd import Systemd

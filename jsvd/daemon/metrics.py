@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jsvd.daemon.service import Service
-from jsvd.daemon.tally import Histogram
+from jsvd.daemon.counts import Histogram
 from jsvd.job.verdicts import Side
 
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")

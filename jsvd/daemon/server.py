@@ -11,7 +11,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from jsvd.daemon.control import Control
-from jsvd.daemon.guests import Guests
+from jsvd.daemon.untrusted import Guests
 from jsvd.daemon.service import Service
 from jsvd.job.dialect import (
     UNKNOWN_ENGINE,

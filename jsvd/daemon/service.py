@@ -7,11 +7,11 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jsvd.daemon.accounts import Accounts
-from jsvd.daemon.books import Books
+from jsvd.daemon.user_cache import Accounts
+from jsvd.daemon.recorder import Books
 from jsvd.daemon.drain import Drain, load_drain
-from jsvd.daemon.generation import Generation
-from jsvd.daemon.precedents import Likeness, Precedent
+from jsvd.daemon.running_policy import Generation
+from jsvd.daemon.reply_cache import Likeness, Precedent
 from jsvd.job.dialect import (
     UNKNOWN_ENGINE,
 )

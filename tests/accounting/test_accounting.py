@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from jsvd.accounting.reader import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, Ledger
 from jsvd.accounting.records import Rebuilder, Unusable, read_line
-from jsvd.history import accounting
+from jsvd.accounting import records as accounting
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job
 from jsvd.job.qsub_line import qsub_line

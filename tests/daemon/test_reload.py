@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jsvd.daemon import control, generation
+from jsvd.daemon import control, running_policy
 from jsvd.daemon.service import Service
 from jsvd.policy.load import load_policy
 from tests.rig.common import alive, descendants, wait_for
@@ -199,19 +199,19 @@ def test_only_a_trusted_user_may_reload_and_trust_follows_the_policy(daemon):
 @pytest.fixture
 async def service(scratch):
     (scratch / "policy.toml").write_text('[history]\nenabled = false\n[daemon]\ntrusted_users = ["nobody"]')
-    started = Service(generation.Generation(load_policy(scratch / "policy.toml", {})), scratch)
-    await started.generation.start()
+    started = Service(running_policy.Generation(load_policy(scratch / "policy.toml", {})), scratch)
+    await started.running_policy.start()
     return started
 
 
 async def test_a_reload_during_an_outage_of_the_directory_keeps_qmaster_trusted(service, monkeypatch):
-    monkeypatch.setattr(generation.pwd, "getpwnam", {}.__getitem__)
+    monkeypatch.setattr(running_policy.pwd, "getpwnam", {}.__getitem__)
     assert (await control.Control(service).reload())["reloaded"]
-    assert NOBODY in service.generation.trusted
+    assert NOBODY in service.running_policy.trusted
 
 
 async def test_a_reload_that_hangs_is_given_up_and_holds_up_no_other(service, monkeypatch):
-    path, controller = service.generation.policy.path, control.Control(service)
+    path, controller = service.running_policy.policy.path, control.Control(service)
     path.rename(kept := path.with_name("kept"))
     os.mkfifo(path)
     with monkeypatch.context() as patch:
@@ -240,7 +240,7 @@ async def test_a_policy_out_of_force_is_freed_with_its_lookups(service, scratch,
         policies.append(weakref.ref(policy := load_policy(*args)))
         return policy
 
-    monkeypatch.setattr(generation, "load_policy", load)
+    monkeypatch.setattr(running_policy, "load_policy", load)
     site = "def f(job, rule): pass" if loads else ""
     lookup = '[lookup.word]\nfile = "word.json"'
     write_files(scratch, {"policy.toml": PYTHON + lookup, "site.py": site, "word.json": '"word"'})

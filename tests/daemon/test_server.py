@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from jsvd.daemon.guests import CONNECTIONS_EACH
+from jsvd.daemon.untrusted import CONNECTIONS_EACH
 from jsvd.protocol.frames import FRAME_LIMIT, frame
 from tests.rig.common import wait_for
 from tests.rig.daemon import job_bytes, running_daemon

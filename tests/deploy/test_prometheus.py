@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from jsvd.daemon.tally import LABEL_LIMIT
+from jsvd.daemon.counts import LABEL_LIMIT
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon

@@ -120,7 +120,7 @@ def test_an_exception_takes_on_error_and_leaves_no_edit(run, on_error, verdict):
     assert (decision.verdict, edits(decision)) == (verdict, {})
     assert "private" not in " ".join(decision.reasons)
     assert step.error.startswith("KeyError: 'private', at ") and step.error.endswith("site.py:4 in judge")
-    assert "logged: so far" in step.traceback and "host.py" not in step.traceback
+    assert "logged: so far" in step.traceback and "python_child.py" not in step.traceback
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from jsvd.policy.setup import Setup
 from jsvd.rules.pack.allocations import overdraft
 from jsvd.rules.pack.clock import Clock
 from jsvd.rules.pack.fitting import Bounds
-from jsvd.rules.pack.ledger import Ledger
+from jsvd.rules.pack.routed_jobs import Ledger
 from jsvd.rules.pack.naming import named
 from jsvd.rules.pack.options import PackOptions, QueueOptions, read_options
 from jsvd.rules.pack.route import Lane, Route

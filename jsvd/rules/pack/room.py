@@ -7,7 +7,7 @@ from jsvd.cluster.idleness import idle_since
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.text import counted
 from jsvd.rules.pack.clock import moment_text
-from jsvd.rules.pack.ledger import Ledger
+from jsvd.rules.pack.routed_jobs import Ledger
 from jsvd.rules.pack.options import QueueOptions
 
 

@@ -9,7 +9,7 @@ from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.rules.pack.clock import Clock, moment_text, span_text
 from jsvd.rules.pack.fitting import Bounds, Fitting
-from jsvd.rules.pack.ledger import Charge, Charging, Ledger
+from jsvd.rules.pack.routed_jobs import Charge, Charging, Ledger
 from jsvd.rules.pack.naming import narrowed, others
 from jsvd.rules.pack.options import QueueOptions
 from jsvd.rules.pack.room import Room

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from jsvd.cluster.cell import Cell
 from jsvd.daemon.lookups import Refresher
-from jsvd.daemon.precedents import Precedents
+from jsvd.daemon.reply_cache import Precedents
 from jsvd.policy.facts import Reading
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy

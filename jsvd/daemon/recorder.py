@@ -9,9 +9,9 @@ import logging
 from pathlib import Path
 
 from jsvd.daemon.history import History
-from jsvd.daemon.logged import log_decision
-from jsvd.daemon.precedents import decision_on
-from jsvd.daemon.tally import Tally
+from jsvd.daemon.decision_log import log_decision
+from jsvd.daemon.reply_cache import decision_on
+from jsvd.daemon.counts import Tally
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy

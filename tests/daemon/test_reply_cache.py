@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from jsvd.daemon import accounts, books, precedents, service
+from jsvd.daemon import user_cache, recorder, reply_cache, service
 from jsvd.daemon.drain import Drain
-from jsvd.daemon.generation import Generation
+from jsvd.daemon.running_policy import Generation
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
@@ -52,11 +52,11 @@ class Desk:
         clock = SimpleNamespace(time=lambda: self.now, perf_counter=time.perf_counter)
         monkeypatch.setattr(service, "time", clock)
         monkeypatch.setattr(service, "evaluate", counted)
-        monkeypatch.setattr(books.History, "record", record)
-        monkeypatch.setattr(accounts.Accounts, "cached", lambda *_: self._entry())
+        monkeypatch.setattr(recorder.History, "record", record)
+        monkeypatch.setattr(user_cache.Accounts, "cached", lambda *_: self._entry())
 
     def _entry(self):
-        return accounts.Entry(Account("alice", self.groups), 0, 0)
+        return user_cache.Entry(Account("alice", self.groups), 0, 0)
 
     def show(self, snapshot):
         self.generation.watcher.snapshot = snapshot
@@ -70,8 +70,8 @@ class Desk:
     def ask(self, uid=0, **params):
         return self.answer(job_bytes(**{"USER": "alice", "GROUP": "chem"} | params), uid)
 
-    def books(self):
-        tally = self.service.books.tally
+    def recorder(self):
+        tally = self.service.recorder.tally
         recorded, self.recorded = self.recorded, []
         return (
             recorded,
@@ -113,9 +113,9 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("field", precedents.PARTICULARS)
+@pytest.mark.parametrize("field", reply_cache.PARTICULARS)
 async def test_jobs_differ_in_a_field_that_the_policy_reads(desk_for, field, use):
-    param = precedents.PARTICULARS[field].replace("[0-9]+", "0")
+    param = reply_cache.PARTICULARS[field].replace("[0-9]+", "0")
     first = {"job_id": "1", "args": "['1']"}.get(field, "'1'")
     desk = desk_for(f"[[rule]]\n{USES[use].format(field=field, first=first)}")
     one, two, again = (desk.ask(CMDARGS=1, env={"1": "a", "2": "b"}, **{param: value}) for value in "121")
@@ -161,11 +161,11 @@ def test_no_other_field_stands_on_a_parameter_that_is_left_out():
                 setattr(Job(draft), field, value)
         owners = {
             name
-            for name, form in precedents.PARTICULARS.items()
+            for name, form in reply_cache.PARTICULARS.items()
             for key in touched
             if re.fullmatch(form, key)
         }
-        assert owners == {field} & precedents.PARTICULARS.keys()
+        assert owners == {field} & reply_cache.PARTICULARS.keys()
 
 
 async def test_a_parameter_sent_twice_is_ambiguous_even_after_a_like_job(desk_for):
@@ -265,12 +265,12 @@ async def test_replies_and_books_are_the_same_as_with_no_precedents(desk_for, fi
         if "projects" in desk.generation.policy.lookups:
             desk.generation.readings["projects"] = Reading({"chem": "chem"}, START)
         if not follow:
-            desk.generation.precedents.find = lambda likeness: None
+            desk.generation.reply_cache.find = lambda likeness: None
         replies = []
         for job in _burst(file):
             desk.now += 0.01
             replies.append(desk.ask(**job))
-        outcomes.append((replies, desk.books()))
+        outcomes.append((replies, desk.recorder()))
         assert desk.evaluations < 100 if follow else desk.evaluations == 250
     assert outcomes[0] == outcomes[1] and len(outcomes[0][1][0]) == 250
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from jsvd.daemon import accounts
+from jsvd.daemon import user_cache
 from jsvd.lookups.users import Account
 from tests.rig.accounts import accounts as real_accounts
 from tests.rig.daemon import running_daemon
@@ -25,22 +25,22 @@ class Directory:
 @pytest.fixture
 def directory(monkeypatch):
     directory = Directory()
-    monkeypatch.setattr(accounts, "find_account", directory.find)
+    monkeypatch.setattr(user_cache, "find_user", directory.find)
     yield directory
     directory.up.set()
 
 
 async def test_a_first_lookup_that_hangs_is_given_up_and_asked_once(directory):
     directory.up.clear()
-    cache = accounts.Accounts()
+    cache = user_cache.Accounts()
     assert await asyncio.gather(*(cache.find("ann", 0.05) for _ in range(5))) == [None] * 5
     directory.up.set()
     assert (await cache.find("ann", 10)).groups == ("chem",) and directory.asked == 1
 
 
 async def test_known_groups_are_used_at_once_and_kept_through_an_outage(directory, monkeypatch):
-    monkeypatch.setattr(accounts, "_FRESH", -1)
-    cache = accounts.Accounts()
+    monkeypatch.setattr(user_cache, "_FRESH", -1)
+    cache = user_cache.Accounts()
     await cache.find("ann", 10)
     directory.up.clear()
     assert cache.cached("ann").account.groups == ("chem",)
@@ -50,8 +50,8 @@ async def test_known_groups_are_used_at_once_and_kept_through_an_outage(director
 
 
 async def test_a_change_of_groups_is_taken_up_in_the_background(directory, monkeypatch):
-    monkeypatch.setattr(accounts, "_FRESH", -1)
-    cache = accounts.Accounts()
+    monkeypatch.setattr(user_cache, "_FRESH", -1)
+    cache = user_cache.Accounts()
     await cache.find("ann", 10)
     directory.groups = ("phys",)
     async with asyncio.timeout(10):
@@ -60,9 +60,9 @@ async def test_a_change_of_groups_is_taken_up_in_the_background(directory, monke
 
 
 async def test_groups_from_over_an_hour_ago_are_not_used(directory, monkeypatch):
-    monkeypatch.setattr(accounts, "_FRESH", -1)
-    monkeypatch.setattr(accounts, "_KEPT", -1)
-    cache = accounts.Accounts()
+    monkeypatch.setattr(user_cache, "_FRESH", -1)
+    monkeypatch.setattr(user_cache, "_KEPT", -1)
+    cache = user_cache.Accounts()
     await cache.find("ann", 10)
     directory.groups = ("phys",)
     assert cache.cached("ann") is None
