@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from bench.report import figure, section
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.snapshot import load_snapshot
 from jsvd.policy.facts import Facts
 from tests.rig.common import descendants, open_directory, wait_for
@@ -67,7 +67,7 @@ def _write_cell(root):
 def _evaluations(snapshot, text):
     """Sorted seconds for each job under a policy, and how many jobs it rejected."""
     policy, seconds, rejected = policy_of(text), [], 0
-    with Judge(policy) as judge:
+    with OfflineEvaluator(policy) as judge:
         for job in large_jobs(JOBS):
             draft = draft_of([*qsub_args(job), "job.sh"], policy.resources, user=job.user, group=job.group)
             facts = Facts(time.time(), (job.group,), cluster=snapshot)

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 
 from bench import report
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.policy.facts import Counters, Facts
 from tests.rig.policy import TUESDAY, draft_of, policy_of
 from tests.rig.routing import in_use, plain_snapshot
@@ -43,7 +43,7 @@ strip_decimal = true
 
 def _added(text, cluster, lines):
     """Median microseconds of CPU a job. The two policies take turns; jobs are committed as in the daemon."""
-    judges = [Judge(policy_of(text)), Judge(policy_of(EMPTY))]
+    judges = [OfflineEvaluator(policy_of(text)), OfflineEvaluator(policy_of(EMPTY))]
     counters, times = Counters(), ([], [])
     for number, line in enumerate(lines):
         for judge, taken in zip(judges, times, strict=True):

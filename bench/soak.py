@@ -119,7 +119,7 @@ class Chaos:
         return True
 
 
-def _round(cell: Cell, number: int, tally: Counter[str]) -> None:
+def _round(cell: Cell, number: int, counts: Counter[str]) -> None:
     """Submit, then hold what qmaster has queued against what each submitter was told."""
 
     tags = {}
@@ -146,7 +146,7 @@ def _round(cell: Cell, number: int, tally: Counter[str]) -> None:
         if "No sevens" in answer:
             assert f"No sevens: {tags[name]}." in answer, f"{name} got another job's verdict: {answer}"
         kind = re.sub(r"/tmp/\S+|\d+", "_", answer.replace(tags[name], "_"))[:150]
-        tally["accepted" if answer.isdigit() else kind] += 1
+        counts["accepted" if answer.isdigit() else kind] += 1
     cell.clear()
     wait_for(lambda: not cell.job_ids(), "the jobs to be deleted", 120)
 
@@ -162,7 +162,7 @@ def _footprint(pids: list[int]) -> tuple[float, int]:
 
 
 def _soak(cell: Cell, daemon: Daemon, rounds: int) -> None:
-    chaos, tally, started = Chaos(cell, daemon), Counter[str](), time.monotonic()
+    chaos, counts, started = Chaos(cell, daemon), Counter[str](), time.monotonic()
     footprints: dict[str, list[tuple[float, int]]] = {"daemon": [], "its children": [], "shims": []}
     with ThreadPoolExecutor(1) as pool:
         acting = pool.submit(chaos.run)
@@ -170,7 +170,7 @@ def _soak(cell: Cell, daemon: Daemon, rounds: int) -> None:
             for number in range(rounds):
                 with chaos.turn:
                     chaos.spares_daemon = number >= rounds // 2
-                _round(cell, number, tally)
+                _round(cell, number, counts)
                 assert alive(cell.pid) and time.monotonic() - started < TIME_LIMIT
                 assert not acting.done(), acting.exception()
                 with chaos.turn:
@@ -180,18 +180,18 @@ def _soak(cell: Cell, daemon: Daemon, rounds: int) -> None:
                         footprints.values(), ([pid], descendants(pid), descendants(cell.pid)), strict=True
                     ):
                         series += [_footprint(pids)] * chaos.spares_daemon
-                print(f"\r{tally.total():,} jobs", end="", file=sys.stderr, flush=True)
+                print(f"\r{counts.total():,} jobs", end="", file=sys.stderr, flush=True)
         finally:
             chaos.stopping.set()
 
     print(
-        f"\n{tally.total():,} jobs in {time.monotonic() - started:.0f} s; every queued job had its own edits."
+        f"\n{counts.total():,} jobs in {time.monotonic() - started:.0f} s; each queued job had its own edits."
     )
-    for answer, count in tally.most_common():
+    for answer, count in counts.most_common():
         print(f"{count:8,}  {answer}")
     print(", ".join(f"{act.replace('_', ' ')}: {count}" for act, count in sorted(chaos.done.items())))
     print(f"history errors of the last daemon: {daemon.metric('jsvd_history_errors_total'):.0f}")
-    assert tally["accepted"] > tally.total() * 0.8
+    assert counts["accepted"] > counts.total() * 0.8
     for name, series in footprints.items():
         third = max(1, len(series) // 3)
         early, late = (

@@ -9,18 +9,26 @@ import pytest
 
 from tests.rig.common import ROOT
 
-BELOW_DAEMON = {"job", "protocol", "cluster", "policy", "rules", "workers", "history"}
 MAY_IMPORT = {
     "job": set(),
+    "process": set(),
     "protocol": {"job"},
     "cluster": {"job"},
-    "policy": {"job", "protocol", "cluster"},
-    "rules": {"policy", "cluster", "job"},
-    "workers": {"policy", "protocol", "job"},
-    "history": {"workers", "policy", "job"},
-    "testing": BELOW_DAEMON - {"history"},
-    "daemon": BELOW_DAEMON,
-    "cli": BELOW_DAEMON | {"daemon", "testing"},
+    "fit": {"job", "cluster"},
+    "expression": {"job", "cluster"},
+    "policy": {"job", "protocol", "cluster", "expression"},
+    "rules": {"job", "cluster", "fit", "expression", "policy"},
+    "lookups": {"job", "process", "expression", "policy"},
+    "workers": {"job", "process", "protocol", "expression", "policy"},
+    "history": {"job", "policy"},
+    "accounting": {"job", "history"},
+}
+LIBRARIES = set(MAY_IMPORT)
+MAY_IMPORT |= {
+    "analysis": LIBRARIES,
+    "testing": LIBRARIES - {"history", "accounting"} | {"analysis"},
+    "daemon": LIBRARIES,
+    "cli": LIBRARIES | {"analysis", "testing", "daemon"},
 }
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from jsvd.accounting.records import Rebuilder, Run, Unusable, read_line
-from jsvd.history.record import Entry, pack, unpack
+from jsvd.history.record import StoredDecision, pack, unpack
 from jsvd.job.dialect import (
     OCS,
     Dialect,
@@ -31,7 +31,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _JOBS = "FROM runs GROUP BY submitted, job_id, owner"
 
 
-class Ledger:
+class AccountingJobs:
     """A context manager. Its methods raise OSError, or sqlite3.Error if the temporary file cannot grow."""
 
     def __init__(self, resources: Resources, dialect: Dialect, wanted: Callable[[Run], bool] = bool) -> None:
@@ -90,7 +90,7 @@ class Ledger:
     def count(self) -> int:
         return int(self._db.execute(f"SELECT count(*) FROM (SELECT 1 {_JOBS})").fetchone()[0])
 
-    def jobs(self) -> Iterator[list[Entry]]:
+    def jobs(self) -> Iterator[list[StoredDecision]]:
         """Each as one entry, taken unchanged: the files show a job as the engine finally had it."""
         # Beside a lone min(), SQLite takes a bare column from the row that has the minimum.
         query = (
@@ -100,7 +100,11 @@ class Ledger:
             run = Run._make(unpack(packed))
             params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
             ocs = self._dialect is OCS or bool(run.command_line)
-            yield [Entry(run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ())]
+            yield [
+                StoredDecision(
+                    run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ()
+                )
+            ]
 
 
 def _task_range(listed: str) -> range:

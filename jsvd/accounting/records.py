@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jsvd.job.dialect import (
     Dialect,
 )
+from jsvd.job.errors import JsvdError
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.resources import Resources
 
@@ -41,7 +42,7 @@ BAD_REQUEST = "requests that cannot be read"
 OTHER_TYPE = "a record of another type than acct"
 
 
-class Unusable(ValueError):
+class Unusable(JsvdError, ValueError):
     """A line that stands for no job. Its text is one of the causes above."""
 
 

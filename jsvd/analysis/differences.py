@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jsvd.history.record import Entry, Part
+from jsvd.history.record import StoredDecision, StoredRuleResult
 from jsvd.job.errors import BadRequest
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import REFUSALS, Verdict
@@ -28,7 +28,7 @@ class Comparer:
         self._resources = resources
         self._remembered = functools.lru_cache(4096)(self._split_change)
 
-    def difference(self, old: Sequence[Entry], new: Sequence[Entry]) -> Difference | None:
+    def difference(self, old: Sequence[StoredDecision], new: Sequence[StoredDecision]) -> Difference | None:
         """Each has an entry for each JSV that the job reached."""
         was, now = old[-1].answer, new[-1].answer
         if was == now and now in REFUSALS:
@@ -46,7 +46,9 @@ class Comparer:
         exempting = sorted(_accepting(before) ^ _accepting(after))
         return Difference(kind, list(dict.fromkeys(rules + exempting)), exempting)
 
-    def _editing(self, sent: Entry, before: list[Part], after: list[Part]) -> list[str]:
+    def _editing(
+        self, sent: StoredDecision, before: list[StoredRuleResult], after: list[StoredRuleResult]
+    ) -> list[str]:
         """The rules behind each atom that ends up differently."""
         finals = [
             {change[:2]: change[3] for part in one for change in part.changes} for one in (before, after)
@@ -69,12 +71,12 @@ class Comparer:
         return blamed
 
     def _effects(
-        self, parts: list[Part], names: set[str], first: Atoms
+        self, results: list[StoredRuleResult], names: set[str], first: Atoms
     ) -> tuple[Atoms, dict[tuple[str, str], dict[str, Any]]]:
         """Each changed atom's last value, and what each rule gave it. `first` gains its original value."""
         last: Atoms = {}
         by_rule: dict[tuple[str, str], dict[str, Any]] = {}
-        for part in parts:
+        for part in results:
             for change in part.changes:
                 if change[1] not in names:
                     continue
@@ -116,10 +118,10 @@ def _alike(one: Any, other: Any) -> bool:
     return bool(one == other) or any(isinstance(value, str) and HIDDEN in value for value in (one, other))
 
 
-def _refusing(parts: list[Part], verdict: Verdict) -> list[str]:
-    refusing = [part for part in parts if part.reasons]
+def _refusing(results: list[StoredRuleResult], verdict: Verdict) -> list[str]:
+    refusing = [part for part in results if part.reasons]
     return [part.rule for part in refusing if verdict == "defer" or part.outcome != "defer"]
 
 
-def _accepting(parts: list[Part]) -> set[str]:
-    return {part.rule for part in parts if part.outcome == "accept"}
+def _accepting(results: list[StoredRuleResult]) -> set[str]:
+    return {part.rule for part in results if part.outcome == "accept"}

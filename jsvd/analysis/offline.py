@@ -8,35 +8,35 @@ from jsvd.job.draft import Draft
 from jsvd.policy.decision import Decision
 from jsvd.policy.evaluate import Call, drive, evaluate
 from jsvd.policy.facts import Facts
-from jsvd.policy.policy import External, Policy
+from jsvd.policy.policy import Policy, SiteCode
 
 if TYPE_CHECKING:
     import asyncio
 
-    from jsvd.workers.pools import Crew
+    from jsvd.workers.pools import WorkerPools
 
 _PATIENCE = 30.0  # for a replaced worker to start; a rule's own timeout holds as it does in the daemon
 
 
-class Judge:
+class OfflineEvaluator:
     """A context manager. Entering starts the policy's workers, if it has any, and may raise PolicyError."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self._workers: tuple[asyncio.Runner, Crew] | None = None
+        self._workers: tuple[asyncio.Runner, WorkerPools] | None = None
 
     def __enter__(self) -> Self:
-        if any(isinstance(rule.action, External) for rule in self.policy.rules):
+        if any(isinstance(rule.action, SiteCode) for rule in self.policy.rules):
             import asyncio
 
-            from jsvd.workers.pools import Crew
+            from jsvd.workers.pools import WorkerPools
 
-            self._workers = runner, crew = (
+            self._workers = runner, workers = (
                 asyncio.Runner(loop_factory=asyncio.new_event_loop),
-                Crew(self.policy, 1),
+                WorkerPools(self.policy, 1),
             )
             try:
-                runner.run(crew.start())
+                runner.run(workers.start())
             except BaseException:
                 runner.close()
                 raise
@@ -44,8 +44,8 @@ class Judge:
 
     def __exit__(self, *error: object) -> None:
         if self._workers:
-            runner, crew = self._workers
-            runner.run(crew.close())
+            runner, workers = self._workers
+            runner.run(workers.close())
             runner.close()
 
     def decide(self, draft: Draft, facts: Facts, explaining: bool = False) -> Decision:
@@ -53,6 +53,6 @@ class Judge:
 
     def _perform(self, call: Call) -> None:
         assert self._workers
-        runner, crew = self._workers
+        runner, workers = self._workers
         loop = runner.get_loop()
-        loop.run_until_complete(crew.perform(call, loop.time() + _PATIENCE))
+        loop.run_until_complete(workers.perform(call, loop.time() + _PATIENCE))

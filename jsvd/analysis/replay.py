@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jsvd.analysis.differences import Comparer, Difference
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.analysis.replay_report import Findings
-from jsvd.analysis.unrecorded import doubts_about
+from jsvd.analysis.unrecorded import unrecorded_inputs
 from jsvd.expression.dependencies import ANY_VARIABLE
-from jsvd.history.record import Entry, Part, raw_parts
+from jsvd.history.record import StoredDecision, StoredRuleResult, raw_results
 from jsvd.job.verdicts import REFUSALS
 from jsvd.lookups.fetch import fetch_all
-from jsvd.lookups.users import find_account
+from jsvd.lookups.users import find_user
 from jsvd.policy.facts import Facts
-from jsvd.policy.policy import External, Policy
+from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.secrets import HIDDEN
 
 _GROUPS_TODAY = "groups, which were not recorded: today's on this host are used"
@@ -28,7 +28,7 @@ class Replay:
     def __init__(self, policy: Policy, today: Facts, accounting: bool, samples: int) -> None:
         """`today` has the time to read lookups at, the cluster if any, and empty counters."""
         self._lookups, self._lookup_errors = fetch_all(policy, today.now)
-        self._doubts = doubts_about(policy, accounting, today.cluster is not None, self._lookups)
+        self._doubts = unrecorded_inputs(policy, accounting, today.cluster is not None, self._lookups)
         # A rule that fails only for want of a fact would defer every job, and hide what the others do.
         rules = [
             dataclasses.replace(rule, on_error="skip" if self._doubts[rule.name].blind else rule.on_error)
@@ -38,7 +38,7 @@ class Replay:
         self._reading_variables = [
             (rule, rule.on_error)
             for rule in rules
-            if self._doubts[rule.name].variables and not isinstance(rule.action, External)
+            if self._doubts[rule.name].variables and not isinstance(rule.action, SiteCode)
         ]
         self._policy = dataclasses.replace(policy, rules=rules)
         self._cluster, self._counters = today.cluster, today.counters
@@ -49,13 +49,13 @@ class Replay:
         self._unseen_values: dict[str, None] = {}
         self._passed_over: Counter[str] = Counter()
 
-    def run(self, jobs: Iterable[Sequence[Entry]]) -> dict[str, Any]:
+    def run(self, jobs: Iterable[Sequence[StoredDecision]]) -> dict[str, Any]:
         """The report, as `--json` prints it. Raises PolicyError if a worker cannot start."""
-        with Judge(self._policy) as judge:
+        with OfflineEvaluator(self._policy) as judge:
             for old in jobs:
                 if not (old[0].whole and old[-1].whole):
                     self._passed_over[_CUT] += 1
-                elif old[-1].parts and old[-1].parts[0].rule == "(drain)":
+                elif old[-1].results and old[-1].results[0].rule == "(drain)":
                     self._passed_over[_DRAINED] += 1
                 else:
                     new = self._again(judge, old)
@@ -75,7 +75,7 @@ class Replay:
             "passed_over": dict(self._passed_over),
         }
 
-    def _again(self, judge: Judge, old: Sequence[Entry]) -> list[Entry]:
+    def _again(self, judge: OfflineEvaluator, old: Sequence[StoredDecision]) -> list[StoredDecision]:
         """A job that passed two JSVs passes both again: the server gets what the client now makes of it."""
         new = [self._decide(judge, old[0])]
         if len(old) > 1 and new[0].answer not in REFUSALS:
@@ -87,7 +87,7 @@ class Replay:
             )
         return new
 
-    def _decide(self, judge: Judge, entry: Entry) -> Entry:
+    def _decide(self, judge: OfflineEvaluator, entry: StoredDecision) -> StoredDecision:
         groups = entry.groups
         if groups is None and "groups" in self._policy.dependencies.reads:
             groups = self._groups_today(entry.params["USER"])
@@ -101,22 +101,22 @@ class Replay:
         for name, value in decision.env.items():
             if value is not None and name not in self._unseen_values and self._was_hidden(entry, name):
                 self._unseen_values[name] = None
-        parts = list(map(Part._make, raw_parts(decision.steps)))
-        return Entry(entry.time, "", decision.verdict, decision.audit, *entry[4:9], parts)
+        results = list(map(StoredRuleResult._make, raw_results(decision.results)))
+        return StoredDecision(entry.time, "", decision.verdict, decision.audit, *entry[4:9], results)
 
-    def _was_hidden(self, entry: Entry, name: str) -> bool:
-        changes = (change for part in entry.parts for change in part.changes)
+    def _was_hidden(self, entry: StoredDecision, name: str) -> bool:
+        changes = (change for part in entry.results for change in part.changes)
         return len(self._unseen_values) < 100 and any(
             c[0] and c[1] == name and c[3] == HIDDEN for c in changes
         )
 
     def _groups_today(self, user: str) -> tuple[str, ...]:
         if user not in self._accounts:
-            account = find_account(user)
+            account = find_user(user)
             self._accounts[user] = account.groups if account else ()
         return self._accounts[user]
 
-    def _doubted(self, entry: Entry) -> set[str]:
+    def _doubted(self, entry: StoredDecision) -> set[str]:
         """The rules that read something which this job's record lacks."""
         doubted = set()
         for name, doubt in self._watched.items():
@@ -134,16 +134,16 @@ class Replay:
                 self._met[name] |= dict.fromkeys(causes)
         return doubted
 
-    def _is_certain(self, difference: Difference, old: Sequence[Entry], doubted: set[str]) -> bool:
+    def _is_certain(self, difference: Difference, old: Sequence[StoredDecision], doubted: set[str]) -> bool:
         """Whether a rule that rests on recorded facts alone accounts for the difference."""
         if any(HIDDEN in value for value in old[0].params.values()):
             return False
-        doubted |= {part.rule for entry in old for part in entry.parts if part.outcome == "error"}
+        doubted |= {part.rule for entry in old for part in entry.results if part.outcome == "error"}
         doubted |= {rule for rule in difference.rules if rule in self._doubts and self._doubts[rule].causes}
         return doubted.isdisjoint(difference.exempting) and not doubted.issuperset(difference.rules)
 
 
-def _lacks(entry: Entry, variable: str) -> bool:
+def _lacks(entry: StoredDecision, variable: str) -> bool:
     """Whether the job had this variable, or any for `*`, and its value was not kept."""
     return None in entry.env.values() if variable == ANY_VARIABLE else entry.env.get(variable, "") is None
 

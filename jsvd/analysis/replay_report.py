@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jsvd.analysis.differences import KINDS, Difference
-from jsvd.history.record import Entry, verdict_of
+from jsvd.history.record import StoredDecision, verdict_of
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import edits_of
 from jsvd.job.qsub_line import qsub_line
@@ -37,7 +37,11 @@ class Findings:
         self._errors: dict[str, str] = {}
 
     def add(
-        self, old: Sequence[Entry], new: Sequence[Entry], difference: Difference | None, certain: bool
+        self,
+        old: Sequence[StoredDecision],
+        new: Sequence[StoredDecision],
+        difference: Difference | None,
+        certain: bool,
     ) -> None:
         moment, user = old[0].time, old[0].params["USER"]
         self._first, self._last = min(self._first or moment, moment), max(self._last, moment)
@@ -58,8 +62,10 @@ class Findings:
         for counter in counters:
             counter["jobs"] += 1
 
-    def _count_asides(self, new: Sequence[Entry]) -> None:
-        asides = [(e, part) for e in new for part in e.parts if part.error or e.audit or part.mode == "audit"]
+    def _count_asides(self, new: Sequence[StoredDecision]) -> None:
+        asides = [
+            (e, part) for e in new for part in e.results if part.error or e.audit or part.mode == "audit"
+        ]
         if asides:
             errors = {part.rule: part.error for _, part in asides if part.error}
             self._failures.update(errors.keys())
@@ -68,7 +74,12 @@ class Findings:
             self._audit.update({(part.rule, part.outcome) for _, part in asides if part.outcome in deeds})
 
     def _sample(
-        self, old: Sequence[Entry], new: Sequence[Entry], kind: str, rule: str, certain: bool
+        self,
+        old: Sequence[StoredDecision],
+        new: Sequence[StoredDecision],
+        kind: str,
+        rule: str,
+        certain: bool,
     ) -> None:
         """The first jobs; but a job of another user takes the place of one user's second."""
         kept, user = self._samples[kind, rule], old[0].params["USER"]
@@ -97,14 +108,16 @@ class Findings:
             }
         )
 
-    def _edits_through(self, rule: str, old: Sequence[Entry], new: Sequence[Entry]) -> list[dict[str, Any]]:
+    def _edits_through(
+        self, rule: str, old: Sequence[StoredDecision], new: Sequence[StoredDecision]
+    ) -> list[dict[str, Any]]:
         """The differences in the fields that this rule changed; all of them, for a rule that exempts."""
-        steps = (step for entry in (*old, *new) for step in entry.edits_by_part(self._resources))
+        steps = (step for entry in (*old, *new) for step in entry.edits_by_rule(self._resources))
         fields = {edit.field for part, edits in steps if part.rule == rule for edit in edits}
         every = self._edits(old[-1], new[-1])
         return [edit for edit in every if edit["field"] in fields] or every
 
-    def _edits(self, old: Entry, new: Entry) -> list[dict[str, Any]]:
+    def _edits(self, old: StoredDecision, new: StoredDecision) -> list[dict[str, Any]]:
         """From the job as it was taken to the job as it would be."""
         params, env = old.edited(old.params), old.edited(old.variables(), True)
         changes = [

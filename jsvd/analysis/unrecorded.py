@@ -8,7 +8,7 @@ from jsvd.policy.policy import Policy
 
 
 @dataclass
-class Doubt:
+class UnrecordedInputs:
     """About one rule."""
 
     causes: list[str] = field(default_factory=list)  # those that hold for every job
@@ -17,14 +17,14 @@ class Doubt:
     blind: bool = False  # any job may make it fail for want of a fact, which says nothing about the job
 
 
-def doubts_about(
+def unrecorded_inputs(
     policy: Policy, accounting: bool, has_cluster: bool, lookups: Collection[str]
-) -> dict[str, Doubt]:
+) -> dict[str, UnrecordedInputs]:
     """`lookups` are those that could be read."""
     doubts = {}
     for rule in policy.rules:
         uses, external = rule.dependencies, rule.dependencies.site_code
-        doubt = doubts[rule.name] = Doubt(reads_groups="groups" in uses.reads)
+        doubt = doubts[rule.name] = UnrecordedInputs(reads_groups="groups" in uses.reads)
         if external:
             doubt.causes.append("whatever the site's own code reads, as it is today")
         if uses.cluster:

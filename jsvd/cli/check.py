@@ -54,15 +54,15 @@ def command(
     # Collecting garbage, during the imports and at the exit, would be a fifth of this short life.
     gc.disable()
     atexit.register(gc.freeze)
-    from jsvd.analysis.offline import Judge
+    from jsvd.analysis.offline import OfflineEvaluator
     from jsvd.analysis.scripts import read_script
     from jsvd.lookups.fetch import fetch_all
-    from jsvd.lookups.users import find_account
+    from jsvd.lookups.users import find_user
     from jsvd.policy.options import split_names
 
     policy, cluster = common.read_policy(policy_path), common.read_cluster(cluster_path)
     now = at or datetime.now().astimezone()
-    account = find_account(user or os.geteuid())
+    account = find_user(user or os.geteuid())
     name = user or (account.name if account else str(os.geteuid()))
     names = tuple(split_names([groups or ""])) or (account.groups if account else None)
     warnings = []
@@ -87,7 +87,7 @@ def command(
         raise Failure(str(error)) from None
     lookups, errors = fetch_all(policy, now.timestamp())
     warnings += [f"lookup {lookup}: {error}" for lookup, error in errors.items()]
-    with common.policy_errors(), Judge(policy) as judge:
+    with common.policy_errors(), OfflineEvaluator(policy) as judge:
         decision = judge.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
     for warning in warnings:
         say(f"warning: {warning}", "yellow", err=True)

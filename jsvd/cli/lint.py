@@ -18,7 +18,7 @@ def command(policy_path: Path, as_json: bool) -> None:
 
     Its Python modules are imported, its JSVs started and its lookups read, once each.
     """
-    from jsvd.analysis.offline import Judge
+    from jsvd.analysis.offline import OfflineEvaluator
     from jsvd.lookups.fetch import fetch_all
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
@@ -26,7 +26,7 @@ def command(policy_path: Path, as_json: bool) -> None:
     with policy_errors():
         try:
             policy = load_policy(policy_path, BUILTINS) if as_json else read_policy(policy_path)
-            with Judge(policy):
+            with OfflineEvaluator(policy):
                 warnings = [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
         except PolicyError as error:
             if not as_json:

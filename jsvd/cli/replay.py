@@ -17,7 +17,7 @@ import click
 
 from jsvd.cli import common, past
 from jsvd.cli.common import Failure
-from jsvd.history.record import Entry, read_record
+from jsvd.history.record import StoredDecision, read_record
 from jsvd.policy.facts import Facts
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def _from_history(
 ) -> dict[str, Any]:
     span = past.ask_history(socket_path, "span", **filters)
 
-    def jobs() -> Iterator[list[Entry]]:
+    def jobs() -> Iterator[list[StoredDecision]]:
         after = span["jobs"] and span["first"] - 1
         while span["jobs"] and after is not None:
             page = past.ask_history(
@@ -148,14 +148,14 @@ def _from_history(
 def _from_accounting(
     replay: Replay, policy: Policy, files: tuple[Path, ...], filters: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
-    from jsvd.accounting.reader import Ledger
+    from jsvd.accounting.reader import AccountingJobs
 
     since, until, user = filters["since"] or 0, filters["until"] or math.inf, filters["user"]
 
     def wanted(run: Run) -> bool:
         return since <= run.submitted < until and user in (None, run.owner)
 
-    with _temporary_space(), Ledger(policy.resources, policy.dialect, wanted) as ledger:
+    with _temporary_space(), AccountingJobs(policy.resources, policy.dialect, wanted) as ledger:
         reading = progress.add_task("Reading", total=sum(path.stat().st_size for path in files) or None)
         for path in files:
             try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jsvd.cli.common import COLOURS, say
 from jsvd.cli.past import clock, iso
-from jsvd.history.record import Entry, Part, verdict_of
+from jsvd.history.record import StoredDecision, StoredRuleResult, verdict_of
 from jsvd.job.edits import Edit
 from jsvd.job.fields import FIELDS
 from jsvd.job.qsub_line import qsub_line
@@ -27,26 +27,26 @@ _RESOURCE_LABELS = {
 }
 
 
-def _net_edits(entries: Sequence[Entry], resources: Resources) -> list[Edit]:
+def _net_edits(entries: Sequence[StoredDecision], resources: Resources) -> list[Edit]:
     net: dict[str, Edit] = {}
     for entry in entries if verdict_of(entries) == "correct" else ():
-        for part, edits in entry.edits_by_part(resources):
+        for part, edits in entry.edits_by_rule(resources):
             for edit in edits if part.mode == "enforce" and not entry.audit else ():
                 net[edit.field] = net.get(edit.field, edit)._replace(after=edit.after)
     return [edit for edit in net.values() if edit.before != edit.after or edit.after == HIDDEN]
 
 
-def _reasons(entries: Sequence[Entry]) -> list[str]:
+def _reasons(entries: Sequence[StoredDecision]) -> list[str]:
     return list(dict.fromkeys(reason for part in entries[-1].enforced() for reason in part.reasons))
 
 
-def summary(entries: Sequence[Entry], resources: Resources) -> str:
+def summary(entries: Sequence[StoredDecision], resources: Resources) -> str:
     """One line: the reasons, or the edits; then what audit mode held back."""
     edits = [_brief(edit) for edit in _net_edits(entries, resources)]
     audited = {
         f"(audit: {part.rule} would {part.outcome})": None
         for entry in entries
-        for part in entry.parts
+        for part in entry.results
         if (entry.audit or part.mode == "audit") and part.outcome in ("correct", *REFUSALS)
     }
     return " ".join(filter(None, [*_reasons(entries), ", ".join(edits), *audited]))
@@ -75,7 +75,9 @@ def _deed(edit: Edit) -> str:
     )
 
 
-def _lines(part: Part, edits: list[Edit], trial: bool, refused: bool) -> Iterator[tuple[str, str | None]]:
+def _lines(
+    part: StoredRuleResult, edits: list[Edit], trial: bool, refused: bool
+) -> Iterator[tuple[str, str | None]]:
     """`trial` is for a rule in audit mode; the edits of a `refused` job came to nothing as well."""
     would = "would have " if trial or refused else ""
     for edit in edits:
@@ -93,7 +95,7 @@ def _lines(part: Part, edits: list[Edit], trial: bool, refused: bool) -> Iterato
         yield text, None
 
 
-def print_story(entries: Sequence[Entry], resources: Resources) -> None:
+def print_story(entries: Sequence[StoredDecision], resources: Resources) -> None:
     first, last, verdict = entries[0], entries[-1], verdict_of(entries)
     name = last.params.get("N", "")[:100]
     title = f'The job "{name}"' if last.job_id is None else f'Job {last.job_id} ("{name}")'
@@ -103,7 +105,7 @@ def print_story(entries: Sequence[Entry], resources: Resources) -> None:
     if not last.whole:
         say("  (The job was too large to be kept whole.)")
     for entry in entries:
-        for part, edits in entry.edits_by_part(resources):
+        for part, edits in entry.edits_by_rule(resources):
             trial = entry.audit or part.mode == "audit"
             if lines := list(_lines(part, edits, trial, verdict in REFUSALS)):
                 who = "The cluster's drain" if part.rule == "(drain)" else f"Rule {part.rule}"
@@ -123,7 +125,7 @@ def _edit_json(edit: Edit) -> dict[str, Any]:
     return dict(zip(edit._fields, values, strict=True))
 
 
-def story_json(entries: Sequence[Entry], resources: Resources) -> dict[str, Any]:
+def story_json(entries: Sequence[StoredDecision], resources: Resources) -> dict[str, Any]:
     first, last = entries[0], entries[-1]
     return {
         "time": iso(first.time),
@@ -145,7 +147,7 @@ def story_json(entries: Sequence[Entry], resources: Resources) -> dict[str, Any]
                 **{key: getattr(part, key) for key in ("reasons", "notes", "details", "error")},
             }
             for entry in entries
-            for part, edits in entry.edits_by_part(resources)
+            for part, edits in entry.edits_by_rule(resources)
         ],
         "qsub": qsub_line(first.params, first.env),
         "params": first.params,

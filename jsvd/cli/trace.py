@@ -7,7 +7,7 @@ import click
 from jsvd.cli.common import COLOURS, say
 from jsvd.job.edits import Edit
 from jsvd.job.text import printable, show
-from jsvd.policy.decision import Decision, Step
+from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.policy import Policy
 from jsvd.protocol.encode import refusal_text
 
@@ -20,10 +20,10 @@ _HEADLINES = {
 _WORDS = {"unmatched": "does not apply", "unchanged": "no change", "unreached": "not reached"}
 
 
-def _rule_steps(decision: Decision, policy: Policy) -> list[tuple[Step, list[Edit]]]:
-    steps = list(decision.edits_by_step())
+def _rule_steps(decision: Decision, policy: Policy) -> list[tuple[RuleResult, list[Edit]]]:
+    steps = list(decision.edits_by_rule())
     for rule in policy.rules[len(steps) :]:
-        steps.append((step := Step(rule.name, rule.mode), []))
+        steps.append((step := RuleResult(rule.name, rule.mode), []))
         step.outcome = "unreached"
     return steps
 

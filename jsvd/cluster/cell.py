@@ -9,15 +9,17 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from jsvd.job.errors import JsvdError
+
 _DEBIAN_ROOT = "/var/lib/gridengine"
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-class ClusterError(Exception):
+class ClusterError(JsvdError):
     """The cluster, or a snapshot of it, cannot be read. The message names the cause and the fix."""
 
 
-class Refused(ClusterError):
+class ProgramFailed(ClusterError):
     """A program ran and failed. `output` is what it printed first, `complaint` what it said."""
 
     def __init__(self, message: str, output: str, complaint: str) -> None:
@@ -71,7 +73,7 @@ class Cell:
             raise ClusterError(f"cannot run {path}: {error.strerror}; check its installation") from None
         if done.returncode:
             complaint = " ".join((done.stderr.strip() or done.stdout[-300:]).split())[:300]
-            raise Refused(
+            raise ProgramFailed(
                 f"`{command}` failed: {complaint or f'exit status {done.returncode}'}; check that qmaster is "
                 f"running for {self.directory}, on the port given, and that this is an administrative host",
                 done.stdout,

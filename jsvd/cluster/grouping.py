@@ -17,7 +17,7 @@ from jsvd.cluster.filters import Filter
 from jsvd.cluster.hosts import HostTable
 from jsvd.cluster.model import LIMITS
 from jsvd.cluster.parse import Record
-from jsvd.cluster.patterns import Unreadable, glob
+from jsvd.cluster.patterns import BadPattern, glob
 from jsvd.job.values import engine_number
 
 INSTALLED_MEMORY = ("mem_total", "swap_total", "virtual_total")
@@ -160,7 +160,7 @@ def _filtered(text: str | None, table: HostTable, groups: Mapping[str, int]) -> 
 
     try:
         return Filter.read(text).select(item, table.everything)
-    except Unreadable:
+    except BadPattern:
         return None
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
+from jsvd.job.errors import JsvdError
+
 _Tree: TypeAlias = "str | tuple[str, list[_Tree]]"
 
 _MAX_DEPTH = 20
@@ -18,7 +20,7 @@ _GLOB = re.compile(r"[*?\[]")
 _EXPRESSION = re.compile(r"[*?\[\]|&!()]")
 
 
-class Unreadable(ValueError):
+class BadPattern(JsvdError, ValueError):
     """A pattern that is malformed, or that the engine might read in another way than this module."""
 
 
@@ -33,7 +35,7 @@ def glob(pattern: str) -> Callable[[str], object]:
     if not is_glob(pattern):
         return pattern.__eq__
     if "\\" in pattern or "[:" in pattern or pattern.count("[") != pattern.count("]"):
-        raise Unreadable(f"the pattern {pattern!r}")
+        raise BadPattern(f"the pattern {pattern!r}")
     return re.compile(fnmatch.translate(pattern.replace("[^", "[!"))).match
 
 
@@ -48,7 +50,7 @@ def matches(expression: str, text: str) -> bool:
 
 def _check_length(text: str) -> None:
     if len(text) > _MAX_LENGTH:
-        raise Unreadable(f"a name or pattern of more than {_MAX_LENGTH:,} characters")
+        raise BadPattern(f"a name or pattern of more than {_MAX_LENGTH:,} characters")
 
 
 def _evaluate(tree: _Tree, atom: Callable[[str], int], everything: int) -> int:
@@ -68,7 +70,7 @@ def _parse(expression: str) -> _Tree:
     if not _EXPRESSION.search(expression):
         return expression
     tokens = ["", *reversed(_TOKEN.findall(expression))]
-    unreadable = Unreadable(f"the pattern {expression!r}")
+    unreadable = BadPattern(f"the pattern {expression!r}")
 
     def chain(operator: str, depth: int) -> _Tree:
         operands = []

@@ -15,7 +15,7 @@ from jsvd.cluster.filters import Filter
 from jsvd.cluster.grouping import INSTALLED_MEMORY
 from jsvd.cluster.model import Complex, Host, QuotaRule, Userset, Value
 from jsvd.cluster.offers import Offer, plain
-from jsvd.cluster.patterns import Unreadable, glob, is_glob
+from jsvd.cluster.patterns import BadPattern, glob, is_glob
 from jsvd.job.cache import BoundedCache
 
 _OPERAND = r"(\$[A-Za-z_][\w.]*|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?)"
@@ -133,7 +133,7 @@ def _readable(rule: QuotaRule) -> bool:
             if text and is_glob(text):
                 for item in chain(*Filter.read(text)):
                     glob(item)
-    except Unreadable:
+    except BadPattern:
         return False
     return rule.kinds is not None
 

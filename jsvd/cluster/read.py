@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from jsvd.cluster import parse
-from jsvd.cluster.cell import Cell, ClusterError, Refused
+from jsvd.cluster.cell import Cell, ClusterError, ProgramFailed
 from jsvd.cluster.grouping import group_hosts
 from jsvd.cluster.model import Complex
 from jsvd.cluster.parse import Record
@@ -123,7 +123,7 @@ def _has_local_sensor(cell: Cell) -> bool:
     for batch in _batches(_listed(cell, "-sconfl").split()):
         try:
             text = cell.run("qconf", "-sconf", ",".join(batch))
-        except Refused as refused:
+        except ProgramFailed as refused:
             if not _UNKNOWN_HOST.search(refused.complaint):
                 raise
             return True  # a configuration that cannot be read may name one
@@ -141,7 +141,7 @@ def _read_hosts(cell: Cell) -> dict[str, Record]:
         try:
             found = parse.records(cell.run("qconf", *(word for name in batch for word in ("-se", name))))
             hosts |= zip(batch, found, strict=True)
-        except Refused as refused:
+        except ProgramFailed as refused:
             if not _UNKNOWN_HOST.search(refused.complaint):
                 raise
             found = [record for record in parse.records(refused.output) if "hostname" in record] + [{}]
@@ -162,7 +162,7 @@ def _listed(cell: Cell, flag: str) -> str:
     """qconf takes an empty list for a failure."""
     try:
         return cell.run("qconf", flag)
-    except Refused as refused:
+    except ProgramFailed as refused:
         if _EMPTY.fullmatch(refused.complaint):
             return ""
         raise

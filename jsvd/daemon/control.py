@@ -9,11 +9,11 @@ from typing import Any
 
 from jsvd.daemon import history
 from jsvd.daemon.drain import Drain, drain_of, save_drain
-from jsvd.daemon.errors import Refused
+from jsvd.daemon.errors import CommandRefused
 from jsvd.daemon.garbage import sweep_soon
-from jsvd.daemon.running_policy import Generation
+from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.service import Service
-from jsvd.policy.errors import Mistake, PolicyError
+from jsvd.policy.errors import Diagnostic, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE
 from jsvd.process.threads import in_thread
 from jsvd.protocol.frames import VERSION, frame
@@ -29,7 +29,7 @@ class Control:
         self._service = service
         self._first = service.generation.policy.daemon
         self._reloading, self._draining = asyncio.Lock(), asyncio.Lock()
-        self._loading: asyncio.Task[Generation] | None = None
+        self._loading: asyncio.Task[RunningPolicy] | None = None
         self._stopping = False
         self.retiring: set[asyncio.Task[None]] = set()
         self.metrics_error: str | None = None
@@ -47,21 +47,23 @@ class Control:
             if command == "status":
                 result = self.status(trusted)
             elif command in history.COMMANDS:
-                result = await self._service.books.history.query(
+                result = await self._service.recorder.history.query(
                     command, arguments, await self._name(uid), trusted
                 )
             elif command not in ("reload", "drain"):
-                raise Refused(f"This daemon has no command {command[:40]!r}: restart it after an upgrade.")
+                raise CommandRefused(
+                    f"This daemon has no command {command[:40]!r}: restart it after an upgrade."
+                )
             elif not trusted:
-                raise Refused(f"Only root, the daemon's user and trusted_users may {command} jsvd.")
+                raise CommandRefused(f"Only root, the daemon's user and trusted_users may {command} jsvd.")
             else:
                 result = await (self.reload() if command == "reload" else self._drain(arguments))
-        except Refused as refusal:
+        except CommandRefused as refusal:
             return frame([VERSION, False, str(refusal)])
         return frame([VERSION, True, result])
 
     async def _name(self, uid: int) -> str | None:
-        accounts = self._service.accounts
+        accounts = self._service.user_cache
         entry = accounts.cached(uid)
         account = entry.account if entry else await accounts.find(uid, JOB_DEADLINE)
         return account.name if account else None
@@ -73,7 +75,7 @@ class Control:
             old = service.generation
             try:
                 new = await self._load(old)
-            except Refused:
+            except CommandRefused:
                 raise
             except Exception as error:
                 service.reload_succeeded = False
@@ -85,8 +87,8 @@ class Control:
                 return {"reloaded": False, "revision": old.policy.revision, "mistakes": mistakes}
             service.generation, service.reload_succeeded = new, True
             service.counters.keep({rule.name for rule in new.policy.rules})
-            service.accounts.clear()
-            service.books.history.configure(new.policy)
+            service.user_cache.clear()
+            service.recorder.history.configure(new.policy)
             task = asyncio.create_task(old.retire())
             self.retiring.add(task)
             task.add_done_callback(self.retiring.discard)
@@ -107,10 +109,10 @@ class Control:
             "warnings": warnings,
         }
 
-    async def _load(self, old: Generation) -> Generation:
+    async def _load(self, old: RunningPolicy) -> RunningPolicy:
         path = old.policy.path
         if not self._stopping:
-            self._loading = loading = asyncio.create_task(Generation.load(path, old))
+            self._loading = loading = asyncio.create_task(RunningPolicy.load(path, old))
             if not (await asyncio.wait([loading], timeout=_LOAD_SECONDS))[0]:
                 loading.cancel()
                 await asyncio.wait([loading])
@@ -118,21 +120,21 @@ class Control:
             if not loading.cancelled():
                 return loading.result()
         if self._stopping:
-            raise Refused("jsvd is stopping; it reads the policy when it starts again.")
+            raise CommandRefused("jsvd is stopping; it reads the policy when it starts again.")
         late = f"it did not load in {_LOAD_SECONDS:g} s: see to the file servers and the user directory."
-        raise PolicyError([Mistake(str(path), None, None, "", late)])
+        raise PolicyError([Diagnostic(str(path), None, None, "", late)])
 
     async def _drain(self, arguments: dict[str, Any]) -> dict[str, Any] | None:
         service = self._service
         try:
             drain = drain_of(arguments, time.time()) if arguments else None
         except (LookupError, TypeError, ValueError) as error:
-            raise Refused(f"The drain cannot be read: {error}.") from None
+            raise CommandRefused(f"The drain cannot be read: {error}.") from None
         async with self._draining:
             try:
                 await in_thread(lambda: save_drain(service.state_dir, drain))
             except OSError as error:
-                raise Refused(
+                raise CommandRefused(
                     f"Nothing changed: cannot write in {service.state_dir}: {error.strerror}."
                 ) from None
             service.drain = drain
@@ -144,7 +146,7 @@ class Control:
         service, now = self._service, time.time()
         generation, drain = service.generation, service.draining(now)
         policy, readings, watcher = generation.policy, generation.readings, generation.watcher
-        history_state = service.books.history.status()
+        history_state = service.recorder.history.status()
 
         def told(error: str | None) -> str | None:
             return error if trusted or error is None else "(ask your administrator)"
@@ -163,7 +165,7 @@ class Control:
             "rules": len(policy.rules),
             "loaded_at": generation.loaded_at,
             "last_reload_successful": service.reload_succeeded,
-            "submissions": sum(service.books.tally.submissions.values()),
+            "submissions": sum(service.recorder.counts.submissions.values()),
             "drain": _described(drain),
             "history": history_state | {"error": told(history_state["error"])},
             "metrics_error": self.metrics_error,
@@ -174,7 +176,7 @@ class Control:
                     "busy": pool.busy,
                     "restarts": pool.restarts.total(),
                 }
-                for name, pool in generation.crew.pools.items()
+                for name, pool in generation.workers.pools.items()
             },
             "lookups": {
                 name: {

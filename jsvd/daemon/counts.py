@@ -44,7 +44,7 @@ class Labelled:
         self.counts[label, verdict, side] += 1
 
 
-class Tally:
+class SubmissionCounts:
     def __init__(self) -> None:
         self.submissions = {(verdict, side): 0 for verdict in VERDICTS for side in SIDES}
         self.outcomes: dict[tuple[str, str, str], int] = defaultdict(int)
@@ -63,7 +63,7 @@ class Tally:
         self.submissions[verdict, side] += 1
         self.duration.observe(seconds)
         outcomes = self.outcomes
-        for step in decision.steps:
+        for step in decision.results:
             outcomes[step.rule, step.outcome, "audit" if decision.audit else step.mode] += 1
         self.by["project"].count(params.get("P", "none"), verdict, side)
         queue = params.get("q_hard", "none")

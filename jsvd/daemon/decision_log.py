@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from jsvd.job.edits import Edit
-from jsvd.policy.decision import Decision, Step
+from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.policy import Policy
 from jsvd.policy.secrets import HIDDEN
 
@@ -15,7 +15,7 @@ _log = logging.getLogger("jsvd")
 
 def log_decision(decision: Decision, policy: Policy) -> None:
     """Refusals, errors, notes, and what audit mode held back. An ordinary accepted job leaves no line."""
-    for step in decision.steps:
+    for step in decision.results:
         if step.mode == "audit" or step.notes or step.logs or step.error:
             break
     else:
@@ -28,8 +28,8 @@ def log_decision(decision: Decision, policy: Policy) -> None:
 
 
 def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
-    audited = any(step.changes and step.mode == "audit" for step in decision.steps)
-    steps = decision.edits_by_step() if audited else ((step, list[Edit]()) for step in decision.steps)
+    audited = any(step.changes and step.mode == "audit" for step in decision.results)
+    steps = decision.edits_by_rule() if audited else ((step, list[Edit]()) for step in decision.results)
     for step, edits in steps:
         for text in (*step.notes, *step.logs):
             yield logging.INFO, f"rule {step.rule}: {text}"
@@ -45,7 +45,7 @@ def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
         yield logging.INFO, f"audit: the policy would correct: {_edits(decision.edits(), policy)}"
 
 
-def _deed(step: Step, edits: list[Edit], policy: Policy) -> str:
+def _deed(step: RuleResult, edits: list[Edit], policy: Policy) -> str:
     return f"{step.outcome}: {' '.join(step.reasons) or _edits(edits, policy) or 'skipping the rules below'}"
 
 

@@ -15,9 +15,9 @@ from typing import Any
 import msgpack
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from jsvd.daemon.errors import Refused
+from jsvd.daemon.errors import CommandRefused
 from jsvd.history.backlog import Backlog
-from jsvd.history.record import SIZE_LIMIT, Entry, pack, quick_pack, raw_parts, shortened
+from jsvd.history.record import SIZE_LIMIT, StoredDecision, pack, quick_pack, raw_results, shortened
 from jsvd.job.dialect import (
     OCS,
 )
@@ -37,7 +37,7 @@ _QUERIES_EACH, _QUERIES_IN_ALL = 4, 64  # under way for callers that are not tru
 _log = logging.getLogger(__name__)
 
 
-class _Keeper:
+class _WriterProcess:
     """One life of the child process; see `jsvd.history.writer` for its messages."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -96,8 +96,8 @@ class History:
         self._pack = quick_pack()
         self._backlog = Backlog(_ROOM)
         self._timer: asyncio.TimerHandle | None = None
-        self._keeper: _Keeper | None = None
-        self._keepers: set[_Keeper] = set()  # with those that are finishing
+        self._keeper: _WriterProcess | None = None
+        self._keepers: set[_WriterProcess] = set()  # with those that are finishing
         self._past: Counter[str] = Counter()  # what was counted outside the living keepers
         self._error: str | None = None
         self._overflowing = False
@@ -121,7 +121,7 @@ class History:
         if self._keeper or not self._enabled:
             return
         try:
-            self._keeper = keeper = _Keeper(self._state_dir)
+            self._keeper = keeper = _WriterProcess(self._state_dir)
         except OSError as error:
             self._retry(f"its process cannot be started: {error.strerror}")
             return
@@ -138,7 +138,7 @@ class History:
             self._keeper.finish()
         self._keeper = self._error = None
 
-    def _ended(self, keeper: _Keeper) -> None:
+    def _ended(self, keeper: _WriterProcess) -> None:
         self._keepers.remove(keeper)
         lost = keeper.sent - keeper.written
         self._past.update(written=keeper.written, dropped=lost, errors=keeper.errors)
@@ -168,12 +168,12 @@ class History:
                 facts.groups,
                 draft.dialect is OCS,
                 True,
-                raw_parts(decision.steps),
+                raw_results(decision.results),
             ),
         )
         data = self._pack((visible, read, entry))
         if len(data) > SIZE_LIMIT:
-            data = self._pack((visible, read, shortened(Entry.of(entry))))
+            data = self._pack((visible, read, shortened(StoredDecision.of(entry))))
         if not self._backlog.admit(guest, data):
             self._past["dropped"] += 1
             if guest is None and not self._overflowing:
@@ -201,19 +201,25 @@ class History:
     ) -> object:
         """The answer stays packed, so that a long one costs the event loop no more than a copy."""
         if not self._enabled:
-            raise Refused("This jsvd keeps no history: its policy has enabled = false under [history].")
+            raise CommandRefused(
+                "This jsvd keeps no history: its policy has enabled = false under [history]."
+            )
         if len(arguments) > 20 or not all(_is_plain(one) for item in arguments.items() for one in item):
-            raise Refused("The question cannot be read: its values must be numbers or short texts.")
+            raise CommandRefused("The question cannot be read: its values must be numbers or short texts.")
         if command == "why" and arguments.get("job_id") is None and arguments.get("user") is None:
             arguments = arguments | {"user": caller}
             trusted = trusted and caller is not None
         if not trusted and caller is None:
-            raise Refused("Your account could not be looked up, so jsvd cannot tell which jobs are yours.")
+            raise CommandRefused(
+                "Your account could not be looked up, so jsvd cannot tell which jobs are yours."
+            )
         keeper, owner = self._keeper, None if trusted else caller
         if keeper is None or len(keeper.input.unsent) > _ROOM:
-            raise Refused("The history is not answering. Please try again later.")
+            raise CommandRefused("The history is not answering. Please try again later.")
         if owner and (self._asking[owner] >= _QUERIES_EACH or len(keeper.answers) >= _QUERIES_IN_ALL):
-            raise Refused("The history is busy with earlier questions. Please try again when those end.")
+            raise CommandRefused(
+                "The history is busy with earlier questions. Please try again when those end."
+            )
         self._flush()
         number = next(self._numbers)
         answer = keeper.answers[number] = self._loop.create_future()
@@ -222,12 +228,12 @@ class History:
         try:
             succeeded, data = await asyncio.wait_for(answer, _ANSWER_SECONDS)
         except TimeoutError:
-            raise Refused("The history is not answering. Please try again later.") from None
+            raise CommandRefused("The history is not answering. Please try again later.") from None
         finally:
             self._asking[owner] -= 1
             del keeper.answers[number]
         if not succeeded:
-            raise Refused(data)
+            raise CommandRefused(data)
         return data
 
     def status(self) -> dict[str, Any]:

@@ -15,12 +15,12 @@ from pathlib import Path
 import uvloop
 
 from jsvd.daemon.control import Control
-from jsvd.daemon.errors import Refused, StartError
+from jsvd.daemon.errors import CommandRefused, StartError
 from jsvd.daemon.garbage import sweep
-from jsvd.daemon.running_policy import Generation
-from jsvd.daemon.log_handler import logging_to_stderr
 from jsvd.daemon.listener import listening
+from jsvd.daemon.log_handler import logging_to_stderr
 from jsvd.daemon.metrics_server import serve_metrics
+from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.server import Server
 from jsvd.daemon.service import Service
 from jsvd.daemon.systemd import Systemd
@@ -69,8 +69,8 @@ async def _run(
         loop.add_signal_handler(number, signals.put_nowait, number)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with contextlib.AsyncExitStack() as stack:
-        service = Service(Generation(policy), state_dir)
-        stack.push_async_callback(service.books.close)
+        service = Service(RunningPolicy(policy), state_dir)
+        stack.push_async_callback(service.recorder.close)
         control = Control(service)
         tasks: set[asyncio.Task[None]] = set()
         reloads: set[asyncio.Task[None]] = set()
@@ -104,7 +104,7 @@ async def _run(
 
 
 async def _reload(control: Control) -> None:
-    with contextlib.suppress(Refused):
+    with contextlib.suppress(CommandRefused):
         await control.reload()
 
 

@@ -10,8 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from jsvd.daemon.service import Service
 from jsvd.daemon.counts import Histogram
+from jsvd.daemon.service import Service
 from jsvd.job.verdicts import Side
 
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
@@ -50,34 +50,36 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._submissions()
         yield from self._state()
-        yield from self._service.books.history.collect()
+        yield from self._service.recorder.history.collect()
 
     def _submissions(self) -> Iterator[Metric]:
-        tally, policy = self._service.books.tally, self._service.generation.policy
-        yield _counter("submissions", "Jobs verified.", ("verdict", "side"), tally.submissions.items())
-        yield _histogram("verify_duration_seconds", "Time from a job's arrival to its reply.", tally.duration)
+        counts, policy = self._service.recorder.counts, self._service.generation.policy
+        yield _counter("submissions", "Jobs verified.", ("verdict", "side"), counts.submissions.items())
+        yield _histogram(
+            "verify_duration_seconds", "Time from a job's arrival to its reply.", counts.duration
+        )
         # Each rule's errors start at 0, so that an alert on their increase sees the first.
         zeros = {(rule.name, "error", "audit" if policy.audit else rule.mode): 0 for rule in policy.rules}
-        outcomes = (zeros | tally.outcomes).items()
+        outcomes = (zeros | counts.outcomes).items()
         yield _counter(
             "rule_outcomes", "What rules did to jobs they applied to.", ("rule", "outcome", "mode"), outcomes
         )
-        yield _histogram("requested_slots", "Least slots of each job.", tally.slots)
-        yield _histogram("requested_runtime_seconds", "h_rt of each job that has one.", tally.runtime)
-        yield _histogram("requested_memory_bytes", "Memory request of each job that has one.", tally.memory)
-        for label, table in tally.by.items():
+        yield _histogram("requested_slots", "Least slots of each job.", counts.slots)
+        yield _histogram("requested_runtime_seconds", "h_rt of each job that has one.", counts.runtime)
+        yield _histogram("requested_memory_bytes", "Memory request of each job that has one.", counts.memory)
+        for label, table in counts.by.items():
             if label != "user" or policy.daemon.metrics_by_user:
                 labels = (label, "verdict", "side")
                 yield _counter(
                     f"{label}_submissions", f"Jobs verified, by {label}.", labels, table.counts.items()
                 )
-        dropped = (((reason,), count) for reason, count in tally.dropped_connections.items())
+        dropped = (((reason,), count) for reason, count in counts.dropped_connections.items())
         yield _counter("dropped_connections", "Connections closed by the daemon.", ("reason",), dropped)
 
     def _state(self) -> Iterator[Metric]:
         service, now = self._service, time.time()
         generation = service.generation
-        policy, pools, readings = generation.policy, generation.crew.pools, generation.readings
+        policy, pools, readings = generation.policy, generation.workers.pools, generation.readings
         yield _gauge("policy_info", "The policy in force.", ("revision",), [((policy.revision,), 1)])
         yield _gauge(
             "policy_last_reload_successful", "0 after a failed reload.", (), [((), service.reload_succeeded)]

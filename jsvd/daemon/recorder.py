@@ -8,10 +8,10 @@ import asyncio
 import logging
 from pathlib import Path
 
-from jsvd.daemon.history import History
+from jsvd.daemon.counts import SubmissionCounts
 from jsvd.daemon.decision_log import log_decision
+from jsvd.daemon.history import History
 from jsvd.daemon.reply_cache import decision_on
-from jsvd.daemon.counts import Tally
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
@@ -24,17 +24,17 @@ _Item = tuple[Decision, Facts, Policy, int | None, float, bytes | None]
 _log = logging.getLogger(__name__)
 
 
-class Books:
-    """Whoever reads `tally` or `history` finds every job in them that has been answered."""
+class Recorder:
+    """Whoever reads `counts` or `history` finds every job in them that has been answered."""
 
     def __init__(self, state_dir: Path, policy: Policy) -> None:
-        self._tally, self._history = Tally(), History(state_dir, policy)
+        self._tally, self._history = SubmissionCounts(), History(state_dir, policy)
         self._waiting: list[_Item] = []
         self._bytes = 0
         self._loop = asyncio.get_running_loop()
 
     @property
-    def tally(self) -> Tally:
+    def counts(self) -> SubmissionCounts:
         self._settle()
         return self._tally
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from jsvd.cluster.cell import Cell
 from jsvd.daemon.lookups import Refresher
-from jsvd.daemon.reply_cache import Precedents
+from jsvd.daemon.reply_cache import ReplyCache
 from jsvd.policy.facts import Reading
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
 from jsvd.process.threads import in_thread
 from jsvd.rules import BUILTINS
-from jsvd.workers.pools import Crew
+from jsvd.workers.pools import WorkerPools
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
@@ -28,12 +28,12 @@ _FIRST_WAIT = 1.0  # for lookups and the snapshot at a start, when jobs may alre
 _RELOAD_WAIT = 10.0  # and at a reload, when the old policy still answers
 
 
-class Generation:
+class RunningPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.loaded_at = time.time()
-        self.crew = Crew(policy, policy.daemon.workers)
-        self.precedents = Precedents(policy)
+        self.workers = WorkerPools(policy, policy.daemon.workers)
+        self.reply_cache = ReplyCache(policy)
         self.trusted = {0, os.geteuid()}
         self.trusted_names: dict[str, int] = {}
         self.readings: dict[str, Reading] = {}
@@ -45,12 +45,12 @@ class Generation:
         self._cluster_age = float(policy.cluster.max_age) if policy.cluster else 0.0
 
     @classmethod
-    async def load(cls, path: Path, previous: Generation) -> Generation:
+    async def load(cls, path: Path, previous: RunningPolicy) -> RunningPolicy:
         generation = cls(await in_thread(lambda: load_policy(path, BUILTINS)))
         await generation.start(previous)
         return generation
 
-    async def start(self, previous: Generation | None = None) -> None:
+    async def start(self, previous: RunningPolicy | None = None) -> None:
         """Raises PolicyError, leaving nothing running."""
         names = self.policy.daemon.trusted_users
         # An outage of the directory looks like a deleted user, and must not cost qmaster its trust.
@@ -60,7 +60,7 @@ class Generation:
         self._start_lookups(previous)
         self._start_watcher(previous)
         try:
-            await self.crew.start()
+            await self.workers.start()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_RELOAD_WAIT if previous else _FIRST_WAIT):
                     for refresher in self.refreshers.values():
@@ -98,12 +98,12 @@ class Generation:
             await asyncio.sleep(0.01)
         for refresher in self.refreshers.values():
             refresher.stop()
-        await self.crew.close()
+        await self.workers.close()
         if self._watching:
             self._watching.cancel()
             await asyncio.wait([self._watching])
 
-    def _start_lookups(self, previous: Generation | None) -> None:
+    def _start_lookups(self, previous: RunningPolicy | None) -> None:
         """A lookup that reads the same thing in the same way keeps its last good value."""
         timing = {"refresh", "timeout", "max_age"}
         for name, settings in self.policy.lookups.items():
@@ -116,7 +116,7 @@ class Generation:
                 name, settings, directory, self.readings, old.failures if old else 0
             )
 
-    def _start_watcher(self, previous: Generation | None) -> None:
+    def _start_watcher(self, previous: RunningPolicy | None) -> None:
         if (settings := self.policy.cluster) is None:
             return
         from jsvd.daemon.cluster import ClusterWatcher

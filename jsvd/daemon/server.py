@@ -11,8 +11,8 @@ from collections.abc import Coroutine
 from typing import Any
 
 from jsvd.daemon.control import Control
-from jsvd.daemon.untrusted import Guests
 from jsvd.daemon.service import Service
+from jsvd.daemon.untrusted import UntrustedPeers
 from jsvd.job.dialect import (
     UNKNOWN_ENGINE,
 )
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 class Server:
     def __init__(self, listener: socket.socket, service: Service, control: Control) -> None:
         self.service, self.control = service, control
-        self.guests = Guests()
+        self.guests = UntrustedPeers()
         self.connections: set[_Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
         self.closing = False
@@ -109,7 +109,7 @@ class _Connection:
                 self._guests.leave(self)
 
     def drop(self, reason: str) -> None:
-        self._server.service.books.tally.dropped_connections[reason] += 1
+        self._server.service.recorder.counts.dropped_connections[reason] += 1
         self.close()
 
     def _received(self, data: bytes) -> None:

@@ -7,18 +7,18 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jsvd.daemon.user_cache import Accounts
-from jsvd.daemon.recorder import Books
 from jsvd.daemon.drain import Drain, load_drain
-from jsvd.daemon.running_policy import Generation
-from jsvd.daemon.reply_cache import Likeness, Precedent
+from jsvd.daemon.recorder import Recorder
+from jsvd.daemon.reply_cache import CachedReply, CacheKey
+from jsvd.daemon.running_policy import RunningPolicy
+from jsvd.daemon.user_cache import UserCache
 from jsvd.job.dialect import (
     UNKNOWN_ENGINE,
 )
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.verdicts import Verdict
-from jsvd.lookups.users import Account
+from jsvd.lookups.users import SystemUser
 from jsvd.policy.decision import Decision
 from jsvd.policy.evaluate import Call, Evaluation, evaluate
 from jsvd.policy.facts import Counters, Facts
@@ -32,24 +32,24 @@ _log = logging.getLogger(__name__)
 
 
 class Submission(NamedTuple):
-    generation: Generation
+    generation: RunningPolicy
     guest: int | None  # the uid of a peer that speaks only for itself
     started: float
     seconds: float
     size: int
-    likeness: Likeness | None
+    likeness: CacheKey | None
 
 
 class Service:
-    def __init__(self, generation: Generation, state_dir: Path) -> None:
+    def __init__(self, generation: RunningPolicy, state_dir: Path) -> None:
         self.generation = generation
         self.state_dir = state_dir
         self.started_at = time.time()
         self.reload_succeeded = True
         self.drain: Drain | None = load_drain(state_dir)
-        self.accounts = Accounts()
+        self.user_cache = UserCache()
         self.counters = Counters()
-        self.books = Books(state_dir, generation.policy)
+        self.recorder = Recorder(state_dir, generation.policy)
         self._loop = asyncio.get_running_loop()
 
     def draining(self, now: float) -> Drain | None:
@@ -61,11 +61,11 @@ class Service:
         started, generation = time.perf_counter(), self.generation
         policy = generation.policy
         guest = None if uid in generation.trusted else uid
-        likeness = generation.precedents.likeness(payload) if guest is None else None
-        precedent = generation.precedents.find(likeness) if likeness else None
-        if precedent and (facts := self._still_holding(precedent)):
-            self.books.enter_like(precedent.decision, payload, facts, policy, time.perf_counter() - started)
-            return precedent.reply
+        likeness = generation.reply_cache.likeness(payload) if guest is None else None
+        cached = generation.reply_cache.find(likeness) if likeness else None
+        if cached and (facts := self._still_holding(cached)):
+            self.recorder.enter_like(cached.decision, payload, facts, policy, time.perf_counter() - started)
+            return cached.reply
         job = Submission(generation, guest, started, job_deadline(timeout_ms / 1000), len(payload), likeness)
         try:
             draft = decode(payload, policy.resources, policy.dialect)
@@ -73,30 +73,30 @@ class Service:
             return self._refuse(job, "reject", str(error))
         account = None
         if guest is not None or generation.needs_groups or (self.drain and self.drain.except_groups):
-            entry = self.accounts.cached(draft.sent["USER"] if guest is None else guest)
+            entry = self.user_cache.cached(draft.sent["USER"] if guest is None else guest)
             if entry is None:
                 generation.in_flight += 1
                 return self._after_lookup(job, draft)
             account = entry.account
         return self._judge(job, draft, account)
 
-    def _still_holding(self, precedent: Precedent) -> Facts | None:
+    def _still_holding(self, cached: CachedReply) -> Facts | None:
         """The present facts, if the precedent holds under them."""
         generation, groups = self.generation, None
-        if generation.needs_groups or precedent.facts.groups is not None:
-            if (entry := self.accounts.cached(precedent.decision.draft.sent["USER"])) is None:
+        if generation.needs_groups or cached.facts.groups is not None:
+            if (entry := self.user_cache.cached(cached.decision.draft.sent["USER"])) is None:
                 return None
             groups = entry.account.groups if entry.account else None
         facts = self._facts(generation, groups)
-        return facts if precedent.holds(facts) and not self.draining(facts.now) else None
+        return facts if cached.holds(facts) and not self.draining(facts.now) else None
 
-    def _facts(self, generation: Generation, groups: tuple[str, ...] | None) -> Facts:
+    def _facts(self, generation: RunningPolicy, groups: tuple[str, ...] | None) -> Facts:
         now = time.time()
         return Facts(now, groups, generation.readings.copy(), generation.snapshot(now), self.counters)
 
     async def _after_lookup(self, job: Submission, draft: Draft) -> bytes:
         try:
-            account = await self.accounts.find(
+            account = await self.user_cache.find(
                 draft.sent["USER"] if job.guest is None else job.guest, job.seconds
             )
             reply = self._judge(job, draft, account)
@@ -105,7 +105,7 @@ class Service:
             job.generation.in_flight -= 1
 
     def _judge(
-        self, job: Submission, draft: Draft, account: Account | None
+        self, job: Submission, draft: Draft, account: SystemUser | None
     ) -> bytes | Coroutine[Any, Any, bytes]:
         generation, sent = job.generation, draft.sent
         if job.guest is not None:
@@ -129,7 +129,7 @@ class Service:
         except StopIteration as end:
             reply = self._finish(job, end.value, facts)
             if job.likeness:
-                generation.precedents.keep(job.likeness, end.value, facts, reply)
+                generation.reply_cache.keep(job.likeness, end.value, facts, reply)
             return reply
         generation.in_flight += 1
         return self._with_workers(job, evaluation, call, facts)
@@ -139,7 +139,7 @@ class Service:
         try:
             while True:
                 try:
-                    await job.generation.crew.perform(call, deadline, job.guest)
+                    await job.generation.workers.perform(call, deadline, job.guest)
                 except Exception as error:
                     call = evaluation.throw(error)
                 else:
@@ -155,7 +155,7 @@ class Service:
         if server:
             decision = decision.commit(facts)
         reply = _reply_to(decision, policy, server or policy.daemon.client_notes)
-        self.books.enter(decision, facts, policy, job.guest, time.perf_counter() - job.started, job.size)
+        self.recorder.enter(decision, facts, policy, job.guest, time.perf_counter() - job.started, job.size)
         return reply
 
     def _refuse(self, job: Submission, verdict: Verdict, reason: str) -> bytes:
@@ -165,7 +165,7 @@ class Service:
             "a trusted peer" if job.guest is None else f"uid {job.guest}",
             reason,
         )
-        self.books.tally.submissions[verdict, "server" if job.guest is None else "client"] += 1
+        self.recorder.counts.submissions[verdict, "server" if job.guest is None else "client"] += 1
         return frame([VERSION, b"", encode.result_line(verdict, [reason], UNKNOWN_ENGINE)])
 
 

@@ -27,7 +27,7 @@ class _Guest:
     free_at: float = 0.0
 
 
-class Guests:
+class UntrustedPeers:
     """Over a limit, the user who holds most loses a connection; a shim then connects again."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import NamedTuple
 
-from jsvd.lookups.users import Account, find_account
+from jsvd.lookups.users import SystemUser, find_user
 from jsvd.process.threads import in_thread
 
 _WAIT_SECONDS = 1.0
@@ -15,20 +15,20 @@ _SIZE = 50_000
 _THREADS = 16  # for names and for uids each, so that guests cannot take qmaster's
 
 
-class Entry(NamedTuple):
-    account: Account | None
+class CachedUser(NamedTuple):
+    account: SystemUser | None
     found_at: float
     due: float
 
 
-class Accounts:
+class UserCache:
     """By name for the users that qmaster names, and by uid for peers that speak for themselves."""
 
     def __init__(self) -> None:
-        self._entries: dict[str | int, Entry] = {}
-        self._pending: dict[str | int, asyncio.Future[Account | None]] = {}
+        self._entries: dict[str | int, CachedUser] = {}
+        self._pending: dict[str | int, asyncio.Future[SystemUser | None]] = {}
 
-    def cached(self, user: str | int) -> Entry | None:
+    def cached(self, user: str | int) -> CachedUser | None:
         entry = self._entries.get(user)
         if entry is not None and (now := time.monotonic()) > entry.due:
             if entry.account is None or now - entry.found_at > _KEPT:
@@ -37,7 +37,7 @@ class Accounts:
             self._start(user)
         return entry
 
-    async def find(self, user: str | int, seconds: float) -> Account | None:
+    async def find(self, user: str | int, seconds: float) -> SystemUser | None:
         if lookup := self._start(user):
             await asyncio.wait([lookup], timeout=min(seconds, _WAIT_SECONDS))
         entry = self._entries.get(user)
@@ -46,9 +46,9 @@ class Accounts:
     def clear(self) -> None:
         self._entries.clear()
 
-    def _start(self, user: str | int) -> asyncio.Future[Account | None] | None:
+    def _start(self, user: str | int) -> asyncio.Future[SystemUser | None] | None:
         if user not in self._pending and sum(type(other) is type(user) for other in self._pending) < _THREADS:
-            lookup = self._pending[user] = in_thread(lambda: find_account(user))
+            lookup = self._pending[user] = in_thread(lambda: find_user(user))
             lookup.add_done_callback(lambda _: self._store(user))
         return self._pending.get(user)
 
@@ -58,6 +58,6 @@ class Accounts:
         if account is None and old is not None and now - old.found_at < _KEPT:
             self._entries[user] = old._replace(due=now + _RETRY)
         else:
-            self._entries[user] = Entry(account, now, now + (_FRESH if account else _RETRY))
+            self._entries[user] = CachedUser(account, now, now + (_FRESH if account else _RETRY))
         if len(self._entries) > _SIZE:
             del self._entries[next(iter(self._entries))]

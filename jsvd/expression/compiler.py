@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from jsvd.expression import kinds
 from jsvd.expression.dependencies import ANY_VARIABLE
-from jsvd.expression.errors import Flaw
+from jsvd.expression.errors import ExpressionError
 from jsvd.expression.functions import FUNCTIONS
 from jsvd.expression.operators import TIME_PARTS
 from jsvd.expression.scope import UNKNOWN, Code, Scope
@@ -24,7 +24,7 @@ _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _SIGNS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%"}
 
 
-def translate(text: str, scope: Scope, flaws: list[Flaw]) -> Code:
+def translate(text: str, scope: Scope, flaws: list[ExpressionError]) -> Code:
     """Adds every mistake in `text` to `flaws`; the code is of use only if there were none."""
     flat = text.replace("\n", " ").replace("\r", " ")
     line = flat.lstrip()
@@ -41,9 +41,13 @@ def translate(text: str, scope: Scope, flaws: list[Flaw]) -> Code:
         return code
     except SyntaxError as error:
         at = min(len(flat), margin + max(0, (error.offset or len(line) + 1) - 1))
-        flaws.append(Flaw(f"cannot read this expression: {_syntax_hint(line, error)}.", at, at + 1))
+        flaws.append(
+            ExpressionError(f"cannot read this expression: {_syntax_hint(line, error)}.", at, at + 1)
+        )
     except (RecursionError, MemoryError, ValueError):
-        flaws.append(Flaw("this expression is nested too deeply, or holds a character that it cannot."))
+        flaws.append(
+            ExpressionError("this expression is nested too deeply, or holds a character that it cannot.")
+        )
     return Code("None", "any")
 
 
@@ -59,7 +63,7 @@ def _syntax_hint(line: str, error: SyntaxError) -> str:
 
 
 class _Translator:
-    def __init__(self, line: str, margin: int, scope: Scope, flaws: list[Flaw]) -> None:
+    def __init__(self, line: str, margin: int, scope: Scope, flaws: list[ExpressionError]) -> None:
         self.line, self.margin, self.scope, self.flaws = line, margin, scope, flaws
         self.loops: dict[str, Code] = {}
         self.tested: set[str] = set()
@@ -70,7 +74,7 @@ class _Translator:
             self.margin + len(self.line.encode()[:offset].decode())
             for offset in (node.col_offset, node.end_col_offset)
         )
-        raise Flaw(message, end - len(tail) if tail else start, end)
+        raise ExpressionError(message, end - len(tail) if tail else start, end)
 
     def visit(self, node: ast.expr) -> Code:
         method: Callable[[Any], Code] | None = getattr(self, f"on_{type(node).__name__}", None)
@@ -78,7 +82,7 @@ class _Translator:
             if method is None:
                 self.fail(node, "expressions do not have this part of Python.")
             return method(node)
-        except Flaw as flaw:
+        except ExpressionError as flaw:
             self.flaws.append(flaw)
             return Code("None", "any")
 
@@ -195,7 +199,7 @@ class _Translator:
     def resource(self, node: ast.expr, name: str, tail: str = "") -> str:
         try:
             return resource_name(name, self.scope)
-        except Flaw as flaw:
+        except ExpressionError as flaw:
             self.fail(node, flaw.message, tail)
 
     def on_Subscript(self, node: ast.Subscript) -> Code:
@@ -369,7 +373,9 @@ def resource_name(name: str, scope: Scope) -> str:
     full = scope.resources.shortcuts.get(name, name)
     if full not in scope.resources.types:
         hint = suggest(name, scope.resources.types)
-        raise Flaw(f"unknown resource {name}.{hint} A site's own resources are declared under [resources].")
+        raise ExpressionError(
+            f"unknown resource {name}.{hint} A site's own resources are declared under [resources]."
+        )
     scope.found.resources.add(full)
     return full
 

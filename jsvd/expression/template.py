@@ -8,7 +8,7 @@ from typing import Any
 
 from jsvd.expression import kinds
 from jsvd.expression.compiler import translate
-from jsvd.expression.errors import Flaw
+from jsvd.expression.errors import ExpressionError
 from jsvd.expression.scope import UNKNOWN, Code, Scope
 from jsvd.job.text import show
 from jsvd.job.values import SPANS, UNITS, Duration, Size
@@ -55,7 +55,7 @@ def _list(*parts: object) -> tuple[object, ...] | None:
 
 
 def template(
-    value: object, scope: Scope, flaws: list[Flaw], message: bool = False, wanted: str = "any"
+    value: object, scope: Scope, flaws: list[ExpressionError], message: bool = False, wanted: str = "any"
 ) -> Code:
     """A value that is one expression keeps its type, and one with an absent part is absent."""
     if isinstance(value, list | tuple):
@@ -66,24 +66,25 @@ def template(
     parts = []
     try:
         pieces = list(_pieces(value))
-    except Flaw as flaw:
+    except ExpressionError as flaw:
         flaws.append(flaw)
         return Code("None", "any")
     for start, text, spec in pieces:
         if start is None:
             parts.append(Code(scope.constant(text), "text", text))
             continue
-        found: list[Flaw] = []
+        found: list[ExpressionError] = []
         code = translate(text, scope, found)
         flaws += [
-            Flaw(f.message, start + f.start, start + (len(text) if f.end is None else f.end)) for f in found
+            ExpressionError(f.message, start + f.start, start + (len(text) if f.end is None else f.end))
+            for f in found
         ]
         if spec:
             forms = _FORMATS.values() if code.kind in kinds.OPEN else filter(None, [_FORMATS.get(code.kind)])
             if not any(form.fullmatch(spec) for form in forms):
                 at = start + len(text) + 1
                 flaws.append(
-                    Flaw(
+                    ExpressionError(
                         f"{spec!r} is no format for {kinds.noun(code.kind)}: use {_HELP}.", at, at + len(spec)
                     )
                 )
@@ -111,12 +112,12 @@ def _pieces(text: str) -> Iterator[tuple[int | None, str, str]]:
             yield None, plain, ""
         at = match.end()
         if match[0] == "}":
-            raise Flaw("this } closes nothing; write }} for a brace.", at - 1, at)
+            raise ExpressionError("this } closes nothing; write }} for a brace.", at - 1, at)
         if match[0] == "{":
             end = _expression_end(text, at)
             close = text.find("}", end)
             if end < 0 or close < 0:
-                raise Flaw("this { is never closed; write {{ for a brace.", at - 1, at)
+                raise ExpressionError("this { is never closed; write {{ for a brace.", at - 1, at)
             yield at, text[at:end], text[end + 1 : close]
             at = close + 1
     if text[at:]:

@@ -10,7 +10,7 @@ from jsvd.cluster.model import Access, Complex, ParallelEnvironment, Value
 from jsvd.cluster.offers import Level, Offer, plain
 from jsvd.cluster.quotas import Limits
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import Selection
 
 Kind = Literal[
@@ -76,11 +76,11 @@ def _group_at_qmaster(cluster: Snapshot, group: str) -> str:
     if not cluster.dialect.group_ends_at_space and any(
         {word, group} & s.groups for s in cluster.usersets.values()
     ):
-        raise Unmodelled(f"the space in the name of the group {group}")
+        raise CannotJudge(f"the space in the name of the group {group}")
     return word
 
 
-class Screen:
+class Eligibility:
     """The part that is the same for every PE that the job could get."""
 
     def __init__(self, cluster: Snapshot, request: Request) -> None:
@@ -151,19 +151,19 @@ class Screen:
         }
         for name, text in self.request.resources:
             if (resource := index.resources.get(name)) is None:
-                raise Unmodelled(f"the resource {name}, which the snapshot does not hold")
+                raise CannotJudge(f"the resource {name}, which the snapshot does not hold")
             if (
                 index.relations[resource.name] is None
                 or resource.requestable == "NO"
                 or resource.name == "slots"
             ):
-                raise Unmodelled(f"a request for {resource.name}")
+                raise CannotJudge(f"a request for {resource.name}")
             try:
                 amount = plain(resource, resource.read(text))
             except ValueError:
                 amount = None
             if amount is None or not text or (isinstance(amount, float) and amount < 0):
-                raise Unmodelled(f"the value {text!r} of {resource.name}")
+                raise CannotJudge(f"the value {text!r} of {resource.name}")
             if resource.type == "TIME" and isinstance(amount, float) and math.isfinite(amount):
                 amount //= 1  # qmaster drops the fraction, which only a client JSV sees
             demands[resource.name] = self._demand(resource, amount, True)
@@ -185,10 +185,10 @@ class Screen:
         cluster, index = self.cluster, self.cluster.index
         user, group = self.request.user, self.request.group
         if cluster.settings.secondary_groups and any(s.groups for s in cluster.usersets.values()):
-            raise Unmodelled("access lists that count secondary groups")
+            raise CannotJudge("access lists that count secondary groups")
         if self.project is not None:
             if self.project not in cluster.projects:
-                raise Unmodelled(f"the project {self.project}, which the snapshot does not hold")
+                raise CannotJudge(f"the project {self.project}, which the snapshot does not hold")
             if not cluster.projects[self.project].access.admits_user(user, group):
                 self._block("project_user", index.everywhere)
         if (closed := index.closed.get(who := (user, group))) is None:
@@ -206,7 +206,7 @@ class Screen:
         everywhere = index.everywhere
         if request.checkpoint:
             if request.checkpoint not in index.of_checkpoint:
-                raise Unmodelled(f"the checkpointing environment {request.checkpoint}, which no queue lists")
+                raise CannotJudge(f"the checkpointing environment {request.checkpoint}, which no queue lists")
             self._block("checkpoint", everywhere & ~index.of_checkpoint[request.checkpoint])
         now, batch = index.of_type.get("INTERACTIVE", 0), index.of_type.get("BATCH", 0)
         waiting = everywhere if request.pe or request.checkpoint else batch

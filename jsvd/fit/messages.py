@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.model import Complex, Value
 from jsvd.cluster.offers import Offer
-from jsvd.fit.eligibility import Budget, Obstacle, Screen
+from jsvd.fit.eligibility import Budget, Eligibility, Obstacle
 from jsvd.fit.placement import Bound
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Attempt
@@ -154,7 +154,7 @@ def _budget_text(attempt: Attempt, budget: Budget, places: int) -> str:
     return f"{text}, enough for {counted(budget.slots, 'slot')} at {asked} each"
 
 
-def _value_text(screen: Screen, name: str, offer: Offer, places: int) -> str:
+def _value_text(screen: Eligibility, name: str, offer: Offer, places: int) -> str:
     resource, asked, explicit, _ = screen.demands[name]
     text = _offer_text(screen, resource, offer, places)
     index = screen.cluster.index
@@ -170,7 +170,7 @@ def _value_text(screen: Screen, name: str, offer: Offer, places: int) -> str:
     return f"{text}, not {_asked(screen, name) if explicit else f'the default of {resource.show(asked)}'}"
 
 
-def _asked(screen: Screen, name: str) -> str:
+def _asked(screen: Eligibility, name: str) -> str:
     """As the user typed it; but the server sends a time in seconds."""
     if (demand := screen.demands.get(name)) is None:
         return ""
@@ -181,7 +181,7 @@ def _asked(screen: Screen, name: str) -> str:
     return typed[:100] + (f" (octal for {demand.resource.show(demand.amount)})" if octal else "")
 
 
-def _offer_text(screen: Screen, resource: Complex, offer: Offer, places: int) -> str:
+def _offer_text(screen: Eligibility, resource: Complex, offer: Offer, places: int) -> str:
     value = _amount(resource, offer.value)
     if offer.level == "quota":
         scope = ("", " on a host", " in a queue", " in a queue on a host")[
@@ -201,7 +201,7 @@ def _offer_text(screen: Screen, resource: Complex, offer: Offer, places: int) ->
     return f"{_queue(screen, places, no_more)} allows {value}{' on a host' if offer.capacity else ''}"
 
 
-def _gate_text(screen: Screen, obstacle: Obstacle, places: int) -> str:
+def _gate_text(screen: Eligibility, obstacle: Obstacle, places: int) -> str:
     assert obstacle.gate
     level, access = obstacle.gate
     user = screen.request.user
@@ -221,7 +221,7 @@ def _closed(barred_by: str | None, allowed: Sequence[str], user: str) -> str:
     return f"is open only to the access list {listed(allowed, 'or')}, not to {user}"
 
 
-def _queue(screen: Screen, places: int, true_of: int) -> str:
+def _queue(screen: Eligibility, places: int, true_of: int) -> str:
     """The queue of the first place; with a host, if what is said is not `true_of` the whole queue."""
     index = screen.cluster.index
     name = index.queue_at(lowest(places))
@@ -230,7 +230,7 @@ def _queue(screen: Screen, places: int, true_of: int) -> str:
     return f"{name}@{_example(screen, places & index.of_queue[name])[0]}"
 
 
-def _example(screen: Screen, places: int) -> tuple[str, bool]:
+def _example(screen: Eligibility, places: int) -> tuple[str, bool]:
     """A host of the first place, if possible one that the job names; and whether there are more like it."""
     cluster, selection = screen.cluster, screen.selection
     hosts = cluster.kinds[cluster.index.kind_at(lowest(places))].mask

@@ -9,13 +9,17 @@ from __future__ import annotations
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.fit.eligibility import Budget, Obstacle, Screen
+from jsvd.fit.eligibility import Budget, Eligibility, Obstacle
 from jsvd.fit.placement import Placement
 from jsvd.fit.selection import Share
 
 
 def may_slip_through(
-    screen: Screen, pe: ParallelEnvironment, obstacles: list[Obstacle], budgets: list[Budget], needed: int
+    screen: Eligibility,
+    pe: ParallelEnvironment,
+    obstacles: list[Obstacle],
+    budgets: list[Budget],
+    needed: int,
 ) -> bool:
     """Whether the needed slots might be found with the help of such instances."""
     index = screen.cluster.index
@@ -55,7 +59,7 @@ def may_slip_through(
     )
 
 
-def _closed_whole(screen: Screen, obstacle: Obstacle, rule: str | None) -> int:
+def _closed_whole(screen: Eligibility, obstacle: Obstacle, rule: str | None) -> int:
     """A consumable that the job asks for itself leaves no such instance."""
     if rule is None or (obstacle.kind == "value" and screen.demands[obstacle.subject].explicit):
         return 0

@@ -11,7 +11,7 @@ from jsvd.cluster.bits import union
 from jsvd.cluster.grouping import BUILT_IN
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.eligibility import Obstacle
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Attempt, Fit
 
 _MAX_LIST = 4000
@@ -51,7 +51,7 @@ def narrowed(fit: Fit) -> Request | None:
         return None
     try:
         return request if Fit(fit.cluster, request).possible() else None
-    except Unmodelled:  # too many names
+    except CannotJudge:  # too many names
         return None
 
 

@@ -13,7 +13,7 @@ from jsvd.fit.eligibility import Obstacle
 from jsvd.fit.messages import listed
 from jsvd.fit.nearest import Near, Ranking
 from jsvd.fit.quota_starvation import narrowed, starving_quota, with_eligible_queues
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Attempt, Fit
 from jsvd.job.text import counted
 
@@ -70,7 +70,7 @@ def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Rem
         if not starving_quota(trial) or (narrowing and narrowed(trial)):
             return remedy
         safe = _in_few_queues(trial)
-    except Unmodelled:
+    except CannotJudge:
         return None
     if safe is None:
         return None

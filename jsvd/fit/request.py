@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from jsvd.job.errors import JsvdError
 from jsvd.job.job import Job, draft_of
 
 _SCOPED = ("master_l_hard", "slave_l_hard", "slave_q_hard", "par", "global_par", "master_par", "slave_par")
@@ -19,7 +20,7 @@ REQUEST_FIELDS = frozenset(
 """The fields of a job that `request_of` reads."""
 
 
-class Unmodelled(Exception):
+class CannotJudge(JsvdError):
     """The request holds something on which the snapshot gives no certain answer. The text says what."""
 
 
@@ -44,12 +45,12 @@ class Request(NamedTuple):
 
 
 def request_of(job: Job) -> Request:
-    """The job as it now stands. Raises Unmodelled for one that the configuration alone does not decide."""
+    """The job as it now stands. Raises CannotJudge for one that the configuration alone does not decide."""
     params = draft_of(job).params
     if job.advance_reservation:
-        raise Unmodelled("an advance reservation")
+        raise CannotJudge("an advance reservation")
     if not params.keys().isdisjoint(_SCOPED):
-        raise Unmodelled("requests for only some of its tasks")
+        raise CannotJudge("requests for only some of its tasks")
     asked = (request.partition("=") for request in params.get("l_hard", "").split(",") if request)
     return Request(
         user=job.user,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jsvd.cluster.bits import union
 from jsvd.cluster.patterns import glob, is_glob, matches, select
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 
 
 class Share(NamedTuple):
@@ -79,7 +79,7 @@ class Selection:
             names = [queue] if queue in index.of_queue else [q for q in index.queues if matches(queue, q)]
             hosts = self._hosts(where) if at else everything
             if not any(index.hosts_of_queue[name] & hosts for name in names):
-                raise Unmodelled(f"the queue {entry}, of which the snapshot holds no instance")
+                raise CannotJudge(f"the queue {entry}, of which the snapshot holds no instance")
             places = union(index.of_queue[name] for name in names)
             hosts_by_places[places] = hosts_by_places.get(places, 0) | hosts
         found: dict[int, int] = {}
@@ -91,16 +91,16 @@ class Selection:
         groups = self._cluster.host_groups
         if not where.startswith("@"):
             if "@" in where:
-                raise Unmodelled(f"the pattern {where}")
+                raise CannotJudge(f"the pattern {where}")
             return select(where, self._named_hosts, self._cluster.host_table.everything)
         if any(mark in where for mark in "|&!()"):
-            raise Unmodelled(f"the pattern {where}")
+            raise CannotJudge(f"the pattern {where}")
         names = list(filter(glob(where), groups)) if is_glob(where) else [where] * (where in groups)
         if not names:
-            raise Unmodelled(f"the host group {where}, which the snapshot does not hold")
+            raise CannotJudge(f"the host group {where}, which the snapshot does not hold")
         return union(groups[name].mask for name in names)
 
     def _named_hosts(self, pattern: str) -> int:
         if not (hosts := self._cluster.host_table.matching(pattern)):
-            raise Unmodelled(f"the host {pattern}, which the snapshot does not hold")
+            raise CannotJudge(f"the host {pattern}, which the snapshot does not hold")
         return hosts

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.eligibility import Screen
+from jsvd.fit.eligibility import Eligibility
 from jsvd.fit.placement import Bound, Placement
 from jsvd.fit.quota_leak import may_slip_through
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 
 _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
 """With one of these, a PE of Open Cluster Scheduler does not charge a consumable once for each slot."""
@@ -22,7 +22,7 @@ _MAX_WILDCARDS, _MAX_NAMES = 32, 500
 class Attempt:
     """The request under one PE, or as a serial job. `within` narrows a question to some places."""
 
-    def __init__(self, screen: Screen, pe: ParallelEnvironment | None) -> None:
+    def __init__(self, screen: Eligibility, pe: ParallelEnvironment | None) -> None:
         self.screen = screen
         self.pe = pe
         self.obstacles, self.budgets = screen.under(pe)
@@ -84,20 +84,20 @@ class Attempt:
 
 
 class Fit:
-    """One request against one snapshot. Making it raises Unmodelled where no certain answer can be had."""
+    """One request against one snapshot. Making it raises CannotJudge where no certain answer can be had."""
 
     def __init__(self, cluster: Snapshot, request: Request) -> None:
         self.cluster = cluster
         self.request = request
         _check_size(request)
         try:
-            self.screen = Screen(cluster, request)
+            self.screen = Eligibility(cluster, request)
             self._pes = _candidates(cluster, request)
             for name, demand in self.screen.demands.items():  # a quota may be the first to read a pattern
                 if isinstance(demand.amount, str) and name != "hostname":
                     matches(demand.amount, "")
-        except Unreadable as error:
-            raise Unmodelled(str(error)) from None
+        except BadPattern as error:
+            raise CannotJudge(str(error)) from None
         self._attempts: list[Attempt] = []
 
     def attempts(self) -> Iterator[Attempt]:
@@ -131,22 +131,22 @@ def _check_size(request: Request) -> None:
     values = (text for _, text in request.resources)
     named = "|".join((*request.queues, *request.master_queues, request.pe or "", *values))
     if sum(map(named.count, "*?[")) > _MAX_WILDCARDS:
-        raise Unmodelled(f"more than {_MAX_WILDCARDS} wildcards")
+        raise CannotJudge(f"more than {_MAX_WILDCARDS} wildcards")
     if named.count("|") + named.count("&") > _MAX_NAMES:
-        raise Unmodelled(f"more than {_MAX_NAMES} names and values")
+        raise CannotJudge(f"more than {_MAX_NAMES} names and values")
 
 
 def _candidates(cluster: Snapshot, request: Request) -> list[ParallelEnvironment | None]:
     if request.pe is None:
         if request.master_queues or request.slots != 1:
-            raise Unmodelled("a master queue or several slots without a parallel environment")
+            raise CannotJudge("a master queue or several slots without a parallel environment")
         return [None]
     names = [request.pe] if request.pe in cluster.pes else [n for n in cluster.pes if matches(request.pe, n)]
     if not names:
-        raise Unmodelled(f"the parallel environment {request.pe}, which the snapshot does not hold")
+        raise CannotJudge(f"the parallel environment {request.pe}, which the snapshot does not hold")
     if request.slots < 1:
-        raise Unmodelled("a range that starts below one slot")
+        raise CannotJudge("a range that starts below one slot")
     for name in names:
         if any(cluster.pes[name].attributes.get(key, "").upper() == "TRUE" for key in _UNEQUAL_TASKS):
-            raise Unmodelled(f"the way in which {name} charges resources to its tasks")
+            raise CannotJudge(f"the way in which {name} charges resources to its tasks")
     return [cluster.pes[name] for name in names]

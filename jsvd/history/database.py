@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from jsvd.history.record import FORMAT
+from jsvd.job.errors import JsvdError
 
 FILE_NAME = "history.db"
 _APPLICATION = int.from_bytes(b"jsvd", "big")
@@ -50,7 +51,7 @@ COMMIT;
 """
 
 
-class ForeignFile(Exception):
+class ForeignFile(JsvdError):
     """A sound database that this jsvd must not touch."""
 
 

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
-from jsvd.history.record import Entry
+from jsvd.history.record import StoredDecision
 from jsvd.job.values import engine_number
 from jsvd.job.verdicts import REFUSALS
 
@@ -36,7 +36,7 @@ class Pairing:
             "server": OrderedDict(),
         }
 
-    def earlier(self, entry: Entry) -> tuple[int, float] | None:
+    def earlier(self, entry: StoredDecision) -> tuple[int, float] | None:
         """The row that holds an earlier sight of this job."""
         if entry.params["CONTEXT"] != "server":
             return None
@@ -45,7 +45,7 @@ class Pairing:
             rows = self._recent["client"].get(_likeness(entry.params))
         return rows.pop() if rows and _is_fresh(rows, entry.time) else None
 
-    def remember(self, entry: Entry, row: int) -> None:
+    def remember(self, entry: StoredDecision, row: int) -> None:
         side = entry.params["CONTEXT"]
         if side == "server" and "JOB_ID" in entry.params:
             key = _identity(entry)
@@ -64,5 +64,5 @@ def _is_fresh(rows: list[tuple[int, float]], now: float) -> bool:
     return bool(rows) and now - rows[-1][1] < _SECONDS
 
 
-def _identity(entry: Entry) -> int:
+def _identity(entry: StoredDecision) -> int:
     return hash(tuple(entry.params.items()))

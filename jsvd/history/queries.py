@@ -8,6 +8,7 @@ from typing import Any
 
 from jsvd.history.record import pack, read_record
 from jsvd.history.store import label
+from jsvd.job.errors import JsvdError
 from jsvd.job.text import printable
 from jsvd.job.verdicts import MODES, Verdict
 
@@ -51,7 +52,7 @@ _GROUPINGS = {
 }
 
 
-class BadQuery(Exception):
+class BadQuery(JsvdError):
     """The text is for the person who asked."""
 
 
@@ -158,7 +159,7 @@ def _without_errors(record: bytes) -> bytes:
     """What a site's own code raised is for the administrator alone."""
     return pack(
         [
-            entry._replace(parts=[part._replace(error=None) for part in entry.parts])
+            entry._replace(results=[part._replace(error=None) for part in entry.results])
             for entry in read_record(record)
         ]
     )

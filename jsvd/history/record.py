@@ -56,7 +56,7 @@ def unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, use_list=False, unicode_errors="surrogatepass")
 
 
-class Part(NamedTuple):
+class StoredRuleResult(NamedTuple):
     """What one rule did."""
 
     rule: str
@@ -69,18 +69,20 @@ class Part(NamedTuple):
     error: str | None
 
 
-_new_part: Callable[[Sequence[Any]], Part] = functools.partial(tuple.__new__, Part)  # quicker than _make
+_new_part: Callable[[Sequence[Any]], StoredRuleResult] = functools.partial(
+    tuple.__new__, StoredRuleResult
+)  # quicker than _make
 
 
-def raw_parts(steps: Iterable[Any]) -> list[tuple[Any, ...]]:
-    """A decision's steps in the order of Part's fields."""
+def raw_results(steps: Iterable[Any]) -> list[tuple[Any, ...]]:
+    """A decision's steps in the order of StoredRuleResult's fields."""
     return [
         (s.rule, s.mode, s.outcome, s.changes, s.rejections + s.deferrals, s.notes, s.details, s.error)
         for s in steps
     ]
 
 
-class Entry(NamedTuple):
+class StoredDecision(NamedTuple):
     time: float
     revision: str
     verdict: Verdict  # with `audit`, what it would have been
@@ -90,10 +92,10 @@ class Entry(NamedTuple):
     groups: tuple[str, ...] | None  # None: the policy did not ask for them
     ocs: bool
     whole: bool
-    parts: Sequence[Part]
+    results: Sequence[StoredRuleResult]
 
     @classmethod
-    def of(cls, raw: Sequence[Any]) -> "Entry":
+    def of(cls, raw: Sequence[Any]) -> "StoredDecision":
         return cls._make((*raw[:-1], list(map(_new_part, raw[-1]))))
 
     @property
@@ -109,8 +111,8 @@ class Entry(NamedTuple):
         text = self.params.get("JOB_ID", "")
         return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
 
-    def enforced(self) -> list[Part]:
-        return [] if self.audit else [part for part in self.parts if part.mode == "enforce"]
+    def enforced(self) -> list[StoredRuleResult]:
+        return [] if self.audit else [part for part in self.results if part.mode == "enforce"]
 
     def variables(self) -> dict[str, str]:
         return {name: HIDDEN if value is None else value for name, value in self.env.items()}
@@ -131,10 +133,10 @@ class Entry(NamedTuple):
                     result[name] = after
         return result
 
-    def edits_by_part(self, resources: Resources) -> Iterator[tuple[Part, list[Edit]]]:
+    def edits_by_rule(self, resources: Resources) -> Iterator[tuple[StoredRuleResult, list[Edit]]]:
         draft = self.draft(resources)
-        for part in self.parts:
-            length = len(draft.journal)
+        for part in self.results:
+            length = len(draft.change_log)
             edits = edits_of(draft, map(Change._make, part.changes)) if part.changes else []
             # One hidden value in place of another looks like no change.
             unseen = (name for is_env, name, before, after in part.changes if is_env and before == after)
@@ -143,17 +145,17 @@ class Entry(NamedTuple):
                 draft.roll_back(length)
 
 
-def read_record(record: bytes) -> list[Entry]:
-    return list(map(Entry.of, unpack(record)))
+def read_record(record: bytes) -> list[StoredDecision]:
+    return list(map(StoredDecision.of, unpack(record)))
 
 
-def verdict_of(entries: Sequence[Entry]) -> Verdict:
+def verdict_of(entries: Sequence[StoredDecision]) -> Verdict:
     """What became of a job, over all the JSVs that it passed."""
     last = entries[-1].answer
     return "correct" if last == "accept" and entries[0].answer == "correct" else last
 
 
-def shortened(entry: Entry) -> Entry:
+def shortened(entry: StoredDecision) -> StoredDecision:
     """What is kept of a huge job. A long text goes whole: half of a secret would not be recognised."""
     blind = len(entry.env) > _VARIABLE_LIMIT  # any text may hold the value of a variable that is left out
 
@@ -174,7 +176,7 @@ def shortened(entry: Entry) -> Entry:
         name[:200]: None if blind else value and value[:_TEXT_LIMIT]
         for name, value in itertools.islice(entry.env.items(), _VARIABLE_LIMIT)
     }
-    parts = [
+    results = [
         part._replace(
             changes=[
                 (is_env, name[:200], kept(before), kept(after))
@@ -185,6 +187,6 @@ def shortened(entry: Entry) -> Entry:
             details=few(part.details),
             error=kept(part.error),
         )
-        for part in entry.parts
+        for part in entry.results
     ]
-    return entry._replace(params=params, env=env, whole=False, parts=parts)
+    return entry._replace(params=params, env=env, whole=False, results=results)

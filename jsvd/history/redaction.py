@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jsvd.history.record import Entry, Part
+from jsvd.history.record import StoredDecision, StoredRuleResult
 from jsvd.policy import secrets
 from jsvd.policy.secrets import HIDDEN
 
@@ -13,13 +13,13 @@ _WORK_A_TEXT = 200
 _IDENTITY = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDARGS")
 
 
-class Veil:
+class Redactor:
     """`visible` is the policy's visible_env; `read` names the variables that its rules read, or has `*`."""
 
     def __init__(self, visible: Sequence[str], read: Sequence[str]) -> None:
         self._secrets = secrets.Secrets(visible, read)
 
-    def cover(self, entry: Entry) -> Entry:
+    def cover(self, entry: StoredDecision) -> StoredDecision:
         env: dict[str, str | None] = dict.fromkeys(entry.env)
         suspects, others = [], []
         secrecy = self._secrets.secrecy
@@ -31,9 +31,9 @@ class Veil:
                 suspects.append(value)
             elif value and self._secrets.reads_all:
                 others.append(value)
-        parts = list(entry.parts)
-        for index in {at for at, part in enumerate(parts) for change in part.changes if change[0]}:
-            parts[index] = self._without_values(parts[index], suspects)
+        results = list(entry.results)
+        for index in {at for at, part in enumerate(results) for change in part.changes if change[0]}:
+            results[index] = self._without_values(results[index], suspects)
         params = entry.params
         own = (params["USER"], params["GROUP"])
         if suspects and (hide := _hider(suspects, "\0".join(params.values()), own)):
@@ -43,13 +43,13 @@ class Veil:
             shown = {name: value for name, value in env.items() if value}
             if shown and (hide := _hider(suspects, "\0".join(shown.values()), own)):
                 env |= {name: hide(value) for name, value in shown.items()}
-            texts = "\0".join(_texts(parts))
+            texts = "\0".join(_texts(results))
             if hide := _hider(suspects + others, texts, own, "\0".join(params.values())):
-                parts = [_reworded(part, hide) for part in parts]
+                results = [_reworded(part, hide) for part in results]
         time, revision, verdict, audit, _, _, groups, ocs, whole, _ = entry  # quicker than _replace
-        return Entry(time, revision, verdict, audit, params, env, groups, ocs, whole, parts)
+        return StoredDecision(time, revision, verdict, audit, params, env, groups, ocs, whole, results)
 
-    def _without_values(self, part: Part, suspects: list[str]) -> Part:
+    def _without_values(self, part: StoredRuleResult, suspects: list[str]) -> StoredRuleResult:
         changes = []
         for is_env, name, before, after in part.changes:
             if is_env and (kind := self._secrets.secrecy(name)) != "visible":
@@ -75,16 +75,16 @@ def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -
     return functools.partial(secrets.hide, found) if found else None
 
 
-def _texts(parts: list[Part]) -> list[str]:
+def _texts(results: list[StoredRuleResult]) -> list[str]:
     texts: list[str] = []
-    for part in parts:
+    for part in results:
         for _, name, before, after in part.changes:
             texts += (name, before or "", after or "")
         texts += (*part.reasons, *part.notes, *part.details, part.error or "")
     return texts
 
 
-def _reworded(part: Part, hide: Callable[[str], str]) -> Part:
+def _reworded(part: StoredRuleResult, hide: Callable[[str], str]) -> StoredRuleResult:
     def value(text: Any) -> Any:
         return text if text in (None, HIDDEN) else hide(text)
 

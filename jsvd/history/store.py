@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jsvd.history.database import open_for_writing, pragma
 from jsvd.history.pairing import Pairing
-from jsvd.history.record import Entry, quick_pack, read_record, verdict_of
+from jsvd.history.record import StoredDecision, quick_pack, read_record, verdict_of
 from jsvd.job.text import printable
 from jsvd.job.verdicts import Mode, RuleOutcome
 
@@ -36,7 +36,7 @@ def _rule_line(mode: Mode, outcome: RuleOutcome, rule: str) -> str:
     return f"{mode} {outcome} {label(rule)}\n"
 
 
-def _columns(entries: Sequence[Entry], guest: int | None) -> tuple[object, ...]:
+def _columns(entries: Sequence[StoredDecision], guest: int | None) -> tuple[object, ...]:
     """Those between the id and the record."""
     last = entries[-1]
     params = last.edited(last.params)
@@ -44,7 +44,7 @@ def _columns(entries: Sequence[Entry], guest: int | None) -> tuple[object, ...]:
     rules = {
         _rule_line("audit" if entry.audit else part.mode, part.outcome, part.rule): None
         for entry in entries
-        for part in entry.parts
+        for part in entry.results
         if part.outcome != "unchanged"
     }
     return (
@@ -86,7 +86,7 @@ class Store:
                 self._db.execute("ROLLBACK")
             raise
 
-    def add(self, batch: Iterable[tuple[int | None, Entry]]) -> int:
+    def add(self, batch: Iterable[tuple[int | None, StoredDecision]]) -> int:
         """All or none; returns how many. Each entry comes with its peer's uid, unless that is trusted."""
         count = 0
         with self._transaction():
@@ -98,7 +98,7 @@ class Store:
                 count += 1
         return count
 
-    def _take_client_side(self, entry: Entry) -> list[Entry]:
+    def _take_client_side(self, entry: StoredDecision) -> list[StoredDecision]:
         """One job has one row: remove its earlier one, and keep what a client JSV did."""
         if (row := self._pairing.earlier(entry)) is None:
             return []

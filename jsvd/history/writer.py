@@ -29,8 +29,8 @@ import msgpack
 from jsvd.history.backlog import Backlog, Waiting
 from jsvd.history.database import FILE_NAME, ForeignFile, is_damage, open_for_reading, set_aside
 from jsvd.history.queries import ANSWERS, BadQuery, Query
-from jsvd.history.record import FORMAT, Entry, pack, unpack
-from jsvd.history.redaction import Veil
+from jsvd.history.record import FORMAT, StoredDecision, pack, unpack
+from jsvd.history.redaction import Redactor
 from jsvd.history.store import Store
 
 _QUERY_SECONDS = 45
@@ -41,10 +41,10 @@ _GUEST_SECONDS = 0.2  # of CPU, in one turn
 _RETRY_SECONDS, _IDLE_SECONDS, _CATCH_UP_SECONDS = 1, 60, 10
 _NICENESS = 10
 
-_veil = functools.lru_cache(4)(Veil)
+_redactor = functools.lru_cache(4)(Redactor)
 
 
-class Keeper:
+class HistoryWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._store: Store | None = None
@@ -228,7 +228,7 @@ class Keeper:
             self._say("answer", number, False, text)
 
 
-def _covered(batch: list[Waiting]) -> Iterator[tuple[int | None, Entry]]:
+def _covered(batch: list[Waiting]) -> Iterator[tuple[int | None, StoredDecision]]:
     """A user whose jobs take long to cover and store loses the rest of this batch, and holds up no one."""
     spent: dict[int, float] = defaultdict(float)
     for guest, data in batch:
@@ -240,9 +240,9 @@ def _covered(batch: list[Waiting]) -> Iterator[tuple[int | None, Entry]]:
             spent[guest] += time.thread_time() - started
 
 
-def _cover(data: bytes) -> Entry:
+def _cover(data: bytes) -> StoredDecision:
     visible, read, raw = unpack(data)
-    return _veil(visible, read).cover(Entry.of(raw))
+    return _redactor(visible, read).cover(StoredDecision.of(raw))
 
 
 def _describe(error: Exception) -> str:
@@ -264,7 +264,7 @@ def main() -> None:
     os.umask(0o077)
     with contextlib.suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking, it takes the CPU from no one
-    Keeper(Path(sys.argv[1], FILE_NAME)).run()
+    HistoryWriter(Path(sys.argv[1], FILE_NAME)).run()
     os._exit(0)  # without waiting for searches that no one will read
 
 

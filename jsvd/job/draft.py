@@ -1,4 +1,4 @@
-"""A job's raw parameters and variables, with a journal of the changes made to them."""
+"""A job's raw parameters and variables, with a log of the changes made to them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -35,10 +35,10 @@ class Draft:
 
     __slots__ = (
         "cache",
+        "change_log",
         "dialect",
         "env",
         "groups",
-        "journal",
         "lists",
         "params",
         "resources",
@@ -59,7 +59,7 @@ class Draft:
         self.resources = resources
         self.dialect = dialect.for_job(params)
         self.groups = groups
-        self.journal: list[Change] = []
+        self.change_log: list[Change] = []
         self.lists: dict[str, Requests] = {}
         self.cache: dict[str, object] = {}  # typed fields already read; it is also the Job's __dict__
 
@@ -134,13 +134,13 @@ class Draft:
         """Record a change that is known to be valid."""
         before = (self.env if is_env else self.params).get(name)
         if before != value:
-            self.journal.append(_new(Change, (is_env, name, before, value)))
+            self.change_log.append(_new(Change, (is_env, name, before, value)))
             self._store(is_env, name, value)
 
     def roll_back(self, length: int) -> None:
         """Undo all but the first `length` changes."""
-        while len(self.journal) > length:
-            change = self.journal.pop()
+        while len(self.change_log) > length:
+            change = self.change_log.pop()
             self._store(change.is_env, change.name, change.before)
 
     def _store(self, is_env: bool, name: str, value: str | None) -> None:
@@ -158,7 +158,7 @@ class Draft:
         """The parameters and the variables that now differ from what was sent."""
         params: dict[str, str | None] = {}
         env: dict[str, str | None] = {}
-        for is_env, name, _, after in self.journal:
+        for is_env, name, _, after in self.change_log:
             (env if is_env else params)[name] = after
         return (
             {k: v for k, v in params.items() if v != self.sent.get(k) and not self._respelled(k)},

@@ -13,7 +13,7 @@ from jsvd.job.dialect import (
     Dialect,
 )
 from jsvd.job.draft import Draft
-from jsvd.job.errors import BadRequest
+from jsvd.job.errors import BadRequest, JsvdError
 from jsvd.job.fields import plain_options
 from jsvd.job.params import DATE_FORMAT, check_param
 from jsvd.job.resources import Resources
@@ -36,7 +36,7 @@ _PIECES = re.compile(r"""['"]{1,2}|[ \t]+|[^'" \t]+""")
 _PADDING = re.compile(r"^\+?(-?)0*(?=[0-9])")
 
 
-class QsubError(ValueError):
+class QsubError(JsvdError, ValueError):
     """A command line that qsub itself would refuse."""
 
 

@@ -8,12 +8,12 @@ import pwd
 from typing import NamedTuple
 
 
-class Account(NamedTuple):
+class SystemUser(NamedTuple):
     name: str
     groups: tuple[str, ...]  # the primary first
 
 
-def find_account(user: str | int) -> Account | None:
+def find_user(user: str | int) -> SystemUser | None:
     try:
         entry = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
     except (KeyError, ValueError):
@@ -25,7 +25,7 @@ def find_account(user: str | int) -> Account | None:
         ids = (ctypes.c_uint * count.value)()
         if getgrouplist(name, primary, ids, ctypes.byref(count)) >= 0:
             gids = dict.fromkeys([entry.pw_gid, *ids[: count.value]])
-            return Account(entry.pw_name, tuple(map(_group_name, gids)))
+            return SystemUser(entry.pw_name, tuple(map(_group_name, gids)))
     return None
 
 

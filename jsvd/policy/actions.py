@@ -8,7 +8,7 @@ from typing import Any
 from jsvd.expression import kinds
 from jsvd.expression.compiler import resource_name
 from jsvd.expression.dependencies import Dependencies
-from jsvd.expression.errors import Flaw
+from jsvd.expression.errors import ExpressionError
 from jsvd.expression.scope import UNKNOWN, Code, Expression, Scope
 from jsvd.expression.template import template
 from jsvd.job.draft import Draft
@@ -17,7 +17,7 @@ from jsvd.job.job import Job, set_field
 from jsvd.job.params import UNWRITABLE
 from jsvd.job.text import show, suggest
 from jsvd.policy.policy import Assignment
-from jsvd.policy.source import Place
+from jsvd.policy.source import Location
 
 _ORDER = {"pe": 0, "slots": 1, "max_slots": 2}  # each of these depends on the one before
 _TAKES = {
@@ -30,7 +30,7 @@ _TAKES = {
 _SAMPLE = {"N": "job", "pe_name": "smp", "pe_min": "1", "pe_max": "1", "CMDARGS": "1", "CMDARG0": "x"}
 
 
-def removal(place: Place, path: str, scope: Scope) -> tuple[str, Expression | None]:
+def removal(place: Location, path: str, scope: Scope) -> tuple[str, Expression | None]:
     """One entry of `unset`: a field, a table, an item of one, or a pattern of items."""
     field, _, key = path.partition(".")
     key = key.strip('"')
@@ -39,24 +39,24 @@ def removal(place: Place, path: str, scope: Scope) -> tuple[str, Expression | No
         _check_field(field, bool(key), scope)
         if FIELDS[field].kind != "table":
             if field in ("slots", "max_slots"):
-                raise Flaw(f"{field} cannot be unset; unset pe.")
+                raise ExpressionError(f"{field} cannot be unset; unset pe.")
             _try_out(field, None, None, scope)
             return field, None
         if "{" not in key and (not key or set(key) & set("*?[")):
             matches = re.compile(fnmatch.translate(key or "*")).match
             if field == "params":
-                raise Flaw("name each parameter in full.")
+                raise ExpressionError("name each parameter in full.")
             if field in ("l", "soft") and not any(map(matches, scope.resources.types)):
-                raise Flaw(f"no declared resource matches {key}.")
+                raise ExpressionError(f"no declared resource matches {key}.")
             return field, lambda job, rule: filter(matches, getattr(job, field))
         key_of = scope.function(_key(place, field, key, scope))
         return field, lambda job, rule: filter(None, (key_of(job, rule),))
-    except Flaw as flaw:
+    except ExpressionError as flaw:
         place.report(flaw.message, path)
         return field, None
 
 
-def assignments(place: Place, table: Mapping[str, Any], scope: Scope) -> list[Assignment]:
+def assignments(place: Location, table: Mapping[str, Any], scope: Scope) -> list[Assignment]:
     """The entries of `set` or `default`, by the last part of `place`."""
     found = []
     for field, key, value in sorted(_entries(table), key=lambda entry: _ORDER.get(entry[0], 3)):
@@ -64,11 +64,11 @@ def assignments(place: Place, table: Mapping[str, Any], scope: Scope) -> list[As
         try:
             _check_field(field, key is not None, scope)
             if key is None and FIELDS[field].kind == "table":
-                raise Flaw(f"name the item to set, as {field}.NAME.")
+                raise ExpressionError(f"name the item to set, as {field}.NAME.")
             key_code = None if key is None else _key(here, field, key, scope)
             with scope.recording() as used:
                 code = _value(here, field, key_code, value, scope)
-        except Flaw as flaw:
+        except ExpressionError as flaw:
             here.report(flaw.message)
             continue
         key_of = key_code and scope.function(key_code)
@@ -93,34 +93,34 @@ def _check_field(name: str, has_key: bool, scope: Scope) -> None:
     field = FIELDS.get(name)
     if field is None:
         hint = f" Did you mean l.{name}?" if name in scope.resources.types else suggest(name, FIELDS)
-        raise Flaw(f"unknown field {name}.{hint}")
+        raise ExpressionError(f"unknown field {name}.{hint}")
     if field.kind != "table" and field.write is None:
         reason = UNWRITABLE.get(field.params[0]) if name in ("command", "shell") else None
-        raise Flaw(f"{name} is read-only{f': {reason}' if reason else ''}.")
+        raise ExpressionError(f"{name} is read-only{f': {reason}' if reason else ''}.")
     if field.kind != "table" and has_key:
-        raise Flaw(f"{name} has no parts; set it whole.")
+        raise ExpressionError(f"{name} has no parts; set it whole.")
 
 
-def _key(place: Place, field: str, key: str, scope: Scope) -> Code:
-    flaws: list[Flaw] = []
+def _key(place: Location, field: str, key: str, scope: Scope) -> Code:
+    flaws: list[ExpressionError] = []
     code = template(key, scope, flaws)
-    place.report_flaws(flaws, key)
+    place.report_errors(flaws, key)
     if code.value is UNKNOWN or not isinstance(code.value, str):
         return Code(f"f_text({code.source})", "text")
     if field == "params" and key in UNWRITABLE:
-        raise Flaw(f"{key} cannot be changed: {UNWRITABLE[key]}.")
+        raise ExpressionError(f"{key} cannot be changed: {UNWRITABLE[key]}.")
     name = resource_name(code.value, scope) if field in ("l", "soft") else code.value
     return Code(scope.constant(name), "text", name)
 
 
-def _value(place: Place, field: str, key: Code | None, value: object, scope: Scope) -> Code:
+def _value(place: Location, field: str, key: Code | None, value: object, scope: Scope) -> Code:
     name = key.value if key else None
     wanted: str = FIELDS[field].kind if key is None else "text"
     if field in ("l", "soft"):
         wanted = "any" if name is UNKNOWN else kinds.OF_RESOURCE[scope.resources.types[name or ""]]
-    flaws: list[Flaw] = []
+    flaws: list[ExpressionError] = []
     code = template(value, scope, flaws, wanted=wanted)
-    place.report_flaws(flaws, value)
+    place.report_errors(flaws, value)
     if flaws or wanted == "any" or code.kind in kinds.OPEN:
         return code
     if code.value is not UNKNOWN and name is not UNKNOWN:
@@ -133,7 +133,7 @@ def _value(place: Place, field: str, key: Code | None, value: object, scope: Sco
             named.update(filter(None, map(str.strip, show(code.value).split(","))))
     elif kinds.base(code.kind) not in _TAKES.get(wanted, (wanted, "text")):
         hint = " Use join()." if kinds.base(code.kind) == "list" else ""
-        raise Flaw(f"this takes {kinds.noun(wanted)}, not {kinds.noun(code.kind)}.{hint}")
+        raise ExpressionError(f"this takes {kinds.noun(wanted)}, not {kinds.noun(code.kind)}.{hint}")
     return code
 
 
@@ -145,4 +145,4 @@ def _try_out(field: str, key: str | None, value: object, scope: Scope) -> None:
         else:
             getattr(Job(draft), field)[key] = value
     except ValueError as error:
-        raise Flaw(f"{error}.") from None
+        raise ExpressionError(f"{error}.") from None

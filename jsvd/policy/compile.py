@@ -7,16 +7,16 @@ from typing import Any
 
 from jsvd.expression import kinds
 from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
-from jsvd.expression.errors import Flaw
+from jsvd.expression.errors import ExpressionError
 from jsvd.expression.scope import Code, Let, Scope
 from jsvd.expression.template import template
 from jsvd.job.text import suggest
 from jsvd.policy.actions import assignments, removal
-from jsvd.policy.policy import CompiledRule, External
+from jsvd.policy.policy import CompiledRule, SiteCode
 from jsvd.policy.rule import Rule
 from jsvd.policy.schema import RuleSettings
 from jsvd.policy.setup import Abandoned, Builder, Setup, checked
-from jsvd.policy.source import Place
+from jsvd.policy.source import Location
 
 _ACTIONS = ("unset", "default", "set", "note", "reject", "defer", "accept")
 
@@ -25,7 +25,7 @@ class RuleCompiler:
     def __init__(self, scope: Scope, builtins: Mapping[str, Builder]) -> None:
         self.scope, self.builtins = scope, builtins
 
-    def compile(self, place: Place, table: dict[str, Any]) -> CompiledRule | None:
+    def compile(self, place: Location, table: dict[str, Any]) -> CompiledRule | None:
         mistakes = len(place.source.mistakes)
         spec = place.validate(RuleSettings, table)
         if spec is None:
@@ -50,7 +50,7 @@ class RuleCompiler:
             self._use(place, spec, rule)
         if "with" in table and "use" not in table:
             place.within("with").report("with gives options to use, and this rule has no use.")
-        if "timeout" in table and rule.action is not None and not isinstance(rule.action, External):
+        if "timeout" in table and rule.action is not None and not isinstance(rule.action, SiteCode):
             place.within("timeout").report("only a Python rule and the jsv rule have a timeout.")
         scope.lets = (
             {name: let for name, let in scope.lets.items() if not let.dependencies.item}
@@ -61,14 +61,14 @@ class RuleCompiler:
             scope.found.guards |= rule.condition.reads
         return rule
 
-    def _expression(self, place: Place, value: object) -> Code:
+    def _expression(self, place: Location, value: object) -> Code:
         """An expression, or a TOML value that stands for itself."""
         if isinstance(value, str):
             return checked(place, value, self.scope)
         value = kinds.freeze(value)
         return Code(self.scope.constant(value), kinds.kind_of(value), value)
 
-    def _conditions(self, place: Place, spec: RuleSettings, rule: CompiledRule) -> None:
+    def _conditions(self, place: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         """`let`, `when` and `each`. Whatever does not read `item` is worked out once, before `each`."""
         scope = self.scope
         for name, value in spec.let.items():
@@ -96,7 +96,7 @@ class RuleCompiler:
                 place.within("each").report("each needs a list or a table, and cannot read item.")
             rule.each = scope.function(code)
 
-    def _actions(self, place: Place, spec: RuleSettings, rule: CompiledRule) -> None:
+    def _actions(self, place: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         scope = self.scope
         rule.removals = [removal(place.within("unset"), path, scope) for path in spec.unset]
         rule.assignments = assignments(place.within("default"), spec.default, scope)
@@ -105,18 +105,20 @@ class RuleCompiler:
         for record in (Rule.note, Rule.reject, Rule.defer):
             key = record.__name__
             if (text := getattr(spec, key)) is not None:
-                flaws: list[Flaw] = [] if text.strip() else [Flaw("give the text that people will read.")]
+                flaws: list[ExpressionError] = (
+                    [] if text.strip() else [ExpressionError("give the text that people will read.")]
+                )
                 rule.messages.append((record, scope.function(template(text, scope, flaws, message=True))))
-                place.within(key).report_flaws(flaws, text)
+                place.within(key).report_errors(flaws, text)
 
-    def _use(self, place: Place, spec: RuleSettings, rule: CompiledRule) -> None:
+    def _use(self, place: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         use = spec.use or ""
         setup = Setup(place, self.scope, spec.with_)
         file, colon, function = use.rpartition(":")
         if colon:
             path = setup.directory / file
             try:
-                rule.action = External(path, function, source=path.read_bytes())
+                rule.action = SiteCode(path, function, source=path.read_bytes())
             except OSError as error:
                 place.within("use").report(f"cannot read {path}: {error.strerror}.", use, 0, len(file))
                 return

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from jsvd.job.draft import Draft
 from jsvd.job.errors import Unavailable
 from jsvd.job.verdicts import Mode
-from jsvd.policy.decision import Step
+from jsvd.policy.decision import RuleResult
 from jsvd.policy.facts import Effect, Facts
 from jsvd.policy.rule import Rule
 
@@ -34,15 +34,15 @@ class RuleContext(Rule):
 
     let_value, lookup_value = Rule._let, Rule._lookup
 
-    def begin(self, name: str, mode: Mode) -> Step:
+    def begin(self, name: str, mode: Mode) -> RuleResult:
         """Start on the next rule that applies to the job."""
-        self._step = Step(name, mode)
-        return self._step
+        self._result = RuleResult(name, mode)
+        return self._result
 
     @property
-    def result(self) -> Step:
+    def result(self) -> RuleResult:
         """What the present rule has done so far."""
-        return self._step
+        return self._result
 
     def required_cluster(self) -> Snapshot:
         if self.facts.cluster is None:
@@ -54,11 +54,11 @@ class RuleContext(Rule):
 
         While the rule or the whole policy is in audit mode it has another, which enforcing does not inherit.
         """
-        return self.facts.counters.of(self.name, "audit" if self._audit else self._step.mode, factory)
+        return self.facts.counters.of(self.name, "audit" if self._audit else self._result.mode, factory)
 
     def on_accept(self, effect: Effect) -> None:
         """Have `effect` committed if the job is finally accepted."""
-        self._step.effects += (effect,)
+        self._result.effects += (effect,)
 
     @property
     def already_counted(self) -> bool:

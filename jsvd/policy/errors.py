@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from jsvd.job.errors import JsvdError
 from jsvd.job.text import printable
 
 
 @dataclass(frozen=True)
-class Mistake:
+class Diagnostic:
     file: str
     line: int | None
     rule: str | None
@@ -30,15 +31,15 @@ class Mistake:
         return f"{printable(head)}\n    {printable(source[left : left + 140])}\n    {indent}{carets}"
 
 
-class PolicyError(Exception):
+class PolicyError(JsvdError):
     """All the mistakes in a policy, or in a table of test cases."""
 
-    def __init__(self, mistakes: list[Mistake]) -> None:
+    def __init__(self, mistakes: list[Diagnostic]) -> None:
         super().__init__("\n".join(map(str, mistakes)))
         self.mistakes = mistakes
 
 
-class RuleFailure(Exception):
+class RuleFailure(JsvdError):
     """A site's own code failed in a worker. The text is for the log; `where` is its traceback."""
 
     def __init__(self, message: str, where: str = "") -> None:

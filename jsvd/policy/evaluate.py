@@ -11,10 +11,10 @@ from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, set_field
 from jsvd.policy.context import RuleContext
-from jsvd.policy.decision import Decision, Step
+from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.errors import RuleFailure
 from jsvd.policy.facts import Facts
-from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 
 EACH_LIMIT = 10_000
 _Plan = list[tuple[str, Any, Any, bool]]  # a field, a key within it, a value, and "only if absent"
@@ -36,10 +36,10 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     draft.groups = facts.groups
     job = Job(draft)
     rule = RuleContext(policy, draft, facts, explaining)
-    journal = draft.journal
-    steps: list[Step] = []
+    change_log = draft.change_log
+    steps: list[RuleResult] = []
     for compiled in policy.rules:
-        start = len(journal)
+        start = len(change_log)
         try:
             if compiled.lets:
                 _name_values(compiled.lets, job, rule)
@@ -62,8 +62,8 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
                 break  # so that an outage cannot turn into a later rule's rejection
             continue
         steps.append(step)
-        if len(journal) > start:
-            step.changes, step.outcome = tuple(journal[start:]), "correct"
+        if len(change_log) > start:
+            step.changes, step.outcome = tuple(change_log[start:]), "correct"
         if step.rejections or step.deferrals or step.accepts:
             step.outcome = "reject" if step.rejections else "defer" if step.deferrals else "accept"
         if compiled.mode == "audit":
@@ -114,7 +114,7 @@ def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> G
         matched = True
         if compiled.action is None:
             plan += _plan(compiled, job, rule)
-        elif isinstance(compiled.action, External):
+        elif isinstance(compiled.action, SiteCode):
             yield Call(compiled, draft, rule)
         else:
             compiled.action(job, rule)
@@ -165,8 +165,8 @@ def _has(job: Job, name: str, key: str | None) -> bool:
     return getattr(job, name) not in (None, ())
 
 
-def _unmatched(compiled: CompiledRule, job: Job) -> Step:
-    step = Step(compiled.name, compiled.mode)
+def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
+    step = RuleResult(compiled.name, compiled.mode)
     step.outcome = "unmatched"
     step.details = tuple(
         f"The job passes this limit only because it does not ask for {path}."
@@ -176,9 +176,9 @@ def _unmatched(compiled: CompiledRule, job: Job) -> Step:
     return step
 
 
-def _failed(compiled: CompiledRule, error: Exception) -> Step:
+def _failed(compiled: CompiledRule, error: Exception) -> RuleResult:
     """A rule that fails leaves nothing behind but this."""
-    step = Step(compiled.name, compiled.mode)
+    step = RuleResult(compiled.name, compiled.mode)
     if isinstance(error, BadRequest):  # whatever on_error says, or a malformed request would pass a limit
         step.outcome, step.rejections = "reject", (str(error),)
         return step

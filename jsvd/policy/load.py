@@ -14,7 +14,7 @@ from jsvd.job.dialect import (
 from jsvd.job.resources import NAME, Resources, ResourceType
 from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.options import find_program
-from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.policy.schema import (
     ClusterSettings,
     DaemonSettings,
@@ -24,7 +24,7 @@ from jsvd.policy.schema import (
     ResourceSettings,
 )
 from jsvd.policy.setup import Builder
-from jsvd.policy.source import Model, Place, Source
+from jsvd.policy.source import Location, Model, Source
 
 # The names that `qconf -sc` gives to the types.
 _ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "rsmap": "int"}
@@ -33,7 +33,7 @@ _ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "r
 def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     """Raises PolicyError. A site's own code is not run here: starting its workers checks it."""
     source = Source(path, "rule")
-    top = Place(source)
+    top = Location(source)
     file = top.validate(PolicyFile, source.document) or PolicyFile()
     daemon = _section(top.within("daemon"), DaemonSettings, file.daemon)
     history = _section(top.within("history"), HistorySettings, file.history)
@@ -52,7 +52,7 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     rules: dict[str, CompiledRule] = {}
     for index, table in enumerate(file.rule):
         name = str(table.get("name") or f"rule-{index + 1}")
-        place = Place(source, index, name)
+        place = Location(source, index, name)
         if name in rules:
             place.within("name").report("another rule has this name; metrics and the history go by it.")
         if rule := compiler.compile(place, table):
@@ -76,11 +76,11 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     )
 
 
-def _section(place: Place, model: type[Model], table: dict[str, Any]) -> Model:
+def _section(place: Location, model: type[Model], table: dict[str, Any]) -> Model:
     return (place.validate(model, table) if table else None) or model.model_construct()
 
 
-def _resources(place: Place, table: dict[str, Any]) -> dict[str, tuple[ResourceType, str | None]]:
+def _resources(place: Location, table: dict[str, Any]) -> dict[str, tuple[ResourceType, str | None]]:
     resources: dict[str, tuple[ResourceType, str | None]] = {}
     shortcuts = set(table)
     for name, entry in table.items():
@@ -100,7 +100,7 @@ def _resources(place: Place, table: dict[str, Any]) -> dict[str, tuple[ResourceT
     return resources
 
 
-def _lookups(place: Place, table: dict[str, Any]) -> dict[str, LookupSettings]:
+def _lookups(place: Location, table: dict[str, Any]) -> dict[str, LookupSettings]:
     """With the paths of their files and programs made absolute."""
     directory = place.source.path.absolute().parent
     lookups = {}
@@ -120,7 +120,7 @@ def _lookups(place: Place, table: dict[str, Any]) -> dict[str, LookupSettings]:
 def _revision(text: str, rules: list[CompiledRule]) -> str:
     """A digest of the policy and of the site's code that it names."""
     digest = hashlib.sha256(text.encode())
-    for path in dict.fromkeys(rule.action.path for rule in rules if isinstance(rule.action, External)):
+    for path in dict.fromkeys(rule.action.path for rule in rules if isinstance(rule.action, SiteCode)):
         with contextlib.suppress(OSError):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

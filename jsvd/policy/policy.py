@@ -26,7 +26,7 @@ Action = Callable[[Job, RuleContext], None]
 
 
 @dataclass(frozen=True)
-class External:
+class SiteCode:
     """A site's own code, which runs in a worker: a Python function in a file, or a JSV's command."""
 
     path: Path
@@ -60,7 +60,7 @@ class CompiledRule:
     assignments: list[Assignment] = field(default_factory=list)
     messages: list[tuple[Callable[[Rule, str], None], Expression]] = field(default_factory=list)
     accept: bool = False
-    action: Action | External | None = None
+    action: Action | SiteCode | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     dependencies: Dependencies = field(default_factory=Dependencies)
     condition: Dependencies = field(default_factory=Dependencies)  # the part that `when` and `each` have

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jsvd.job.errors import Unavailable
 from jsvd.job.text import suggest
-from jsvd.policy.decision import Step
+from jsvd.policy.decision import RuleResult
 from jsvd.policy.facts import Facts
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Rule:
     item: Any = None
     """The present item of `each`."""
 
-    _step: Step
+    _result: RuleResult
 
     def __init__(
         self, facts: Facts, data: Mapping[str, Any], max_ages: Mapping[str, float], explaining: bool = False
@@ -69,7 +69,7 @@ class Rule:
 
     @property
     def name(self) -> str:
-        return self._step.rule
+        return self._result.rule
 
     @property
     def now(self) -> datetime:
@@ -96,27 +96,27 @@ class Rule:
 
     def reject(self, reason: str) -> None:
         """Refuse the job. The submitter reads `reason`, with the reasons of other rules."""
-        self._step.rejections += (str(reason),)
+        self._result.rejections += (str(reason),)
 
     def defer(self, reason: str) -> None:
         """Refuse the job for now."""
-        self._step.deferrals += (str(reason),)
+        self._result.deferrals += (str(reason),)
 
     def accept(self) -> None:
         """Skip the rules below. A reason already recorded stands."""
-        self._step.accepts = True
+        self._result.accepts = True
 
     def note(self, text: str) -> None:
         """Log `text`, keep it for `jsvd why`, and pass it to Grid Engine as a LOG line."""
-        self._step.notes += (str(text),)
+        self._result.notes += (str(text),)
 
     def log(self, text: str) -> None:
         """Write `text` to the daemon's log alone."""
-        self._step.logs += (str(text),)
+        self._result.logs += (str(text),)
 
     def explain(self, *lines: str) -> None:
         """Add to this rule's account in `jsvd check` and `jsvd why`."""
-        self._step.details += tuple(map(str, lines))
+        self._result.details += tuple(map(str, lines))
 
     def _let(self, name: str) -> Any:
         value = self._lets.get(name)

@@ -6,23 +6,24 @@ from typing import Any, NoReturn
 
 from jsvd.expression.compiler import translate
 from jsvd.expression.dependencies import Dependencies
-from jsvd.expression.errors import Flaw
+from jsvd.expression.errors import ExpressionError
 from jsvd.expression.scope import Code, Expression, Scope
+from jsvd.job.errors import JsvdError
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
-from jsvd.policy.policy import Action, External
+from jsvd.policy.policy import Action, SiteCode
 from jsvd.policy.secrets import Secrets
-from jsvd.policy.source import Model, Place
+from jsvd.policy.source import Location, Model
 
 
-class Abandoned(Exception):
+class Abandoned(JsvdError):
     """A built-in cannot be built; its mistakes have been reported."""
 
 
 class Setup:
     """A built-in's `build` function reads its options from this, and declares its dependencies to it."""
 
-    def __init__(self, place: Place, scope: Scope, options: Mapping[str, Any]) -> None:
+    def __init__(self, place: Location, scope: Scope, options: Mapping[str, Any]) -> None:
         self._place, self._scope, self._options = place.within("with"), scope, options
 
     @property
@@ -57,27 +58,27 @@ class Setup:
     def need_lookup(self, key: str, name: str) -> None:
         """Declare that the option `key` names a lookup."""
         if name not in self._scope.lookups:
-            self.mistake(key, f"there is no [lookup.{name}].{suggest(name, self._scope.lookups)}")
+            self.report(key, f"there is no [lookup.{name}].{suggest(name, self._scope.lookups)}")
         self.declare(Dependencies(lookups={name}))
 
     def expression(self, key: str, text: str) -> Expression:
         """Compile the option `key`; call the result with the job and the rule."""
         return self._scope.function(checked(self._place.within(key), text, self._scope))
 
-    def mistake(self, key: str | tuple[str | int, ...], message: str) -> None:
+    def report(self, key: str | tuple[str | int, ...], message: str) -> None:
         """Report a mistake in an option, and go on to find more."""
         self._place.within(*((key,) if isinstance(key, str) else key)).report(message)
 
     def abandon(self, key: str, message: str) -> NoReturn:
-        self.mistake(key, message)
+        self.report(key, message)
         raise Abandoned
 
 
-Builder = Callable[[Setup], Action | External]
+Builder = Callable[[Setup], Action | SiteCode]
 
 
-def checked(place: Place, text: str, scope: Scope) -> Code:
-    flaws: list[Flaw] = []
+def checked(place: Location, text: str, scope: Scope) -> Code:
+    flaws: list[ExpressionError] = []
     code = translate(text, scope, flaws)
-    place.report_flaws(flaws, text)
+    place.report_errors(flaws, text)
     return code

@@ -9,9 +9,9 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from jsvd.expression.errors import Flaw
+from jsvd.expression.errors import ExpressionError
 from jsvd.job.text import suggest
-from jsvd.policy.errors import Mistake, PolicyError
+from jsvd.policy.errors import Diagnostic, PolicyError
 
 SIZE_LIMIT = 8 << 20
 Model = TypeVar("Model", bound=BaseModel)
@@ -33,7 +33,7 @@ class Source:
 
     def __init__(self, path: Path, blocks: str) -> None:
         self.path, self.blocks = path, blocks
-        self.mistakes: list[Mistake] = []
+        self.mistakes: list[Diagnostic] = []
         self.text = self._read()
         self._lines = self.text.split("\n")
         header = re.compile(rf"\s*\[\[\s*{blocks}\s*\]\]")
@@ -44,7 +44,7 @@ class Source:
             raise self._unreadable(str(error)) from None
 
     def _fatal(self, message: str) -> PolicyError:
-        return PolicyError([Mistake(str(self.path), None, None, "", message)])
+        return PolicyError([Diagnostic(str(self.path), None, None, "", message)])
 
     def _read(self) -> str:
         try:
@@ -70,7 +70,7 @@ class Source:
         else:
             hint = " Text, sizes and durations go in quotes." if "=" in line[:at] else ""
         text = f"not valid TOML: {match[1]}.{hint}"
-        return PolicyError([Mistake(str(self.path), int(match[2]), None, "", text, line, at, at + 1)])
+        return PolicyError([Diagnostic(str(self.path), int(match[2]), None, "", text, line, at, at + 1)])
 
     def raise_mistakes(self) -> None:
         if self.mistakes:
@@ -98,7 +98,7 @@ class Source:
         return None if best is None else best + 1
 
 
-class Place:
+class Location:
     """A part of a file in which mistakes are being looked for."""
 
     def __init__(
@@ -106,8 +106,8 @@ class Place:
     ) -> None:
         self.source, self.block, self.name, self.key = source, block, name, tuple(key)
 
-    def within(self, *key: str | int) -> "Place":
-        return Place(self.source, self.block, self.name, (*self.key, *key))
+    def within(self, *key: str | int) -> "Location":
+        return Location(self.source, self.block, self.name, (*self.key, *key))
 
     def report(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
         """The caret goes under a part of `text`, or without one, under the key in the file's line."""
@@ -119,10 +119,10 @@ class Place:
             end = start + len(names[-1]) if names and names[-1] in text else None
         path, stop = str(self.source.path), len(text) if end is None else end
         self.source.mistakes.append(
-            Mistake(path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks)
+            Diagnostic(path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks)
         )
 
-    def report_flaws(self, flaws: list[Flaw], text: object) -> None:
+    def report_errors(self, flaws: list[ExpressionError], text: object) -> None:
         for flaw in flaws:
             if isinstance(text, str):
                 self.report(flaw.message, text, flaw.start, flaw.end)

@@ -7,6 +7,8 @@ from typing import Any
 
 import msgpack
 
+from jsvd.job.errors import JsvdError
+
 DEFAULT_SOCKET = "/run/jsvd/jsvd.sock"
 VERSION = 1
 JOB_LIMIT = 8 << 20
@@ -15,7 +17,7 @@ _SMALL = 70_000
 _LARGE_JOB = b"\x01\xa3job\xc6"  # the version, the kind, and a bin with a 32-bit length
 
 
-class FrameError(ValueError):
+class FrameError(JsvdError, ValueError):
     """The peer sent nonsense; its connection cannot go on."""
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from jsvd.job.draft import Draft
-from jsvd.job.errors import BadEdit
+from jsvd.job.errors import BadEdit, JsvdError
 from jsvd.job.params import UNWRITABLE, shape_of
 from jsvd.job.qsub import full_date
 from jsvd.job.verdicts import Verdict
@@ -24,7 +24,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.[0-9]*)?")
 
 
-class JsvError(Exception):
+class JsvError(JsvdError):
     """The JSV broke the protocol. `line` is what it sent, whole, and may hold a job's secrets."""
 
     def __init__(self, message: str, line: str = "") -> None:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
@@ -50,7 +50,7 @@ def _allocation_rule(pe: str, rule: RuleContext, options: _Options) -> str:
         return pes[pe].allocation_rule
     try:
         found = {known.allocation_rule for name, known in pes.items() if matches(pe, name)}
-    except Unreadable:
+    except BadPattern:
         return ""
     if not found and pe in options.single_host:
         return _ONE_HOST

@@ -8,7 +8,7 @@ from jsvd.expression.dependencies import Dependencies
 from jsvd.fit.explanation import by_queue, rejection, slot_list_advice
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
-from jsvd.fit.request import REQUEST_FIELDS, Request, Unmodelled, request_of
+from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
@@ -43,7 +43,7 @@ def build(setup: Setup) -> Action:
             if request in plain.get(cluster, ()) and not rule.explaining:
                 return
             fit = Fit(cluster, request)
-        except Unmodelled as doubt:
+        except CannotJudge as doubt:
             rule.explain(f"Not judged, because of {str(doubt)[:200]}.")
             return
         _judge(fit, job, rule, options.narrow_queues)

@@ -4,7 +4,7 @@ import re
 
 from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.policy.options import Command, Options, find_program
-from jsvd.policy.policy import External
+from jsvd.policy.policy import SiteCode
 from jsvd.policy.setup import Setup
 
 
@@ -12,13 +12,13 @@ class _Options(Options):
     command: Command
 
 
-def build(setup: Setup) -> External:
+def build(setup: Setup) -> SiteCode:
     program, *arguments = setup.options(_Options).command
     program = program.removeprefix("script:")  # so that the value of jsv_url can be pasted
     if match := re.match(r"([\w.-]+@)/", program):
         setup.abandon("command", f"the JSV runs as the daemon's own user: remove {match[1]}.")
     setup.declare(Dependencies(site_code=True, variables={ANY_VARIABLE}))
     try:
-        return External(find_program(program, setup.directory), None, tuple(arguments))
+        return SiteCode(find_program(program, setup.directory), None, tuple(arguments))
     except ValueError as error:
         setup.abandon("command", str(error))

@@ -40,7 +40,7 @@ def _verdict(case: Case, outcome: Outcome) -> Iterator[str]:
 
 
 def _deeds(outcome: Outcome) -> Iterator[str]:
-    for step, edits in outcome._decision.edits_by_step():
+    for step, edits in outcome._decision.edits_by_rule():
         deeds = step.reasons if outcome.reasons else edits
         yield from (f"  rule {step.rule}: {deed}" for deed in deeds if step.mode == "enforce")
 
@@ -51,7 +51,7 @@ def _edits(case: Case, outcome: Outcome) -> Iterator[str]:
     for path, value in (case.edits | dict.fromkeys(case.removed)).items():
         field, _, key = path.partition(".")
         expected[f"{field}.{shortcuts.get(key, key)}" if field in ("l", "soft") else path] = value
-    steps = outcome._decision.edits_by_step()
+    steps = outcome._decision.edits_by_rule()
     authors = {edit.field: step.rule for step, edits in steps if step.mode == "enforce" for edit in edits}
     for path in expected | outcome.edits:
         got = read_path(outcome.job, path)

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.analysis.scripts import read_script
 from jsvd.expression.kinds import freeze
 from jsvd.expression.operators import as_time
@@ -47,7 +47,7 @@ class Outcome:
 
     def __init__(self, decision: Decision, facts: Facts, site: Site) -> None:
         self._decision, self._facts, self._site = decision, facts, site
-        steps = decision.steps
+        steps = decision.results
         self.verdict: Verdict = decision.verdict
         """accept, correct, reject or defer."""
         self.message: str = refusal_text(decision.verdict, decision.reasons) if decision.reasons else ""
@@ -78,7 +78,7 @@ class Site:
 
     def __init__(self, policy: str | os.PathLike[str], cluster: str | os.PathLike[str] | None = None) -> None:
         self._policy = load_policy(Path(policy), BUILTINS)
-        self._judge = Judge(self._policy)
+        self._judge = OfflineEvaluator(self._policy)
         self._entered = False
         self._fetched: dict[str, Any] = {}
         self._cluster: Snapshot | None = None

@@ -13,7 +13,7 @@ from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.job.verdicts import RuleOutcome, Side, Verdict
 from jsvd.policy.options import DurationOption, NameList, Options, Texts
-from jsvd.policy.source import Place, Source
+from jsvd.policy.source import Location, Source
 
 
 def _moment(value: object) -> datetime:
@@ -94,13 +94,13 @@ class Table:
     source: Source
     policy: Path | None
     cluster: Path | None
-    cases: list[tuple[Place, Case]]
+    cases: list[tuple[Location, Case]]
 
 
 def load_table(path: Path) -> Table:
     """Raises PolicyError, with all the mistakes."""
     source = Source(path, "case")
-    top = Place(source)
+    top = Location(source)
     if "rule" in source.document:
         top.within("rule").report("this is a policy; name it with -c, and give the table of cases here.")
         source.raise_mistakes()
@@ -110,7 +110,7 @@ def load_table(path: Path) -> Table:
         top.report("there are no cases: write each under [[case]].")
     cases = []
     for index, entry in enumerate(file.case):
-        place = Place(source, index, str(entry.get("name") or f"case-{index + 1}"))
+        place = Location(source, index, str(entry.get("name") or f"case-{index + 1}"))
         if case := place.validate(Case, entry):
             cases.append((place, _completed(place, case, defaults, file.users)))
     source.raise_mistakes()
@@ -127,7 +127,7 @@ def _lookups(case: Case, defaults: Given) -> dict[str, LookupState]:
     return states
 
 
-def _completed(place: Place, case: Case, defaults: Given, users: dict[str, list[str]]) -> Case:
+def _completed(place: Location, case: Case, defaults: Given, users: dict[str, list[str]]) -> Case:
     own = case.model_fields_set
     found = {key: getattr(defaults, key) for key in defaults.model_fields_set - own}
     found |= {"env": defaults.env | case.env, "lookup": _lookups(case, defaults)}

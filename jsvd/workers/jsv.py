@@ -6,9 +6,9 @@ import logging
 import os
 
 from jsvd.policy.cell import cell_variables
-from jsvd.policy.errors import Mistake, PolicyError, RuleFailure
+from jsvd.policy.errors import Diagnostic, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
-from jsvd.policy.policy import CompiledRule, External, Policy
+from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.process.child import ending_text
 from jsvd.protocol.legacy import Conversation, JsvError, Reply
 from jsvd.workers.worker import Outcome, Worker
@@ -23,7 +23,7 @@ class JsvWorker(Worker):
     farewell = Conversation.QUIT
 
     def __init__(self, policy: Policy, rule: CompiledRule) -> None:
-        assert isinstance(rule.action, External)
+        assert isinstance(rule.action, SiteCode)
         self._rule, self._path, self._title = rule, rule.action.path, f"rule {rule.name}"
         self._conversation = Conversation()
         self._job: tuple[Call, Reply] | None = None
@@ -34,7 +34,7 @@ class JsvWorker(Worker):
     async def start(self) -> None:
         if failure := await self._greet(Conversation.START, _START_SECONDS):
             rule, text = self._rule, f"the JSV did not answer START: {failure}.{self._advice()}"
-            raise PolicyError([Mistake(str(self.policy.path), rule.line, rule.name, "with.command", text)])
+            raise PolicyError([Diagnostic(str(self.policy.path), rule.line, rule.name, "with.command", text)])
 
     def _advice(self) -> str:
         if self.fault == "timeout":
@@ -52,10 +52,10 @@ class JsvWorker(Worker):
         return self._said()
 
     def _said(self) -> str:
-        return f" It said: {' '.join(lines)}" if (lines := self._chatter.last_lines) else ""
+        return f" It said: {' '.join(lines)}" if (lines := self._stderr_log.last_lines) else ""
 
     def _begin(self, call: Call) -> None:
-        self._chatter.begin(self._title, call.draft)
+        self._stderr_log.begin(self._title, call.draft)
         request, reply = self._conversation.begin(call.draft)
         self._job = call, reply
         self._send(

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
 from jsvd.job.text import suggest
-from jsvd.policy.policy import External
+from jsvd.policy.policy import SiteCode
 
 Sources = dict[str, tuple[str, bytes]]  # by a module's name: its file, and what that held
 
@@ -37,7 +37,7 @@ class _Loader(SourceFileLoader):
 class SiteModules:
     """An import finder. The site's folders come last on the path: they hide nothing that is installed."""
 
-    def __init__(self, sources: Sources, externals: Iterable[External]) -> None:
+    def __init__(self, sources: Sources, externals: Iterable[SiteCode]) -> None:
         self.sources = sources
         self._folders: list[str] = []
         self._names: dict[str, str] = {}
@@ -46,7 +46,7 @@ class SiteModules:
             self._register(external)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
 
-    def _register(self, external: External) -> None:
+    def _register(self, external: SiteCode) -> None:
         path, name = os.path.normpath(external.path), external.path.stem
         if path in self._names:
             return
@@ -73,7 +73,7 @@ class SiteModules:
         stems = (os.path.join(folder, *name.split(".")) for folder in self._folders)
         return any(origin in (f"{stem}.py", f"{stem}/__init__.py") for stem in stems)
 
-    def function(self, external: External) -> object:
+    def function(self, external: SiteCode) -> object:
         """A rule's function, or as text what is wrong with it."""
         name, file = self._names[os.path.normpath(external.path)], external.path.name
         try:
@@ -92,7 +92,7 @@ class SiteModules:
         return f"{type(error).__name__}: {error}".removesuffix(": ") + place
 
 
-def _function(module: ModuleType, external: External) -> object:
+def _function(module: ModuleType, external: SiteCode) -> object:
     name = external.function or ""
     function = getattr(module, name, None)
     if not callable(function):

@@ -7,22 +7,22 @@ from typing import Any
 
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.evaluate import Call
-from jsvd.policy.policy import External, Policy
+from jsvd.policy.policy import Policy, SiteCode
 from jsvd.workers.jsv import JsvWorker
 from jsvd.workers.pool import Pool
-from jsvd.workers.python import PythonWorker, Site
+from jsvd.workers.python import PythonRules, PythonWorker
 
 
-class Crew:
+class WorkerPools:
     def __init__(self, policy: Policy, size: int) -> None:
         self.pools: dict[str, Pool] = {}
         self._by_rule: dict[str, Pool] = {}
-        site, growth = Site(policy), float(policy.daemon.worker_memory)
+        site, growth = PythonRules(policy), float(policy.daemon.worker_memory)
         for rule in policy.rules:
             if rule.name in site.rules:
                 pool = Pool(functools.partial(PythonWorker, site), size, growth)
                 self._by_rule[rule.name] = self.pools.setdefault("python", pool)
-            elif isinstance(rule.action, External):
+            elif isinstance(rule.action, SiteCode):
                 pool = Pool(functools.partial(JsvWorker, policy, rule), size, growth)
                 self._by_rule[rule.name] = self.pools[f"jsv {rule.name}"] = pool
 

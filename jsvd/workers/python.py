@@ -10,14 +10,14 @@ import tempfile
 from typing import Any
 
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
-from jsvd.policy.errors import Mistake, PolicyError, RuleFailure
+from jsvd.policy.errors import Diagnostic, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
-from jsvd.policy.policy import External, Policy
+from jsvd.policy.policy import Policy, SiteCode
 from jsvd.process.child import ending_text
 from jsvd.protocol.frames import FrameError, FrameReader
 from jsvd.workers.modules import Sources
 from jsvd.workers.readonly import read_only
-from jsvd.workers.shared_values import Parcel, Parcels, packed
+from jsvd.workers.shared_values import SharedValue, SharedValues, packed
 from jsvd.workers.texts import TEXT_LENGTH, hide_in_cut
 from jsvd.workers.worker import Worker
 
@@ -27,7 +27,7 @@ _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _OURS = ("<frozen ", os.path.dirname(__file__))
 
 
-class Site:
+class PythonRules:
     """What all the Python workers of a policy share."""
 
     def __init__(self, policy: Policy) -> None:
@@ -35,15 +35,15 @@ class Site:
         self.rules = {
             rule.name: (rule.action, read_only(rule.options))
             for rule in policy.rules
-            if isinstance(rule.action, External) and rule.action.function is not None
+            if isinstance(rule.action, SiteCode) and rule.action.function is not None
         }
         self.data = read_only(policy.data) if self.rules else {}
         self.sources: Sources = {}
-        self.parcels = Parcels()
+        self.parcels = SharedValues()
 
 
 class PythonWorker(Worker):
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: PythonRules) -> None:
         self._site, self._frames = site, FrameReader()
         with contextlib.ExitStack() as on_error, tempfile.TemporaryFile() as file:
             self._stack = os.dup(file.fileno())  # where it writes the line at which a rule stood
@@ -63,7 +63,10 @@ class PythonWorker(Worker):
         if problems:
             failed = (rule for rule in policy.rules if rule.name in problems)
             raise PolicyError(
-                [Mistake(str(policy.path), one.line, one.name, "use", problems[one.name]) for one in failed]
+                [
+                    Diagnostic(str(policy.path), one.line, one.name, "use", problems[one.name])
+                    for one in failed
+                ]
             )
         site.sources = site.sources or sources
 
@@ -81,11 +84,11 @@ class PythonWorker(Worker):
             lets = {name: None if f"let.{name}" in parcels else value for name, value in lets.items()}
         job = (draft.params, draft.env, draft.dialect.name, draft.groups)
         world = (facts.now, times, stamps, lets, read_only(rule.item), rule.explaining)
-        self._chatter.begin(f"rule {compiled.name}", draft)
+        self._stderr_log.begin(f"rule {compiled.name}", draft)
         then = functools.partial(self._on_reply, call, parcels)
         self._send(packed((compiled.name, job, world)), then, compiled.timeout)
 
-    def _on_reply(self, call: Call, parcels: dict[str, Parcel], reply: list[Any]) -> None:
+    def _on_reply(self, call: Call, parcels: dict[str, SharedValue], reply: list[Any]) -> None:
         _, kind, *details = reply
         if kind == "done":
             self._done(functools.partial(self._apply, call, *details))
@@ -111,7 +114,7 @@ class PythonWorker(Worker):
             return text
         return hide_in_cut(text, lambda text: self.policy.secrets.hide_in(text, call.draft))
 
-    async def _deliver(self, call: Call, parcels: dict[str, Parcel], key: str, used: float) -> None:
+    async def _deliver(self, call: Call, parcels: dict[str, SharedValue], key: str, used: float) -> None:
         """The rule's clock stands at `used` until the worker has unpacked the parcel."""
         try:
             data = await parcels[key].pack()

@@ -22,9 +22,9 @@ from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
-from jsvd.policy.decision import Step
+from jsvd.policy.decision import RuleResult
 from jsvd.policy.facts import Counters, Facts, Reading
-from jsvd.policy.policy import External
+from jsvd.policy.policy import SiteCode
 from jsvd.policy.rule import Rule
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.workers.modules import SiteModules, Sources
@@ -105,7 +105,7 @@ class _Host:
     def __init__(
         self,
         link: _Link,
-        rules: Mapping[str, tuple[External, Mapping[str, Any]]],
+        rules: Mapping[str, tuple[SiteCode, Mapping[str, Any]]],
         sources: Sources,
         resources: Resources,
         data: Mapping[str, Any],
@@ -126,7 +126,7 @@ class _Host:
         rule = _HostedRule(facts, self._data, self._max_ages, explaining)
         rule.options, rule.item = self._rules[name][1], item
         rule._link, rule._stamps, rule._lets = self._link, stamps, lets
-        step = rule._step = Step(name, "enforce")
+        step = rule._result = RuleResult(name, "enforce")
         try:
             if (result := self.functions[name](Job(draft), rule)) is not None:
                 advice = "a rule returns nothing, and calls rule.reject() and the like"
@@ -144,7 +144,7 @@ class _Host:
         }
         return "done", *draft.changed(), record, step.accepts
 
-    def _failure(self, error: BaseException, step: Step) -> tuple[object, ...]:
+    def _failure(self, error: BaseException, step: RuleResult) -> tuple[object, ...]:
         assert error.__traceback__
         error.__traceback__ = error.__traceback__.tb_next  # without this file's frame
         text = sendable(self.modules.describe(error))

@@ -10,8 +10,8 @@ from typing import Any
 from jsvd.job.errors import BadRequest
 from jsvd.workers.readonly import read_only
 
-Making = tuple[Callable[[Any], Any] | None, Any]  # a worker makes the value with this function, of this
-Recipe = Callable[[Any], Making]
+Serialized = tuple[Callable[[Any], Any] | None, Any]  # a worker makes the value with this function, of this
+Recipe = Callable[[Any], Serialized]
 
 _stamps = itertools.count()
 
@@ -28,10 +28,10 @@ def is_small(value: object) -> bool:
     return value is None or isinstance(value, str | int | float)
 
 
-class Parcel:
+class SharedValue:
     """It stands for as long as `source` is the same object."""
 
-    def __init__(self, source: object, recipe: Callable[[], Making]) -> None:
+    def __init__(self, source: object, recipe: Callable[[], Serialized]) -> None:
         self.source, self.stamp = source, next(_stamps)
         self._recipe = recipe
         self._packing: asyncio.Future[bytes] | None = None
@@ -43,14 +43,16 @@ class Parcel:
         return await asyncio.shield(self._packing)
 
 
-class Parcels:
+class SharedValues:
     """The latest parcel of each name, shared by a pool's workers. A new object makes a new parcel."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, Parcel] = {}
+        self._latest: dict[str, SharedValue] = {}
 
-    def for_job(self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any) -> dict[str, Parcel]:
-        parcels: dict[str, Parcel] = {}
+    def for_job(
+        self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any
+    ) -> dict[str, SharedValue]:
+        parcels: dict[str, SharedValue] = {}
         for name, reading in lookups.items():
             self._add(parcels, f"lookup.{name}", reading.value, _as_data, reading.value)
         for name, value in lets.items():
@@ -64,23 +66,25 @@ class Parcels:
                 self._add(parcels, "usage", cluster.usage, _as_usage, cluster.usage)
         return parcels
 
-    def _add(self, parcels: dict[str, Parcel], key: str, source: object, recipe: Recipe, value: Any) -> None:
+    def _add(
+        self, parcels: dict[str, SharedValue], key: str, source: object, recipe: Recipe, value: Any
+    ) -> None:
         parcel = self._latest.get(key)
         if parcel is None or parcel.source is not source:
-            parcel = self._latest[key] = Parcel(source, functools.partial(recipe, value))
+            parcel = self._latest[key] = SharedValue(source, functools.partial(recipe, value))
         parcels[key] = parcel
 
 
-def _as_data(value: Any) -> Making:
+def _as_data(value: Any) -> Serialized:
     try:
         return None, read_only(value)
     except BadRequest as error:  # of a let that names the job's requests; reading the let raises it
         return None, error
 
 
-def _as_snapshot(snapshot: Any) -> Making:
+def _as_snapshot(snapshot: Any) -> Serialized:
     return snapshot.decode, snapshot.encode()
 
 
-def _as_usage(usage: Any) -> Making:
+def _as_usage(usage: Any) -> Serialized:
     return usage.from_document, usage.document

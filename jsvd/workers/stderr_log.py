@@ -19,7 +19,7 @@ _PAUSE = 0.003  # between reads that are thrown away
 _log = logging.getLogger(__name__)
 
 
-class Chatter:
+class StderrLog:
     def __init__(self, fd: int, title: str, policy: Policy) -> None:
         self.last_lines: deque[str] = deque(maxlen=3)
         self._title, self._policy = title, policy

@@ -15,7 +15,7 @@ from jsvd.policy.policy import Policy
 from jsvd.process.alarm import Alarm
 from jsvd.process.channel import Channel
 from jsvd.process.child import Child
-from jsvd.workers.stderr_log import Chatter
+from jsvd.workers.stderr_log import StderrLog
 
 Outcome = Callable[[], None] | Exception  # what makes a call's edits and records its verdict, or its error
 
@@ -48,7 +48,7 @@ class Worker(abc.ABC):
         self._child = child = Child(argv, policy.path.absolute().parent, env, inherited)
         self._input = Channel(child.stdin, None)
         self._output = Channel(child.stdout, self._on_output)
-        self._chatter = Chatter(child.stderr, title, policy)
+        self._stderr_log = StderrLog(child.stderr, title, policy)
 
     @abc.abstractmethod
     async def start(self) -> None:
@@ -92,7 +92,7 @@ class Worker(abc.ABC):
                 await self._ending()
         finally:
             self._child.close()
-            for channel in (self._input, self._output, self._chatter.channel):
+            for channel in (self._input, self._output, self._stderr_log.channel):
                 channel.close()
         await self._within(5, self._child.reaped)
 
@@ -147,7 +147,7 @@ class Worker(abc.ABC):
     async def _ending(self) -> int | None:
         """The process's status, once its last words are in; None if it still runs."""
         await self._within(_LAST_WORDS, lambda: self._child.status() is not None)
-        await self._within(0.02, lambda: self._chatter.channel.closed)
+        await self._within(0.02, lambda: self._stderr_log.channel.closed)
         return self._child.status()
 
     async def _within(self, seconds: float, condition: Callable[[], bool]) -> None:

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jsvd.accounting.reader import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, Ledger
-from jsvd.accounting.records import Rebuilder, Unusable, read_line
 from jsvd.accounting import records as accounting
+from jsvd.accounting.reader import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, AccountingJobs
+from jsvd.accounting.records import Rebuilder, Unusable, read_line
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job
 from jsvd.job.qsub_line import qsub_line
@@ -35,7 +35,7 @@ OCS = {
 
 def read(*contents, name="accounting"):
     """The jobs by id, and the ledger."""
-    with open_directory() as folder, Ledger(STOCK, UNKNOWN_ENGINE) as ledger:
+    with open_directory() as folder, AccountingJobs(STOCK, UNKNOWN_ENGINE) as ledger:
         for content in contents:
             (folder / name).write_bytes(
                 content if isinstance(content, bytes) else "\n".join(content).encode()
@@ -154,7 +154,7 @@ def test_unusable_lines_are_counted_and_the_first_are_named():
 
 def test_a_replay_that_is_interrupted_ends_quietly(scratch):
     (scratch / "a").write_bytes(SAMPLE)
-    with Ledger(STOCK, UNKNOWN_ENGINE) as ledger:
+    with AccountingJobs(STOCK, UNKNOWN_ENGINE) as ledger:
         ledger.read(scratch / "a")
         jobs = ledger.jobs()
         assert next(jobs)

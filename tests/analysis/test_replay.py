@@ -203,7 +203,7 @@ def test_a_rate_limit_counts_the_replayed_jobs_at_their_times():
 
 def test_a_job_that_passed_both_jsvs_is_replayed_once_from_what_the_user_typed():
     default = part("runtime", changes=[(False, "l_hard", None, "h_rt=3600")])
-    job = [entry(CONTEXT="client", verdict="correct", parts=[default]), entry(JOB_ID=1, l_hard="h_rt=3600")]
+    job = [entry(CONTEXT="client", verdict="correct", results=[default]), entry(JOB_ID=1, l_hard="h_rt=3600")]
     same = rule("runtime", 'default.l.h_rt = "1:00:00"')
     assert direct(same, job)["different"] == 0
     report = direct(same.replace("1:00", "2:00"), job)
@@ -259,7 +259,7 @@ def test_a_rejection_is_not_counted_under_a_rule_that_only_defers():
 
 def test_a_whole_policy_in_audit_mode_accepts_then_and_now():
     strict = rule("none", 'reject = "No."')
-    tried = entry(JOB_ID=1, verdict="reject", parts=[part("none", "reject", reasons=["No."])])
+    tried = entry(JOB_ID=1, verdict="reject", results=[part("none", "reject", reasons=["No."])])
     assert ids(direct(strict, [tried._replace(audit=True)])) == {"newly_rejected": [1]}
     assert ids(direct(f'mode = "audit"\n{strict}', [tried])) == {"newly_accepted": [1]}
 

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from jsvd.cluster import read
-from jsvd.cluster.cell import ClusterError, Refused
+from jsvd.cluster.cell import ClusterError, ProgramFailed
 from jsvd.daemon.cluster import ClusterWatcher
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
@@ -31,7 +31,7 @@ class _AsUser:
     def run(self, *argv):
         done = self._cell.run(*argv, user=self._user)
         if done.returncode:
-            raise Refused(done.stderr, done.stdout, done.stderr.strip())
+            raise ProgramFailed(done.stderr, done.stdout, done.stderr.strip())
         return done.stdout
 
 

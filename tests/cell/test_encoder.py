@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jsvd.job.dialect import SOGE
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
-from jsvd.policy.decision import Decision, Step
+from jsvd.policy.decision import Decision, RuleResult
 from jsvd.protocol import encode
 from jsvd.protocol.decode import decode
 from tests.rig.cell import running_cell
@@ -45,7 +45,7 @@ class Bench:
     def edit(self, messages):
         draft = self.draft = decode(b"\0".join(messages), STOCK)
         apply(Job(draft), self.edits)
-        step = Step("rule", "enforce")
+        step = RuleResult("rule", "enforce")
         step.rejections = self.reasons
         decision = Decision.of(draft, [step])
         lines = encode.edit_lines(draft, decision.params, decision.env)

@@ -17,7 +17,7 @@ from jsvd.cluster.snapshot import Snapshot, load_snapshot
 from jsvd.fit.explanation import by_queue, rejection
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Fit
 from tests.rig.paper_cluster import PaperCell, paper_snapshot
 from tests.rig.simulated import example_cluster
@@ -83,7 +83,7 @@ def judge_all(snapshot):
     """The rejections, after all that the rule and `jsvd check` could ask."""
     said = []
     for job in JOBS:
-        with contextlib.suppress(Unmodelled):
+        with contextlib.suppress(CannotJudge):
             fit = Fit(snapshot, job)
             by_queue(fit)
             if not fit.possible():
@@ -161,7 +161,7 @@ def test_a_snapshot_file_with_one_value_changed_or_removed(tmp_path_factory, see
 def test_a_job_of_any_words_is_judged_or_let_through(resources, queue, pe):
     snapshot = Snapshot.decode(clean_file())
     for job in (ANN._replace(resources=tuple(resources)), ANN._replace(queues=(queue,)), ANN._replace(pe=pe)):
-        with contextlib.suppress(Unmodelled):
+        with contextlib.suppress(CannotJudge):
             fit = Fit(snapshot, job)
             assert fit.possible() or "can never run" in rejection(fit)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from jsvd.cluster import parse
-from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.cluster.patterns import BadPattern, matches
 
 
 def test_wrapped_lines_and_objects_in_a_row():
@@ -43,5 +43,5 @@ def test_expressions(expression, text, matched):
 
 @pytest.mark.parametrize("expression", ["a|", "(a", "a)", "a* b", "!", "()", "[a", "a\\*", "(" * 5000])
 def test_a_malformed_expression_is_not_guessed_at(expression):
-    with pytest.raises(Unreadable):
+    with pytest.raises(BadPattern):
         matches(expression, "a")

@@ -199,19 +199,19 @@ def test_only_a_trusted_user_may_reload_and_trust_follows_the_policy(daemon):
 @pytest.fixture
 async def service(scratch):
     (scratch / "policy.toml").write_text('[history]\nenabled = false\n[daemon]\ntrusted_users = ["nobody"]')
-    started = Service(running_policy.Generation(load_policy(scratch / "policy.toml", {})), scratch)
-    await started.running_policy.start()
+    started = Service(running_policy.RunningPolicy(load_policy(scratch / "policy.toml", {})), scratch)
+    await started.generation.start()
     return started
 
 
 async def test_a_reload_during_an_outage_of_the_directory_keeps_qmaster_trusted(service, monkeypatch):
     monkeypatch.setattr(running_policy.pwd, "getpwnam", {}.__getitem__)
     assert (await control.Control(service).reload())["reloaded"]
-    assert NOBODY in service.running_policy.trusted
+    assert NOBODY in service.generation.trusted
 
 
 async def test_a_reload_that_hangs_is_given_up_and_holds_up_no_other(service, monkeypatch):
-    path, controller = service.running_policy.policy.path, control.Control(service)
+    path, controller = service.generation.policy.path, control.Control(service)
     path.rename(kept := path.with_name("kept"))
     os.mkfifo(path)
     with monkeypatch.context() as patch:

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from jsvd.daemon import user_cache, recorder, reply_cache, service
+from jsvd.daemon import recorder, reply_cache, service, user_cache
 from jsvd.daemon.drain import Drain
-from jsvd.daemon.running_policy import Generation
+from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
-from jsvd.lookups.users import Account
+from jsvd.lookups.users import SystemUser
 from jsvd.policy.facts import Reading
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import FrameReader
@@ -35,7 +35,7 @@ class Desk:
 
     def __init__(self, text, state_dir, monkeypatch):
         self.now, self.groups, self.evaluations, self.recorded = START, ("chem",), 0, []
-        self.generation = Generation(policy_of(f"history.enabled = false\n{text}", FILES))
+        self.generation = RunningPolicy(policy_of(f"history.enabled = false\n{text}", FILES))
         self.generation.watcher = SimpleNamespace(snapshot=None)
         self.service = service.Service(self.generation, state_dir)
         evaluate = service.evaluate
@@ -46,17 +46,17 @@ class Desk:
 
         def record(_, decision, facts, *rest):
             draft = decision.draft
-            steps = [vars(step) for step in decision.steps]
+            steps = [vars(step) for step in decision.results]
             self.recorded.append((draft.sent, draft.params, draft.env, draft.groups, steps, decision.edits()))
 
         clock = SimpleNamespace(time=lambda: self.now, perf_counter=time.perf_counter)
         monkeypatch.setattr(service, "time", clock)
         monkeypatch.setattr(service, "evaluate", counted)
         monkeypatch.setattr(recorder.History, "record", record)
-        monkeypatch.setattr(user_cache.Accounts, "cached", lambda *_: self._entry())
+        monkeypatch.setattr(user_cache.UserCache, "cached", lambda *_: self._entry())
 
     def _entry(self):
-        return user_cache.Entry(Account("alice", self.groups), 0, 0)
+        return user_cache.CachedUser(SystemUser("alice", self.groups), 0, 0)
 
     def show(self, snapshot):
         self.generation.watcher.snapshot = snapshot
@@ -71,14 +71,14 @@ class Desk:
         return self.answer(job_bytes(**{"USER": "alice", "GROUP": "chem"} | params), uid)
 
     def recorder(self):
-        tally = self.service.recorder.tally
+        counts = self.service.recorder.counts
         recorded, self.recorded = self.recorded, []
         return (
             recorded,
-            tally.submissions,
-            tally.outcomes,
-            tally.by["queue"].counts,
-            tally.slots["server"].counts,
+            counts.submissions,
+            counts.outcomes,
+            counts.by["queue"].counts,
+            counts.slots["server"].counts,
         )
 
 
@@ -113,9 +113,9 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("field", reply_cache.PARTICULARS)
+@pytest.mark.parametrize("field", reply_cache.PER_JOB_FIELDS)
 async def test_jobs_differ_in_a_field_that_the_policy_reads(desk_for, field, use):
-    param = reply_cache.PARTICULARS[field].replace("[0-9]+", "0")
+    param = reply_cache.PER_JOB_FIELDS[field].replace("[0-9]+", "0")
     first = {"job_id": "1", "args": "['1']"}.get(field, "'1'")
     desk = desk_for(f"[[rule]]\n{USES[use].format(field=field, first=first)}")
     one, two, again = (desk.ask(CMDARGS=1, env={"1": "a", "2": "b"}, **{param: value}) for value in "121")
@@ -142,7 +142,7 @@ async def test_jobs_differ_in_what_the_policy_writes_or_reads_raw(desk_for, rule
 
 
 def test_no_other_field_stands_on_a_parameter_that_is_left_out():
-    """A new field that reads one must be added to PARTICULARS."""
+    """A new field that reads one must be added to PER_JOB_FIELDS."""
 
     class Watched(dict):
         def _seen(name):
@@ -161,11 +161,11 @@ def test_no_other_field_stands_on_a_parameter_that_is_left_out():
                 setattr(Job(draft), field, value)
         owners = {
             name
-            for name, form in reply_cache.PARTICULARS.items()
+            for name, form in reply_cache.PER_JOB_FIELDS.items()
             for key in touched
             if re.fullmatch(form, key)
         }
-        assert owners == {field} & reply_cache.PARTICULARS.keys()
+        assert owners == {field} & reply_cache.PER_JOB_FIELDS.keys()
 
 
 async def test_a_parameter_sent_twice_is_ambiguous_even_after_a_like_job(desk_for):

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from jsvd.daemon import user_cache
-from jsvd.lookups.users import Account
+from jsvd.lookups.users import SystemUser
 from tests.rig.accounts import accounts as real_accounts
 from tests.rig.daemon import running_daemon
 
@@ -19,7 +19,7 @@ class Directory:
     def find(self, user):
         self.asked += 1
         self.up.wait()
-        return self.groups and Account(user, self.groups)
+        return self.groups and SystemUser(user, self.groups)
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def directory(monkeypatch):
 
 async def test_a_first_lookup_that_hangs_is_given_up_and_asked_once(directory):
     directory.up.clear()
-    cache = user_cache.Accounts()
+    cache = user_cache.UserCache()
     assert await asyncio.gather(*(cache.find("ann", 0.05) for _ in range(5))) == [None] * 5
     directory.up.set()
     assert (await cache.find("ann", 10)).groups == ("chem",) and directory.asked == 1
@@ -40,7 +40,7 @@ async def test_a_first_lookup_that_hangs_is_given_up_and_asked_once(directory):
 
 async def test_known_groups_are_used_at_once_and_kept_through_an_outage(directory, monkeypatch):
     monkeypatch.setattr(user_cache, "_FRESH", -1)
-    cache = user_cache.Accounts()
+    cache = user_cache.UserCache()
     await cache.find("ann", 10)
     directory.up.clear()
     assert cache.cached("ann").account.groups == ("chem",)
@@ -51,7 +51,7 @@ async def test_known_groups_are_used_at_once_and_kept_through_an_outage(director
 
 async def test_a_change_of_groups_is_taken_up_in_the_background(directory, monkeypatch):
     monkeypatch.setattr(user_cache, "_FRESH", -1)
-    cache = user_cache.Accounts()
+    cache = user_cache.UserCache()
     await cache.find("ann", 10)
     directory.groups = ("phys",)
     async with asyncio.timeout(10):
@@ -62,7 +62,7 @@ async def test_a_change_of_groups_is_taken_up_in_the_background(directory, monke
 async def test_groups_from_over_an_hour_ago_are_not_used(directory, monkeypatch):
     monkeypatch.setattr(user_cache, "_FRESH", -1)
     monkeypatch.setattr(user_cache, "_KEPT", -1)
-    cache = user_cache.Accounts()
+    cache = user_cache.UserCache()
     await cache.find("ann", 10)
     directory.groups = ("phys",)
     assert cache.cached("ann") is None

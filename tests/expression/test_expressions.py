@@ -18,7 +18,7 @@ LINE = (
 
 
 def note(text, line=LINE):
-    (step,) = decide(f"{HEAD}[[rule]]\nnote = {json.dumps(text)}", line, groups=("chem", "b", "a")).steps
+    (step,) = decide(f"{HEAD}[[rule]]\nnote = {json.dumps(text)}", line, groups=("chem", "b", "a")).results
     return step.error or step.notes[0]
 
 

@@ -9,7 +9,7 @@ from jsvd.fit.eligibility import Budget
 from jsvd.fit.explanation import by_queue, rejection
 from jsvd.fit.placement import Placement
 from jsvd.fit.remedy import remedies
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import Share
 from jsvd.fit.solver import Fit
 from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
@@ -64,9 +64,9 @@ def test_a_default_request_binds_capacities_and_quotas_but_not_queue_limits():
 
 
 def test_settings_that_change_the_rules_of_the_game_are_not_judged():
-    with pytest.raises(Unmodelled, match="secondary groups"):
+    with pytest.raises(CannotJudge, match="secondary groups"):
         Fit(paper_snapshot(secondary_groups=True), ANN)
-    with pytest.raises(Unmodelled, match="charges resources"):
+    with pytest.raises(CannotJudge, match="charges resources"):
         Fit(paper_snapshot(changed("pe", "mpi", master_forks_slaves="TRUE")), ANN._replace(pe="mpi"))
 
 
@@ -86,7 +86,7 @@ def test_every_verdict_has_an_account_and_every_remedy_fits(seed):
     for _ in range(100):
         try:
             fit = Fit(snapshot, cluster.job())
-        except Unmodelled:
+        except CannotJudge:
             continue
         assert [line.split(":")[0] for line in by_queue(fit)][: len(snapshot.queues)] == list(snapshot.queues)
         assert fit.possible() or not any(fit.possible(queue) for queue in snapshot.queues)

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsvd.history.record import TOO_LONG, pack, shortened
-from jsvd.history.redaction import Veil
+from jsvd.history.redaction import Redactor
 from tests.history.tools import entry, part
 
 SECRET = "hunter2-" + "".join(f"{number:03}" for number in range(40))
 
 
 def covered(one, visible=(), read=("*",)):
-    return Veil(visible, read).cover(one)
+    return Redactor(visible, read).cover(one)
 
 
 def test_only_listed_variables_keep_their_values():
@@ -22,14 +22,14 @@ def test_only_listed_variables_keep_their_values():
 
 @pytest.mark.parametrize("quoted", [SECRET, SECRET[:80], SECRET[:60]])
 def test_a_value_is_hidden_whole_or_cut_short(quoted):
-    found = covered(entry(env={"X": SECRET}, parts=[part(reasons=[f"not '{quoted}', sorry"])]))
-    assert found.parts[0].reasons == ["not '(hidden)', sorry"]
+    found = covered(entry(env={"X": SECRET}, results=[part(reasons=[f"not '{quoted}', sorry"])]))
+    assert found.results[0].reasons == ["not '(hidden)', sorry"]
 
 
 def test_a_value_is_hidden_as_an_edit_or_an_error_respells_it():
     value = "two  words\\nit's"
     step = part(changes=[(False, "A", None, "two words\\nit's")], error=f"KeyError: {value!r}")
-    assert b"words" not in pack(covered(entry(env={"X": value}, parts=[step])))
+    assert b"words" not in pack(covered(entry(env={"X": value}, results=[step])))
 
 
 def test_a_token_is_hidden_in_the_jobs_own_arguments_and_in_listed_variables():
@@ -40,7 +40,7 @@ def test_a_token_is_hidden_in_the_jobs_own_arguments_and_in_listed_variables():
 
 def test_a_value_that_a_rule_sets_is_hidden_too():
     step = part(changes=[(True, "API_KEY", None, SECRET)], notes=[f"gave it {SECRET}"])
-    assert b"hunter2" not in pack(covered(entry(parts=[step]), read=[]))
+    assert b"hunter2" not in pack(covered(entry(results=[step]), read=[]))
 
 
 def test_what_the_job_shows_anyway_is_not_mangled():
@@ -48,9 +48,9 @@ def test_what_the_job_shows_anyway_is_not_mangled():
         changes=[(False, "l_hard", "h_rt=3600", "h_rt=3600,h_vmem=2G")], notes=["alice in /home/alice"]
     )
     env = {"TMOUT": "3600", "HOME": "/home/alice", "LOGNAME": "alice"}
-    job = entry(env=env, l_hard="h_rt=3600", cwd="/home/alice/run", parts=[step])
+    job = entry(env=env, l_hard="h_rt=3600", cwd="/home/alice/run", results=[step])
     found = covered(job, read=["*", "HOME"])
-    assert (found.params, found.parts) == (job.params, [step])
+    assert (found.params, found.results) == (job.params, [step])
 
 
 def test_a_token_that_begins_like_a_path_is_hidden_in_the_command():
@@ -73,15 +73,15 @@ def test_a_key_of_several_lines_is_hidden_in_an_argument_where_the_engine_does_n
 
 def test_true_and_false_are_no_secrets():
     step = part(changes=[(False, "l_soft", None, "ssd=false")])
-    job = entry(env={"TOKENIZERS_PARALLELISM": "true", "X": "false"}, l_hard="exclusive=true", parts=[step])
-    assert (covered(job).params, covered(job).parts) == (job.params, [step])
+    job = entry(env={"TOKENIZERS_PARALLELISM": "true", "X": "false"}, l_hard="exclusive=true", results=[step])
+    assert (covered(job).params, covered(job).results) == (job.params, [step])
 
 
 def test_long_names_of_variables_are_not_remembered():
-    veil = Veil([], [])
+    redactor = Redactor([], [])
     tracemalloc.start()
     for number in range(50):
-        veil.cover(entry(env={f"{number}{'N' * 20_000}": "x"}))
+        redactor.cover(entry(env={f"{number}{'N' * 20_000}": "x"}))
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 200_000
@@ -89,24 +89,24 @@ def test_long_names_of_variables_are_not_remembered():
 
 def test_too_much_to_search_hides_every_text():
     env = {f"V{number}": f"value{number}" for number in range(5000)}
-    found = covered(entry(env=env, parts=[part(notes=["y" * 20_000 + "value77"])]))
-    assert found.parts[0].notes == ["(hidden)"]
+    found = covered(entry(env=env, results=[part(notes=["y" * 20_000 + "value77"])]))
+    assert found.results[0].notes == ["(hidden)"]
 
 
 def test_a_huge_job_is_cut_down_without_laying_a_secret_bare():
     env = {f"V{number}": "v" * 5000 for number in range(1000)} | {"LAST": SECRET}
-    job = entry(env=env, parts=[part(reasons=[SECRET])], **{f"CMDARG{n}": "a" * 99 for n in range(9999)})
+    job = entry(env=env, results=[part(reasons=[SECRET])], **{f"CMDARG{n}": "a" * 99 for n in range(9999)})
     found = covered(shortened(job))
-    assert (found.whole, found.parts[0].reasons) == (False, [TOO_LONG])
+    assert (found.whole, found.results[0].reasons) == (False, [TOO_LONG])
     assert len(pack(found)) < 10_000
 
 
 @pytest.mark.parametrize(("variables", "reason"), [(500, "No (hidden)."), (5000, TOO_LONG)])
 def test_a_huge_job_hides_a_token_however_many_variables_come_before_it(variables, reason):
     env = {"URL": SECRET} | {f"V{number}": "v" for number in range(variables)} | {"GH_TOKEN": SECRET}
-    job = entry(env=env, JOB_ID=7, ac=f"token={SECRET}", parts=[part(reasons=[f"No {SECRET}."])])
+    job = entry(env=env, JOB_ID=7, ac=f"token={SECRET}", results=[part(reasons=[f"No {SECRET}."])])
     found = covered(shortened(job), visible=["URL"], read=[])
-    assert (b"hunter2" in pack(found), found.job_id, found.parts[0].reasons) == (False, 7, [reason])
+    assert (b"hunter2" in pack(found), found.job_id, found.results[0].reasons) == (False, 7, [reason])
 
 
 @given(st.text("ab \\'\"é\udce9", max_size=90), st.text(max_size=9), st.booleans())
@@ -115,5 +115,5 @@ def test_no_copied_value_survives(tail, around, by_name):
     copy = f"{around}{secret}{around}"
     changes = [(False, "A", copy, copy), (True, "Y", copy, copy), (True, copy, None, "1")]
     step = part(changes=changes, reasons=[copy], notes=[repr(copy)], error=copy)._replace(details=[copy])
-    found = covered(entry(env={"X": secret}, parts=[step]), visible=["Y"], read=["X" if by_name else "*"])
+    found = covered(entry(env={"X": secret}, results=[step]), visible=["Y"], read=["X" if by_name else "*"])
     assert b"s3cr3t" not in pack(found)

@@ -90,7 +90,7 @@ def test_users_keep_a_share_when_qmaster_fills_the_history(store, path):
 
 def test_a_job_seen_by_both_jsvs_has_one_row_however_resources_are_spelt(store, path):
     edit = part(changes=[(False, "l_hard", "mf=2g", "mf=2g,h_rt=1:00:00")])
-    store.add([(1001, entry(CONTEXT="client", verdict="correct", l_hard="mf=2g", parts=[edit]))])
+    store.add([(1001, entry(CONTEXT="client", verdict="correct", l_hard="mf=2g", results=[edit]))])
     store.add([(None, entry(JOB_ID=7, A="sge", l_hard="h_rt=3600,mem_free=2g"))])
     assert sides(path) == [["client", "server"]]
     assert rows(path, "SELECT job_id, guest, verdict FROM jobs") == [(7, None, "correct")]
@@ -123,7 +123,7 @@ def test_a_job_sent_again_counts_once_but_a_reused_id_is_another_job(store, path
 
 @pytest.mark.parametrize("text", ["café", "caf\udce9", "x" * 300_000], ids=["utf-8", "stray", "long"])
 def test_the_quick_packer_gives_the_stored_format(text):
-    quick, entries = quick_pack(), [entry(N=text, parts=[part(notes=[text])])]
+    quick, entries = quick_pack(), [entry(N=text, results=[part(notes=[text])])]
     assert [quick(entries), quick("next")] == [pack(entries), pack("next")]
 
 

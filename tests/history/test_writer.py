@@ -226,8 +226,8 @@ def test_a_user_reads_only_their_own_jobs_and_not_the_sites_errors(daemon):
     submit(daemon, [2])
     for command in ("why", "log", "records"):
         [[found]] = ask(daemon, command, NOBODY)["jobs"]
-        assert (found.job_id, found.parts[-1].outcome, found.parts[-1].error) == (1, "error", None)
-    assert ask(daemon, "why", job_id=1)["jobs"][0][0].parts[-1].error
+        assert (found.job_id, found.results[-1].outcome, found.results[-1].error) == (1, "error", None)
+    assert ask(daemon, "why", job_id=1)["jobs"][0][0].results[-1].error
     assert ask(daemon, "why", NOBODY, job_id=2)["jobs"] == []
     assert ask(daemon, "span", NOBODY, user=None)["jobs"] == 1
     assert [row[0] for row in ask(daemon, "stats", NOBODY, by="user")["rows"]] == ["nobody"]

@@ -8,7 +8,7 @@ import time
 from click.testing import CliRunner
 
 from jsvd.cli import main
-from jsvd.history.record import Entry, Part, read_record, unpack
+from jsvd.history.record import StoredDecision, StoredRuleResult, read_record, unpack
 from tests.rig.common import wait_for
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">[bold]x[/]"
@@ -57,13 +57,15 @@ def rows(path, query, *values):
 
 
 def part(rule="rule", outcome="correct", changes=(), reasons=(), notes=(), error=None):
-    return Part(rule, "enforce", outcome, changes, reasons, notes, (), error)
+    return StoredRuleResult(rule, "enforce", outcome, changes, reasons, notes, (), error)
 
 
-def entry(at=None, verdict="accept", env=None, parts=(), **params):
+def entry(at=None, verdict="accept", env=None, results=(), **params):
     base = {"CONTEXT": "server", "USER": "alice", "GROUP": "chem", "CMDNAME": "job.sh", "N": "job.sh"}
     params = base | {name: str(value) for name, value in params.items()}
-    return Entry(at or time.time(), "r1", verdict, False, params, env or {}, None, False, True, parts)
+    return StoredDecision(
+        at or time.time(), "r1", verdict, False, params, env or {}, None, False, True, results
+    )
 
 
 def accounting_line(job=1, owner="alice", category="NONE", at=1772445600, task=0, name="job.sh", pe="NONE:1"):

@@ -8,7 +8,7 @@ def rules(*bodies, top=""):
 
 
 def outcomes(decision):
-    return [step.outcome for step in decision.steps]
+    return [step.outcome for step in decision.results]
 
 
 def test_a_rule_sees_the_edits_before_it_but_not_its_own():
@@ -98,5 +98,5 @@ def test_groups_that_could_not_be_looked_up_are_an_error_never_an_empty_list():
 
 def test_a_limit_passed_by_asking_for_nothing_is_pointed_out():
     limit = "when = \"l.h_rt > '1h'\"\nreject = 'No.'"
-    assert "does not ask for l.h_rt" in decide(rules(limit)).steps[0].details[0]
-    assert decide(rules(limit), "-l h_rt=5 job.sh").steps[0].details == ()
+    assert "does not ask for l.h_rt" in decide(rules(limit)).results[0].details[0]
+    assert decide(rules(limit), "-l h_rt=5 job.sh").results[0].details == ()

@@ -13,14 +13,14 @@ from dataclasses import dataclass, field
 from jsvd.fit.explanation import rejection
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.remedy import remedies
-from jsvd.fit.request import Unmodelled
+from jsvd.fit.request import CannotJudge
 from jsvd.fit.solver import Fit
 from tests.rig.random_cluster import RandomCluster, qsub_args
 from tests.rig.simulated import drain, jobs, simulated_cell, snapshot_of
 
 
 @dataclass
-class Tally:
+class SubmissionCounts:
     counts: Counter = field(default_factory=Counter)
     false_rejections: list = field(default_factory=list)
     missed: list = field(default_factory=list)
@@ -36,7 +36,7 @@ class Tally:
 def _fit(snapshot, request):
     try:
         return Fit(snapshot, request)
-    except Unmodelled:
+    except CannotJudge:
         return None
 
 
@@ -107,7 +107,7 @@ def _line(seed, request):
     return f"seed {seed}: {request.user}: qsub {shlex.join(qsub_args(request))}"
 
 
-def compare(seed, count, tally):
+def compare(seed, count, counts):
     cluster = RandomCluster(random.Random(seed))
     with simulated_cell(cluster.objects) as cell:
         snapshot = snapshot_of(cell)
@@ -123,41 +123,45 @@ def compare(seed, count, tally):
         suspects = [n for n, fit in enumerate(fits) if seen[n] and fit and not fit.possible()]
         for number in suspects:
             if not (runs := runs_alone(cell, snapshot, requests, number)):
-                tally.only_in_a_crowd.append(_line(seed, requests[number]))
+                counts.only_in_a_crowd.append(_line(seed, requests[number]))
             seen[number] = runs
     runs_narrowed = dict(zip(narrow, seen[count:], strict=False))
     line = functools.partial(_line, seed)
     for number, (request, fit, runs) in enumerate(zip(requests, fits, seen, strict=False)):
         rejected = fit is not None and not fit.possible()
         message = rejection(fit) if rejected else None
-        tally.counts["refused by qmaster" if runs is None else "ran" if runs else "never ran"] += 1
+        counts.counts["refused by qmaster" if runs is None else "ran" if runs else "never ran"] += 1
         if runs and rejected:
-            tally.false_rejections.append(f"{line(request)}: {message}")
+            counts.false_rejections.append(f"{line(request)}: {message}")
         elif runs is False and rejected:
-            tally.counts["caught"] += 1
+            counts.counts["caught"] += 1
         elif runs is False and runs_narrowed.get(number):
-            tally.counts["ran with narrow_queues only"] += 1
+            counts.counts["ran with narrow_queues only"] += 1
         elif runs is False:
-            tally.missed.append(line(request))
+            counts.missed.append(line(request))
         elif runs and runs_narrowed.get(number, True) is not True:
-            tally.false_rejections.append(f"{line(request)}: stopped by narrowing to {narrow[number].queues}")
+            counts.false_rejections.append(
+                f"{line(request)}: stopped by narrowing to {narrow[number].queues}"
+            )
     for (fit, request), runs in zip(advice, seen[count + len(narrow) :], strict=True):
-        tally.counts["remedies"] += 1
+        counts.counts["remedies"] += 1
         if not runs:
-            tally.failed_remedies.append(
+            counts.failed_remedies.append(
                 f"{line(request)}{' (refused)' * (runs is None)}, after: {rejection(fit)}"
             )
 
 
 def main(clusters=10, count=150, first_seed=1):
-    tally = Tally()
+    counts = SubmissionCounts()
     for seed in range(first_seed, first_seed + clusters):
-        compare(seed, count, tally)
+        compare(seed, count, counts)
     for title in ("false_rejections", "only_in_a_crowd", "missed", "failed_remedies"):
-        print(f"{title.replace('_', ' ')}: {len(getattr(tally, title))}", *getattr(tally, title), sep="\n  ")
-    print(*(f"{name}: {number}" for name, number in sorted(tally.counts.items())), sep="\n")
-    print(f"caught {tally.caught_share:.1%} of the jobs that never ran (goal: 97%, with no false rejection)")
-    return int(bool(tally.false_rejections) or tally.caught_share < 0.97)
+        print(
+            f"{title.replace('_', ' ')}: {len(getattr(counts, title))}", *getattr(counts, title), sep="\n  "
+        )
+    print(*(f"{name}: {number}" for name, number in sorted(counts.counts.items())), sep="\n")
+    print(f"caught {counts.caught_share:.1%} of the jobs that never ran (goal: 97%, with no false rejection)")
+    return int(bool(counts.false_rejections) or counts.caught_share < 0.97)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def apply(job, edits):
     """Make each edit that the job takes; one that it refuses leaves nothing behind, as in a rule."""
     for field, key, value in edits:
         with contextlib.ExitStack() as undo, contextlib.suppress(BadEdit):
-            undo.callback(job._draft.roll_back, len(job._draft.journal))
+            undo.callback(job._draft.roll_back, len(job._draft.change_log))
             if key is None:
                 setattr(job, field, value)
             else:

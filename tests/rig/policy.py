@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.job.dialect import dialect_named
 from jsvd.job.job import Job
 from jsvd.job.qsub import Submitter, parse_qsub
@@ -53,7 +53,7 @@ def decide(
     """`policy` is a Policy or its text; `facts` are further fields of Facts (lookups, cluster, counters)."""
     policy = policy_of(policy) if isinstance(policy, str) else policy
     draft = draft_of(line, policy.resources, policy.daemon.engine, user, (groups or ["chem"])[0], side, env)
-    with Judge(policy) as judge:
+    with OfflineEvaluator(policy) as judge:
         return judge.decide(
             draft, Facts(datetime.fromisoformat(at).timestamp(), groups, **facts), explaining=True
         )

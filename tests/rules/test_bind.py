@@ -93,7 +93,7 @@ def test_a_users_binding_is_left_alone(binding):
 
 
 def test_check_says_why_a_job_is_not_bound():
-    assert decided("-pe mpi 16").steps[0].details == (
+    assert decided("-pe mpi 16").results[0].details == (
         "Not bound: the slots that mpi will put on each host are not known.",
     )
 

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.usage import Usage
 from jsvd.policy.facts import Facts
 from tests.rig.accounts import USERS
@@ -21,11 +21,11 @@ def judged(line, user="fzann", policy=RULE, cluster=example, **options):
 
 
 def said(decision):
-    return " ".join(text for step in decision.steps for text in step.rejections)
+    return " ".join(text for step in decision.results for text in step.rejections)
 
 
 def details(decision):
-    return [line for step in decision.steps for line in step.details]
+    return [line for step in decision.results for line in step.details]
 
 
 @pytest.mark.parametrize(
@@ -244,13 +244,13 @@ def test_policies_read_the_cluster():
         "{cluster.hosts['fzg1'].resources.h_vmem} {len(cluster.host_groups['@cpu'].hosts)} {cluster.engine}"
     )
     decision = judged("", policy=f'[[rule]]\nname = "read"\nnote = "{note}"\n')
-    assert decision.steps[0].notes == ("8 true 168:00:00 96G 6 soge",)
+    assert decision.results[0].notes == ("8 true 168:00:00 96G 6 soge",)
 
 
 def test_an_expression_reads_the_urgency_slots_of_a_range():
     policy = '[[rule]]\nname = "read"\nnote = "{urgency_slots(cluster.pes[pe], slots, max_slots)}"\n'
     cluster = paper_snapshot(changed("pe", "mpi", urgency_slots="avg"))
-    notes = [judged(f"-pe mpi {r}", policy=policy, cluster=cluster).steps[0].notes for r in ("4-8", "4-")]
+    notes = [judged(f"-pe mpi {r}", policy=policy, cluster=cluster).results[0].notes for r in ("4-8", "4-")]
     assert notes == [("6",), ("52",)]
 
 
@@ -264,7 +264,7 @@ def test_a_request_that_fitted_is_judged_afresh_for_another_user_or_snapshot():
 
     def verdict(user, cluster):
         draft = draft_of("-pe smp 4 job.sh", user=user, group=USERS[user])
-        return Judge(policy).decide(draft, Facts(0, cluster=cluster)).verdict
+        return OfflineEvaluator(policy).decide(draft, Facts(0, cluster=cluster)).verdict
 
     tries = [("fzann", example()), ("fzbob", limited), ("fzann", limited)] * 2
     assert [verdict(*one) for one in tries] == ["accept", "accept", "reject"] * 2

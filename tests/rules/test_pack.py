@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.idleness import continuing
 from jsvd.cluster.usage import Usage
 from jsvd.fit.request import request_of
@@ -58,7 +58,7 @@ class Site:
         draft = draft_of(f"{options} job.sh", **who)
         draft.sent["JOB_ID"] = draft.params["JOB_ID"] = str(job_id or next(IDS))
         facts = Facts(stamp(at), cluster=self.cluster, counters=self.counters)
-        return Judge(self.policy).decide(draft, facts).commit(facts)
+        return OfflineEvaluator(self.policy).decide(draft, facts).commit(facts)
 
     def send(self, options="", count=1, **job):
         return "".join(outcome(self.decide(options, **job))[0] for _ in range(count))
@@ -177,7 +177,7 @@ def test_can_run_agrees_with_the_queue_chosen_and_the_daemon_chooses_as_check_do
     routed = set()
     for case in (case for case in cases() if case["truth"] != "qmaster-rejects"):
         daemon, check = (
-            Judge(text).decide(
+            OfflineEvaluator(text).decide(
                 draft_of([*case["args"], "job.sh"], user=case["user"], group=USERS[case["user"]]),
                 Facts(stamp(TUESDAY), cluster=cluster),
                 explaining,
@@ -544,7 +544,7 @@ def test_the_first_queue_that_fits_gets_the_job_and_gives_the_reason():
     decision = decide(text, "-pe smp 2 job.sh", cluster=usage(b={"jobs_by_user": {"alice": 1}}))
     assert outcome(decision) == "b.q"
     assert decision.notes == ["Sent to b.q to wait: alice has 1 job there, and the limit for a user is 1."]
-    assert decision.steps[0].details[1:] == (
+    assert decision.results[0].details[1:] == (
         "a.q: does not fit: it takes at most 1 slot, not 2",
         "b.q: not now: alice has 1 job there, and the limit for a user is 1",
     )
@@ -562,7 +562,7 @@ def test_a_job_waits_for_the_clock_only_if_no_queue_takes_it_now_and_the_wait_ha
 
 def test_the_daemon_records_each_queue_passed_over():
     decision = Site(policy(), usage(used=16)).decide("-l h_rt=60")
-    assert decision.steps[0].details == (
+    assert decision.results[0].details == (
         "a.q: not now: it has 0 slots free, and the job needs 1",
         "b.q: chosen",
     )
@@ -571,8 +571,8 @@ def test_the_daemon_records_each_queue_passed_over():
 @given(st.integers(1, 70 * 3600), st.integers(0, 7 * 86400))
 def test_a_routed_job_submitted_again_is_left_as_it_is(runtime, second):
     facts = Facts(stamp(TUESDAY) + second + 0.5, cluster=usage())
-    first = Judge(AGAIN).decide(draft_of(f"-l h_rt={runtime} job.sh"), facts)
-    again = Judge(AGAIN).decide(first.draft.restarted(), facts)
+    first = OfflineEvaluator(AGAIN).decide(draft_of(f"-l h_rt={runtime} job.sh"), facts)
+    again = OfflineEvaluator(AGAIN).decide(first.draft.restarted(), facts)
     assert again.verdict == ("accept" if first.verdict == "correct" else "reject")
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.job.job import Job
 from jsvd.policy.facts import Facts
 from tests.rig.policy import draft_of, policy_of
@@ -83,7 +83,7 @@ def test_the_earliest_start_is_the_first_minute_that_every_limit_allows(zone, fi
                     ),
                     None,
                 )
-                decision = Judge(policy).decide(
+                decision = OfflineEvaluator(policy).decide(
                     draft_of(f"-l h_rt={length * 60} job.sh"), Facts(origin + now * 60)
                 )
                 start = Job(decision.draft).start_after

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.policy.facts import Counters, Facts
 from jsvd.rules import rate_limit
 from tests.rig.common import wait_for
@@ -33,7 +33,7 @@ class Site:
         draft = draft_of(line, **who)
         draft.sent["JOB_ID"] = str(job_id or next(IDS))
         facts = Facts(START + second, counters=self.counters)
-        return Judge(self.policy).decide(draft, facts).commit(facts)
+        return OfflineEvaluator(self.policy).decide(draft, facts).commit(facts)
 
     def verdicts(self, *seconds, **job):
         return [self.submit(second, **job).verdict for second in seconds]

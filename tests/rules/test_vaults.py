@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.job.job import Job
 from jsvd.policy.facts import Facts
 from tests.rig.policy import decide, draft_of, mistakes_of, policy_of
@@ -36,7 +36,7 @@ def request(line, text=STAR, **facts):
 
 
 def in_daemon(text, line, **who):
-    return Judge(policy_of(text)).decide(draft_of(line, **who), Facts(0)).steps[0]
+    return OfflineEvaluator(policy_of(text)).decide(draft_of(line, **who), Facts(0)).results[0]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_the_summary_renders_the_whole_request_once(options, value):
     text = policy_of(policy(f'summary = {{ context = "io", {options}'))
     decision = decide(text, "-l dv7io=9 -ac keep=1 job.sh /star/data7/a /star/data9/b")
     assert dict(Job(decision.draft).ac) == {"keep": "1", "io": value}
-    assert Judge(text).decide(decision.draft.restarted(), Facts(0)).verdict == "accept"
+    assert OfflineEvaluator(text).decide(decision.draft.restarted(), Facts(0)).verdict == "accept"
     assert decide(text, "job.sh /tmp/a").verdict == "accept"
 
 
@@ -237,7 +237,7 @@ def test_paths_from_the_environment_are_recorded_only_if_the_variable_is_visible
     hidden = in_daemon(text, "-V job.sh", env=env)
     assert hidden.details == ("dv7io=2 for 1 file (named in a variable)",)
     assert hidden.notes and "secret" not in hidden.notes[0]
-    assert "/star/data7/secret" in decide(text, "-V job.sh", env=env).steps[0].details[0]  # one's own check
+    assert "/star/data7/secret" in decide(text, "-V job.sh", env=env).results[0].details[0]  # one's own check
     assert (
         "/star/data7/secret"
         in in_daemon('[daemon]\nvisible_env = "IN"\n' + text, "-V job.sh", env=env).details[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from jsvd import Rule
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
@@ -58,7 +58,7 @@ def judge():
         write_files(
             directory, {"policy.toml": policy, "old.pl": perl + "});\njsv_main();", "site.py": python}
         )
-        with Judge(load_policy(directory / "policy.toml", BUILTINS)) as started:
+        with OfflineEvaluator(load_policy(directory / "policy.toml", BUILTINS)) as started:
             yield started
 
 
@@ -66,7 +66,7 @@ def judge():
 def test_each_counterpart_does_what_the_perl_call_does(judge, index):
     def outcome(language):
         decision = judge.decide(draft_of(f"-N {language}{index} {JOB}"), Facts(0))
-        assert not any(step.error for step in decision.steps)
+        assert not any(step.error for step in decision.results)
         lists = {name: value and sorted(value.split(",")) for name, value in decision.params.items()}
         return decision.verdict, decision.reasons, decision.notes, lists, decision.env
 

@@ -15,7 +15,7 @@ from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from jsvd.workers import pool
-from jsvd.workers.pools import Crew
+from jsvd.workers.pools import WorkerPools
 from tests.rig.common import alive, wait_for
 from tests.rig.daemon import write_files
 from tests.rig.policy import draft_of
@@ -72,17 +72,17 @@ async def test_extra_workers_go_when_jobs_no_longer_wait(scratch, monkeypatch):
     monkeypatch.setattr(pool, "_CALM", 0.5)
     write_files(scratch, {"policy.toml": PATIENT, "site.py": SITE})
     policy, loop = load_policy(scratch / "policy.toml", BUILTINS), asyncio.get_running_loop()
-    crew = Crew(policy, 1)
-    await crew.start()
+    workers = WorkerPools(policy, 1)
+    await workers.start()
     try:
         calls = [next(evaluate(policy, draft_of("-N naps job.sh"), Facts(0))) for _ in range(12)]
-        await asyncio.gather(*(crew.perform(call, loop.time() + 30) for call in calls))
+        await asyncio.gather(*(workers.perform(call, loop.time() + 30) for call in calls))
         assert len({call.draft.params["ac"] for call in calls}) == 2
         async with asyncio.timeout(30):
-            while len(crew.pools["python"].idle) > 1:
+            while len(workers.pools["python"].idle) > 1:
                 await asyncio.sleep(0.02)
     finally:
-        await crew.close()
+        await workers.close()
 
 
 def test_a_job_short_of_time_is_deferred_without_costing_a_worker(daemon):

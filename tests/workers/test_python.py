@@ -7,14 +7,14 @@ from datetime import datetime
 
 import pytest
 
-from jsvd.analysis.offline import Judge
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.read import read_usage
 from jsvd.job.draft import Draft
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.facts import Facts, Reading
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from jsvd.workers.pools import Crew
+from jsvd.workers.pools import WorkerPools
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd
 from tests.rig.paper_cluster import PaperCell, changed, paper_snapshot
@@ -67,7 +67,7 @@ def test_every_kind_of_edit_comes_back(run):
 
 def test_verdicts_and_texts_are_recorded_and_the_function_goes_on(run):
     decision = run("rule.defer('d'); rule.reject('r'); rule.note('n'); rule.log('l'); rule.explain('e')")
-    step = decision.steps[0]
+    step = decision.results[0]
     assert (decision.verdict, decision.reasons) == ("reject", ["r", "d"])
     assert (step.notes, step.logs, step.details) == (("n",), ("l",), ("e",))
 
@@ -93,7 +93,7 @@ def test_it_reads_what_expressions_read(run):
     """
     decision = run(body, "-l h_rt=60 job.sh", policy, lookups={"hours": Reading({"chem": 7}, NOW)})
     rest = "mine 3 (1, 2) 7 0:00:30 {'chem': 7} {'h_rt': Duration('0:01:00')} True ('chem',)"
-    assert decision.steps[1].notes == (f"a {rest}", f"b {rest}")
+    assert decision.results[1].notes == (f"a {rest}", f"b {rest}")
 
 
 @pytest.mark.parametrize("reading", ["rule.lookup.hours", "rule.let.hours"])
@@ -107,7 +107,7 @@ def test_a_lookup_that_never_loaded_is_told_as_could_not_ask(run, reading):
 def test_the_policys_tables_cannot_be_changed_for_the_next_job(run, table):
     policy = f'data.t = {{}}\nlookup.t.file = "t.json"\n{RULE}'
     decision = run(f"{table}['x'] = 1", policy=policy, lookups={"t": Reading({"inner": {}}, NOW)})
-    assert "read-only" in decision.steps[0].error
+    assert "read-only" in decision.results[0].error
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_the_policys_tables_cannot_be_changed_for_the_next_job(run, table):
 def test_an_exception_takes_on_error_and_leaves_no_edit(run, on_error, verdict):
     body = "job.name = 'changed'\nrule.log('so far')\nraise KeyError('private')"
     decision = run(body, policy=f'{RULE}on_error = "{on_error}"')
-    step = decision.steps[0]
+    step = decision.results[0]
     assert (decision.verdict, edits(decision)) == (verdict, {})
     assert "private" not in " ".join(decision.reasons)
     assert step.error.startswith("KeyError: 'private', at ") and step.error.endswith("site.py:4 in judge")
@@ -138,13 +138,13 @@ def test_an_exception_takes_on_error_and_leaves_no_edit(run, on_error, verdict):
     ],
 )
 def test_a_misuse_is_named(run, body, cause):
-    assert cause in run(body).steps[0].error
+    assert cause in run(body).results[0].error
 
 
 @pytest.mark.parametrize("table", ["job.l", "rule.let.all"])
 def test_an_unreadable_request_is_the_submitters_fault_whatever_on_error_says(load, table):
     draft, policy = Draft({"l_hard": "h_rt=-5"}, {}), RULE + 'on_error = "skip"\nlet.all = "l"'
-    with Judge(load(f"def judge(job, rule): {table}['h_rt']", policy)) as judge:
+    with OfflineEvaluator(load(f"def judge(job, rule): {table}['h_rt']", policy)) as judge:
         decision = judge.decide(draft, Facts(NOW))
     assert decision.verdict == "reject" and "h_rt=-5 cannot be read" in decision.reasons[0]
 
@@ -158,7 +158,7 @@ def test_it_reads_the_cluster_and_sees_each_new_snapshot(load):
     """
     small, large = (paper_snapshot(changed("pe", "smp", slots=slots)) for slots in (7, 70))
     busy = large.with_usage(usage := read_usage(PaperCell(example_cluster())))
-    with Judge(load(site, RULE + 'let = { pe = "cluster.pes.smp", all = "cluster" }')) as judge:
+    with OfflineEvaluator(load(site, RULE + 'let = { pe = "cluster.pes.smp", all = "cluster" }')) as judge:
         notes = [
             judge.decide(draft_of(), Facts(NOW, cluster=one)).notes for one in (small, large, busy, None)
         ]
@@ -215,7 +215,7 @@ def test_modules_import_their_neighbours_and_each_loads_once(load, scratch):
 
 
 def test_a_policy_without_a_sites_code_has_no_workers(load):
-    assert Crew(load("", '[[rule]]\nuse = "bind"'), 4).pools == {}
+    assert WorkerPools(load("", '[[rule]]\nuse = "bind"'), 4).pools == {}
 
 
 TYPED = """

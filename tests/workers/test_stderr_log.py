@@ -1,14 +1,14 @@
 import asyncio
 import os
 
-from jsvd.workers.stderr_log import Chatter
+from jsvd.workers.stderr_log import StderrLog
 from tests.rig.policy import draft_of, policy_of
 
 
 async def test_a_line_whose_start_went_with_a_flood_goes_too(caplog):
     ours, theirs = os.pipe()
-    chatter = Chatter(ours, "rule", policy_of("[[rule]]\nreject = '{env.TOKEN}'"))
-    chatter.begin("rule", draft_of("-v TOKEN=first-hunter2 job.sh"))
+    stderr_log = StderrLog(ours, "rule", policy_of("[[rule]]\nreject = '{env.TOKEN}'"))
+    stderr_log.begin("rule", draft_of("-v TOKEN=first-hunter2 job.sh"))
     try:
         async with asyncio.timeout(30):
             os.write(theirs, b"line\n" * 200 + b"first-")
@@ -22,6 +22,6 @@ async def test_a_line_whose_start_went_with_a_flood_goes_too(caplog):
                 os.write(theirs, b"whole\n")
                 await asyncio.sleep(0.1)
     finally:
-        chatter.channel.close()
+        stderr_log.channel.close()
         os.close(theirs)
     assert "ter2" not in caplog.text

@@ -15,7 +15,7 @@ from jsvd.cli.checkup import Finding, error, ok, warning
 from jsvd.cli.client import ask
 from jsvd.cli.common import Failure
 from jsvd.cli.installation import SHIM_SETTINGS
-from jsvd.policy.policy import External, Policy
+from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
 
 _URL = re.compile(r"(?:script:)?(?:([^/@]+)@)?(.*)", re.DOTALL)
@@ -144,7 +144,7 @@ def _check_deadlines(
         fix = f"Raise jsv_timeout in qmaster_params above {shim:g}, or lower timeout_ms in {_file(settings)}."
         found.append(error("deadlines", text, fix))
     for rule in policy.rules if policy else ():
-        if isinstance(rule.action, External) and rule.timeout > daemon:
+        if isinstance(rule.action, SiteCode) and rule.timeout > daemon:
             text = f'Rule "{rule.name}" may take {rule.timeout:g} s, but a whole job has only {daemon:g} s.'
             found.append(
                 warning("deadlines", text, f"Lower its timeout, or raise timeout_ms in {_file(settings)}.")

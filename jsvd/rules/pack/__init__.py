@@ -12,10 +12,10 @@ from jsvd.policy.setup import Setup
 from jsvd.rules.pack.allocations import overdraft
 from jsvd.rules.pack.clock import Clock
 from jsvd.rules.pack.fitting import Bounds
-from jsvd.rules.pack.routed_jobs import Ledger
 from jsvd.rules.pack.naming import named
 from jsvd.rules.pack.options import PackOptions, QueueOptions, read_options
 from jsvd.rules.pack.route import Lane, Route
+from jsvd.rules.pack.routed_jobs import RoutedJobs
 from jsvd.rules.pack.timeline import Calendar
 
 
@@ -83,11 +83,11 @@ def build(setup: Setup) -> Action:
             return
         if len(names) < len(lanes):
             rule.explain(f"Not named by the job: {', '.join([name for name in lanes if name not in names])}")
-        ledger = rule.counter(Ledger)
-        if rule.already_counted and (charged := ledger.queue_of(job.job_id)) in names:
+        routed = rule.counter(RoutedJobs)
+        if rule.already_counted and (charged := routed.queue_of(job.job_id)) in names:
             rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
             names = [charged]
-        route = Route(job, rule, ledger, memory, bool(exempt and exempt(job, rule)))
+        route = Route(job, rule, routed, memory, bool(exempt and exempt(job, rule)))
         route.follow(map(lanes.__getitem__, names))
 
     return pack

@@ -4,10 +4,10 @@ import math
 from contextlib import suppress
 
 from jsvd.cluster.model import Queue
-from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.explanation import why_not
-from jsvd.fit.request import Request, Unmodelled, request_of
+from jsvd.fit.request import CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
@@ -99,7 +99,7 @@ class Fitting:
             if request in bounds.possible:
                 return None
             fit = self._fit = self._fit or Fit(cluster, request)
-        except Unmodelled:
+        except CannotJudge:
             return _closed(job, cluster, bounds.queue)
         if not fit.possible(bounds.name):
             return why_not(fit, bounds.name)
@@ -112,7 +112,7 @@ def _closed(job: Job, cluster: Snapshot, queue: Queue) -> str | None:
     project = cluster.project_of(job.user, job.project)
     if not cluster.settings.secondary_groups and not queue.admits(job.user, job.group, project):
         return f"it is not open to {job.user}" + (f" in project {project}" if project else "")
-    with suppress(Unreadable):
+    with suppress(BadPattern):
         known = [name for name in cluster.pes if matches(job.pe, name)] if job.pe else []
         if known and {*known}.isdisjoint(queue.pes):
             return f"it does not offer the parallel environment {job.pe}"

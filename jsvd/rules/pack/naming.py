@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from jsvd.cluster.patterns import Unreadable, matches
+from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.request import Request, Unmodelled
+from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import Selection
 from jsvd.job.errors import BadRequest
 from jsvd.job.job import Job
@@ -18,7 +18,7 @@ _LONGEST_LIST = LINE_LIMIT - 100
 def _names(pattern: str, queue: str) -> bool:
     try:
         return matches(pattern, queue)
-    except Unreadable:
+    except BadPattern:
         return True  # so that no odd pattern gets a job past the rule
 
 
@@ -65,6 +65,6 @@ def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:
 def _exists(entry: str, cluster: Snapshot) -> bool:
     try:
         Selection(cluster, Request("", "", queues=(entry,)), None)
-    except (Unmodelled, Unreadable):
+    except (CannotJudge, BadPattern):
         return False
     return True

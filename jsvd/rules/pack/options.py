@@ -115,62 +115,62 @@ def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
     seen = set()
     for place, (queue, own) in enumerate(zip(queues, options.queues, strict=True)):
         if not _QUEUE_NAME.fullmatch(queue.name):
-            setup.mistake("queues", f"{queue.name!r} is not a cluster queue's name: no host, no wildcard.")
+            setup.report("queues", f"{queue.name!r} is not a cluster queue's name: no host, no wildcard.")
         elif queue.name in seen:
-            setup.mistake("queues", f"{queue.name} is listed twice.")
+            setup.report("queues", f"{queue.name} is listed twice.")
         seen.add(queue.name)
         _check_queue(setup, place, queue, own)
     if options.avoid_fragments and not any(queue.max_jobs for queue in queues):
-        setup.mistake("avoid_fragments", "it works on queues with max_jobs, and none has that.")
+        setup.report("avoid_fragments", "it works on queues with max_jobs, and none has that.")
     if options.reserved_slots is not None and not any(queue.drain_by for queue in queues):
-        setup.mistake("reserved_slots", "it works on queues with drain_by, and none has that.")
+        setup.report("reserved_slots", "it works on queues with drain_by, and none has that.")
     if options.idle_for is not None and all(queue.early_nonprime is None for queue in queues):
-        setup.mistake("idle_for", "it works with early_nonprime, which is not given.")
+        setup.report("idle_for", "it works with early_nonprime, which is not given.")
     memory = setup.resources.shortcuts.get(options.memory_resource, options.memory_resource)
     if setup.resources.types.get(memory) != "memory":
         sizes = [name for name, kind in setup.resources.types.items() if kind == "memory"]
         hint = suggest(memory, sizes) or " Declare it under [resources]."
-        setup.mistake("memory_resource", f"{memory} is not a resource of type memory.{hint}")
+        setup.report("memory_resource", f"{memory} is not a resource of type memory.{hint}")
     _check_windows(setup, options)
     return options.model_copy(update={"memory_resource": memory}), queues
 
 
 def _check_queue(setup: Setup, place: int, queue: QueueOptions, own: QueueOptions) -> None:
-    def mistake(key: str, message: str) -> None:
-        setup.mistake(
+    def report(key: str, message: str) -> None:
+        setup.report(
             ("queues", place, key) if key in own.model_fields_set else key, f"{queue.name}: {message}"
         )
 
     for amount in ("slots", "runtime", "memory"):
         least, most = getattr(queue, f"min_{amount}"), getattr(queue, f"max_{amount}")
         if least is not None and most is not None and least > most:
-            mistake(f"min_{amount}", f"min_{amount} ({least}) is above max_{amount} ({most}).")
+            report(f"min_{amount}", f"min_{amount} ({least}) is above max_{amount} ({most}).")
     for key, partner in (
         ("reserved_slots", "drain_by"),
         ("avoid_fragments", "max_jobs"),
         ("idle_for", "early_nonprime"),
     ):
         if getattr(own, key) and getattr(queue, partner) is None and not setup.given(partner):
-            mistake(key, f"{key} does nothing without {partner}.")
+            report(key, f"{key} does nothing without {partner}.")
     for key in _NEED_PRIME if not setup.given("prime") else ():
         if key in own.model_fields_set and getattr(own, key) is not False:
-            mistake(key, f'{key} needs prime time: give the rule prime = "Mon-Fri 08:00-18:00" or the like.')
+            report(key, f'{key} needs prime time: give the rule prime = "Mon-Fri 08:00-18:00" or the like.')
 
 
 def _check_windows(setup: Setup, options: PackOptions) -> None:
     for key in _NEED_PRIME if not setup.given("prime") else ():
         if getattr(options, key) is not None and getattr(options, key) is not False:
-            setup.mistake(key, f'{key} needs prime time: add prime = "Mon-Fri 08:00-18:00" or the like.')
+            setup.report(key, f'{key} needs prime time: add prime = "Mon-Fri 08:00-18:00" or the like.')
     if options.prime and (shared := options.prime.overlap()):
-        setup.mistake("prime", f"two of its parts overlap at {shared}: join them.")
+        setup.report("prime", f"two of its parts overlap at {shared}: join them.")
     if options.holidays and options.holidays.repeats:
-        setup.mistake("holidays", "holidays are dates, such as 2027-12-25; leave weekly days out of prime.")
+        setup.report("holidays", "holidays are dates, such as 2027-12-25; leave weekly days out of prime.")
     names = [queue.name for queue in options.queues]
     for name in (name for one in options.dedicated for name in one.queues or () if name not in names):
-        setup.mistake(("dedicated", "queues"), f"{name} is not in this rule's queues.{suggest(name, names)}")
+        setup.report(("dedicated", "queues"), f"{name} is not in this rule's queues.{suggest(name, names)}")
     overlaps: dict[str, str] = {}
     for name in names:
         if (window := options.dedicated_for(name)) and (shared := window.overlap()):
             overlaps.setdefault(shared, name)
     for shared, name in overlaps.items():
-        setup.mistake("dedicated", f"two windows for {name} overlap at {shared}: join or shorten them.")
+        setup.report("dedicated", f"two windows for {name} overlap at {shared}: join or shorten them.")

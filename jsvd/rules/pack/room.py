@@ -7,8 +7,8 @@ from jsvd.cluster.idleness import idle_since
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.text import counted
 from jsvd.rules.pack.clock import moment_text
-from jsvd.rules.pack.routed_jobs import Ledger
 from jsvd.rules.pack.options import QueueOptions
+from jsvd.rules.pack.routed_jobs import RoutedJobs
 
 
 @lru_cache(256)
@@ -20,12 +20,14 @@ def _too_full(free: int, charged: int, slots: int) -> str:
 class Room:
     """One job's view of the last reading, with the jobs routed since. What was not read passes."""
 
-    def __init__(self, cluster: Snapshot | None, ledger: Ledger, user: str, slots: int, now: float) -> None:
-        self._cluster, self._ledger, self._user, self._slots = cluster, ledger, user, slots
+    def __init__(
+        self, cluster: Snapshot | None, routed: RoutedJobs, user: str, slots: int, now: float
+    ) -> None:
+        self._cluster, self._ledger, self._user, self._slots = cluster, routed, user, slots
         self._usage = cluster.usage if cluster else None
         self._queues = self._usage.queues if self._usage else {}
         if self._usage:
-            ledger.start_from(self._usage.taken_at, now)
+            routed.start_from(self._usage.taken_at, now)
 
     def idle(self, queue: QueueOptions, now: float) -> bool:
         """Whether the queue has had no job for `idle_for`."""
@@ -36,22 +38,22 @@ class Room:
         return max(0.0, now - since) >= float(queue.idle_for or 0)
 
     def objection(self, queue: QueueOptions, start: float, runtime: float) -> str | None:
-        name, slots, ledger = queue.name, self._slots, self._ledger
+        name, slots, routed = queue.name, self._slots, self._ledger
         if (usage := self._queues.get(name)) is None:
             return self._draining(queue, start, runtime, math.inf) if queue.drain_by else None
         if not usage.enabled:
             return "it is disabled, or its hosts are down"
-        charged = ledger.slots.get(name, 0)
+        charged = routed.slots.get(name, 0)
         free = usage.free - charged
         if free < slots:
             return _too_full(free, charged, slots)
-        jobs = usage.running_jobs + ledger.jobs.get(name, 0)
+        jobs = usage.running_jobs + routed.jobs.get(name, 0)
         if queue.max_jobs and jobs >= queue.max_jobs:
             return f"it has {counted(jobs, 'job')}, and the limit is {queue.max_jobs}"
         if queue.drain_by and (draining := self._draining(queue, start, runtime, free)):
             return draining
         if most := queue.max_jobs_per_user:
-            own = usage.jobs_by_user.get(self._user, 0) + ledger.jobs_of.get((name, self._user), 0)
+            own = usage.jobs_by_user.get(self._user, 0) + routed.jobs_of.get((name, self._user), 0)
             if own >= most:
                 return f"{self._user} has {counted(own, 'job')} there, and the limit for a user is {most}"
         if queue.avoid_fragments and queue.max_jobs:

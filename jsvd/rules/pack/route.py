@@ -9,10 +9,10 @@ from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.rules.pack.clock import Clock, moment_text, span_text
 from jsvd.rules.pack.fitting import Bounds, Fitting
-from jsvd.rules.pack.routed_jobs import Charge, Charging, Ledger
 from jsvd.rules.pack.naming import narrowed, others
 from jsvd.rules.pack.options import QueueOptions
 from jsvd.rules.pack.room import Room
+from jsvd.rules.pack.routed_jobs import Charge, Charging, RoutedJobs
 
 _REASONS_TOLD = 6
 
@@ -27,9 +27,9 @@ class Lane(NamedTuple):
 
 class Route:
     def __init__(
-        self, job: Job, rule: RuleContext, ledger: Ledger, memory_resource: str, exempt: bool
+        self, job: Job, rule: RuleContext, routed: RoutedJobs, memory_resource: str, exempt: bool
     ) -> None:
-        self._job, self._rule, self._ledger, self._exempt = job, rule, ledger, exempt
+        self._job, self._rule, self._ledger, self._exempt = job, rule, routed, exempt
         self._cluster = rule.cluster
         self._now = rule.timestamp
         wanted = job.start_after

@@ -18,7 +18,7 @@ class Charge(NamedTuple):
     jobs: int  # an array's tasks that may run at once
 
 
-class Ledger:
+class RoutedJobs:
     def __init__(self) -> None:
         self.slots: dict[str, int] = {}
         self.jobs: dict[str, int] = {}
@@ -56,11 +56,11 @@ class Ledger:
 class Charging(NamedTuple):
     """The effect of routing a job."""
 
-    ledger: Ledger
+    routed: RoutedJobs
     charge: Charge
 
     def refusal(self) -> None:
         """A queue that filled up meanwhile is no reason to refuse the job: it waits there."""
 
     def commit(self) -> None:
-        self.ledger.add(self.charge)
+        self.routed.add(self.charge)

@@ -80,10 +80,10 @@ class VaultOptions(Options):
 def read_options(setup: Setup) -> VaultOptions:
     options = setup.options(VaultOptions)
     if options.base > options.max:
-        setup.mistake("base", f"base ({options.base}) is above max ({options.max}).")
+        setup.report("base", f"base ({options.base}) is above max ({options.max}).")
     if not options.base + options.per_file:
-        setup.mistake("per_file", "with base and per_file both 0, nothing would be requested.")
+        setup.report("per_file", "with base and per_file both 0, nothing would be requested.")
     for name in options.inputs_from:
         if not _VARIABLE.fullmatch(name) or name.startswith(("$", "env.", "ac.")):
-            setup.mistake("inputs_from", f"{name!r} should be a variable's bare name, such as INPUTS.")
+            setup.report("inputs_from", f"{name!r} should be a variable's bare name, such as INPUTS.")
     return options
