@@ -1,4 +1,5 @@
-# Every target sets up what it needs. `demo` needs Python and a C compiler; the others need Debian and root.
+# Every target sets up what it needs. `demo`, `quick` and `lint` need Python and a C compiler;
+# the others need Debian and root.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -6,10 +7,13 @@ PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa
 	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
 	procps strace tzdata
 
-.PHONY: demo test lint bench soak packages clean
+.PHONY: demo quick test lint bench soak packages clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
+
+quick: $(VENV)/.dev
+	$(BIN)/python -m pytest -n auto -m "not system" $(ARGS)
 
 test: packages $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)

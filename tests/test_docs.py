@@ -7,12 +7,16 @@ import sys
 
 import pytest
 
+from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.expression.functions import FUNCTIONS
 from jsvd.job.fields import FIELDS
+from jsvd.policy.facts import Facts
+from jsvd.policy.load import load_policy
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd, write_files
+from tests.rig.policy import draft_of
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # Commands that need a daemon or a cell are run by the tests of those.
 OFFLINE = re.compile(r"jsvd (lint|check|test|replay .*--accounting)\b")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -71,7 +75,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)}" not in PAGES[0].read_text()] == []
 
 
 def test_the_table_of_fields_is_whole_and_says_truly_which_can_be_set():
@@ -88,3 +92,12 @@ def test_the_table_of_fields_is_whole_and_says_truly_which_can_be_set():
 
 def test_every_function_is_documented():
     assert [name for name in FUNCTIONS if f"`{name}(" not in (ROOT / "docs/expressions.md").read_text()] == []
+
+
+def test_the_built_in_rule_that_contributing_shows_works(tmp_path):
+    module = {}
+    exec(next(text for language, _, text in blocks(ROOT / "CONTRIBUTING.md") if language == "python"), module)
+    write_files(tmp_path, {"policy.toml": '[[rule]]\nuse = "no-mail"\nwith.max_tasks = 5'})
+    evaluator = OfflineEvaluator(load_policy(tmp_path / "policy.toml", {"no-mail": module["build"]}))
+    edits = [evaluator.decide(draft_of(f"-m e -t 1-{n} job.sh"), Facts(0)).params for n in (5, 6)]
+    assert edits == [{}, {"m": None}]
