@@ -1,10 +1,40 @@
 """jsvd: the submission policy service for Grid Engine.
 
-These names, and `jsvd.testing`, are the whole public API. A Python rule is a function of a Job and a Rule.
+These names, and those of `jsvd.testing`, are the whole public API. A Python rule is a function that takes a
+Job and a Rule. The other names are the types that those two return, and the errors that they raise.
 """
 
+from typing import TYPE_CHECKING
+
+from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
 from jsvd.job.job import Job
 from jsvd.job.values import Duration, Size
-from jsvd.policy.rule import Rule
+from jsvd.policy.rule import Names, Rule
 
-__all__ = ["Duration", "Job", "Rule", "Size"]
+__all__ = ["BadEdit", "BadRequest", "Duration", "Job", "JsvdError", "Names", "Rule", "Size", "Unavailable"]
+# The types behind `rule.cluster`. Most policies never need them, so they are imported on first use.
+__all__ += ["Complex", "Host", "HostGroup", "ParallelEnvironment", "Project", "Queue", "Snapshot", "Userset"]
+__all__ += ["QueueUsage", "QuotaRule", "QuotaSet", "QuotaUsage", "Usage"]
+
+if TYPE_CHECKING:
+    from jsvd.cluster.model import (
+        Complex,
+        Host,
+        HostGroup,
+        ParallelEnvironment,
+        Project,
+        Queue,
+        QuotaRule,
+        QuotaSet,
+        Userset,
+    )
+    from jsvd.cluster.snapshot import Snapshot
+    from jsvd.cluster.usage import QueueUsage, QuotaUsage, Usage
+else:  # hidden from type checkers, which would otherwise accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'jsvd' has no attribute {name!r}")
+        from jsvd.cluster import model, snapshot, usage
+
+        return next(vars(module)[name] for module in (model, snapshot, usage) if name in vars(module))
