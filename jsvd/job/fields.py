@@ -1,58 +1,48 @@
-"""How each kind of typed field is read from, and written to, a job's raw parameters."""
+"""The kinds of field that a Job has: how each is read from a job's raw parameters, and written to them.
+
+`jsvd.job.job` declares each field by calling one of the functions here, such as `text` or `flag`. They take
+the name of the engine's parameter, then the field's label, and as keywords any other attribute of Field.
+They are annotated as returning Any, so that the declaration can give the type of the field's value.
+"""
 
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal
 
+from jsvd.job import params as p
 from jsvd.job.binding import read_binding
 from jsvd.job.draft import READERS, Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
-from jsvd.job.params import (
-    COUNT,
-    DATE,
-    DATE_FORMAT,
-    FLAG,
-    FORMS,
-    NAMES,
-    OPEN_RANGE,
-    POSITIVE,
-    Form,
-    read_date,
-)
+from jsvd.job.params import OPEN_RANGE, Form
 from jsvd.job.tables import Requests, as_text
 from jsvd.job.values import Duration, engine_number
 
 FIELDS: dict[str, "Field"] = {}
 
-
 Kind = Literal["text", "number", "bool", "duration", "time", "list", "table"]
-
-
-class About(TypedDict, total=False):
-    """The optional parts of a Field, which says what each means."""
-
-    label: str
-    option: str
-    qalter: str
-    form: Form
-    per_job: str
-    in_accounting: bool
+Reader = Callable[[Draft], Any]
+Writer = Callable[[Draft, Any], None]
+Parse = Callable[[str], Any]
+Render = Callable[[Any], str] | None  # None for a read-only field
 
 
 @dataclass(slots=True)
 class Field:
     """An attribute of Job, with all that jsvd knows about it.
 
-    Its value is worked out on first use, and kept until one of `params` changes.
+    The value is computed on first use and stored in the Job's `__dict__`. Python looks there before it calls
+    `__get__`, so later reads cost nothing. The Draft drops the value when one of `params` changes.
     """
 
     kind: Kind
     params: tuple[str, ...]
-    read: Callable[[Draft], Any]
-    write: Callable[[Draft, Any], None] | None = None
+    """The engine's parameters that it is read from. For a family such as CMDARG0, their first six letters."""
+    read: Reader
+    write: Writer | None = None
+    """None for a read-only field, and for a table, which is changed one item at a time."""
     label: str = ""
     """What `jsvd why` calls it. In a table's label, {} stands for the item."""
     option: str = ""
@@ -62,7 +52,7 @@ class Field:
     form: Form | None = None
     """The values that the engine takes for its first parameter."""
     per_job: str = ""
-    """Where otherwise identical jobs often differ in this field: a pattern for its parameters."""
+    """Set if otherwise identical jobs often differ in this field: a regular expression for its parameters."""
     in_accounting: bool = False
     """Accounting files record it."""
     name: str = ""
@@ -71,7 +61,7 @@ class Field:
         self.name = name
         FIELDS[name] = self
         if self.form:
-            FORMS[self.params[0]] = self.form
+            p.FORMS[self.params[0]] = self.form
         for param in self.params if self.kind != "table" else ():  # a table is a live view
             READERS[param] = (*READERS.get(param, ()), name)
 
@@ -86,79 +76,62 @@ class Field:
         return value
 
 
-def computed(
-    kind: Kind,
-    read: Callable[[Draft], Any],
-    *params: str,
-    write: Callable[[Draft, Any], None] | None = None,
-    **about: Unpack[About],
-) -> Any:
-    return Field(kind, params, read, write, **about)
+def computed(kind: Kind, read: Reader, *params: str, **about: Any) -> Any:
+    """A read-only field, or a table, whose value `read` computes."""
+    return Field(kind, params, read, **about)
 
 
-def _simple(
-    kind: Kind,
-    param: str,
-    parse: Callable[[str], Any],
-    render: Callable[[Any], str] | None,
-    unsent: Any,
-    about: About,
-) -> Any:
-    """A field with one parameter. Its option and its qalter word are named as that is, unless given."""
+def _single(kind: Kind, param: str, parse: Parse, render: Render, default: Any = None, **about: Any) -> Any:
+    """A field with one parameter. Unless given, its qsub option and its qalter word have the same name."""
 
     def read(draft: Draft) -> Any:
         raw = draft.params.get(param)
-        return unsent if raw is None else parse(raw)
+        return default if raw is None else parse(raw)
 
     def write(draft: Draft, value: Any) -> None:
         assert render is not None
         draft.set_param(param, None if value is None else render(value))
 
-    defaults: About = {"option": f"-{param}", "qalter": param}
-    return Field(kind, (param,), read, write if render else None, **(defaults | about))
+    about = {"option": f"-{param}", "qalter": param} | about
+    return Field(kind, (param,), read, write if render else None, **about)
 
 
 def _whole(value: Any) -> int:
     if type(value) is int:
         return value
-    if (isinstance(value, str) and re.fullmatch("-?[0-9]+", value)) or (
-        type(value) is float and value % 1 == 0
-    ):
+    is_digits = isinstance(value, str) and re.fullmatch("-?[0-9]+", value)
+    if is_digits or (type(value) is float and value % 1 == 0):
         return int(value)
     raise BadEdit(f"expected a whole number, not {value!r}")
 
 
-def text(param: str, writable: bool = True, unsent: str | None = None, **about: Unpack[About]) -> Any:
+def text(param: str, label: str = "", writable: bool = True, **about: Any) -> Any:
     render = (lambda value: as_text(param, value)) if writable else None
-    return _simple("text", param, str, render, unsent, about)
+    return _single("text", param, str, render, label=label, **about)
 
 
-def number(param: str, writable: bool = True, unsent: int | None = None, **about: Unpack[About]) -> Any:
-    about.setdefault("form", COUNT)
-    return _simple(
-        "number", param, int, (lambda value: str(_whole(value))) if writable else None, unsent, about
-    )
+def number(param: str, label: str = "", form: Form = p.COUNT, **about: Any) -> Any:
+    return _single("number", param, int, lambda value: str(_whole(value)), label=label, form=form, **about)
 
 
-def identity(kind: Literal["text", "number"], param: str, unsent: str | None, **about: Unpack[About]) -> Any:
+def identity(kind: Literal["text", "number"], param: str, **about: Any) -> Any:
     """Something that the engine says about the job, and that no option or rule can change."""
-    about = about | {"option": "", "qalter": "", "in_accounting": True}
-    return _simple(kind, param, str if kind == "text" else int, None, unsent, about)
+    parse: Parse = str if kind == "text" else int
+    return _single(kind, param, parse, None, option="", qalter="", in_accounting=True, **about)
 
 
-def flag(param: str, yes: str = "y", **about: Unpack[About]) -> Any:
-    about.setdefault("form", FLAG)
-
+def flag(param: str, label: str = "", yes: str = "y", form: Form = p.FLAG, **about: Any) -> Any:
     def render(value: Any) -> str:
         if value not in (True, False, "y", "n", "true", "false"):
             raise BadEdit(f"expected true or false, not {value!r}")
         return yes if value in (True, "y", "true") else "n"
 
-    return _simple("bool", param, lambda raw: raw == yes, render, False, about)
+    return _single("bool", param, lambda raw: raw == yes, render, False, label=label, form=form, **about)
 
 
-def names(param: str, **about: Unpack[About]) -> Any:
-    about.setdefault("form", NAMES)
+def names(param: str, label: str = "", form: Form = p.NAMES, **about: Any) -> Any:
+    def parse(raw: str) -> tuple[str, ...]:
+        return tuple(filter(None, raw.split(",")))
 
     def render(value: Any) -> str:
         if isinstance(value, str):
@@ -167,50 +140,63 @@ def names(param: str, **about: Unpack[About]) -> Any:
             raise BadEdit(f"expected a list of names without commas, not {value!r}")
         return ",".join(as_text(param, name) for name in value)
 
-    return _simple("list", param, lambda raw: tuple(filter(None, raw.split(","))), render, (), about)
+    return _single("list", param, parse, render, (), label=label, form=form, **about)
 
 
-def moment(param: str, **about: Unpack[About]) -> Any:
+def time(param: str, label: str) -> Any:
     def render(value: Any) -> str:
         try:
             when = value if isinstance(value, datetime) else datetime.fromisoformat(value)
-            return when.astimezone().strftime(DATE_FORMAT)
+            return when.astimezone().strftime(p.DATE_FORMAT)
         except (TypeError, ValueError):
             raise BadEdit(f"expected a time such as 2027-03-02 18:00, not {value!r}") from None
 
-    return _simple("time", param, read_date, render, None, about | {"form": DATE})
+    return _single("time", param, p.read_date, render, label=label, form=p.DATE)
 
 
-def interval(param: str, **about: Unpack[About]) -> Any:
+def duration(param: str, **about: Any) -> Any:
     def parse(raw: str) -> Duration:
         days, _, clock = raw.partition(":") if raw.count(":") == 3 else ("0", "", raw)
         return Duration(int(days) * 86400 + engine_number(clock))
 
-    return _simple("duration", param, parse, None, None, about)
+    return _single("duration", param, parse, None, **about)
 
 
 def requests(param: str, label: str) -> Any:
-    return computed(
-        "table",
-        lambda draft: Requests(draft, param),
-        param,
-        form=NAMES,
-        label=label,
-        qalter=param,
-        in_accounting=True,
-    )
+    about = {"qalter": param, "form": p.NAMES, "in_accounting": True}
+    return table(lambda draft: Requests(draft, param), label, param, **about)
 
 
-def parallel(
-    kind: Kind, read: Callable[[Draft], Any], write: Callable[[Draft, Any], None], **about: Unpack[About]
-) -> Any:
+def table(view: Reader, label: str, *params: str, **about: Any) -> Any:
+    return Field("table", params, view, label=label, **about)
+
+
+def parallel(kind: Kind, read: Reader, write: Writer, label: str, **about: Any) -> Any:
     """One of the parts of `-pe`."""
-    about = about | {"option": "-pe", "qalter": "pe_name pe_min", "in_accounting": True}
-    return Field(kind, ("pe_name", "pe_min", "pe_max"), read, write, **about)
+    about |= {"option": "-pe", "qalter": "pe_name pe_min", "in_accounting": True}
+    return Field(kind, ("pe_name", "pe_min", "pe_max"), read, write, label, **about)
 
 
 def task_number(param: str) -> Any:
-    return number(param, False, 1, form=POSITIVE, option="-t", qalter="", in_accounting=True)
+    """One of the parts of `-t`."""
+    return _single("number", param, int, None, 1, form=p.POSITIVE, option="-t", qalter="", in_accounting=True)
+
+
+def task_count(label: str, **about: Any) -> Any:
+    return Field("number", ("t_min", "t_max", "t_step"), read_tasks, label=label, **about)
+
+
+def arguments(label: str, **about: Any) -> Any:
+    return Field("list", ("CMDARG",), read_args, write_args, label, **about)
+
+
+def account(label: str, **about: Any) -> Any:
+    return Field("text", ("A",), read_account, write_account, label, option="-A", qalter="A", **about)
+
+
+def binding(label: str, **about: Any) -> Any:
+    params = ("bindin", "bamount", "bunit", "btype", "binstance")  # "bindin" is the family binding_*
+    return Field("text", params, lambda draft: read_binding(draft.params), write_binding, label, **about)
 
 
 def read_command(draft: Draft) -> str | None:
@@ -241,9 +227,9 @@ def read_groups(draft: Draft) -> tuple[str, ...]:
 
 def read_args(draft: Draft) -> tuple[str, ...]:
     params = draft.params
-    args = (
-        params.get(f"CMDARG{index}", "") for index in range(min(int(params.get("CMDARGS", 0)), len(params)))
-    )
+    count = min(int(params.get("CMDARGS", 0)), len(params))  # a false count must not cause a long loop
+    args = (params.get(f"CMDARG{index}", "") for index in range(count))
+    # qmaster sends an empty argument as the text "(null)".
     empty = "(null)" if params.get("CONTEXT") == "server" else ""
     return tuple("" if arg == empty else arg for arg in args)
 
@@ -273,9 +259,9 @@ def read_max_slots(draft: Draft) -> float:
 
 
 def _write_range(draft: Draft, least: float, most: float) -> None:
-    if "pe_name" not in draft.params and (least, most) == (1, 1):
-        return
     if "pe_name" not in draft.params:
+        if (least, most) == (1, 1):
+            return
         raise BadEdit("a job without a parallel environment has one slot: set pe too")
     if not 1 <= least < OPEN_RANGE:
         raise BadEdit(f"a job cannot have {least} slots")
@@ -294,7 +280,7 @@ def write_pe(draft: Draft, value: Any) -> None:
 
 
 def write_slots(draft: Draft, value: Any) -> None:
-    """A job of a fixed size stays fixed; a range keeps its top unless that is too low."""
+    """A job with a fixed number of slots stays fixed. A range keeps its maximum, unless that is too low."""
     least, most = _whole(value), read_max_slots(draft)
     _write_range(draft, least, least if most == read_slots(draft) else max(least, most))
 

@@ -1,4 +1,4 @@
-"""The typed job."""
+"""The typed job that rules read and change, with the declaration of each of its fields."""
 
 from collections.abc import MutableMapping
 from datetime import datetime
@@ -6,15 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from jsvd.job import fields as f
 from jsvd.job import params as p
-from jsvd.job.binding import read_binding
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
 from jsvd.job.tables import Context, Environment, Params
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.job.verdicts import Side
-
-_BINDING = ("bindin", "bamount", "bunit", "btype", "binstance")
 
 
 class Job:
@@ -26,106 +23,71 @@ class Job:
 
     __slots__ = ("__dict__", "_draft")
 
-    # Each field is declared here and nowhere else: see jsvd.job.fields.Field for what the arguments mean.
-    user: str = f.identity("text", "USER", "")
-    group: str = f.identity("text", "GROUP", "")
+    # Each field is declared here and nowhere else. jsvd.job.fields says what the arguments mean.
+    user: str = f.identity("text", "USER", default="")
+    group: str = f.identity("text", "GROUP", default="")
     groups: tuple[str, ...] = f.computed("list", f.read_groups, in_accounting=True)
-    side: Side = f.identity("text", "CONTEXT", "server")
-    job_id: int | None = f.identity("number", "JOB_ID", None, per_job="JOB_ID")
+    side: Side = f.identity("text", "CONTEXT", default="server")
+    job_id: int | None = f.identity("number", "JOB_ID", per_job="JOB_ID")
     interactive: bool = f.computed("bool", f.read_interactive)
 
     command: str | None = f.computed("text", f.read_command, "CMDNAME", per_job="CMDNAME")
-    args: tuple[str, ...] = f.computed(
-        "list", f.read_args, "CMDARG", write=f.write_args, label="the arguments", per_job="CMDARG[0-9]+"
-    )
-    name: str | None = f.text("N", form=p.JOB_NAME, label="the name", per_job="N", in_accounting=True)
-    project: str | None = f.text("P", form=p.NAME, label="the project", in_accounting=True)
-    account: str | None = f.computed(
-        "text",
-        f.read_account,
-        "A",
-        write=f.write_account,
-        form=p.LABEL,
-        label="the account",
-        option="-A",
-        qalter="A",
-        in_accounting=True,
-    )
-    cwd: str | None = f.text(
-        "cwd", form=p.DIRECTORY, label="the working directory", option="-wd", per_job="cwd"
-    )
+    args: tuple[str, ...] = f.arguments("the arguments", per_job="CMDARG[0-9]+")
+    name: str | None = f.text("N", "the name", form=p.JOB_NAME, per_job="N", in_accounting=True)
+    project: str | None = f.text("P", "the project", form=p.NAME, in_accounting=True)
+    account: str | None = f.account("the account", form=p.LABEL, in_accounting=True)
+    cwd: str | None = f.text("cwd", "the working directory", form=p.DIRECTORY, option="-wd", per_job="cwd")
     binary: bool = f.flag("b", qalter="")
     shell: bool = f.computed("bool", lambda draft: draft.params.get("shell") != "n", "shell", option="-shell")
-    shell_path: str | None = f.text("S", form=p.PATHS, label="the shell")
-    stdin: str | None = f.text("i", form=p.PATHS, label="the input file", per_job="i")
-    stdout: str | None = f.text("o", form=p.PATHS, label="the output file", per_job="o")
-    stderr: str | None = f.text("e", form=p.PATHS, label="the error file", per_job="e")
-    merge_stderr: bool = f.flag("j", label="the merging of errors into the output")
+    shell_path: str | None = f.text("S", "the shell", form=p.PATHS)
+    stdin: str | None = f.text("i", "the input file", form=p.PATHS, per_job="i")
+    stdout: str | None = f.text("o", "the output file", form=p.PATHS, per_job="o")
+    stderr: str | None = f.text("e", "the error file", form=p.PATHS, per_job="e")
+    merge_stderr: bool = f.flag("j", "the merging of errors into the output")
     display: str | None = f.text("display", writable=False, qalter="")
 
-    l: MutableMapping[str, Any] = f.requests("l_hard", label="the request -l {}")
-    soft: MutableMapping[str, Any] = f.requests("l_soft", label="the preference -soft -l {}")
-    queues: tuple[str, ...] = f.names("q_hard", label="the queues", option="-q", in_accounting=True)
-    soft_queues: tuple[str, ...] = f.names("q_soft", label="the preferred queues", option="-soft -q")
-    master_queues: tuple[str, ...] = f.names("masterq", label="the master queues", in_accounting=True)
+    l: MutableMapping[str, Any] = f.requests("l_hard", "the request -l {}")
+    soft: MutableMapping[str, Any] = f.requests("l_soft", "the preference -soft -l {}")
+    queues: tuple[str, ...] = f.names("q_hard", "the queues", option="-q", in_accounting=True)
+    soft_queues: tuple[str, ...] = f.names("q_soft", "the preferred queues", option="-soft -q")
+    master_queues: tuple[str, ...] = f.names("masterq", "the master queues", in_accounting=True)
 
-    pe: str | None = f.parallel("text", f.read_pe, f.write_pe, form=p.NAME, label="the parallel environment")
-    slots: int = f.parallel("number", f.read_slots, f.write_slots, label="the number of slots")
+    pe: str | None = f.parallel("text", f.read_pe, f.write_pe, "the parallel environment", form=p.NAME)
+    slots: int = f.parallel("number", f.read_slots, f.write_slots, "the number of slots")
     max_slots: float = f.parallel(
-        "number", f.read_max_slots, f.write_max_slots, label="the largest number of slots"
+        "number", f.read_max_slots, f.write_max_slots, "the largest number of slots"
     )
-    binding: str | None = f.computed(
-        "text",
-        lambda draft: read_binding(draft.params),
-        *_BINDING,
-        write=f.write_binding,
-        label="the core binding",
-        option="-binding",
-        qalter="binding",
-    )
+    binding: str | None = f.binding("the core binding", option="-binding", qalter="binding")
 
-    tasks: int = f.computed(
-        "number",
-        f.read_tasks,
-        "t_min",
-        "t_max",
-        "t_step",
-        label="the number of tasks",
-        option="-t",
-        in_accounting=True,
-    )
+    tasks: int = f.task_count("the number of tasks", option="-t", in_accounting=True)
     first_task: int = f.task_number("t_min")
     last_task: int = f.task_number("t_max")
     task_step: int = f.task_number("t_step")
-    task_limit: int | None = f.number("tc", label="the number of tasks that run at once", qalter="")
+    task_limit: int | None = f.number("tc", "the number of tasks that run at once", qalter="")
 
-    priority: int = f.number("p", unsent=0, form=p.PRIORITY, label="the priority")
-    job_share: int = f.number("js", unsent=0, label="the job share")
-    reserve: bool = f.flag("R", label="resource reservation")
+    priority: int = f.number("p", "the priority", default=0, form=p.PRIORITY)
+    job_share: int = f.number("js", "the job share", default=0)
+    reserve: bool = f.flag("R", "resource reservation")
     advance_reservation: int | None = f.number("ar", in_accounting=True)
-    hold: bool = f.flag("h", yes="u", form=p.HOLD, label="the hold")
-    hold_jobs: tuple[str, ...] = f.names("hold_jid", label="the jobs to wait for")
+    hold: bool = f.flag("h", "the hold", yes="u", form=p.HOLD)
+    hold_jobs: tuple[str, ...] = f.names("hold_jid", "the jobs to wait for")
     hold_arrays: tuple[str, ...] = f.names("hold_jid_ad")
-    start_after: datetime | None = f.moment("a", label="the earliest start")
-    deadline: datetime | None = f.moment("dl", label="the deadline")
-    rerun: bool = f.flag("r", label="rerunning after a failure")
+    start_after: datetime | None = f.time("a", "the earliest start")
+    deadline: datetime | None = f.time("dl", "the deadline")
+    rerun: bool = f.flag("r", "rerunning after a failure")
     notify: bool = f.flag("notify")
-    checkpoint: str | None = f.text(
-        "ckpt", form=p.NAME, label="the checkpoint environment", in_accounting=True
-    )
+    checkpoint: str | None = f.text("ckpt", "the checkpoint environment", form=p.NAME, in_accounting=True)
     checkpoint_when: str | None = f.text("c_occasion", writable=False, option="-c")
-    checkpoint_interval: Duration | None = f.interval("c_interval", option="-c")
-    mail_when: str | None = f.text("m", form=p.MAIL_OCCASIONS, label="the occasions for mail")
-    mail_to: tuple[str, ...] = f.names("M", form=p.ADDRESSES, label="the mail addresses")
+    checkpoint_interval: Duration | None = f.duration("c_interval", option="-c")
+    mail_when: str | None = f.text("m", "the occasions for mail", form=p.MAIL_OCCASIONS)
+    mail_to: tuple[str, ...] = f.names("M", "the mail addresses", form=p.ADDRESSES)
     validation: str | None = f.text("w", form=p.VALIDATION, qalter="")
 
-    ac: MutableMapping[str, str] = f.computed(
-        "table", Context, "ac", form=p.PAIRS, label="the context variable {}", qalter="ac"
+    ac: MutableMapping[str, str] = f.table(
+        Context, "the context variable {}", "ac", form=p.PAIRS, qalter="ac"
     )
-    env: MutableMapping[str, str] = f.computed(
-        "table", Environment, label="the environment variable {}", qalter="v"
-    )
-    params: MutableMapping[str, str] = f.computed("table", Params, label="the parameter {}")
+    env: MutableMapping[str, str] = f.table(Environment, "the environment variable {}", qalter="v")
+    params: MutableMapping[str, str] = f.table(Params, "the parameter {}")
 
     _draft: Draft
 
@@ -147,7 +109,7 @@ class Job:
 
 
 def draft_of(job: Job) -> Draft:
-    """For jsvd's own code. It is no attribute, since every attribute of a Job is a public field."""
+    """For jsvd's own code. This is a function because every public attribute of a Job is a field."""
     return job._draft
 
 
@@ -156,9 +118,8 @@ def set_field(draft: Draft, name: str, value: object) -> None:
     if field is None:
         raise AttributeError(f"a job has no field {name}.{suggest(name, f.FIELDS)}")
     if field.write is None:
-        raise BadEdit(
-            f"{name} is set one item at a time" if field.kind == "table" else f"{name} is read-only"
-        )
+        problem = "is set one item at a time" if field.kind == "table" else "is read-only"
+        raise BadEdit(f"{name} {problem}")
     try:
         field.write(draft, value)
     except BadEdit as error:
