@@ -1,4 +1,41 @@
-"""Checks an expression, a subset of Python, and translates it to the source that runs for each job."""
+"""Checks an expression, which is a subset of Python, and translates it to the source that runs for each job.
+
+Theory of operation
+-------------------
+All the work is done once, when the policy loads. `translate` parses the text with Python's own parser.
+`_Translator` then walks the tree from the leaves up, and returns a Code for each node. Finally
+`Scope.function` turns the Code of the root into an ordinary function. For example, `l.h_vmem * slots > '1T'`
+becomes
+
+    lambda job, rule: (Gt(Mult(job.l.get(c1), job.slots), c2))
+
+where c1 is "h_vmem" and c2 is Size("1T"). For each job, only this function runs.
+
+Terms:
+
+- A *Code* is a checked expression: its Python source, its kind, and its value if that is already known.
+- A *kind* is the type of an expression, such as `size` or `list:text`: see `kinds`. The kind `any` is for
+  values whose type is known only at run time, such as a lookup's. It passes every check.
+- A *literal* is a Code whose value is known at load: a constant, a list of constants, or an entry of [data].
+- A value is *absent* if it is None, like a resource that the job did not request. Python would raise an
+  error for `None > 1`, so ordering and arithmetic are translated to calls of the functions in `operators`.
+- The *Scope* holds what the expression may name (resources, data, lets, lookups), and collects what it uses.
+
+The walk does four things:
+
+1. It allows only known syntax. A node of type X is handled by the method `on_X`, and a node with no such
+   method is an error. The generated source holds only our own words: each string and number of the policy
+   is stored in the Scope under a generated name. Text from a job is only ever a value, and is never parsed.
+2. It checks kinds, so that comparing a size with a duration is an error at load, and not for some job.
+3. It converts quoted text. Beside a size, a duration or a time, a text literal is read as that kind
+   (`unify`). So '1T' is parsed once, and a typing mistake in it is found at load.
+4. It records in `scope.found` each field, variable and lookup that is read, and any use of the clock or the
+   cluster. The reply cache and the hiding of secrets rely on this record, so a new name or function must
+   add to it: see Dependencies.
+
+An error does not end the walk. `fail` raises it, the `visit` of that node adds it to the list of errors, and
+the node becomes INVALID. The rest of the expression is still checked, so all errors are reported together.
+"""
 
 import ast
 import itertools
@@ -12,7 +49,7 @@ from jsvd.expression.dependencies import ANY_VARIABLE
 from jsvd.expression.errors import ExpressionError
 from jsvd.expression.functions import FUNCTIONS
 from jsvd.expression.operators import TIME_PARTS
-from jsvd.expression.scope import UNKNOWN, Code, Scope
+from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import plural, suggest
 from jsvd.job.verdicts import SIDES
@@ -21,11 +58,12 @@ LENGTH_LIMIT = 20_000
 _TABLES = ("data", "let", "lookup", "cluster")
 _WORDS = {"true": True, "false": False, "INFINITY": math.inf}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_METHOD_HINT = " For a prefix or a suffix, use matches(text, 'abc*')."
 _SIGNS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%"}
 
 
-def translate(text: str, scope: Scope, flaws: list[ExpressionError]) -> Code:
-    """Adds every mistake in `text` to `flaws`; the code is of use only if there were none."""
+def translate(text: str, scope: Scope, errors: list[ExpressionError]) -> Code:
+    """Adds every mistake in `text` to `errors`; the code is of use only if there were none."""
     flat = text.replace("\n", " ").replace("\r", " ")
     line = flat.lstrip()
     margin = len(flat) - len(line)
@@ -35,20 +73,17 @@ def translate(text: str, scope: Scope, flaws: list[ExpressionError]) -> Code:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(line, mode="eval").body
-        code = _Translator(line, margin, scope, flaws).visit(tree)
+        code = _Translator(line, margin, scope, errors).visit(tree)
         if code.source.count("(") > 90:
             compile(code.source, "policy", "eval")  # Python has a limit on nesting
         return code
     except SyntaxError as error:
         at = min(len(flat), margin + max(0, (error.offset or len(line) + 1) - 1))
-        flaws.append(
-            ExpressionError(f"cannot read this expression: {_syntax_hint(line, error)}.", at, at + 1)
-        )
+        message = f"cannot read this expression: {_syntax_hint(line, error)}."
+        errors.append(ExpressionError(message, at, at + 1))
     except (RecursionError, MemoryError, ValueError):
-        flaws.append(
-            ExpressionError("this expression is nested too deeply, or holds a character that it cannot.")
-        )
-    return Code("None", "any")
+        errors.append(ExpressionError("this expression is nested too deeply, or has an invalid character."))
+    return INVALID
 
 
 def _syntax_hint(line: str, error: SyntaxError) -> str:
@@ -63,13 +98,16 @@ def _syntax_hint(line: str, error: SyntaxError) -> str:
 
 
 class _Translator:
-    def __init__(self, line: str, margin: int, scope: Scope, flaws: list[ExpressionError]) -> None:
-        self.line, self.margin, self.scope, self.flaws = line, margin, scope, flaws
-        self.loops: dict[str, Code] = {}
-        self.tested: set[str] = set()
+    """Walks one expression. `line` is its text, without the first `margin` characters of white space."""
+
+    def __init__(self, line: str, margin: int, scope: Scope, errors: list[ExpressionError]) -> None:
+        self.line, self.margin, self.scope, self.errors = line, margin, scope, errors
+        self.loops: dict[str, Code] = {}  # the variables of the loops around the current node
+        self.tested: set[str] = set()  # the resources that have been tested with `is None`
 
     def fail(self, node: ast.expr, message: str, tail: str = "") -> NoReturn:
         """`tail` narrows the caret to the node's last word."""
+        # The parser counts bytes, and the caret counts characters.
         start, end = (
             self.margin + len(self.line.encode()[:offset].decode())
             for offset in (node.col_offset, node.end_col_offset)
@@ -80,45 +118,43 @@ class _Translator:
         method: Callable[[Any], Code] | None = getattr(self, f"on_{type(node).__name__}", None)
         try:
             if method is None:
-                self.fail(node, "expressions do not have this part of Python.")
+                self.fail(node, "this Python syntax is not allowed in an expression.")
             return method(node)
-        except ExpressionError as flaw:
-            self.flaws.append(flaw)
-            return Code("None", "any")
-
-    def known(self, value: object) -> Code:
-        return Code(self.scope.constant(value), kinds.kind_of(value), value)
+        except ExpressionError as error:
+            self.errors.append(error)
+            return INVALID
 
     def read_as(self, node: ast.expr, code: Code, kind: str) -> Code:
         """Text known at load, read as the size, duration, time or window that it stands for."""
         reader = kinds.READERS.get(kind)
-        if reader is None or not (
-            isinstance(code.value, str) or (kind == "window" and code.value is not UNKNOWN)
-        ):
+        is_convertible = isinstance(code.value, str) or (kind == "window" and code.value is not UNKNOWN)
+        if reader is None or not is_convertible:
             return code
         try:
-            return self.known(reader(code.value))
+            return self.scope.literal(reader(code.value))
         except (TypeError, ValueError) as error:
             self.fail(node, f"{error}.")
 
-    def alike(self, nodes: Iterable[ast.expr], codes: list[Code]) -> list[Code]:
+    def unify(self, nodes: Iterable[ast.expr], codes: list[Code]) -> list[Code]:
+        """If one of `codes` is a size, a duration or a time, read the text literals among them as that."""
         kind = next((code.kind for code in codes if code.kind in kinds.READERS), "")
         return [self.read_as(node, code, kind) for node, code in zip(nodes, codes, strict=True)]
 
     @staticmethod
-    def made_of(source: str, kind: str, *parts: Code) -> Code:
+    def derived(source: str, kind: str, *parts: Code) -> Code:
+        """Code that is absent whenever one of `parts` is."""
         return Code(source, kind, optional=frozenset().union(*(part.optional for part in parts)))
 
     def on_Constant(self, node: ast.Constant) -> Code:
         if not isinstance(node.value, str | int | float | None):
-            self.fail(node, "expressions do not have this kind of value.")
-        return self.known(node.value)
+            self.fail(node, "this kind of value is not allowed in an expression.")
+        return self.scope.literal(node.value)
 
     def on_List(self, node: ast.List | ast.Tuple | ast.Set) -> Code:
-        codes = self.alike(node.elts, [self.visit(item) for item in node.elts])
+        codes = self.unify(node.elts, [self.visit(item) for item in node.elts])
         kind = f"list:{kinds.either([code.kind for code in codes])}"
         if all(code.value is not UNKNOWN for code in codes):
-            return self.known(tuple(code.value for code in codes))._replace(kind=kind)
+            return self.scope.literal(tuple(code.value for code in codes), kind)
         return Code(f"({''.join(f'{code.source}, ' for code in codes)})", kind)
 
     on_Tuple = on_Set = on_List
@@ -134,9 +170,9 @@ class _Translator:
             texts = field.kind in ("list", "table") and name not in ("l", "soft")
             return Code(f"job.{name}", f"{field.kind}:text" if texts else field.kind)
         if name in _WORDS:
-            return self.known(_WORDS[name])
+            return self.scope.literal(_WORDS[name])
         if name == "data":
-            return self.known(scope.data)
+            return self.scope.literal(scope.data)
         if name == "now":
             scope.found.clock = True
             return Code("rule.now", "time")
@@ -150,8 +186,8 @@ class _Translator:
             self.fail(node, "item has a value only in a rule with each.")
         if name in _TABLES:
             self.fail(node, f"write {name}.NAME.")
-        spelt = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
-        hint = f" Did you mean {spelt[name]}.{name}?" if name in spelt else ""
+        prefixes = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
+        hint = f" Did you mean {prefixes[name]}.{name}?" if name in prefixes else ""
         near = suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None", *_WORDS])
         self.fail(node, f"unknown field {name}.{hint or f'{near} If it is text, quote it: {name!r}.'}")
 
@@ -169,16 +205,15 @@ class _Translator:
         if root in ("l", "soft"):
             full = self.resource(node, name, tail)
             kind = kinds.OF_RESOURCE[scope.resources.types[full]]
-            return Code(
-                f"job.{root}.get({scope.constant(full)})", kind, optional=frozenset({f"{root}.{full}"})
-            )
+            source = f"job.{root}.get({scope.constant(full)})"
+            return Code(source, kind, optional=frozenset({f"{root}.{full}"}))
         if root in ("env", "ac", "params"):
             if root == "env":
                 scope.found.variables.add(name)
             return Code(f"job.{root}.get({key})", "text")
         if root == "let":
             if name not in scope.lets:
-                self.fail(node, f"no let above names {name}.{suggest(name, scope.lets)}", tail)
+                self.fail(node, f"let.{name} is not defined above.{suggest(name, scope.lets)}", tail)
             code, dependencies = scope.lets[name]
             scope.found.add(dependencies)
             return code if code.value is not UNKNOWN else code._replace(source=f"rule.let_value({key})")
@@ -188,19 +223,18 @@ class _Translator:
             scope.found.lookups.add(name)
             return Code(f"rule.lookup_value({key})", "any")
         owner = self.visit(owner_node)
-        valid = _parts(root, owner)
+        valid = _attribute_names(root, owner)
         if valid is not None and name not in valid:
-            hint = suggest(name, valid)
-            self.fail(node, f"{ast.unparse(owner_node)} has no {name}.{hint}", tail)
+            self.fail(node, f"{ast.unparse(owner_node)} has no {name}.{suggest(name, valid)}", tail)
         if isinstance(owner.value, dict):
-            return self.known(owner.value[name])
+            return self.scope.literal(owner.value[name])
         return Code(f"attribute({owner.source}, {key})", "number" if owner.kind == "time" else "any")
 
     def resource(self, node: ast.expr, name: str, tail: str = "") -> str:
         try:
             return resource_name(name, self.scope)
-        except ExpressionError as flaw:
-            self.fail(node, flaw.message, tail)
+        except ExpressionError as error:
+            self.fail(node, error.message, tail)
 
     def on_Subscript(self, node: ast.Subscript) -> Code:
         key = node.slice
@@ -210,23 +244,21 @@ class _Translator:
         if kinds.base(owner.kind) not in ("list", "table", "text", *kinds.OPEN):
             self.fail(node, f"{kinds.noun(owner.kind)} has no items.")
         if isinstance(key, ast.Slice):
-            bounds = [
-                self.visit(part).source if part else "None" for part in (key.lower, key.upper, key.step)
-            ]
+            parts = (key.lower, key.upper, key.step)
+            bounds = [self.visit(part).source if part else "None" for part in parts]
             return Code(f"index({owner.source}, slice({', '.join(bounds)}))", owner.kind)
         return Code(f"index({owner.source}, {self.visit(key).source})", kinds.item_kind(owner.kind))
 
     def on_BoolOp(self, node: ast.BoolOp) -> Code:
         codes = [self.visit(value) for value in node.values]
         if isinstance(node.op, ast.Or):
-            codes = self.alike(node.values, codes)
+            codes = self.unify(node.values, codes)
         word = " or " if isinstance(node.op, ast.Or) else " and "
-        return Code(
-            f"({word.join(code.source for code in codes)})", kinds.either([code.kind for code in codes])
-        )
+        source = word.join(code.source for code in codes)
+        return Code(f"({source})", kinds.either([code.kind for code in codes]))
 
     def on_IfExp(self, node: ast.IfExp) -> Code:
-        yes, no = self.alike((node.body, node.orelse), [self.visit(node.body), self.visit(node.orelse)])
+        yes, no = self.unify((node.body, node.orelse), [self.visit(node.body), self.visit(node.orelse)])
         source = f"({yes.source} if {self.visit(node.test).source} else {no.source})"
         return Code(source, kinds.either([yes.kind, no.kind]))
 
@@ -237,8 +269,8 @@ class _Translator:
         if not isinstance(node.op, ast.USub) or not kinds.fits(operand.kind, "amount"):
             self.fail(node, "only a number, a size or a duration can be negated, with -.")
         if operand.value is not UNKNOWN and operand.value is not None:
-            return self.known(-operand.value)
-        return self.made_of(f"Mult({operand.source}, -1)", operand.kind, operand)
+            return self.scope.literal(-operand.value)
+        return self.derived(f"Mult({operand.source}, -1)", operand.kind, operand)
 
     def on_BinOp(self, node: ast.BinOp) -> Code:
         name = type(node.op).__name__
@@ -247,32 +279,29 @@ class _Translator:
         left, right = self.visit(node.left), self.visit(node.right)
         if left.kind == "time" and isinstance(right.value, str):
             right = self.read_as(node.right, right, "time" if right.value[4:5] == "-" else "duration")
-        left, right = self.alike((node.left, node.right), [left, right])
+        left, right = self.unify((node.left, node.right), [left, right])
         kind = kinds.result(name, left.kind, right.kind)
         if kind is None:
-            hint = (
-                " Read text with number(), size() or duration()." if "text" in (left.kind, right.kind) else ""
-            )
-            self.fail(
-                node, f"{kinds.noun(left.kind)} {_SIGNS[name]} {kinds.noun(right.kind)} has no meaning.{hint}"
-            )
+            has_text = "text" in (left.kind, right.kind)
+            hint = " Read text with number(), size() or duration()." if has_text else ""
+            operation = f"{kinds.noun(left.kind)} {_SIGNS[name]} {kinds.noun(right.kind)}"
+            self.fail(node, f"{operation} has no meaning.{hint}")
         if name in ("Div", "FloorDiv", "Mod") and right.value == 0:
             self.fail(node, "this divides by zero.")
-        return self.made_of(f"{name}({left.source}, {right.source})", kind, left, right)
+        return self.derived(f"{name}({left.source}, {right.source})", kind, left, right)
 
     def on_Compare(self, node: ast.Compare) -> Code:
         operands = [(operand, self.visit(operand)) for operand in (node.left, *node.comparators)]
         pairs = zip(node.ops, itertools.pairwise(operands), strict=True)
-        return Code(
-            f"({' and '.join(self.compare(node, op, *left, *right) for op, (left, right) in pairs)})", "bool"
-        )
+        tests = [self.compare(node, op, left, right) for op, (left, right) in pairs]
+        return Code(f"({' and '.join(tests)})", "bool")
 
-    def compare(
-        self, node: ast.expr, op: ast.cmpop, first: ast.expr, left: Code, second: ast.expr, right: Code
-    ) -> str:
+    def compare(self, node: ast.expr, op: ast.cmpop, *operands: tuple[ast.expr, Code]) -> str:
+        """The source for one link of a chain such as `1 < slots <= 8`."""
+        (first, left), (second, right) = operands
         if isinstance(op, ast.Is | ast.IsNot):
             if right.value is not None:
-                self.fail(node, "is goes only with None; compare other values with ==.")
+                self.fail(node, "`is` works only with None; compare other values with ==.")
             if kinds.base(left.kind) in ("list", "table", "bool") and isinstance(first, ast.Name):
                 self.fail(node, f"{first.id} is never None: test it with `{first.id}` or `not {first.id}`.")
             self.tested |= left.optional
@@ -284,11 +313,11 @@ class _Translator:
             if right.source in ("job.l", "job.soft") and isinstance(left.value, str):
                 self.resource(first, left.value)
             for value in right.value if isinstance(right.value, tuple) else ():
-                self.check_pair(node, left, self.read_as(second, self.known(value), left.kind))
+                self.check_pair(node, left, self.read_as(second, self.scope.literal(value), left.kind))
             if right.value is UNKNOWN and right.kind == "list:text":
                 self.check_pair(node, left, right._replace(kind="text"))
             return f"{'' if isinstance(op, ast.In) else 'not '}contains({left.source}, {right.source})"
-        left, right = self.alike((first, second), [left, right])
+        left, right = self.unify((first, second), [left, right])
         self.check_pair(node, left, right)
         if isinstance(op, _ORDERINGS):
             self.scope.limits |= (left.optional | right.optional) - self.tested
@@ -296,6 +325,7 @@ class _Translator:
         return f"({left.source} {'==' if isinstance(op, ast.Eq) else '!='} {right.source})"
 
     def check_pair(self, node: ast.expr, left: Code, right: Code) -> None:
+        """Check that two values can be compared, and record the name of a PE or a queue among them."""
         if not kinds.comparable(left.kind, right.kind):
             lists = "list" in (kinds.base(left.kind), kinds.base(right.kind))
             hint = " Use in." if lists else " Read text with number()." if left.kind == "text" else ""
@@ -309,9 +339,7 @@ class _Translator:
 
     def on_Call(self, node: ast.Call) -> Code:
         if isinstance(node.func, ast.Attribute):
-            hint = (
-                suggest(node.func.attr, FUNCTIONS) or " For a prefix or a suffix, use matches(text, 'abc*')."
-            )
+            hint = suggest(node.func.attr, FUNCTIONS) or _METHOD_HINT
             self.fail(node.func, f"expressions have functions, not methods.{hint}", node.func.attr)
         name = ast.unparse(node.func)
         if name not in FUNCTIONS:
@@ -324,16 +352,16 @@ class _Translator:
             self.fail(node, f"{name} takes {count} {plural('argument', most)}, without names.")
         codes = [self.visit(arg) for arg in node.args]
         if "like?" in function.takes:
-            codes = self.alike(node.args, codes)
+            codes = self.unify(node.args, codes)
         for position, (arg, wanted) in enumerate(zip(node.args, function.takes, strict=False)):
-            code = codes[position] = self.read_as(arg, codes[position], wanted.rstrip("?"))
-            if wanted == "like?" and name in ("min", "max"):
+            kind = wanted.rstrip("?")
+            code = codes[position] = self.read_as(arg, codes[position], kind)
+            if kind == "like" and name in ("min", "max"):
                 self.check_pair(node, codes[0], code)
-            elif not (
-                kinds.comparable(code.kind, codes[0].kind)
-                if wanted == "like?"
-                else kinds.fits(code.kind, wanted.rstrip("?"))
-            ):
+            fits = (
+                kinds.comparable(code.kind, codes[0].kind) if kind == "like" else kinds.fits(code.kind, kind)
+            )
+            if not fits:
                 self.fail(arg, f"{name} cannot take {kinds.noun(code.kind)} here.")
         kind = function.gives
         if kind == "item" or (name in ("min", "max") and len(codes) == 1):
@@ -344,7 +372,7 @@ class _Translator:
             return codes[0]
         self.scope.found.clock |= function.clock == "exact"
         sources = ["rule.timestamp"] * bool(function.clock) + [code.source for code in codes]
-        return self.made_of(f"f_{name}({', '.join(sources)})", kind, *codes)
+        return self.derived(f"f_{name}({', '.join(sources)})", kind, *codes)
 
     def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Code:
         outer, clauses = self.loops, []
@@ -373,14 +401,13 @@ def resource_name(name: str, scope: Scope) -> str:
     full = scope.resources.shortcuts.get(name, name)
     if full not in scope.resources.types:
         hint = suggest(name, scope.resources.types)
-        raise ExpressionError(
-            f"unknown resource {name}.{hint} A site's own resources are declared under [resources]."
-        )
+        advice = "A site's own resources are declared under [resources]."
+        raise ExpressionError(f"unknown resource {name}.{hint} {advice}")
     scope.found.resources.add(full)
     return full
 
 
-def _parts(root: str, owner: Code) -> Iterable[str] | None:
+def _attribute_names(root: str, owner: Code) -> Iterable[str] | None:
     """The names that may follow a dot, where they are known at load."""
     if root == "cluster":
         from jsvd.cluster.snapshot import Snapshot

@@ -18,6 +18,8 @@ from jsvd.job.values import FAR_FUTURE, Duration, Size, engine_number
 
 @dataclass(frozen=True)
 class Function:
+    """A function of the language, with the signature that the compiler checks calls against."""
+
     call: Callable[..., Any]
     takes: tuple[str, ...]  # a kind for each argument; `?` marks it optional, and `like` is the first's kind
     gives: str  # a kind; `like` is the first argument's, and `item` that of its items
@@ -25,7 +27,8 @@ class Function:
     clock: Literal["minute", "exact"] | None = None
 
 
-def _present(call: Callable[..., Any], otherwise: Any = None) -> Callable[..., Any]:
+def _if_present(call: Callable[..., Any], otherwise: Any = None) -> Callable[..., Any]:
+    """Wrap `call` so that it returns `otherwise` if any argument is absent."""
     return lambda *args: otherwise if None in args else call(*args)
 
 
@@ -44,10 +47,10 @@ def _rounding(to_whole: Callable[[float], int]) -> Callable[..., Any]:
             return value
         if isinstance(value, Size | Duration):
             step = type(value)(step)
-        # Nine places forgive the error of a product such as 0.1 * 30, and no real excess.
+        # Rounding to nine decimals first removes the floating-point error of a product such as 0.1 * 30.
         return to_whole(round(float(value) / float(step), 9)) * step
 
-    return _present(rounded)
+    return _if_present(rounded)
 
 
 def _texts(value: Any) -> Any:
@@ -58,9 +61,9 @@ def _matches(text: Any, patterns: Any) -> bool:
     return any(fnmatch.fnmatchcase(one, pattern) for one in _texts(text) for pattern in _texts(patterns))
 
 
-def _under(path: str, folders: Any) -> bool:
+def _under(path: str, roots: Any) -> bool:
     path = posixpath.normpath("/" + path.lstrip("/") if path.startswith("/") else path) + "/"
-    return any(path.startswith(posixpath.normpath(folder).rstrip("/") + "/") for folder in _texts(folders))
+    return any(path.startswith(posixpath.normpath(root).rstrip("/") + "/") for root in _texts(roots))
 
 
 def _number(value: Any) -> Any:
@@ -73,6 +76,7 @@ def _number(value: Any) -> Any:
 
 @functools.lru_cache(256)
 def _parsed_window(text: Any, zone: object) -> Window:
+    """`zone` is only part of the cache's key: a Window holds timestamps, which depend on the time zone."""
     return Window(text)
 
 
@@ -81,9 +85,8 @@ def _span(window: Any, moment: Any) -> tuple[float, float, float]:
     stamp = moment if isinstance(moment, float) else as_time(moment).timestamp()
     if not window:
         return stamp, math.inf, math.inf
-    return stamp, *(window if isinstance(window, Window) else _parsed_window(window, time.tzname)).next_span(
-        stamp
-    )
+    parsed = window if isinstance(window, Window) else _parsed_window(window, time.tzname)
+    return stamp, *parsed.next_span(stamp)
 
 
 def _local(stamp: float) -> datetime:
@@ -113,6 +116,10 @@ def _known(values: Any) -> list[Any]:
     return [value for value in items(values) if value is not None]
 
 
+def _split(text: Any, by: Any = None) -> tuple[str, ...]:
+    return tuple(text.split(by))
+
+
 def _values(table: Mapping[str, Any]) -> tuple[Any, ...]:
     return tuple(table.values())
 
@@ -121,41 +128,41 @@ FUNCTIONS = {
     "min": Function(_extreme(min), ("any", *["like?"] * 15), "like"),
     "max": Function(_extreme(max), ("any", *["like?"] * 15), "like"),
     "sum": Function(lambda values: sum(_known(values)), ("list",), "item"),
-    "abs": Function(_present(abs), ("amount",), "like"),
+    "abs": Function(_if_present(abs), ("amount",), "like"),
     "ceil": Function(_rounding(math.ceil), ("amount", "like?"), "like"),
     "floor": Function(_rounding(math.floor), ("amount", "like?"), "like"),
     "round": Function(_rounding(lambda number: math.floor(number + 0.5)), ("amount", "like?"), "like"),
-    "len": Function(_present(len, 0), ("any",), "number"),
+    "len": Function(_if_present(len, 0), ("any",), "number"),
     "any": Function(lambda values: any(items(values)), ("list",), "bool"),
     "all": Function(lambda values: all(items(values)), ("list",), "bool"),
     "first": Function(lambda values: next(iter(_known(values)), None), ("list",), "item"),
     "sorted": Function(lambda values: tuple(sorted(_known(values))), ("list",), "list"),
     "unique": Function(lambda values: tuple(dict.fromkeys(_known(values))), ("list",), "list"),
-    "values": Function(_present(_values, ()), ("table",), "list"),
+    "values": Function(_if_present(_values, ()), ("table",), "list"),
     "join": Function(lambda values, by=", ": by.join(map(show, _known(values))), ("list", "text?"), "text"),
-    "split": Function(
-        _present(lambda text, by=None: tuple(text.split(by)), ()), ("text", "text?"), "list:text"
-    ),
-    "lower": Function(_present(str.lower), ("text",), "text"),
-    "upper": Function(_present(str.upper), ("text",), "text"),
-    "replace": Function(_present(str.replace), ("text", "text", "text"), "text"),
-    "matches": Function(_present(_matches, False), ("texts", "texts"), "bool"),
-    "basename": Function(_present(posixpath.basename), ("text",), "text"),
-    "dirname": Function(_present(posixpath.dirname), ("text",), "text"),
-    "under": Function(_present(_under, False), ("text", "texts"), "bool"),
+    "split": Function(_if_present(_split, ()), ("text", "text?"), "list:text"),
+    "lower": Function(_if_present(str.lower), ("text",), "text"),
+    "upper": Function(_if_present(str.upper), ("text",), "text"),
+    "replace": Function(_if_present(str.replace), ("text", "text", "text"), "text"),
+    "matches": Function(_if_present(_matches, False), ("texts", "texts"), "bool"),
+    "basename": Function(_if_present(posixpath.basename), ("text",), "text"),
+    "dirname": Function(_if_present(posixpath.dirname), ("text",), "text"),
+    "under": Function(_if_present(_under, False), ("text", "texts"), "bool"),
     "queue_names": Function(
         lambda queues: tuple(queue.partition("@")[0] for queue in items(queues)), ("list",), "list:text"
     ),
     "urgency_slots": Function(
-        _present(lambda pe, least, most: pe.urgency(int(least), most)), ("any", "number", "number"), "number"
+        _if_present(lambda pe, least, most: pe.urgency(int(least), most)),
+        ("any", "number", "number"),
+        "number",
     ),
-    "text": Function(_present(show), ("any",), "text"),
-    "number": Function(_present(_number), ("any",), "number"),
-    "size": Function(_present(Size), ("size",), "size"),
-    "duration": Function(_present(Duration), ("duration",), "duration"),
-    "time": Function(_present(as_time), ("time",), "time"),
+    "text": Function(_if_present(show), ("any",), "text"),
+    "number": Function(_if_present(_number), ("any",), "number"),
+    "size": Function(_if_present(Size), ("size",), "size"),
+    "duration": Function(_if_present(Duration), ("duration",), "duration"),
+    "time": Function(_if_present(as_time), ("time",), "time"),
     "during": Function(_during, ("window", "time?"), "bool", clock="minute"),
     "next_time": Function(_next_time, ("window", "time?"), "time", clock="exact"),
     "end_of": Function(_end_of, ("window", "time?"), "time", clock="minute"),
-    "overlaps": Function(_present(_overlaps, False), ("window", "time", "time"), "bool"),
+    "overlaps": Function(_if_present(_overlaps, False), ("window", "time", "time"), "bool"),
 }

@@ -20,14 +20,10 @@ OF_RESOURCE = {
     "bool": "bool",
     "string": "text",
 }
+Reader = Callable[[Any], Any]
 # How a literal is read where it stands beside a value of these kinds.
-READERS: dict[str, Callable[[Any], Any]] = {
-    "size": Size,
-    "duration": Duration,
-    "time": as_time,
-    "window": Window,
-}
-OPEN = ("any", "none")
+READERS: dict[str, Reader] = {"size": Size, "duration": Duration, "time": as_time, "window": Window}
+OPEN = ("any", "none")  # these pass every check
 AMOUNTS = ("number", "size", "duration")
 _BY_CLASS: dict[type, str] = {
     type(None): "none",
@@ -62,9 +58,8 @@ def noun(kind: str) -> str:
 
 def comparable(left: str, right: str) -> bool:
     kinds = {base(left), base(right)}
-    return (
-        len(kinds) == 1 or not kinds.isdisjoint(OPEN) or ("number" in kinds and kinds <= {*AMOUNTS, "bool"})
-    )
+    are_numeric = "number" in kinds and kinds <= {*AMOUNTS, "bool"}
+    return len(kinds) == 1 or are_numeric or not kinds.isdisjoint(OPEN)
 
 
 def fits(kind: str, wanted: str) -> bool:

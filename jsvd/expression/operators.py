@@ -1,4 +1,4 @@
-"""What operators do at run time. Absent (None) is neither less nor greater, and spreads through sums."""
+"""What operators do at run time. With an absent value (None), < and > are false and sums are absent."""
 
 import operator
 from collections.abc import Callable, Mapping

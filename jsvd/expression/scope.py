@@ -1,4 +1,4 @@
-"""What the expressions of a policy may name, and what they turned out to need."""
+"""What the expressions of a policy may name, and what the compiler found that they depend on."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 
 from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.functions import FUNCTIONS
+from jsvd.expression.kinds import kind_of
 from jsvd.expression.operators import OPERATORS
-from jsvd.job.dialect import (
-    UNKNOWN_ENGINE,
-    Dialect,
-)
+from jsvd.job.dialect import UNKNOWN_ENGINE, Dialect
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 
@@ -28,6 +26,10 @@ class Code(NamedTuple):
     optional: frozenset[str] = frozenset()  # the resources that make it absent when a job leaves them out
 
 
+INVALID = Code("None", "any")
+"""Stands in for an expression with an error. Its kind fits anywhere, so it causes no further errors."""
+
+
 class Let(NamedTuple):
     code: Code
     dependencies: Dependencies
@@ -35,6 +37,8 @@ class Let(NamedTuple):
 
 @dataclass
 class Scope:
+    """The names that a policy's expressions may use, and the globals of the functions compiled from them."""
+
     resources: Resources
     data: Mapping[str, Any] = field(default_factory=dict)
     lookups: frozenset[str] = frozenset()
@@ -58,6 +62,10 @@ class Scope:
         name = f"c{len(self._globals)}"
         self._globals[name] = value
         return name
+
+    def literal(self, value: object, kind: str | None = None) -> Code:
+        """Code for a value that is known when the policy loads."""
+        return Code(self.constant(value), kind or kind_of(value), value)
 
     @contextlib.contextmanager
     def recording(self, keep: bool = True) -> Iterator[Dependencies]:

@@ -9,7 +9,7 @@ from typing import Any
 from jsvd.expression import kinds
 from jsvd.expression.compiler import translate
 from jsvd.expression.errors import ExpressionError
-from jsvd.expression.scope import UNKNOWN, Code, Scope
+from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
 from jsvd.job.text import show
 from jsvd.job.values import SPANS, UNITS, Duration, Size
 
@@ -55,43 +55,42 @@ def _list(*parts: object) -> tuple[object, ...] | None:
 
 
 def template(
-    value: object, scope: Scope, flaws: list[ExpressionError], message: bool = False, wanted: str = "any"
+    value: object, scope: Scope, errors: list[ExpressionError], message: bool = False, wanted: str = "any"
 ) -> Code:
-    """A value that is one expression keeps its type, and one with an absent part is absent."""
+    """Compile a value, or with `message` a message. `wanted` is the kind of the field that gets the value.
+
+    A value that is just one expression keeps that expression's kind. A value with an absent part is absent
+    as a whole, but a message shows the part as "(none)".
+    """
     if isinstance(value, list | tuple):
-        return _joined(_list, [template(item, scope, flaws) for item in value], "list", scope)
+        return _joined(_list, [template(item, scope, errors) for item in value], "list", scope)
     if not isinstance(value, str):
-        value = kinds.freeze(value)
-        return Code(scope.constant(value), kinds.kind_of(value), value)
+        return scope.literal(kinds.freeze(value))
     parts = []
     try:
         pieces = list(_pieces(value))
-    except ExpressionError as flaw:
-        flaws.append(flaw)
-        return Code("None", "any")
+    except ExpressionError as error:
+        errors.append(error)
+        return INVALID
     for start, text, spec in pieces:
         if start is None:
-            parts.append(Code(scope.constant(text), "text", text))
+            parts.append(scope.literal(text))
             continue
         found: list[ExpressionError] = []
         code = translate(text, scope, found)
-        flaws += [
-            ExpressionError(f.message, start + f.start, start + (len(text) if f.end is None else f.end))
-            for f in found
-        ]
+        for inner in found:  # its position counts from the start of the expression, not of the template
+            end = len(text) if inner.end is None else inner.end
+            errors.append(ExpressionError(inner.message, start + inner.start, start + end))
         if spec:
             forms = _FORMATS.values() if code.kind in kinds.OPEN else filter(None, [_FORMATS.get(code.kind)])
             if not any(form.fullmatch(spec) for form in forms):
                 at = start + len(text) + 1
-                flaws.append(
-                    ExpressionError(
-                        f"{spec!r} is no format for {kinds.noun(code.kind)}: use {_HELP}.", at, at + len(spec)
-                    )
-                )
+                problem = f"{spec!r} is not a format for {kinds.noun(code.kind)}: use {_HELP}."
+                errors.append(ExpressionError(problem, at, at + len(spec)))
             code = Code(f"{scope.constant(formatted)}({code.source}, {scope.constant(spec)})", "text")
         parts.append(code)
         if spec and len(pieces) == 1 and wanted in ("size", "duration") and spec[-1].isalpha():
-            parts.append(Code(scope.constant(spec[-1]), "text", spec[-1]))  # else 512 of M would be 512 bytes
+            parts.append(scope.literal(spec[-1]))  # keep the unit, or 512M would become 512 bytes
     if len(parts) == 1 and not message:
         return parts[0]
     return _joined(_message if message else _value, parts, "text", scope)
@@ -99,8 +98,7 @@ def template(
 
 def _joined(join: Any, parts: list[Code], kind: str, scope: Scope) -> Code:
     if all(part.value is not UNKNOWN for part in parts):
-        value = join(*(part.value for part in parts))
-        return Code(scope.constant(value), kind, value)
+        return scope.literal(join(*(part.value for part in parts)), kind)
     return Code(f"{scope.constant(join)}({', '.join(part.source for part in parts)})", kind)
 
 
@@ -112,7 +110,7 @@ def _pieces(text: str) -> Iterator[tuple[int | None, str, str]]:
             yield None, plain, ""
         at = match.end()
         if match[0] == "}":
-            raise ExpressionError("this } closes nothing; write }} for a brace.", at - 1, at)
+            raise ExpressionError("this } has no matching {; write }} for a brace.", at - 1, at)
         if match[0] == "{":
             end = _expression_end(text, at)
             close = text.find("}", end)

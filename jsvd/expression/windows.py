@@ -29,7 +29,7 @@ class Window:
         self.text = text if isinstance(text, str) else "; ".join(text)
         self._weekly: list[tuple[frozenset[int], int, int]] = []
         self._dated: list[Span] = []
-        self._known = (0.0, 0.0, 0.0)  # from the first time until the third, the next span is the last two
+        self._last_answer = (0.0, 0.0, 0.0)  # of next_span: the time asked about, and the span found
         for part in self.text.split(";"):
             try:
                 self._add(" ".join(part.replace("\N{EN DASH}", "-").split()))
@@ -46,7 +46,7 @@ class Window:
 
     @property
     def last_date(self) -> float:
-        """When the last dated part ends: from then on, every week is alike."""
+        """When the last dated part ends: from then on, every week is the same."""
         return max((end for _, end in self._dated), default=-math.inf)
 
     def overlap(self) -> str | None:
@@ -96,10 +96,10 @@ class Window:
 
     def next_span(self, moment: float) -> Span:
         """The span that holds `moment`, else the next, else two infinities."""
-        since, opens, closes = self._known
+        since, opens, closes = self._last_answer
         if not since <= moment < closes:
             opens, closes = next(self.spans(moment), (math.inf, math.inf))
-            self._known = (moment, opens, closes)
+            self._last_answer = (moment, opens, closes)
         return opens, closes
 
     def spans(self, moment: float) -> Iterator[Span]:
@@ -121,9 +121,8 @@ class Window:
     def _weekly_spans(self, moment: float) -> Iterator[Span]:
         first = date.fromtimestamp(moment) - timedelta(days=1)
         for day in (first + timedelta(days=count) for count in itertools.count()) if self._weekly else ():
-            today = [
-                (_at(day, start), _at(day, end)) for days, start, end in self._weekly if day.weekday() in days
-            ]
+            minutes = [(start, end) for days, start, end in self._weekly if day.weekday() in days]
+            today = [(_at(day, start), _at(day, end)) for start, end in minutes]
             yield from sorted(span for span in today if span[0] < span[1])
 
 

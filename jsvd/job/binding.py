@@ -4,9 +4,7 @@ import functools
 import re
 from collections.abc import Mapping
 
-from jsvd.job.dialect import (
-    Dialect,
-)
+from jsvd.job.dialect import Dialect
 from jsvd.job.errors import BadEdit
 
 _NUMBER = "(?:0|[1-9][0-9]{0,4})"

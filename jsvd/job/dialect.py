@@ -40,21 +40,14 @@ class Dialect:
         return bool(self.binding_options)
 
     def for_job(self, params: Mapping[str, str]) -> "Dialect":
-        """A job can show which engine sent it, and that counts for more than the policy's setting."""
+        """If the job's parameters show which engine sent it, that overrides the policy's setting."""
         return OCS if "bamount" in params else self
 
 
 UNKNOWN_ENGINE = Dialect("auto")
 SOGE = Dialect("soge", ("SGE 8.",), percent_is_format=False, group_ends_at_space=True, has_quota_faults=True)
-OCS = Dialect(
-    "ocs",
-    ("OCS", "GCS"),
-    scopes=("master_", "slave_"),
-    binding_options=(
-        *("bamount", "bfilter", "binstance", "bsort"),
-        *("bstart", "bstop", "bstrategy", "btype", "bunit"),
-    ),
-)
+_OCS_BINDING = ("bamount", "bfilter", "binstance", "bsort", "bstart", "bstop", "bstrategy", "btype", "bunit")
+OCS = Dialect("ocs", ("OCS", "GCS"), scopes=("master_", "slave_"), binding_options=_OCS_BINDING)
 _DIALECTS = (UNKNOWN_ENGINE, SOGE, OCS)
 
 

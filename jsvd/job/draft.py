@@ -4,11 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jsvd.job.binding import binding_params, is_binding_param, read_binding
-from jsvd.job.dialect import (
-    ALIASES,
-    UNKNOWN_ENGINE,
-    Dialect,
-)
+from jsvd.job.dialect import ALIASES, UNKNOWN_ENGINE, Dialect
 from jsvd.job.errors import BadEdit
 from jsvd.job.params import check_param, check_variable
 from jsvd.job.resources import STOCK, Requests, Resources
@@ -31,6 +27,9 @@ class Draft:
 
     Parameters are as the engine sends them, except that months count from 1. Bytes that are not UTF-8
     stand as surrogate escapes.
+
+    `sent` and `sent_env` are the job as it was submitted, and `params` and `env` the job as it is now. Every
+    change goes through `put`, which adds it to `change_log`, so that it can be reported or rolled back.
     """
 
     __slots__ = (
@@ -60,7 +59,7 @@ class Draft:
         self.dialect = dialect.for_job(params)
         self.groups = groups
         self.change_log: list[Change] = []
-        self.lists: dict[str, Requests] = {}
+        self.lists: dict[str, Requests] = {}  # resource lists already split, by parameter
         self.cache: dict[str, object] = {}  # typed fields already read; it is also the Job's __dict__
 
     def restarted(self) -> "Draft":
@@ -80,7 +79,7 @@ class Draft:
     def set_param(self, name: str, value: str | None) -> None:
         if value != self.params.get(name):
             value = check_param(name, value)
-            # A limit on tasks means nothing to a job that is no array, and qsub refuses it there.
+            # A limit on tasks means nothing to a job that is not an array, and qsub refuses it there.
             if name != "tc" or value is None or "t_max" in self.params:
                 self.put(False, name, value)
 
@@ -90,7 +89,7 @@ class Draft:
 
     def set_binding(self, text: str | None) -> None:
         wanted = binding_params(text, self.dialect)
-        # It crashes on a job that has, or once had, a binding of another kind, which a JSV cannot always see.
+        # qmaster crashes if the job has, or once had, another kind of binding. A JSV cannot always see that.
         if "binding_exp_n" in wanted and self.sent.get("binding_strategy") != "explicit":
             raise BadEdit("an explicit binding can crash qmaster unless the job came with one; use linear")
         if "binding_strategy" in self.params:

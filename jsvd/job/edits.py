@@ -1,4 +1,4 @@
-"""Raw changes told in the words of the policy language: `l.h_rt` from nothing to `1:00:00`."""
+"""Describes raw changes in the terms of the policy language, such as `l.h_rt = 1:00:00`."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ _TABLES = {field.params[0]: name for name, field in FIELDS.items() if field.kind
 
 
 class Edit(NamedTuple):
+    """A change to one field, such as `slots`, or to one item of a table, such as `l.h_rt`."""
+
     field: str
     before: Any
     after: Any
@@ -21,11 +23,9 @@ class Edit(NamedTuple):
         before, after = printable(show(self.before)), printable(show(self.after))
         if self.before in (None, ()):
             return f"{self.field} = {after}"
-        return (
-            f"{self.field} removed (was {before})"
-            if self.after in (None, ())
-            else (f"{self.field} = {after} (was {before})")
-        )
+        if self.after in (None, ()):
+            return f"{self.field} removed (was {before})"
+        return f"{self.field} = {after} (was {before})"
 
 
 def read_path(job: Job, path: str) -> Any:

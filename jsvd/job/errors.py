@@ -1,4 +1,4 @@
-"""Whose fault it is decides the verdict, so each kind of fault has its own error."""
+"""The verdict depends on who caused a problem (submitter, rule or outside world), so each has an error."""
 
 
 class JsvdError(Exception):
@@ -14,4 +14,4 @@ class BadEdit(JsvdError, ValueError):
 
 
 class Unavailable(JsvdError):
-    """A fact that a rule needs could not be had: "could not ask", not "no". Submitters see the text."""
+    """Data that a rule needs, such as a lookup, is missing or too old. Submitters see the text."""

@@ -86,7 +86,7 @@ def _one_line(name: str, value: str) -> str:
 
 def check_param(name: str, value: str | None) -> str | None:
     """The value that the parameter will really have; None removes it."""
-    return _remembered(name, value) if len(name) + len(value or "") < 200 else _checked(name, value)
+    return _checked_cached(name, value) if len(name) + len(value or "") < 200 else _checked(name, value)
 
 
 def _checked(name: str, value: str | None) -> str | None:
@@ -114,7 +114,7 @@ def _checked(name: str, value: str | None) -> str | None:
     return None if form and value == form.default else value
 
 
-_remembered = functools.lru_cache(2048)(_checked)  # a policy writes the same few values again and again
+_checked_cached = functools.lru_cache(2048)(_checked)  # a policy writes the same few values again and again
 
 
 def read_date(text: str) -> datetime:

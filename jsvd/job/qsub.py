@@ -7,11 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from jsvd.job.binding import binding_params
-from jsvd.job.dialect import (
-    OCS,
-    UNKNOWN_ENGINE,
-    Dialect,
-)
+from jsvd.job.dialect import OCS, UNKNOWN_ENGINE, Dialect
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest, JsvdError
 from jsvd.job.fields import plain_options
@@ -25,12 +21,12 @@ from jsvd.job.verdicts import Side
 _CLIENTS = ("qsub", "qrsh", "qlogin", "qsh")
 _PLAIN = plain_options()
 _HIDDEN = ("C", "he", "jsv", "now", "ot", "pty", "sync")  # a JSV is not told of these
-_BARE = {
+_NO_VALUE = {
     *("V", "clear", "cwd", "h", "hard", "notify", "soft"),
     *("inherit", "noshell", "nostdin", "terse", "verbose", "verify"),
 }
 _SPECIAL = ("@", "ac", "binding", "c", "dc", "l", "pe", "q", "sc", "scope", "t", "v", "wd")
-_WITH_VALUE = {*_PLAIN, *OCS.binding_options, *_HIDDEN, *_SPECIAL} - _BARE
+_WITH_VALUE = {*_PLAIN, *OCS.binding_options, *_HIDDEN, *_SPECIAL} - _NO_VALUE
 _ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t", "\a": "\\a", "\b": "\\b", "\v": "\\v"})
 _PIECES = re.compile(r"""['"]{1,2}|[ \t]+|[^'" \t]+""")
 _PADDING = re.compile(r"^\+?(-?)0*(?=[0-9])")
@@ -43,7 +39,7 @@ class QsubError(JsvdError, ValueError):
 class _Option(NamedTuple):
     name: str
     values: list[str]
-    strength: str
+    strength: str  # "hard" or "soft"
     scope: str  # as the prefix of a parameter's name
 
 
@@ -103,8 +99,8 @@ def _split(words: Sequence[str], who: Submitter, depth: int = 0) -> tuple[list[_
     at, strength, scope = 0, "hard", ""
     while at < len(words) and words[at].startswith("-") and words[at] != "-":
         name = words[at][1:]
-        if name not in _WITH_VALUE and name not in _BARE:
-            valid = [f"-{option}" for option in _WITH_VALUE | _BARE]
+        if name not in _WITH_VALUE and name not in _NO_VALUE:
+            valid = [f"-{option}" for option in _WITH_VALUE | _NO_VALUE]
             raise QsubError(f"qsub has no option {words[at]}.{suggest(words[at], valid)}")
         typed = name == "binding" and words[at + 1 : at + 2] and words[at + 1] in ("set", "env", "pe")
         count = 2 if name == "pe" or typed else int(name in _WITH_VALUE)

@@ -15,7 +15,7 @@ _ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPL
 
 
 def qsub_line(params: Mapping[str, str], variables: Collection[str] = ()) -> str:
-    """Variables go by name alone. The text may hold control characters."""
+    """Only the names of variables are shown, never their values. The text may hold control characters."""
     line = shlex.join(_words(params, variables))
     return line if len(line) <= _LINE_LIMIT else f"{line[: _LINE_LIMIT - 4]} ..."
 
@@ -25,11 +25,11 @@ def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[st
     client = "qrsh" if "QRSH_PORT" in variables else "qsub"
     yield get("CLIENT", "") if get("CLIENT") in ("qrsh", "qlogin", "qsh") else client
     command = get("CMDNAME", "NONE")
-    unsaid = {"N": command.rpartition("/")[2], "A": "sge"}
+    defaults = {"N": command.rpartition("/")[2], "A": "sge"}
 
     def plain(names: tuple[str, ...]) -> Iterator[str]:
         for name in names:
-            if get(name) not in (None, "", unsaid.get(name)):
+            if get(name) not in (None, "", defaults.get(name)):
                 yield from (f"-{name}", params[name])
 
     def requests(scope: str, strength: str) -> list[str]:

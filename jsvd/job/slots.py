@@ -9,7 +9,7 @@ Range = tuple[int, int]
 
 
 def sent_range(text: str, side: Side) -> Range:
-    """Of a list that gives some count twice, a client may send another range than this."""
+    """If the list gives some slot count twice, a real client may send a different range."""
     ranges: list[Range] = []
     for low, high in map(_range, text.split(",")):
         for other in [other for other in ranges if other[0] <= high and low <= other[1]]:

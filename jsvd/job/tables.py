@@ -3,9 +3,7 @@
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
-from jsvd.job.dialect import (
-    ALIASES,
-)
+from jsvd.job.dialect import ALIASES
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
 from jsvd.job.text import show

@@ -49,7 +49,7 @@ def number_text(number: float) -> str:
 
 
 class _Amount(float):
-    """A number with a dimension. Text beside one is read as one; the other dimension is an error."""
+    """The base of Size and Duration. A text operand is read as the same type. Mixing the two is an error."""
 
     __slots__ = ()
     noun: ClassVar[str]
@@ -126,7 +126,7 @@ class _Amount(float):
     __rmul__ = __mul__
 
     def __truediv__(self, other: float | str) -> Any:
-        """By a number, an amount; by an amount, their ratio."""
+        """Dividing by a number gives an amount. Dividing by an amount gives a plain number."""
         ratio = float.__truediv__(self, self._number(other))
         return ratio if isinstance(other, _Amount | str) else float.__new__(type(self), ratio)
 

@@ -30,7 +30,7 @@ _TAKES = {
 _SAMPLE = {"N": "job", "pe_name": "smp", "pe_min": "1", "pe_max": "1", "CMDARGS": "1", "CMDARG0": "x"}
 
 
-def removal(place: Location, path: str, scope: Scope) -> tuple[str, Expression | None]:
+def removal(location: Location, path: str, scope: Scope) -> tuple[str, Expression | None]:
     """One entry of `unset`: a field, a table, an item of one, or a pattern of items."""
     field, _, key = path.partition(".")
     key = key.strip('"')
@@ -49,18 +49,18 @@ def removal(place: Location, path: str, scope: Scope) -> tuple[str, Expression |
             if field in ("l", "soft") and not any(map(matches, scope.resources.types)):
                 raise ExpressionError(f"no declared resource matches {key}.")
             return field, lambda job, rule: filter(matches, getattr(job, field))
-        key_of = scope.function(_key(place, field, key, scope))
+        key_of = scope.function(_key(location, field, key, scope))
         return field, lambda job, rule: filter(None, (key_of(job, rule),))
-    except ExpressionError as flaw:
-        place.report(flaw.message, path)
+    except ExpressionError as error:
+        location.report(error.message, path)
         return field, None
 
 
-def assignments(place: Location, table: Mapping[str, Any], scope: Scope) -> list[Assignment]:
-    """The entries of `set` or `default`, by the last part of `place`."""
+def assignments(location: Location, table: Mapping[str, Any], scope: Scope) -> list[Assignment]:
+    """Compile the entries of `set` or `default`. The last key of `location` says which of the two it is."""
     found = []
     for field, key, value in sorted(_entries(table), key=lambda entry: _ORDER.get(entry[0], 3)):
-        here = place.within(field) if key is None else place.within(field, key)
+        here = location.within(field) if key is None else location.within(field, key)
         try:
             _check_field(field, key is not None, scope)
             if key is None and FIELDS[field].kind == "table":
@@ -68,11 +68,11 @@ def assignments(place: Location, table: Mapping[str, Any], scope: Scope) -> list
             key_code = None if key is None else _key(here, field, key, scope)
             with scope.recording() as used:
                 code = _value(here, field, key_code, value, scope)
-        except ExpressionError as flaw:
-            here.report(flaw.message)
+        except ExpressionError as error:
+            here.report(error.message)
             continue
         key_of = key_code and scope.function(key_code)
-        is_default = place.key[-1] == "default"
+        is_default = location.key[-1] == "default"
         found.append(Assignment(field, key_of, scope.function(code), is_default))
         scope.found.writes.add(field)
         if not is_default:  # a default is the user's to change anyway
@@ -101,33 +101,32 @@ def _check_field(name: str, has_key: bool, scope: Scope) -> None:
         raise ExpressionError(f"{name} has no parts; set it whole.")
 
 
-def _key(place: Location, field: str, key: str, scope: Scope) -> Code:
-    flaws: list[ExpressionError] = []
-    code = template(key, scope, flaws)
-    place.report_errors(flaws, key)
+def _key(location: Location, field: str, key: str, scope: Scope) -> Code:
+    errors: list[ExpressionError] = []
+    code = template(key, scope, errors)
+    location.report_errors(errors, key)
     if code.value is UNKNOWN or not isinstance(code.value, str):
         return Code(f"f_text({code.source})", "text")
     if field == "params" and key in UNWRITABLE:
         raise ExpressionError(f"{key} cannot be changed: {UNWRITABLE[key]}.")
     name = resource_name(code.value, scope) if field in ("l", "soft") else code.value
-    return Code(scope.constant(name), "text", name)
+    return scope.literal(name)
 
 
-def _value(place: Location, field: str, key: Code | None, value: object, scope: Scope) -> Code:
+def _value(location: Location, field: str, key: Code | None, value: object, scope: Scope) -> Code:
     name = key.value if key else None
     wanted: str = FIELDS[field].kind if key is None else "text"
     if field in ("l", "soft"):
         wanted = "any" if name is UNKNOWN else kinds.OF_RESOURCE[scope.resources.types[name or ""]]
-    flaws: list[ExpressionError] = []
-    code = template(value, scope, flaws, wanted=wanted)
-    place.report_errors(flaws, value)
-    if flaws or wanted == "any" or code.kind in kinds.OPEN:
+    errors: list[ExpressionError] = []
+    code = template(value, scope, errors, wanted=wanted)
+    location.report_errors(errors, value)
+    if errors or wanted == "any" or code.kind in kinds.OPEN:
         return code
     if code.value is not UNKNOWN and name is not UNKNOWN:
         _try_out(field, name, code.value, scope)
         if wanted in ("size", "duration"):
-            amount = kinds.READERS[wanted](code.value)
-            return Code(scope.constant(amount), wanted, amount)
+            return scope.literal(kinds.READERS[wanted](code.value))
         if field in ("pe", "queues", "soft_queues", "master_queues"):
             named = scope.found.pes if field == "pe" else scope.found.queues
             named.update(filter(None, map(str.strip, show(code.value).split(","))))
@@ -138,6 +137,7 @@ def _value(place: Location, field: str, key: Code | None, value: object, scope: 
 
 
 def _try_out(field: str, key: str | None, value: object, scope: Scope) -> None:
+    """Make the edit on a sample job, so that a value that the engine would refuse is found at load."""
     draft = Draft(_SAMPLE, {}, scope.resources, scope.dialect)
     try:
         if key is None:

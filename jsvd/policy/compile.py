@@ -15,64 +15,64 @@ from jsvd.policy.actions import assignments, removal
 from jsvd.policy.policy import CompiledRule, SiteCode
 from jsvd.policy.rule import Rule
 from jsvd.policy.schema import RuleSettings
-from jsvd.policy.setup import Abandoned, Builder, Setup, checked
+from jsvd.policy.setup import Abandoned, Builder, Setup, compile_expression
 from jsvd.policy.source import Location
 
 _ACTIONS = ("unset", "default", "set", "note", "reject", "defer", "accept")
 
 
 class RuleCompiler:
+    """Compiles a policy's rules in order. They share one Scope, so a rule can read the lets above it."""
+
     def __init__(self, scope: Scope, builtins: Mapping[str, Builder]) -> None:
         self.scope, self.builtins = scope, builtins
 
-    def compile(self, place: Location, table: dict[str, Any]) -> CompiledRule | None:
-        mistakes = len(place.source.mistakes)
-        spec = place.validate(RuleSettings, table)
+    def compile(self, location: Location, table: dict[str, Any]) -> CompiledRule | None:
+        mistakes = len(location.source.mistakes)
+        spec = location.validate(RuleSettings, table)
         if spec is None:
             return None
         scope = self.scope
         scope.has_item = spec.each is not None
-        line = place.source.find(place.block, ())
-        rule = CompiledRule(place.name or "", line, spec.mode, spec.on_error, float(spec.timeout))
+        line = location.source.find(location.block, ())
+        rule = CompiledRule(location.name or "", line, spec.mode, spec.on_error, float(spec.timeout))
         scope.found, scope.limits = rule.dependencies, set()
         with scope.recording() as rule.condition:
-            self._conditions(place, spec, rule)
+            self._conditions(location, spec, rule)
         if spec.reject or spec.defer:
             rule.limits = tuple(sorted(scope.limits))
         actions = [key for key in _ACTIONS if key in table]
         if spec.use is None:
-            self._actions(place, spec, rule)
-            if not actions and not spec.let and len(place.source.mistakes) == mistakes:
-                place.report(f"this rule does nothing: give it use, let, or one of {', '.join(_ACTIONS)}.")
+            self._actions(location, spec, rule)
+            if not actions and not spec.let and len(location.source.mistakes) == mistakes:
+                location.report(f"this rule does nothing: give it use, let, or one of {', '.join(_ACTIONS)}.")
         elif actions:
-            place.within(actions[0]).report(f"a rule with use cannot have {actions[0]}: make it two rules.")
+            location.within(actions[0]).report(
+                f"a rule with use cannot have {actions[0]}: make it two rules."
+            )
         else:
-            self._use(place, spec, rule)
+            self._use(location, spec, rule)
         if "with" in table and "use" not in table:
-            place.within("with").report("with gives options to use, and this rule has no use.")
+            location.within("with").report("`with` gives options to `use`, but this rule has no `use`.")
         if "timeout" in table and rule.action is not None and not isinstance(rule.action, SiteCode):
-            place.within("timeout").report("only a Python rule and the jsv rule have a timeout.")
-        scope.lets = (
-            {name: let for name, let in scope.lets.items() if not let.dependencies.item}
-            if spec.each
-            else scope.lets
-        )
+            location.within("timeout").report("only a Python rule and the jsv rule have a timeout.")
+        if spec.each:  # a let that reads `item` belongs to this rule alone
+            scope.lets = {name: let for name, let in scope.lets.items() if not let.dependencies.item}
         if scope.found.guards or spec.reject or spec.defer or spec.accept or spec.use:
             scope.found.guards |= rule.condition.reads
         return rule
 
-    def _expression(self, place: Location, value: object) -> Code:
+    def _expression(self, location: Location, value: object) -> Code:
         """An expression, or a TOML value that stands for itself."""
         if isinstance(value, str):
-            return checked(place, value, self.scope)
-        value = kinds.freeze(value)
-        return Code(self.scope.constant(value), kinds.kind_of(value), value)
+            return compile_expression(location, value, self.scope)
+        return self.scope.literal(kinds.freeze(value))
 
-    def _conditions(self, place: Location, spec: RuleSettings, rule: CompiledRule) -> None:
+    def _conditions(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         """`let`, `when` and `each`. Whatever does not read `item` is worked out once, before `each`."""
         scope = self.scope
         for name, value in spec.let.items():
-            here = place.within("let", name)
+            here = location.within("let", name)
             if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
                 here.report("a let's name is letters, digits and _, and begins with a letter.")
             elif name in scope.lets:
@@ -82,65 +82,54 @@ class RuleCompiler:
             scope.lets[name] = Let(code, used)
             (rule.item_lets if used.item else rule.lets).append((name, scope.function(code)))
         if spec.when is not None:
+            here = location.within("when")
             with scope.recording() as used:
-                code = self._expression(place.within("when"), spec.when)
+                code = self._expression(here, spec.when)
             if isinstance(code.value, str):
-                place.within("when").report(
-                    "this is only text, so it is always true: remove the inner quotes."
-                )
+                here.report("this is only text, so it is always true: remove the inner quotes.")
             setattr(rule, "item_when" if used.item else "when", scope.function(code))
         if spec.each is not None:
             with scope.recording() as used:
-                code = self._expression(place.within("each"), spec.each)
+                code = self._expression(location.within("each"), spec.each)
             if used.item or not kinds.fits(code.kind, "list"):
-                place.within("each").report("each needs a list or a table, and cannot read item.")
+                location.within("each").report("each needs a list or a table, and cannot read item.")
             rule.each = scope.function(code)
 
-    def _actions(self, place: Location, spec: RuleSettings, rule: CompiledRule) -> None:
+    def _actions(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         scope = self.scope
-        rule.removals = [removal(place.within("unset"), path, scope) for path in spec.unset]
-        rule.assignments = assignments(place.within("default"), spec.default, scope)
-        rule.assignments += assignments(place.within("set"), spec.set, scope)
+        rule.removals = [removal(location.within("unset"), path, scope) for path in spec.unset]
+        rule.assignments = assignments(location.within("default"), spec.default, scope)
+        rule.assignments += assignments(location.within("set"), spec.set, scope)
         rule.accept = spec.accept
         for record in (Rule.note, Rule.reject, Rule.defer):
             key = record.__name__
             if (text := getattr(spec, key)) is not None:
-                flaws: list[ExpressionError] = (
-                    [] if text.strip() else [ExpressionError("give the text that people will read.")]
-                )
-                rule.messages.append((record, scope.function(template(text, scope, flaws, message=True))))
-                place.within(key).report_errors(flaws, text)
+                errors = [] if text.strip() else [ExpressionError("give the text that people will read.")]
+                rule.messages.append((record, scope.function(template(text, scope, errors, message=True))))
+                location.within(key).report_errors(errors, text)
 
-    def _use(self, place: Location, spec: RuleSettings, rule: CompiledRule) -> None:
+    def _use(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         use = spec.use or ""
-        setup = Setup(place, self.scope, spec.with_)
+        setup = Setup(location, self.scope, spec.with_)
         file, colon, function = use.rpartition(":")
         if colon:
             path = setup.directory / file
             try:
                 rule.action = SiteCode(path, function, source=path.read_bytes())
             except OSError as error:
-                place.within("use").report(f"cannot read {path}: {error.strerror}.", use, 0, len(file))
+                location.within("use").report(f"cannot read {path}: {error.strerror}.", use, 0, len(file))
                 return
             rule.options = kinds.freeze(spec.with_)
             # Nothing says what a site's function reads, so it gets everything. The exception is the
             # snapshot, which is slow to take: it is taken only if the function's file mentions it.
-            cluster = b".cluster" in rule.action.source
-            setup.declare(
-                Dependencies(
-                    site_code=True,
-                    reads={"groups"},
-                    variables={ANY_VARIABLE},
-                    cluster=cluster,
-                    needs_cluster=cluster,
-                )
-            )
+            needs = Dependencies(site_code=True, reads={"groups"}, variables={ANY_VARIABLE})
+            needs.cluster = needs.needs_cluster = b".cluster" in rule.action.source
+            setup.declare(needs)
             self.scope.found.add(*(let.dependencies for let in self.scope.lets.values()))
         elif use in self.builtins:
             with contextlib.suppress(Abandoned):
                 rule.action = self.builtins[use](setup)
         else:
-            hint = (
-                suggest(use, self.builtins) or f" There are {', '.join(self.builtins)}, and FILE.py:FUNCTION."
-            )
-            place.within("use").report(f"there is no built-in rule {use}.{hint}", use)
+            choices = f" There are {', '.join(self.builtins)}, and FILE.py:FUNCTION."
+            hint = suggest(use, self.builtins) or choices
+            location.within("use").report(f"there is no built-in rule {use}.{hint}", use)

@@ -41,7 +41,7 @@ class RuleContext(Rule):
 
     @property
     def result(self) -> RuleResult:
-        """What the present rule has done so far."""
+        """What the current rule has done so far."""
         return self._result
 
     def required_cluster(self) -> Snapshot:
@@ -52,7 +52,7 @@ class RuleContext(Rule):
     def counter(self, factory: Callable[[], T]) -> T:
         """This rule's state between jobs. Read it freely, but change it only in an effect's `commit`.
 
-        While the rule or the whole policy is in audit mode it has another, which enforcing does not inherit.
+        Audit mode has a separate state, so what was counted there does not count once the rule is enforced.
         """
         return self.facts.counters.of(self.name, "audit" if self._audit else self._result.mode, factory)
 

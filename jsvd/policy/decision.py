@@ -12,7 +12,7 @@ from jsvd.policy.facts import Effect, Facts
 
 
 class RuleResult:
-    """What one rule did. The class attributes are the defaults, so that a step is cheap to make."""
+    """What one rule did. The class attributes are the defaults, so that one is cheap to make."""
 
     outcome: RuleOutcome = "unchanged"
     rejections: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class RuleResult:
 
     def __init__(self, rule: str, mode: Mode) -> None:
         self.rule = rule
-        self.mode = mode  # the rule's own: an audit step's changes were undone before the next rule
+        self.mode = mode  # in audit mode, the rule's changes were undone before the next rule
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -37,7 +37,10 @@ class RuleResult:
 
 @dataclass(slots=True)
 class Decision:
-    """With `audit` (the whole policy in audit mode), this is what would have happened: see `answer`."""
+    """The verdict on one job, with its reasons or changes, and the result of each rule.
+
+    If the whole policy is in audit mode, `verdict` is what would have happened, and `answer` is what is sent.
+    """
 
     draft: Draft
     results: list[RuleResult]
@@ -49,12 +52,10 @@ class Decision:
 
     @classmethod
     def of(cls, draft: Draft, results: list[RuleResult], audit: bool = False) -> Decision:
-        refusing = [
-            step for step in results if (step.rejections or step.deferrals) and step.mode == "enforce"
-        ]
+        refusing = [one for one in results if (one.rejections or one.deferrals) and one.mode == "enforce"]
         if refusing:
-            verdict: Verdict = "reject" if any(step.rejections for step in refusing) else "defer"
-            reasons = list(dict.fromkeys(reason for step in refusing for reason in step.reasons))
+            verdict: Verdict = "reject" if any(result.rejections for result in refusing) else "defer"
+            reasons = list(dict.fromkeys(reason for result in refusing for reason in result.reasons))
             return cls(draft, results, verdict, reasons, {}, {}, audit)
         params, env = draft.changed()
         return cls(draft, results, "correct" if params or env else "accept", [], params, env, audit)
@@ -62,10 +63,10 @@ class Decision:
     @classmethod
     def refusal(cls, draft: Draft, name: str, verdict: Verdict, reason: str) -> Decision:
         """The decision on a job that no rule saw."""
-        step = RuleResult(name, "enforce")
-        step.outcome = verdict
-        step.rejections, step.deferrals = ((reason,), ()) if verdict == "reject" else ((), (reason,))
-        return cls.of(draft, [step])
+        result = RuleResult(name, "enforce")
+        result.outcome = verdict
+        result.rejections, result.deferrals = ((reason,), ()) if verdict == "reject" else ((), (reason,))
+        return cls.of(draft, [result])
 
     @property
     def answer(self) -> Verdict:
@@ -76,7 +77,7 @@ class Decision:
     def notes(self) -> list[str]:
         if self.audit:
             return []
-        return [note for step in self.results if step.notes and step.mode == "enforce" for note in step.notes]
+        return [note for one in self.results if one.notes and one.mode == "enforce" for note in one.notes]
 
     def edits(self) -> list[Edit]:
         """The difference between the job as submitted and as accepted."""
@@ -84,24 +85,28 @@ class Decision:
 
     def edits_by_rule(self) -> Iterator[tuple[RuleResult, list[Edit]]]:
         draft = as_sent(self.draft)
-        for step in self.results:
+        for result in self.results:
             length = len(draft.change_log)
-            yield step, edits_of(draft, step.changes) if step.changes else []
-            if step.mode == "audit":
+            yield result, edits_of(draft, result.changes) if result.changes else []
+            if result.mode == "audit":
                 draft.roll_back(length)
 
     def commit(self, facts: Facts) -> Decision:
-        """Count an accepted job, once, checking each limit again. The result may be a deferral after all."""
-        counting = [step for step in self.results if step.effects]
+        """Add an accepted job to the counters of its rules, unless it was already counted.
+
+        Other jobs may have been counted while this one waited for a worker. So each limit is checked again,
+        and the decision that is returned may be a deferral.
+        """
+        counting = [result for result in self.results if result.effects]
         if not counting or self.reasons or facts.counters.has_counted(self.draft, facts.now):
             return self
-        for step in counting:
-            if refusals := tuple(filter(None, (effect.refusal() for effect in step.effects))):
-                step.outcome, step.deferrals, step.effects = "defer", step.deferrals + refusals, ()
-        if any(step.deferrals and step.mode == "enforce" for step in counting):
+        for result in counting:
+            if refusals := tuple(filter(None, (effect.refusal() for effect in result.effects))):
+                result.outcome, result.deferrals, result.effects = "defer", result.deferrals + refusals, ()
+        if any(result.deferrals and result.mode == "enforce" for result in counting):
             return Decision.of(self.draft, self.results, self.audit)
-        for step in counting:
-            for effect in step.effects if not step.reasons else ():
+        for result in counting:
+            for effect in result.effects if not result.reasons else ():
                 effect.commit()
         facts.counters.mark_counted(self.draft, facts.now)
         return self

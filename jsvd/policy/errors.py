@@ -8,6 +8,8 @@ from jsvd.job.text import printable
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One mistake in a policy or a table of cases. `str()` shows it as `jsvd lint` does."""
+
     file: str
     line: int | None
     rule: str | None
@@ -20,8 +22,8 @@ class Diagnostic:
 
     def __str__(self) -> str:
         where = ", ".join(filter(None, (self.rule and f'{self.noun} "{self.rule}"', self.key)))
-        place = f"{self.file}:{self.line}" if self.line else self.file
-        head = ": ".join(filter(None, (place, where, self.message)))
+        location = f"{self.file}:{self.line}" if self.line else self.file
+        head = ": ".join(filter(None, (location, where, self.message)))
         if not self.source:
             return printable(head)
         left = max(0, self.start - 60)

@@ -1,4 +1,12 @@
-"""The one evaluation that `serve`, `check`, `test` and `replay` share. It waits on nothing itself."""
+"""Runs a policy's rules on one job. `serve`, `check`, `test` and `replay` all use this evaluation.
+
+`evaluate` does no I/O and never waits. It is a generator: when a rule needs the site's own code, it yields a
+Call. The *driver* (the daemon, or `drive`) runs that code in a worker and then resumes the generator, or
+throws the failure into it. The generator's return value is the Decision.
+
+Rules change the job's Draft directly. The Draft logs each change, so the changes of a rule that fails, or
+that is in audit mode, are undone by rolling the log back to where it was before the rule.
+"""
 
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
@@ -32,45 +40,45 @@ Evaluation = Generator[Call, None, Decision]
 
 
 def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = False) -> Evaluation:
-    """With `explaining`, the decision also has a step for each rule whose `when` was false."""
+    """With `explaining`, the decision also has a result for each rule whose `when` was false."""
     draft.groups = facts.groups
     job = Job(draft)
     rule = RuleContext(policy, draft, facts, explaining)
     change_log = draft.change_log
-    steps: list[RuleResult] = []
+    results: list[RuleResult] = []
     for compiled in policy.rules:
         start = len(change_log)
         try:
             if compiled.lets:
-                _name_values(compiled.lets, job, rule)
+                _compute_lets(compiled.lets, job, rule)
             if compiled.when is not None and not compiled.when(job, rule):
                 if explaining:
-                    steps.append(_unmatched(compiled, job))
+                    results.append(_unmatched(compiled, job))
                 continue
-            step = rule.begin(compiled.name, compiled.mode)
+            result = rule.begin(compiled.name, compiled.mode)
             if compiled.each is None and compiled.action is None:
                 _apply(_plan(compiled, job, rule), job, draft)
             elif not (yield from _run(compiled, job, rule, draft)):
                 if explaining:
-                    steps.append(_unmatched(compiled, job))
+                    results.append(_unmatched(compiled, job))
                 continue
         except Exception as error:
             draft.roll_back(start)
-            step = _failed(compiled, error)
-            steps.append(step)
-            if step.deferrals and compiled.mode == "enforce":
+            result = _failed(compiled, error)
+            results.append(result)
+            if result.deferrals and compiled.mode == "enforce":
                 break  # so that an outage cannot turn into a later rule's rejection
             continue
-        steps.append(step)
+        results.append(result)
         if len(change_log) > start:
-            step.changes, step.outcome = tuple(change_log[start:]), "correct"
-        if step.rejections or step.deferrals or step.accepts:
-            step.outcome = "reject" if step.rejections else "defer" if step.deferrals else "accept"
+            result.changes, result.outcome = tuple(change_log[start:]), "correct"
+        if result.rejections or result.deferrals or result.accepts:
+            result.outcome = "reject" if result.rejections else "defer" if result.deferrals else "accept"
         if compiled.mode == "audit":
             draft.roll_back(start)
-        elif step.accepts:
+        elif result.accepts:
             break
-    return Decision.of(draft, steps, policy.audit)
+    return Decision.of(draft, results, policy.audit)
 
 
 def drive(evaluation: Evaluation, perform: Callable[[Call], None]) -> Decision:
@@ -89,7 +97,7 @@ def drive(evaluation: Evaluation, perform: Callable[[Call], None]) -> Decision:
         return decision
 
 
-def _name_values(lets: list[tuple[str, Expression]], job: Job, rule: RuleContext) -> None:
+def _compute_lets(lets: list[tuple[str, Expression]], job: Job, rule: RuleContext) -> None:
     """A let that fails is an error only of a rule that reads it, so `when` can guard one."""
     for name, expression in lets:
         try:
@@ -100,15 +108,15 @@ def _name_values(lets: list[tuple[str, Expression]], job: Job, rule: RuleContext
 
 def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> Generator[Call, None, bool]:
     """A rule with `each` or `use`. Returns whether it applied to anything."""
-    every = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
-    if len(every) > EACH_LIMIT:
-        raise Unavailable(f"each has {len(every):,} items, over the limit of {EACH_LIMIT:,}")
+    elements = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
+    if len(elements) > EACH_LIMIT:
+        raise Unavailable(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
     plan: _Plan = []
     matched = False
     rule.options = compiled.options
-    for rule.item in every:
+    for rule.item in elements:
         if compiled.item_lets:
-            _name_values(compiled.item_lets, job, rule)
+            _compute_lets(compiled.item_lets, job, rule)
         if compiled.item_when is not None and not compiled.item_when(job, rule):
             continue
         matched = True
@@ -166,31 +174,32 @@ def _has(job: Job, name: str, key: str | None) -> bool:
 
 
 def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
-    step = RuleResult(compiled.name, compiled.mode)
-    step.outcome = "unmatched"
-    step.details = tuple(
+    result = RuleResult(compiled.name, compiled.mode)
+    result.outcome = "unmatched"
+    result.details = tuple(
         f"The job passes this limit only because it does not ask for {path}."
         for path in compiled.limits
         if read_path(job, path) is None
     )
-    return step
+    return result
 
 
 def _failed(compiled: CompiledRule, error: Exception) -> RuleResult:
-    """A rule that fails leaves nothing behind but this."""
-    step = RuleResult(compiled.name, compiled.mode)
+    """The result of a rule that raised `error`. It replaces whatever the rule had recorded."""
+    result = RuleResult(compiled.name, compiled.mode)
     if isinstance(error, BadRequest):  # whatever on_error says, or a malformed request would pass a limit
-        step.outcome, step.rejections = "reject", (str(error),)
-        return step
-    told = isinstance(error, Unavailable | BadEdit)
-    step.outcome = "error"
-    step.error = str(error) if told or isinstance(error, RuleFailure) else f"{type(error).__name__}: {error}"
-    step.traceback = error.where if isinstance(error, RuleFailure) else ""
+        result.outcome, result.rejections = "reject", (str(error),)
+        return result
+    is_public = isinstance(error, Unavailable | BadEdit)
+    result.outcome = "error"
+    is_ours = is_public or isinstance(error, RuleFailure)
+    result.error = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    result.traceback = error.where if isinstance(error, RuleFailure) else ""
     # What a site's own code raised is for the administrator alone.
-    cause = f"{str(error).rstrip('.')} (rule {compiled.name})" if told else f"rule {compiled.name} failed"
+    cause = f"{str(error).rstrip('.')} (rule {result.rule})" if is_public else f"rule {result.rule} failed"
     if compiled.on_error == "defer":
         advice = "" if isinstance(error, Unavailable) else ", and tell your administrator if it persists"
-        step.deferrals = (f"The job could not be checked: {cause}. Please try again later{advice}.",)
+        result.deferrals = (f"The job could not be checked: {cause}. Please try again later{advice}.",)
     elif compiled.on_error == "reject":
-        step.rejections = (f"The job could not be checked: {cause}. Please tell your administrator.",)
-    return step
+        result.rejections = (f"The job could not be checked: {cause}. Please tell your administrator.",)
+    return result

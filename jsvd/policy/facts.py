@@ -74,6 +74,8 @@ def _fingerprint(draft: Draft) -> int:
 
 @dataclass(slots=True)
 class Facts:
+    """The inputs of an evaluation besides the job. The daemon gives real ones; a test can make them up."""
+
     now: float
     groups: tuple[str, ...] | None = None  # None: they could not be looked up
     lookups: Mapping[str, Reading] = field(default_factory=dict)

@@ -8,21 +8,12 @@ from typing import Any
 
 from jsvd.expression import kinds
 from jsvd.expression.scope import Scope
-from jsvd.job.dialect import (
-    dialect_named,
-)
+from jsvd.job.dialect import dialect_named
 from jsvd.job.resources import NAME, Resources, ResourceType
+from jsvd.policy import schema
 from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.options import find_program
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
-from jsvd.policy.schema import (
-    ClusterSettings,
-    DaemonSettings,
-    HistorySettings,
-    LookupSettings,
-    PolicyFile,
-    ResourceSettings,
-)
 from jsvd.policy.setup import Builder
 from jsvd.policy.source import Location, Model, Source
 
@@ -34,28 +25,25 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     """Raises PolicyError. A site's own code is not run here: starting its workers checks it."""
     source = Source(path, "rule")
     top = Location(source)
-    file = top.validate(PolicyFile, source.document) or PolicyFile()
-    daemon = _section(top.within("daemon"), DaemonSettings, file.daemon)
-    history = _section(top.within("history"), HistorySettings, file.history)
-    cluster = _section(top.within("cluster"), ClusterSettings, file.cluster or {})
+    file = top.validate(schema.PolicyFile, source.document) or schema.PolicyFile()
+    daemon = _section(top.within("daemon"), schema.DaemonSettings, file.daemon)
+    history = _section(top.within("history"), schema.HistorySettings, file.history)
+    cluster = _section(top.within("cluster"), schema.ClusterSettings, file.cluster or {})
     site = _resources(top.within("resources"), file.resources)
-    scope = Scope(
-        Resources(site),
-        kinds.freeze(file.data),
-        frozenset(file.lookup),
-        dialect_named(daemon.engine),
-        daemon.visible_env,
-    )
+    data, dialect = kinds.freeze(file.data), dialect_named(daemon.engine)
+    scope = Scope(Resources(site), data, frozenset(file.lookup), dialect, daemon.visible_env)
     lookups = _lookups(top.within("lookup"), file.lookup)
 
     compiler = RuleCompiler(scope, builtins)
     rules: dict[str, CompiledRule] = {}
     for index, table in enumerate(file.rule):
         name = str(table.get("name") or f"rule-{index + 1}")
-        place = Location(source, index, name)
+        location = Location(source, index, name)
         if name in rules:
-            place.within("name").report("another rule has this name; metrics and the history go by it.")
-        if rule := compiler.compile(place, table):
+            location.within("name").report(
+                "another rule has this name; metrics and the history need unique names."
+            )
+        if rule := compiler.compile(location, table):
             rules[name] = rule
     source.raise_mistakes()
 
@@ -76,36 +64,35 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     )
 
 
-def _section(place: Location, model: type[Model], table: dict[str, Any]) -> Model:
-    return (place.validate(model, table) if table else None) or model.model_construct()
+def _section(location: Location, model: type[Model], table: dict[str, Any]) -> Model:
+    return (location.validate(model, table) if table else None) or model.model_construct()
 
 
-def _resources(place: Location, table: dict[str, Any]) -> dict[str, tuple[ResourceType, str | None]]:
+def _resources(location: Location, table: dict[str, Any]) -> dict[str, tuple[ResourceType, str | None]]:
     resources: dict[str, tuple[ResourceType, str | None]] = {}
     shortcuts = set(table)
     for name, entry in table.items():
         entry = entry if isinstance(entry, dict) else {"type": entry}
         if isinstance(kind := entry.get("type"), str):
             entry = entry | {"type": _ENGINE_TYPES.get(kind.lower(), kind.lower())}
+        here = location.within(name)
         if not NAME.fullmatch(name):
-            place.within(name).report("a resource's name is letters, digits and _.")
-        spec = place.within(name).validate(ResourceSettings, entry)
+            here.report("a resource's name is letters, digits and _.")
+        spec = here.validate(schema.ResourceSettings, entry)
         resources[name] = (spec.type, spec.shortcut) if spec else ("string", None)
         if spec and spec.shortcut and spec.shortcut != name:
             if spec.shortcut in shortcuts:
-                place.within(name).report(
-                    f"the shortcut {spec.shortcut} already stands for another resource."
-                )
+                here.report(f"the shortcut {spec.shortcut} already stands for another resource.")
             shortcuts.add(spec.shortcut)
     return resources
 
 
-def _lookups(place: Location, table: dict[str, Any]) -> dict[str, LookupSettings]:
+def _lookups(location: Location, table: dict[str, Any]) -> dict[str, schema.LookupSettings]:
     """With the paths of their files and programs made absolute."""
-    directory = place.source.path.absolute().parent
+    directory = location.source.path.absolute().parent
     lookups = {}
     for name, entry in table.items():
-        spec = place.within(name).validate(LookupSettings, entry)
+        spec = location.within(name).validate(schema.LookupSettings, entry)
         if spec and spec.file:
             lookups[name] = spec.model_copy(update={"file": str(directory / spec.file)})
         elif spec and spec.command:
@@ -113,7 +100,7 @@ def _lookups(place: Location, table: dict[str, Any]) -> dict[str, LookupSettings
                 command = [str(find_program(spec.command[0], directory)), *spec.command[1:]]
                 lookups[name] = spec.model_copy(update={"command": command})
             except ValueError as error:
-                place.within(name, "command").report(str(error))
+                location.within(name, "command").report(str(error))
     return lookups
 
 

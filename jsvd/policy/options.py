@@ -69,7 +69,6 @@ def find_program(name: str, directory: Path) -> Path:
     if found is None and beside.is_file():
         raise ValueError(f"{beside} is not executable: run chmod +x on it.")
     if found is None:
-        raise ValueError(
-            f"there is no command {beside if '/' in name else f'{name} on the PATH or in {directory}'}."
-        )
+        missing = beside if "/" in name else f"{name} on the PATH or in {directory}"
+        raise ValueError(f"there is no command {missing}.")
     return Path(found).absolute()

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.scope import Expression
-from jsvd.job.dialect import (
-    Dialect,
-)
+from jsvd.job.dialect import Dialect
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Mode
@@ -46,6 +44,8 @@ class Assignment(NamedTuple):
 
 @dataclass(slots=True)
 class CompiledRule:
+    """One `[[rule]]`, with its expressions compiled. `item_lets` and `item_when` run once for each item."""
+
     name: str
     line: int | None
     mode: Mode
@@ -69,6 +69,8 @@ class CompiledRule:
 
 @dataclass
 class Policy:
+    """A policy file that has passed all checks. A reload makes a new one."""
+
     path: Path
     revision: str
     audit: bool

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
 
 
-class Names(Mapping[str, Any]):
-    """A read-only table whose items can be read as `table.NAME` too."""
+_Reader = Callable[[str], Any]
 
-    def __init__(
-        self, title: str, names: Mapping[str, Any], read: Callable[[str], Any] | None = None
-    ) -> None:
+
+class Names(Mapping[str, Any]):
+    """The type of `rule.data`, `rule.let` and `rule.lookup`: a read-only mapping that also allows `.NAME`."""
+
+    def __init__(self, title: str, names: Mapping[str, Any], read: _Reader | None = None) -> None:
         self._title, self._names, self._read = title, names, read or names.__getitem__
 
     def __getitem__(self, name: str) -> Any:
@@ -47,7 +48,7 @@ class Names(Mapping[str, Any]):
 
 
 class Rule:
-    """One rule's view of the policy and the world, and its means to judge a job.
+    """Gives a Python rule its options and the policy's data, and records what it decides about the job.
 
     `reject`, `defer` and `accept` record a decision and return; the function goes on.
     """
@@ -55,7 +56,7 @@ class Rule:
     options: Mapping[str, Any] = {}
     """The rule's `with` table."""
     item: Any = None
-    """The present item of `each`."""
+    """The current item of `each`."""
 
     _result: RuleResult
 
@@ -65,7 +66,7 @@ class Rule:
         self._facts, self._data, self._max_ages = facts, data, max_ages
         self._lets: dict[str, Any] = {}
         self.explaining = explaining
-        """True under `jsvd check`, where a long account from `explain` is wanted."""
+        """True under `jsvd check`, where there is time to build a long text for `explain`."""
 
     @property
     def name(self) -> str:
@@ -115,7 +116,7 @@ class Rule:
         self._result.logs += (str(text),)
 
     def explain(self, *lines: str) -> None:
-        """Add to this rule's account in `jsvd check` and `jsvd why`."""
+        """Add to the explanation of this rule's result in `jsvd check` and `jsvd why`."""
         self._result.details += tuple(map(str, lines))
 
     def _let(self, name: str) -> Any:

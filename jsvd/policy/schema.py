@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from jsvd.job.dialect import (
-    EngineName,
-)
+from jsvd.job.dialect import EngineName
 from jsvd.job.resources import ResourceType
 from jsvd.job.values import Duration, Size
 from jsvd.job.verdicts import Mode

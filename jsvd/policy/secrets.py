@@ -17,8 +17,8 @@ from jsvd.job.cache import BoundedCache
 from jsvd.job.draft import Draft
 
 HIDDEN = "(hidden)"
-_SHORTEST = 4  # a shorter value is in every text by chance
-_NO_SECRETS = ("true", "false")  # of TOKENIZERS_PARALLELISM, say; and of many a resource
+_SHORTEST = 4  # a shorter value would often be found in a text by chance
+_NO_SECRETS = ("true", "false")  # common values of resources, and of TOKENIZERS_PARALLELISM
 _HEAD = 32  # a message may quote only the beginning of a long value
 _ESCAPE = re.compile(r"\\[nrtabv]")
 
@@ -66,7 +66,7 @@ def secrets_in(text: str, values: Iterable[str], public: Container[str]) -> list
 
 
 def hide(secrets: list[str], text: str) -> str:
-    """NUL, which no variable holds, marks the places, so that one secret is not found in another's mark."""
+    """Each secret first becomes NUL, which no variable holds, so that none is found inside "(hidden)"."""
     for secret in secrets:
         if (head := secret[:_HEAD]) not in text:
             continue

@@ -23,8 +23,8 @@ class Abandoned(JsvdError):
 class Setup:
     """A built-in's `build` function reads its options from this, and declares its dependencies to it."""
 
-    def __init__(self, place: Location, scope: Scope, options: Mapping[str, Any]) -> None:
-        self._place, self._scope, self._options = place.within("with"), scope, options
+    def __init__(self, location: Location, scope: Scope, options: Mapping[str, Any]) -> None:
+        self._location, self._scope, self._options = location.within("with"), scope, options
 
     @property
     def resources(self) -> Resources:
@@ -32,12 +32,12 @@ class Setup:
 
     @property
     def directory(self) -> Path:
-        """The policy's folder, which relative paths start from."""
-        return self._place.source.path.absolute().parent
+        """The policy's directory, which relative paths start from."""
+        return self._location.source.path.absolute().parent
 
     def options(self, model: type[Model]) -> Model:
         """The rule's `with` table, checked."""
-        options = self._place.validate(model, self._options)
+        options = self._location.validate(model, self._options)
         if options is None:
             raise Abandoned
         return options
@@ -63,11 +63,11 @@ class Setup:
 
     def expression(self, key: str, text: str) -> Expression:
         """Compile the option `key`; call the result with the job and the rule."""
-        return self._scope.function(checked(self._place.within(key), text, self._scope))
+        return self._scope.function(compile_expression(self._location.within(key), text, self._scope))
 
     def report(self, key: str | tuple[str | int, ...], message: str) -> None:
         """Report a mistake in an option, and go on to find more."""
-        self._place.within(*((key,) if isinstance(key, str) else key)).report(message)
+        self._location.within(*((key,) if isinstance(key, str) else key)).report(message)
 
     def abandon(self, key: str, message: str) -> NoReturn:
         self.report(key, message)
@@ -77,8 +77,9 @@ class Setup:
 Builder = Callable[[Setup], Action | SiteCode]
 
 
-def checked(place: Location, text: str, scope: Scope) -> Code:
-    flaws: list[ExpressionError] = []
-    code = translate(text, scope, flaws)
-    place.report_errors(flaws, text)
+def compile_expression(location: Location, text: str, scope: Scope) -> Code:
+    """Translate `text`, and report its errors at `location`."""
+    errors: list[ExpressionError] = []
+    code = translate(text, scope, errors)
+    location.report_errors(errors, text)
     return code

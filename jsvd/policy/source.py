@@ -29,7 +29,11 @@ _TYPES = {
 
 
 class Source:
-    """`blocks` names the file's array of tables (`rule`), so that a mistake can be placed in one."""
+    """A parsed TOML file. It collects mistakes, so that all can be reported together.
+
+    `blocks` is the name of the file's array of tables: "rule" or "case". A block is one of those tables.
+    tomllib keeps no line numbers, so `find` searches the text for the line of a key.
+    """
 
     def __init__(self, path: Path, blocks: str) -> None:
         self.path, self.blocks = path, blocks
@@ -66,7 +70,7 @@ class Source:
         if set(line) & set("\u201c\u201d\u2018\u2019\xa0"):
             hint = " The line has curly quotes or a no-break space: type plain ones."
         elif "overwrite" in match[1] or "twice" in match[1]:
-            hint = " The key stands twice in one table; is a [[header]] missing above it?"
+            hint = " The key appears twice in one table; is a [[header]] missing above it?"
         else:
             hint = " Text, sizes and durations go in quotes." if "=" in line[:at] else ""
         text = f"not valid TOML: {match[1]}.{hint}"
@@ -81,11 +85,7 @@ class Source:
         if block is not None and block >= len(self._starts):
             return None
         first = 0 if block is None else self._starts[block]
-        last = (
-            self._starts[block + 1]
-            if block is not None and block + 1 < len(self._starts)
-            else len(self._lines)
-        )
+        last = len(self._lines) if block is None else [*self._starts, len(self._lines)][block + 1]
         best = None if block is None else first
         for part in key:
             if isinstance(part, str):
@@ -99,7 +99,7 @@ class Source:
 
 
 class Location:
-    """A part of a file in which mistakes are being looked for."""
+    """A key in a Source, perhaps within a block. Mistakes are reported through it, to get their line."""
 
     def __init__(
         self, source: Source, block: int | None = None, name: str | None = None, key: Key = ()
@@ -122,12 +122,9 @@ class Location:
             Diagnostic(path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks)
         )
 
-    def report_errors(self, flaws: list[ExpressionError], text: object) -> None:
-        for flaw in flaws:
-            if isinstance(text, str):
-                self.report(flaw.message, text, flaw.start, flaw.end)
-            else:
-                self.report(flaw.message)
+    def report_errors(self, errors: list[ExpressionError], text: object) -> None:
+        for error in errors:
+            self.report(error.message, text if isinstance(text, str) else None, error.start, error.end)
 
     def validate(self, model: type[Model], table: object) -> Model | None:
         """Report what is wrong, and go on with the keys that are right, so that all mistakes show at once."""
@@ -138,13 +135,10 @@ class Location:
         for problem in problems:
             self.within(*problem["loc"]).report(_describe(model, problem))
         wrong = {problem["loc"][0] for problem in problems if problem["loc"]}
+        if not isinstance(table, dict):
+            return None
         try:
-            rest = (
-                {key: value for key, value in table.items() if key not in wrong}
-                if isinstance(table, dict)
-                else 0
-            )
-            return model.model_validate(rest)
+            return model.model_validate({key: value for key, value in table.items() if key not in wrong})
         except ValidationError:
             return None
 

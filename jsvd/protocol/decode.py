@@ -1,10 +1,6 @@
 """The engine's messages, as the shim forwards them, to a job."""
 
-from jsvd.job.dialect import (
-    ALIASES,
-    UNKNOWN_ENGINE,
-    Dialect,
-)
+from jsvd.job.dialect import ALIASES, UNKNOWN_ENGINE, Dialect
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.fields import FIELDS
@@ -16,7 +12,7 @@ DATES = [field.params[0] for field in FIELDS.values() if field.kind == "time"]
 
 
 def decode(payload: bytes, resources: Resources, dialect: Dialect = UNKNOWN_ENGINE) -> Draft:
-    """`payload` is the job's messages joined by NUL bytes. A job in doubt raises BadRequest."""
+    """`payload` is the job's messages joined by NUL bytes. An ambiguous job raises BadRequest."""
     messages = payload.decode("utf-8", "surrogateescape").split("\0", MESSAGE_LIMIT)
     if len(messages) > MESSAGE_LIMIT:
         raise BadRequest(f"The job has over {MESSAGE_LIMIT:,} arguments and variables. Pass them in a file.")
@@ -32,7 +28,7 @@ def decode(payload: bytes, resources: Resources, dialect: Dialect = UNKNOWN_ENGI
             name, _, value = message[8:].partition(" ")
             env[name] = value
         else:
-            raise BadRequest(f"The job is ambiguous: it holds a line that is no parameter. {_LINE_BREAKS}")
+            raise BadRequest(f"The job is ambiguous: it holds a line that is not a parameter. {_LINE_BREAKS}")
     if "USER" not in params or "GROUP" not in params or params.get("CONTEXT") not in SIDES:
         raise BadRequest("The job came without its user, group or context.")
     for name in DATES:
@@ -56,10 +52,6 @@ def shift_month(date: str, by: int) -> str:
 
 def messages_of(params: dict[str, str], env: dict[str, str]) -> list[str]:
     """The inverse of `decode`: what the engine would send for this job."""
-    return [
-        *(
-            f"PARAM {name} {shift_month(value, -1) if name in DATES else value}"
-            for name, value in params.items()
-        ),
-        *(f"ENV ADD {name} {value}" for name, value in env.items()),
-    ]
+    sent = params | {name: shift_month(params[name], -1) for name in DATES if name in params}
+    messages = [f"PARAM {name} {value}" for name, value in sent.items()]
+    return messages + [f"ENV ADD {name} {value}" for name, value in env.items()]

@@ -7,9 +7,7 @@ the engine's buffer, and with `%` doubled unless the engine is known not to use 
 
 from collections.abc import Iterable, Mapping
 
-from jsvd.job.dialect import (
-    Dialect,
-)
+from jsvd.job.dialect import Dialect
 from jsvd.job.draft import Draft
 from jsvd.job.params import shape_of
 from jsvd.job.text import printable
@@ -44,7 +42,7 @@ def edit_lines(draft: Draft, params: Mapping[str, str | None], env: Mapping[str,
 
 
 def _binding_lines(params: Mapping[str, str], sent: Mapping[str, str]) -> list[str]:
-    """Son of Grid Engine takes a binding whole, and names a strategy with no start `_automatic`."""
+    """Son of Grid Engine needs all parts of a binding. A strategy with no first core ends in _automatic."""
     # It refuses a job whose binding keeps a number that the new strategy has no use for.
     cleared = [f"PARAM {name} 0" for name in _BINDING_NUMBERS if name in sent and name not in params]
     strategy = params.get("binding_strategy")
@@ -54,11 +52,8 @@ def _binding_lines(params: Mapping[str, str], sent: Mapping[str, str]) -> list[s
         strategy += "_automatic"
     parts = [name for name in params if name[:8] == "binding_" and name != "binding_strategy"]
     parts.sort(key="binding_exp_n".__ne__)  # the length of an explicit list comes before its items
-    return [
-        f"PARAM binding_strategy {strategy}",
-        *[f"PARAM {name} {params[name]}" for name in parts],
-        *cleared,
-    ]
+    lines = [f"PARAM {name} {params[name]}" for name in parts]
+    return [f"PARAM binding_strategy {strategy}", *lines, *cleared]
 
 
 def log_lines(notes: Iterable[str], dialect: Dialect) -> list[str]:

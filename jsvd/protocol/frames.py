@@ -18,7 +18,7 @@ _LARGE_JOB = b"\x01\xa3job\xc6"  # the version, the kind, and a bin with a 32-bi
 
 
 class FrameError(JsvdError, ValueError):
-    """The peer sent nonsense; its connection cannot go on."""
+    """The peer sent an invalid frame, so its connection must be closed."""
 
 
 _pack = msgpack.Packer(unicode_errors="surrogateescape").pack
@@ -30,7 +30,7 @@ def frame(message: object) -> bytes:
 
 
 class FrameReader:
-    """Bytes in, messages out."""
+    """Collects the bytes of a connection (`feed`), and splits them into messages (`next`)."""
 
     __slots__ = ("_buffer", "_requests")
 

@@ -34,15 +34,15 @@ def differences(case: Case, outcome: Outcome) -> list[str]:
 def _verdict(case: Case, outcome: Outcome) -> Iterator[str]:
     if outcome.verdict != case.verdict:
         yield f"verdict: expected {case.verdict}, got {outcome.verdict}"
-        yield from _deeds(outcome)
+        yield from _rule_actions(outcome)
     elif missing := [text for text in case.reasons if text not in outcome.message]:
         yield f"reasons: expected {', '.join(map(repr, missing))} in: {outcome.message}"
 
 
-def _deeds(outcome: Outcome) -> Iterator[str]:
-    for step, edits in outcome._decision.edits_by_rule():
-        deeds = step.reasons if outcome.reasons else edits
-        yield from (f"  rule {step.rule}: {deed}" for deed in deeds if step.mode == "enforce")
+def _rule_actions(outcome: Outcome) -> Iterator[str]:
+    for result, edits in outcome._decision.edits_by_rule():
+        actions = result.reasons if outcome.reasons else edits
+        yield from (f"  rule {result.rule}: {action}" for action in actions if result.mode == "enforce")
 
 
 def _edits(case: Case, outcome: Outcome) -> Iterator[str]:
@@ -51,19 +51,19 @@ def _edits(case: Case, outcome: Outcome) -> Iterator[str]:
     for path, value in (case.edits | dict.fromkeys(case.removed)).items():
         field, _, key = path.partition(".")
         expected[f"{field}.{shortcuts.get(key, key)}" if field in ("l", "soft") else path] = value
-    steps = outcome._decision.edits_by_rule()
-    authors = {edit.field: step.rule for step, edits in steps if step.mode == "enforce" for edit in edits}
+    by_rule = outcome._decision.edits_by_rule()
+    authors = {edit.field: one.rule for one, edits in by_rule if one.mode == "enforce" for edit in edits}
     for path in expected | outcome.edits:
         got = read_path(outcome.job, path)
-        told = f"{show(got)} ({f'rule {authors[path]}' if path in outcome.edits else 'unchanged'})"
+        actual = f"{show(got)} ({f'rule {authors[path]}' if path in outcome.edits else 'unchanged'})"
         if path not in expected:
             if not case.other_edits:
-                yield f"{path}: expected no change, got {told}"
+                yield f"{path}: expected no change, got {actual}"
         elif expected[path] is None:
             if path not in outcome.edits or got not in (None, (), False):
-                yield f"{path}: expected its removal, got {told}"
+                yield f"{path}: expected its removal, got {actual}"
         elif not _same(got, expected[path]):
-            yield f"{path}: expected {show(expected[path])}, got {told}"
+            yield f"{path}: expected {show(expected[path])}, got {actual}"
 
 
 def _same(got: Any, expected: Any) -> bool:
@@ -82,5 +82,5 @@ def _same(got: Any, expected: Any) -> bool:
 def _second_pass(again: Outcome) -> Iterator[str]:
     if again.verdict != "accept":
         yield f"second pass: the corrected job, submitted again, gets {again.verdict}"
-        yield from _deeds(again)
+        yield from _rule_actions(again)
         yield "  (A job can pass a client and a server JSV. To allow this, set second_pass = false.)"

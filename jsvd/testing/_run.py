@@ -12,6 +12,8 @@ from jsvd.testing._table import Case, Table, load_table
 
 
 class Result(NamedTuple):
+    """One case that was run. It passed if there are no differences."""
+
     file: str
     line: int | None
     name: str
@@ -23,18 +25,18 @@ def run_table(table: Table, site: Site) -> tuple[list[Result], set[str]]:
     """The results, and the rules that applied to some case. Raises PolicyError for cases that cannot run."""
     results, reached = [], set()
     names = [rule.name for rule in site._policy.rules]
-    for place, case in table.cases:
+    for location, case in table.cases:
         for name in case.rules.keys() - set(names):
-            place.within("rules", name).report(f"the policy has no rule {name}.{suggest(name, names)}")
+            location.within("rules", name).report(f"the policy has no rule {name}.{suggest(name, names)}")
         try:
             outcome = _submit(site, case)
         except ValueError as error:
-            place.within("qsub" if isinstance(error, QsubError) else "lookup").report(str(error))
+            location.within("qsub" if isinstance(error, QsubError) else "lookup").report(str(error))
             continue
-        reached |= {name for name, deed in outcome.rules.items() if deed != "unmatched"}
-        line = table.source.find(place.block, ())
+        reached |= {name for name, result in outcome.rules.items() if result != "unmatched"}
+        line = table.source.find(location.block, ())
         found = differences(case, outcome)
-        results.append(Result(str(table.source.path), line, place.name or "", case.qsub, found))
+        results.append(Result(str(table.source.path), line, location.name or "", case.qsub, found))
     table.source.raise_mistakes()
     return results, reached
 

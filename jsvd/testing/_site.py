@@ -1,4 +1,4 @@
-"""A loaded policy to which qsub lines are put, with no daemon and no cluster."""
+"""Checks qsub lines against a policy, with no daemon and no cluster."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Outcome:
 
     def __init__(self, decision: Decision, facts: Facts, site: Site) -> None:
         self._decision, self._facts, self._site = decision, facts, site
-        steps = decision.results
+        results = decision.results
         self.verdict: Verdict = decision.verdict
         """accept, correct, reject or defer."""
         self.message: str = refusal_text(decision.verdict, decision.reasons) if decision.reasons else ""
@@ -57,10 +57,10 @@ class Outcome:
         """The job as the rules left it."""
         self.edits: dict[str, Any] = {edit.field: edit.after for edit in decision.edits()}
         """The new value of each field that changed, such as `l.h_rt`."""
-        self.rules: dict[str, str] = {step.rule: step.outcome for step in steps}
+        self.rules: dict[str, str] = {result.rule: result.outcome for result in results}
         """What each rule that was reached did, audit rules included."""
-        self.notes: list[str] = [text for step in steps for text in step.notes + step.logs + step.details]
-        self.errors: dict[str, str] = {step.rule: step.error for step in steps if step.error}
+        self.notes: list[str] = [text for one in results for text in one.notes + one.logs + one.details]
+        self.errors: dict[str, str] = {result.rule: result.error for result in results if result.error}
 
     def again(self) -> Outcome:
         """Submit the job as the rules left it. A sound policy now accepts it unchanged."""
@@ -71,14 +71,16 @@ class Outcome:
 
 
 class Site:
-    """A policy, and as `cluster` a file from `jsvd snapshot`.
+    """A loaded policy that checks qsub lines. `cluster` is a file that `jsvd snapshot` wrote.
+
+    Raises PolicyError for a mistake in the policy, and ClusterError if the snapshot cannot be read.
 
     As a context manager it keeps the policy's workers running; otherwise they start for each submission.
     """
 
     def __init__(self, policy: str | os.PathLike[str], cluster: str | os.PathLike[str] | None = None) -> None:
         self._policy = load_policy(Path(policy), BUILTINS)
-        self._judge = OfflineEvaluator(self._policy)
+        self._evaluator = OfflineEvaluator(self._policy)
         self._entered = False
         self._fetched: dict[str, Any] = {}
         self._cluster: Snapshot | None = None
@@ -88,13 +90,13 @@ class Site:
             self._cluster = load_snapshot(Path(cluster))
 
     def __enter__(self) -> Self:
-        self._judge.__enter__()
+        self._evaluator.__enter__()
         self._entered = True
         return self
 
     def __exit__(self, *error: object) -> None:
         self._entered = False
-        self._judge.__exit__(*error)
+        self._evaluator.__exit__(*error)
 
     def submit(
         self,
@@ -110,7 +112,7 @@ class Site:
         lookups: Mapping[str, Lookup] | None = None,
         repeat: int = 1,
     ) -> Outcome:
-        """Judge one qsub line. Raises ValueError for a line that qsub would refuse, or a lookup that fails.
+        """Check one qsub line. Raises QsubError if qsub would refuse it, and ValueError if a lookup fails.
 
         `groups` has the primary first. `env` is the submitter's environment, for -V and -v. `script` is
         the text of the job's script; else a file of its name beside the policy is read, if there is one.
@@ -125,10 +127,10 @@ class Site:
         return self._decide(draft, facts, repeat if side == "server" else 1)
 
     def _decide(self, draft: Draft, facts: Facts, repeat: int = 1) -> Outcome:
-        with nullcontext(self._judge) if self._entered else self._judge as judge:
+        with nullcontext(self._evaluator) if self._entered else self._evaluator as evaluator:
             for _ in range(repeat - 1):
-                judge.decide(draft.restarted(), facts).commit(facts)
-            return Outcome(judge.decide(draft, facts, explaining=True), facts, self)
+                evaluator.decide(draft.restarted(), facts).commit(facts)
+            return Outcome(evaluator.decide(draft, facts, explaining=True), facts, self)
 
     def _read(self, name: str) -> str | None:
         try:
@@ -140,15 +142,12 @@ class Site:
         declared = self._policy.lookups
         for name in given.keys() - declared.keys():
             raise ValueError(f"the policy has no [lookup.{name}].{suggest(name, declared)}")
-        states = {name: given.get(name, Lookup()) for name in declared}
-        return {
-            name: Reading(
-                self._fetch(name) if state.value is None else freeze(state.value),
-                now - float(Duration(state.age)),
-            )
-            for name, state in states.items()
-            if state.loaded
-        }
+        readings = {}
+        for name in declared:
+            if (state := given.get(name, Lookup())).loaded:
+                value = self._fetch(name) if state.value is None else freeze(state.value)
+                readings[name] = Reading(value, now - float(Duration(state.age)))
+        return readings
 
     def _fetch(self, name: str) -> Any:
         if name not in self._fetched:
@@ -156,9 +155,8 @@ class Site:
             try:
                 self._fetched[name] = fetcher.fetch()
             except ValueError as error:
-                self._fetched[name] = ValueError(
-                    f"lookup {name} cannot be read ({error}): give the test a value for it."
-                )
+                message = f"lookup {name} cannot be read ({error}): give the test a value for it."
+                self._fetched[name] = ValueError(message)
         if isinstance(value := self._fetched[name], ValueError):
             raise value
         return value

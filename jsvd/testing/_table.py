@@ -110,9 +110,9 @@ def load_table(path: Path) -> Table:
         top.report("there are no cases: write each under [[case]].")
     cases = []
     for index, entry in enumerate(file.case):
-        place = Location(source, index, str(entry.get("name") or f"case-{index + 1}"))
-        if case := place.validate(Case, entry):
-            cases.append((place, _completed(place, case, defaults, file.users)))
+        location = Location(source, index, str(entry.get("name") or f"case-{index + 1}"))
+        if case := location.validate(Case, entry):
+            cases.append((location, _completed(location, case, defaults, file.users)))
     source.raise_mistakes()
     policy, cluster = (path.parent / name if name else None for name in (file.policy, file.cluster))
     return Table(source, policy, cluster, cases)
@@ -127,7 +127,7 @@ def _lookups(case: Case, defaults: Given) -> dict[str, LookupState]:
     return states
 
 
-def _completed(place: Location, case: Case, defaults: Given, users: dict[str, list[str]]) -> Case:
+def _completed(location: Location, case: Case, defaults: Given, users: dict[str, list[str]]) -> Case:
     own = case.model_fields_set
     found = {key: getattr(defaults, key) for key in defaults.model_fields_set - own}
     found |= {"env": defaults.env | case.env, "lookup": _lookups(case, defaults)}
@@ -135,13 +135,15 @@ def _completed(place: Location, case: Case, defaults: Given, users: dict[str, li
     if "groups" not in own and user in users:
         found["groups"] = users[user]
     elif users and "user" in own | defaults.model_fields_set and not (case.groups or defaults.groups):
-        place.within("user").report(f"{user} is not under [users], and has no groups.{suggest(user, users)}")
+        location.within("user").report(
+            f"{user} is not under [users], and has no groups.{suggest(user, users)}"
+        )
     for key, paths in (("edits", case.edits), ("removed", case.removed)):
         for path in paths:
             name, _, item = path.partition(".")
             if name not in FIELDS:
-                place.within(key, name).report(f"unknown field {name}.{suggest(name, FIELDS)}")
+                location.within(key, name).report(f"unknown field {name}.{suggest(name, FIELDS)}")
             elif bool(item) != (FIELDS[name].kind == "table"):
                 problem = f"{name} has no parts." if item else f"name the item, as {name}.NAME."
-                place.within(key, name).report(problem)
+                location.within(key, name).report(problem)
     return case.model_copy(update=found)

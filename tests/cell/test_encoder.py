@@ -45,9 +45,9 @@ class Bench:
     def edit(self, messages):
         draft = self.draft = decode(b"\0".join(messages), STOCK)
         apply(Job(draft), self.edits)
-        step = RuleResult("rule", "enforce")
-        step.rejections = self.reasons
-        decision = Decision.of(draft, [step])
+        result = RuleResult("rule", "enforce")
+        result.rejections = self.reasons
+        decision = Decision.of(draft, [result])
         lines = encode.edit_lines(draft, decision.params, decision.env)
         lines += encode.log_lines(self.notes, SOGE)
         return reply(encode.join_lines(lines), encode.result_line(decision.verdict, self.reasons, SOGE))

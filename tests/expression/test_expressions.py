@@ -18,8 +18,8 @@ LINE = (
 
 
 def note(text, line=LINE):
-    (step,) = decide(f"{HEAD}[[rule]]\nnote = {json.dumps(text)}", line, groups=("chem", "b", "a")).results
-    return step.error or step.notes[0]
+    (result,) = decide(f"{HEAD}[[rule]]\nnote = {json.dumps(text)}", line, groups=("chem", "b", "a")).results
+    return result.error or result.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -139,8 +139,8 @@ TREES = st.recursive(
 
 @settings(max_examples=1500)
 @given(st.lists(TOKENS, max_size=7).map(" ".join) | TREES | st.text(max_size=10))
-def test_any_text_compiles_or_has_flaws_that_point_into_it(text):
-    flaws, scope = [], Scope(STOCK)
-    code = template(f"{{{text}}}", scope, flaws)
-    assert all(0 <= flaw.start <= len(text) + 2 for flaw in flaws)
-    assert flaws or callable(scope.function(code))
+def test_any_text_compiles_or_has_errors_that_point_into_it(text):
+    errors, scope = [], Scope(STOCK)
+    code = template(f"{{{text}}}", scope, errors)
+    assert all(0 <= error.start <= len(text) + 2 for error in errors)
+    assert errors or callable(scope.function(code))

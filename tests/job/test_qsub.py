@@ -51,7 +51,7 @@ def test_clear_forgets_the_scripts_options():
     assert dict(Job(with_files(["-clear", "j"], j="#$ -l h_rt=5")).l) == {}
 
 
-WORDS = st.sampled_from([f"-{name}" for name in sorted(qsub._WITH_VALUE | qsub._BARE)]) | st.one_of(
+WORDS = st.sampled_from([f"-{name}" for name in sorted(qsub._WITH_VALUE | qsub._NO_VALUE)]) | st.one_of(
     st.sampled_from(
         ["y", "4", "1-5:2", "h_rt=1", "mf", "a,b", "202703021800", "linear:2", "1:0:0", "f", "j"]
     ),

@@ -8,7 +8,7 @@ def rules(*bodies, top=""):
 
 
 def outcomes(decision):
-    return [step.outcome for step in decision.results]
+    return [result.outcome for result in decision.results]
 
 
 def test_a_rule_sees_the_edits_before_it_but_not_its_own():

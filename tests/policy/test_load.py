@@ -26,13 +26,13 @@ SAMPLE = (ROOT / "bench/twenty_rules.toml").read_text()
         "when = 'user == alice'\naccept = true": "quote it",
         "when = \"during('Mon-Fry')\"\naccept = true": "'Fry' is not a day",
         "when = 'user.__class__'\naccept = true": "begins with _",
-        "when = '(lambda: 1)'\naccept = true": "do not have this part of Python",
+        "when = '(lambda: 1)'\naccept = true": "this Python syntax is not allowed in an expression",
         "when = 'lookup.x'\naccept = true": "there is no [lookup.x]",
         "when = 'data.x'\naccept = true": "data has no x",
-        "when = 'let.x'\naccept = true": "no let above names x",
+        "when = 'let.x'\naccept = true": "let.x is not defined above",
         "note = '{item}'": "only in a rule with each",
         "note = 'a {slots'": "never closed",
-        "note = '{slots:G}'": "no format for a number",
+        "note = '{slots:G}'": "is not a format for a number",
         "set.user = 'x'": "user is read-only",
         "set.h_rt = 5": "Did you mean l.h_rt?",
         "set.l.h_rt = '2G'": "h_rt takes a time",
@@ -57,7 +57,7 @@ def test_a_mistake_is_found_at_load(body, message):
     assert message in mistake.message and mistake.line
 
 
-def test_all_mistakes_come_together_each_with_its_place_and_a_caret():
+def test_all_mistakes_come_together_each_with_its_line_and_a_caret():
     policy = "[deamon]\n[[rule]]\nname = 'big'\nwhen = 'slots > 4 and l.gpus > 1'\nreject = '{slot}'\n"
     first, second, third = mistakes_of(policy)
     assert "Did you mean daemon?" in first.message and third.line == 5
@@ -87,6 +87,6 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, content, message):
         load_policy(tmp_path / "p.toml", BUILTINS)
 
 
-def test_names_in_one_string_are_parted_by_commas():
+def test_names_in_one_string_are_split_at_commas():
     settings = policy_of('[daemon]\ntrusted_users = "sge, sgeadmin"\nvisible_env = ["A,B*", "C"]').daemon
     assert (settings.trusted_users, settings.visible_env) == (["sge", "sgeadmin"], ["A", "B*", "C"])

@@ -29,14 +29,14 @@ def test_months_are_sent_counted_from_0():
     ("payload", "reason"),
     [
         (job_bytes() + b"\0PARAM USER other", "gives USER twice"),
-        (job_bytes() + b"\0BEGIN", "no parameter"),
+        (job_bytes() + b"\0BEGIN", "not a parameter"),
         (b"PARAM N x", "without its user"),
         (job_bytes(a="soon"), "cannot be read"),
         (job_bytes() + b"\0ENV ADD A 1" * MESSAGE_LIMIT, "over 200,000"),
     ],
     ids=range(5),
 )
-def test_a_job_in_doubt_is_refused_with_the_reason(payload, reason):
+def test_an_ambiguous_job_is_refused_with_the_reason(payload, reason):
     with pytest.raises(BadRequest, match=reason):
         decode(payload, STOCK)
 

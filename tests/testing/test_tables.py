@@ -108,7 +108,7 @@ DIFFERENCES = {
 }
 
 
-def test_each_difference_is_told_with_the_rule_behind_it(run):
+def test_each_difference_is_shown_with_the_rule_behind_it(run):
     done = run(*DIFFERENCES, options=["--json"])
     assert [case["differences"] for case in json.loads(done.stdout)["cases"]] == list(DIFFERENCES.values())
     assert done.returncode == 1
@@ -150,7 +150,7 @@ def test_a_table_with_no_cases_does_not_pass(run):
     assert "there are no cases" in run().stderr
 
 
-def test_a_site_judges_lines_for_pytest(tmp_path):
+def test_a_site_checks_lines_for_pytest(tmp_path):
     write_files(tmp_path, {"policy.toml": POLICY})
     with Site(tmp_path / "policy.toml") as site:
         outcome = site.submit("j.sh", script="#$ -pe smp 4", lookups={"limits": Lookup({"slots": 4})})
