@@ -163,15 +163,16 @@ def duration(param: str, **about: Any) -> Any:
 
 
 def requests(param: str, label: str) -> Any:
-    about = {"qalter": param, "form": p.NAMES, "in_accounting": True}
-    return table(lambda draft: Requests(draft, param), label, param, **about)
+    return table(lambda draft: Requests(draft, param), label, param, form=p.NAMES, in_accounting=True)
 
 
 def table(view: Reader, label: str, *params: str, **about: Any) -> Any:
+    """A field that is a live view of the draft. Unless given, its qalter word is its parameter's name."""
+    about.setdefault("qalter", " ".join(params))
     return Field("table", params, view, label=label, **about)
 
 
-def parallel(kind: Kind, read: Reader, write: Writer, label: str, **about: Any) -> Any:
+def parallel(read: Reader, write: Writer, label: str, kind: Kind = "number", **about: Any) -> Any:
     """One of the parts of `-pe`."""
     about |= {"option": "-pe", "qalter": "pe_name pe_min", "in_accounting": True}
     return Field(kind, ("pe_name", "pe_min", "pe_max"), read, write, label, **about)

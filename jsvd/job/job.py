@@ -52,11 +52,9 @@ class Job:
     soft_queues: tuple[str, ...] = f.names("q_soft", "the preferred queues", option="-soft -q")
     master_queues: tuple[str, ...] = f.names("masterq", "the master queues", in_accounting=True)
 
-    pe: str | None = f.parallel("text", f.read_pe, f.write_pe, "the parallel environment", form=p.NAME)
-    slots: int = f.parallel("number", f.read_slots, f.write_slots, "the number of slots")
-    max_slots: float = f.parallel(
-        "number", f.read_max_slots, f.write_max_slots, "the largest number of slots"
-    )
+    pe: str | None = f.parallel(f.read_pe, f.write_pe, "the parallel environment", kind="text", form=p.NAME)
+    slots: int = f.parallel(f.read_slots, f.write_slots, "the number of slots")
+    max_slots: float = f.parallel(f.read_max_slots, f.write_max_slots, "the largest number of slots")
     binding: str | None = f.binding("the core binding", option="-binding", qalter="binding")
 
     tasks: int = f.task_count("the number of tasks", option="-t", in_accounting=True)
@@ -83,9 +81,7 @@ class Job:
     mail_to: tuple[str, ...] = f.names("M", "the mail addresses", form=p.ADDRESSES)
     validation: str | None = f.text("w", form=p.VALIDATION, qalter="")
 
-    ac: MutableMapping[str, str] = f.table(
-        Context, "the context variable {}", "ac", form=p.PAIRS, qalter="ac"
-    )
+    ac: MutableMapping[str, str] = f.table(Context, "the context variable {}", "ac", form=p.PAIRS)
     env: MutableMapping[str, str] = f.table(Environment, "the environment variable {}", qalter="v")
     params: MutableMapping[str, str] = f.table(Params, "the parameter {}")
 
