@@ -36,7 +36,7 @@ REPORT = '#!/bin/sh\nexec cat "$SGE_ROOT/answers/${0##*/}.$1"\n'
 
 
 def _write_cell(root):
-    """Returns the environment that leads jsvd to it."""
+    """Write the stand-in programs and their output. Returns the environment in which jsvd finds them."""
     answers = PaperCell(large_cluster()).answers
     counts = {"used": 1000, "available": 1000, "total": 2000, "temp_disabled": 0, "manual_intervention": 0}
     slots = "".join(f"<{tag}>{count}</{tag}>" for tag, count in counts.items())
@@ -53,8 +53,8 @@ def _write_cell(root):
         for number in range(0, 20, 4)
         for user in range(0, USERS, 4)
     )
-    for folder in ("answers", "bin", "default/common"):
-        (root / folder).mkdir(parents=True)
+    for directory in ("answers", "bin", "default/common"):
+        (root / directory).mkdir(parents=True)
     for name, text in answers.items():
         (root / "answers" / name.replace(" ", ".")).write_text(text)
     for program, script in {"qconf": QCONF, "qstat": REPORT, "qquota": REPORT}.items():
@@ -67,12 +67,12 @@ def _write_cell(root):
 def _evaluations(snapshot, text):
     """Sorted seconds for each job under a policy, and how many jobs it rejected."""
     policy, seconds, rejected = policy_of(text), [], 0
-    with OfflineEvaluator(policy) as judge:
+    with OfflineEvaluator(policy) as evaluator:
         for job in large_jobs(JOBS):
             draft = draft_of([*qsub_args(job), "job.sh"], policy.resources, user=job.user, group=job.group)
             facts = Facts(time.time(), (job.group,), cluster=snapshot)
             start = time.perf_counter()
-            decision = judge.decide(draft, facts)
+            decision = evaluator.decide(draft, facts)
             seconds.append(time.perf_counter() - start)
             rejected += decision.verdict == "reject"
     return sorted(seconds), rejected

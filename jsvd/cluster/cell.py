@@ -20,7 +20,7 @@ class ClusterError(JsvdError):
 
 
 class ProgramFailed(ClusterError):
-    """A program ran and failed. `output` is what it printed first, `complaint` what it said."""
+    """A program ran and failed. `output` is its stdout, and `complaint` its error message on one line."""
 
     def __init__(self, message: str, output: str, complaint: str) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class ProgramFailed(ClusterError):
 
 @dataclass(frozen=True)
 class Cell:
-    """Where qmaster is. A part left as None comes from the environment, else from Debian's defaults."""
+    """Where qmaster is. A field left as None comes from the environment, else from Debian's defaults."""
 
     root: str | None = None
     cell: str | None = None
@@ -95,8 +95,10 @@ class Cell:
 
 def _find(program: str, root: str) -> str:
     machine = _ARCHITECTURES.get(platform.machine(), platform.machine())
-    folders = sorted(Path(root, "bin").glob("*"), key=lambda folder: not folder.name.endswith(machine))
-    path = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *map(str, folders)]))
+    directories = sorted(
+        Path(root, "bin").glob("*"), key=lambda directory: not directory.name.endswith(machine)
+    )
+    path = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *map(str, directories)]))
     if path is None:
         raise ClusterError(
             f"{program} is neither on PATH nor under {root}/bin: "

@@ -1,6 +1,6 @@
-"""The process in which the daemon reads its cell: `python -m jsvd.cluster.child PART CELL`.
+"""The process in which the daemon reads its cell: `python -m jsvd.cluster.child SUBJECT CELL`.
 
-PART is `configuration` or `usage`, and CELL a Cell's fields as JSON. It prints the encoded snapshot or the
+SUBJECT is `configuration` or `usage`, and CELL a Cell's fields as JSON. It prints the encoded snapshot or the
 usage as JSON; or, with exit status 1, the error on stderr.
 """
 
@@ -13,10 +13,10 @@ from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.read import read_snapshot, read_usage
 
 
-def _main(part: str, fields: str) -> None:
+def _main(subject: str, fields: str) -> None:
     cell = Cell(**json.loads(fields))
     try:
-        if part == "usage":
+        if subject == "usage":
             sys.stdout.write(json.dumps(read_usage(cell).document))
         else:
             sys.stdout.buffer.write(read_snapshot(cell, usage=False).encode())

@@ -1,4 +1,4 @@
-"""A stored document -> the objects of the cluster's configuration."""
+"""Builds the objects of the cluster's configuration from a snapshot's document."""
 
 from __future__ import annotations
 
@@ -25,9 +25,7 @@ from jsvd.cluster.model import (
     Userset,
     Value,
 )
-from jsvd.job.dialect import (
-    dialect_named,
-)
+from jsvd.job.dialect import dialect_named
 
 
 class Settings(NamedTuple):
@@ -37,11 +35,11 @@ class Settings(NamedTuple):
     default_domain: str | None
     enforce_project: bool
     default_project: str | None
-    """Of a user whom qmaster does not know yet."""
+    """The project of a user whom qmaster does not know yet."""
     secondary_groups: bool
-    """Usersets match them too."""
+    """Access lists also match a user's secondary groups."""
     load_sensor: bool
-    """Some host runs one."""
+    """At least one host runs a load sensor."""
 
 
 class Configuration:
@@ -59,7 +57,7 @@ class Configuration:
         self.usersets = {name: _userset(name, record) for name, record in document["usersets"].items()}
         self.default_projects: dict[str, str | None] = dict(document["default_projects"])
         self.open_to = self._access("NONE", "NONE", *document.get("project_lists", ()))
-        """The projects whose jobs qmaster takes at all. A file of version 1 need not say."""
+        """The global `projects` and `xprojects` lists. A file of version 1 may lack them."""
         self.projects = {name: self._project(name, record) for name, record in document["projects"].items()}
         self.pes = {name: self._pe(name, record) for name, record in document["pes"].items()}
 
@@ -68,15 +66,7 @@ class Configuration:
         self.global_host = self._host("global", document["global"])
         self.kinds = self._kinds(document["kinds"])
         self.hosts = Hosts(self.host_table, self.kinds)
-        self.host_groups = {
-            name: HostGroup(
-                name,
-                tuple(group["members"]),
-                int(group["mask"], 16) & self.host_table.everything,
-                self.host_table,
-            )
-            for name, group in document["host_groups"].items()
-        }
+        self.host_groups = {name: self._host_group(name, g) for name, g in document["host_groups"].items()}
         queues = (self._queue(name, queue) for name, queue in document["queues"].items())
         self.queues = {queue.name: queue for queue in sorted(queues, key=lambda q: (q.seq_no, q.name))}
         self.quotas = {name: self._quota(name, quota) for name, quota in document["quotas"].items()}
@@ -86,7 +76,7 @@ class Configuration:
         return project or self.default_projects.get(user, self.settings.default_project)
 
     def _values(self, texts: Mapping[str, str]) -> dict[str, Value]:
-        """A number in a spelling unknown here stays text, which is held against no job."""
+        """Parse resource values. A number that cannot be parsed stays text, and then limits no job."""
         for item in texts.items():
             if item not in self._read:
                 self._read[item] = item[1]
@@ -132,6 +122,10 @@ class Configuration:
         resources, load = self._values(record["resources"]), self._values(record["load"])
         access = self._access(*(record[key] for key in ACCESS))
         return Host(name, resources, load, tuple(record["reports"]), access, bool(record["unread"]))
+
+    def _host_group(self, name: str, group: Mapping[str, Any]) -> HostGroup:
+        mask = int(group["mask"], 16) & self.host_table.everything
+        return HostGroup(name, tuple(group["members"]), mask, self.host_table)
 
     def _kinds(self, records: list[dict[str, Any]]) -> tuple[HostKind, ...]:
         kinds, first = [], 0

@@ -13,11 +13,10 @@ from typing import Any
 
 from jsvd.cluster import parse
 from jsvd.cluster.bits import bits, lowest, union
-from jsvd.cluster.filters import Filter
 from jsvd.cluster.hosts import HostTable
 from jsvd.cluster.model import LIMITS
 from jsvd.cluster.parse import Record
-from jsvd.cluster.patterns import BadPattern, glob
+from jsvd.cluster.patterns import BadPattern, Filter, glob
 from jsvd.job.values import engine_number
 
 INSTALLED_MEMORY = ("mem_total", "swap_total", "virtual_total")
@@ -27,6 +26,7 @@ ACCESS = ("user_lists", "xuser_lists", "projects", "xprojects")
 BUILT_IN = (*LIMITS, "qname", "tmpdir", "seq_no", "rerun", "calendar", "min_cpu_interval")
 _QUEUE_KEYS = (*ACCESS, *BUILT_IN, "slots", "qtype", "pe_list", "ckpt_list", "complex_values")
 _SAME_MEMORY = 1.02
+"""Memory sizes are rounded to powers of this number, so hosts within about 2% can be of one kind."""
 
 
 def group_hosts(found: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def group_hosts(found: Mapping[str, Any]) -> dict[str, Any]:
     described = [_describe(hosts[name], found["complexes"]) for name in table.names]
     alike: dict[str, list[str]] = {}
     for name, host in zip(table.names, described, strict=True):
-        alike.setdefault(_likeness(host), []).append(name)
+        alike.setdefault(_grouping_key(host), []).append(name)
 
     instances = {name: _resolve(queue, table, groups) for name, queue in found["queues"].items()}
     rules = [rule for quota in found["quotas"].values() for rule in quota["rules"]]
@@ -78,6 +78,8 @@ def group_hosts(found: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flatten(members: Mapping[str, tuple[str, ...]], table: HostTable) -> dict[str, int]:
+    """The hosts of each host group, with nested groups resolved."""
+
     @cache
     def visit(name: str) -> int:
         nested = (visit(member) for member in members[name] if member.startswith("@"))
@@ -87,10 +89,9 @@ def _flatten(members: Mapping[str, tuple[str, ...]], table: HostTable) -> dict[s
 
 
 def _describe(host: Record, complexes: Mapping[str, Record]) -> dict[str, Any]:
-    """What matters of a host. Of a load value that changes or is scaled, that is only its name."""
-    load = {
-        name: text for name, text in parse.pairs(host.get("load_values", "")).items() if name in complexes
-    }
+    """A host's settings that affect a job. A load value that changes or is scaled keeps only its name."""
+    reported = parse.pairs(host.get("load_values", ""))
+    load = {name: text for name, text in reported.items() if name in complexes}
     scaled = parse.pairs(host.get("load_scaling", ""))
     static = {
         name: text
@@ -108,7 +109,7 @@ def _describe(host: Record, complexes: Mapping[str, Record]) -> dict[str, Any]:
     }
 
 
-def _likeness(host: dict[str, Any]) -> str:
+def _grouping_key(host: dict[str, Any]) -> str:
     load = {
         name: round(math.log(engine_number(text) + 1, _SAME_MEMORY)) if name in INSTALLED_MEMORY else text
         for name, text in host["load"].items()
@@ -117,12 +118,11 @@ def _likeness(host: dict[str, Any]) -> str:
 
 
 def _largest(hosts: list[dict[str, Any]]) -> dict[str, Any]:
-    memory = {
-        name: max((host["load"][name] for host in hosts), key=engine_number)
-        for name in INSTALLED_MEMORY
-        if name in hosts[0]["load"]
-    }
-    return hosts[0] | {"load": hosts[0]["load"] | memory}
+    """One description for a kind of host: the first host's, with the largest memory sizes of all."""
+    load = dict(hosts[0]["load"])
+    for name in load.keys() & INSTALLED_MEMORY:
+        load[name] = max((host["load"][name] for host in hosts), key=engine_number)
+    return hosts[0] | {"load": load}
 
 
 def _resolve(queue: Record, table: HostTable, groups: Mapping[str, int]) -> list[tuple[int, Record]]:
@@ -153,6 +153,8 @@ def _resolve(queue: Record, table: HostTable, groups: Mapping[str, int]) -> list
 
 
 def _filtered(text: str | None, table: HostTable, groups: Mapping[str, int]) -> int | None:
+    """The hosts that a quota rule's `hosts` filter matches; None if its pattern cannot be read."""
+
     def item(pattern: str) -> int:
         if not pattern.startswith("@"):
             return table.matching(pattern)
@@ -165,6 +167,7 @@ def _filtered(text: str | None, table: HostTable, groups: Mapping[str, int]) -> 
 
 
 def _split(masks: Iterable[int], cuts: Iterable[int]) -> list[int]:
+    """Divide the sets until each lies wholly inside or wholly outside every cut."""
     parts = list(masks)
     for cut in set(cuts):
         parts = [side for part in parts for side in (part & cut, part & ~cut) if side]

@@ -24,7 +24,7 @@ class HostTable:
         return self._positions.get(self._key(name))
 
     def mask(self, names: Iterable[str]) -> int:
-        """These hosts; a name that is no execution host is passed over."""
+        """The set of these hosts. A name that is not an execution host is ignored."""
         return self._mask(position for name in names if (position := self.position(name)) is not None)
 
     def matching(self, pattern: str) -> int:

@@ -8,14 +8,14 @@ from jsvd.cluster.usage import Usage
 
 
 def idle_since(usage: Usage, queue: str) -> float | None:
-    """The first of the unbroken run of readings that found no slot in use; None for a busy queue."""
+    """The time of the first reading since which no slot has been in use; None for a busy queue."""
     if queue not in usage.queues or usage.queues[queue].used:
         return None
     return float(usage.document["queues"][queue].get("idle_since", usage.taken_at))
 
 
 def continuing(document: dict[str, Any], previous: Usage | None) -> dict[str, Any]:
-    """A fresh usage document, with what the reading before it knew of the queues that are still idle."""
+    """Copy `idle_since` from the previous reading into a new document, for queues that are still idle."""
     for name, queue in document["queues"].items():
         if previous and not queue["used"] and (since := idle_since(previous, name)) is not None:
             queue["idle_since"] = since

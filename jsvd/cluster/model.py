@@ -44,7 +44,7 @@ class Complex:
         return self.requestable == "FORCED"
 
     def read(self, text: str) -> Value:
-        """A value of this resource. Text that should be a number and is none raises ValueError."""
+        """Parse a value of this resource. Raises ValueError if it should be a number and is not."""
         if self.type not in _NUMBERS:
             return text
         number: float = _NUMBERS[self.type](engine_number(text.partition("(")[0]))
@@ -107,6 +107,8 @@ class Access:
 
 @dataclass(frozen=True, slots=True)
 class Project:
+    """`qconf -sprj`."""
+
     name: str
     acl: tuple[str, ...]
     xacl: tuple[str, ...]
@@ -115,7 +117,7 @@ class Project:
 
 @dataclass(frozen=True)
 class ParallelEnvironment:
-    """`qconf -sp`. `attributes` holds every key as text; one that has no field here reads like a field."""
+    """`qconf -sp`. `attributes` holds every key as text, and a key with no field is read from there."""
 
     name: str
     slots: int
@@ -308,6 +310,8 @@ class QuotaRule:
 
 @dataclass(frozen=True, slots=True)
 class QuotaSet:
+    """One resource quota set of `qconf -srqs`."""
+
     name: str
     description: str
     enabled: bool

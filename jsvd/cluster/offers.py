@@ -1,7 +1,6 @@
-"""What the levels of a cluster offer, and where.
+"""What the global, host, queue and quota levels offer of each resource, and where.
 
-A *place* is a cluster queue on one kind of host. A set of places is the bits of an integer, so that one
-comparison judges every place that has the same value.
+An offer holds all the instance groups that have the same value, so one comparison checks them all.
 """
 
 from __future__ import annotations
@@ -29,14 +28,14 @@ _TEXTS = ("STRING", "RESTRING", "CSTRING", "HOST")
 
 
 class Offer(NamedTuple):
-    """One value of one resource, and the places that have it."""
+    """One value of one resource, and the instance groups that have it."""
 
     level: Level
     value: Value
     """A plain float, or text."""
-    places: int
+    instances: int
     capacity: bool
-    """It is used up, and so binds default requests too. Otherwise it is only compared, like h_rt."""
+    """Jobs use it up, so it also limits default requests. Otherwise it is only compared, like h_rt."""
     each_host: bool
     each_queue: bool
     quota: str | None = None
@@ -58,11 +57,11 @@ def relation(resource: Complex) -> Callable[[Any, Any], bool] | None:
 
 
 def _short(hosts: str) -> str:
-    """Without domains: qmaster resolves the names that a client JSV sees as they were typed."""
+    """Drop the domains, because a client JSV sees host names as typed, before qmaster resolves them."""
     return re.sub(r"\.[^|&!()]*", "", hosts.lower())
 
 
-def plain(resource: Complex, value: Value) -> Value | None:
+def comparable(resource: Complex, value: Value) -> Value | None:
     """A value as offers hold it; None for a number that could not be read."""
     if not resource.numeric:
         return value

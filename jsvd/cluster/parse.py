@@ -1,4 +1,4 @@
-"""What qconf prints -> plain records of text. No I/O."""
+"""Parses qconf's output into plain records of text. No I/O."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _lines(text: str) -> list[tuple[str, str]]:
 
 
 def records(text: str) -> list[Record]:
-    """Objects printed one after another. The first key starts each anew."""
+    """Objects printed one after another. Each starts with the same key as the first."""
     lines = _lines(text)
     found: list[Record] = []
     for key, value in lines:
@@ -36,18 +36,17 @@ def settings(text: str) -> Record:
 
 
 def complexes(text: str) -> dict[str, Record]:
-    return {
-        name: dict(zip(_COMPLEX_COLUMNS, row.split(), strict=False)) for name, row in settings(text).items()
-    }
+    rows = settings(text).items()
+    return {name: dict(zip(_COMPLEX_COLUMNS, row.split(), strict=False)) for name, row in rows}
 
 
 def names(text: str) -> tuple[str, ...]:
-    """A list, whether commas or spaces part it."""
+    """A list that is separated by commas or spaces."""
     return () if text.upper() == "NONE" else tuple(text.replace(",", " ").split())
 
 
 def entries(text: str) -> tuple[str, ...]:
-    """A userset's list, which only commas part: `@domain users` is one entry."""
+    """A userset's list, which is separated only by commas: `@domain users` is one entry."""
     return () if text.upper() == "NONE" else tuple(filter(None, map(str.strip, text.split(","))))
 
 

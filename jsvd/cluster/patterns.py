@@ -6,7 +6,7 @@ import fnmatch
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from jsvd.job.errors import JsvdError
 
@@ -22,6 +22,30 @@ _EXPRESSION = re.compile(r"[*?\[\]|&!()]")
 
 class BadPattern(JsvdError, ValueError):
     """A pattern that is malformed, or that the engine might read in another way than this module."""
+
+
+class Filter(NamedTuple):
+    """One filter of a quota rule, such as `users {*,!@staff}`, as its items without and with `!`."""
+
+    wanted: tuple[str, ...]
+    unwanted: tuple[str, ...]
+
+    @classmethod
+    def read(cls, text: str | None) -> Filter:
+        items = [item for item in (text or "").strip("{}").split(",") if item]
+        return cls(
+            tuple(item for item in items if item[0] != "!"),
+            tuple(item[1:] for item in items if item[0] == "!"),
+        )
+
+    def select(self, item: Callable[[str], int], everything: int) -> int:
+        """The members, as bits, that pass. `item` gives those that one item matches; `!` wins."""
+        chosen = 0 if self.wanted else everything
+        for wanted in self.wanted:
+            chosen |= item(wanted)
+        for unwanted in self.unwanted:
+            chosen &= ~item(unwanted)
+        return chosen
 
 
 def is_glob(text: str) -> bool:

@@ -1,4 +1,9 @@
-"""The enabled quota sets, arranged to find the rules that bind a job."""
+"""The enabled quota sets, arranged to find the rules that apply to a job.
+
+A rule has five filters. Users, projects and PEs depend on the job, and give its *matching* rules. Queues and
+hosts give the instance groups of a rule. In each instance group, the first matching rule of each set applies.
+A set of rules is held as the bits of an integer, in the order of the rules.
+"""
 
 from __future__ import annotations
 
@@ -11,32 +16,31 @@ from typing import NamedTuple
 
 from jsvd.cluster.bits import bits, union
 from jsvd.cluster.configuration import Configuration
-from jsvd.cluster.filters import Filter
 from jsvd.cluster.grouping import INSTALLED_MEMORY
 from jsvd.cluster.model import Complex, Host, QuotaRule, Userset, Value
-from jsvd.cluster.offers import Offer, plain
-from jsvd.cluster.patterns import BadPattern, glob, is_glob
+from jsvd.cluster.offers import Offer, comparable
+from jsvd.cluster.patterns import BadPattern, Filter, glob, is_glob
 from jsvd.job.cache import BoundedCache
 
 _OPERAND = r"(\$[A-Za-z_][\w.]*|(?:0|[1-9][0-9]*)(?:\.[0-9]+)?)"
 _TERM = re.compile(rf"([-+]?){_OPERAND}(?:(\*){_OPERAND})?")
 
 
-class Limits(NamedTuple):
-    """One rule: the places that its queue and host filters match, and what it allows there."""
+class IndexedRule(NamedTuple):
+    """One rule, with the instance groups that its queue and host filters match, and its limits there."""
 
     label: str
     rule: QuotaRule
-    places: int
+    instances: int
     offers: dict[str, list[Offer]]
 
 
-class _Column:
-    """One filter (users, projects or pes) of all rules. Sets of rules are bits."""
+class _FilterIndex:
+    """Finds the rules whose users, projects or pes filter matches a name."""
 
     def __init__(self, texts: Sequence[str | None], usersets: Mapping[str, Userset]) -> None:
         self.for_none = 0
-        """The rules that match a job without one: `!*` and `!name` do, `*` does not."""
+        """The rules that match a job with no project or no PE: `!*` and `!name` do, and `*` does not."""
         items: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         for position, text in enumerate(texts):
             wanted, unwanted = Filter.read(text)
@@ -71,21 +75,24 @@ class _Column:
 
 
 class Quotas:
-    """The rules of all enabled sets, in order. A set with an unreadable pattern binds nobody here."""
+    """The rules of all enabled sets, in order. A set with an unreadable pattern is ignored."""
 
     def __init__(self, cluster: Configuration, of_queue: dict[str, int], of_kind: list[int]) -> None:
-        self._limits: list[Limits] = []
+        self._limits: list[IndexedRule] = []
         self._earlier: list[int] = []
+        """For each rule, the rules before it in its set."""
         self.closes: dict[str, int] = {}
-        """By rule: the places of the queues that the scheduler gives up whole once it has refused a job."""
-        in_queues = functools.cache(lambda text: _queue_places(text, of_queue))
+        """By rule: the instance groups that the scheduler stops checking once the rule has refused a job. See
+        `jsvd.fit.quota_leak`.
+        """
+        in_queues = functools.cache(lambda text: _queue_instances(text, of_queue))
         on_hosts = functools.cache(lambda kinds: union(of_kind[k] for k in kinds))
         for quota in cluster.quotas.values():
             first, earlier_queues = len(self._limits), 0
             for rule in quota.rules if quota.enabled and all(map(_readable, quota.rules)) else ():
                 queues = in_queues(rule.queues)
                 hosts = on_hosts(rule.kinds or ())
-                limits = Limits(f"{quota.name}/{rule.name}", rule, queues & hosts, {})
+                limits = IndexedRule(f"{quota.name}/{rule.name}", rule, queues & hosts, {})
                 _add_offers(limits, cluster, of_kind)
                 self.closes[limits.label] = _closed_whole(rule, queues, earlier_queues)
                 earlier_queues |= queues
@@ -100,9 +107,9 @@ class Quotas:
             pairs.sort(key=lambda pair: pair[0].value)
         self.labelled = {limits.label: 1 << position for position, limits in enumerate(self._limits)}
         rules = [limits.rule for limits in self._limits]
-        self._users = _Column([rule.users for rule in rules], cluster.usersets)
-        self._projects = _Column([rule.projects for rule in rules], {})
-        self._pes = _Column([rule.pes for rule in rules], {})
+        self._users = _FilterIndex([rule.users for rule in rules], cluster.usersets)
+        self._projects = _FilterIndex([rule.projects for rule in rules], {})
+        self._pes = _FilterIndex([rule.pes for rule in rules], {})
         self._first = BoundedCache[int, int]()
 
     def matching(self, user: str, group: str, project: str | None, pe: str | None) -> int:
@@ -110,20 +117,20 @@ class Quotas:
         return self._users.rules(user, group) & self._projects.rules(project) & self._pes.rules(pe)
 
     def first(self, matching: int, rule: int) -> int:
-        """The places where this one of the matching rules is the first of its set to match."""
+        """The instance groups where `rule` is the first of the `matching` rules in its set."""
         rules = matching & self._earlier[rule.bit_length() - 1] | rule
         found = self._first.get(rules)
-        return self._first.remember(rules, self._unhidden(rules)) if found is None else found
+        return self._first.remember(rules, self._first_match(rules)) if found is None else found
 
-    def binding(self, matching: int, among: int, of: int) -> Iterator[tuple[Limits, int]]:
-        """Those `of` the rules that bind in some of these places, each with all the places where it does."""
+    def binding(self, matching: int, among: int, of: int) -> Iterator[tuple[IndexedRule, int]]:
+        """Those `of` the matching rules that apply `among` these instance groups, and where each applies."""
         for position in bits(matching & of):
             limits = self._limits[position]
-            if limits.places & among and (places := self.first(matching, 1 << position)) & among:
-                yield limits, places
+            if limits.instances & among and (instances := self.first(matching, 1 << position)) & among:
+                yield limits, instances
 
-    def _unhidden(self, rules: int) -> int:
-        *earlier, last = (self._limits[position].places for position in bits(rules))
+    def _first_match(self, rules: int) -> int:
+        *earlier, last = (self._limits[position].instances for position in bits(rules))
         return last & ~union(earlier)
 
 
@@ -139,7 +146,11 @@ def _readable(rule: QuotaRule) -> bool:
 
 
 def _closed_whole(rule: QuotaRule, queues: int, earlier_queues: int) -> int:
-    """A rule for all queues spares those of every earlier rule, even of one that does not match the job."""
+    """The instance groups that the scheduler stops checking once this rule has refused a job.
+
+    A rule for all queues leaves out the queues of every earlier rule, even of one that does not match the
+    job.
+    """
 
     def covers_all(text: str | None) -> bool:
         wanted, unwanted = Filter.read(text)
@@ -153,14 +164,14 @@ def _closed_whole(rule: QuotaRule, queues: int, earlier_queues: int) -> int:
     return 0 if each_queue else queues & ~earlier_queues
 
 
-def _queue_places(text: str | None, of_queue: dict[str, int]) -> int:
+def _queue_instances(text: str | None, of_queue: dict[str, int]) -> int:
     def item(pattern: str) -> int:
         return union(of_queue[name] for name in filter(glob(pattern), of_queue))
 
     return Filter.read(text).select(item, union(of_queue.values()))
 
 
-def _add_offers(limits: Limits, cluster: Configuration, of_kind: list[int]) -> None:
+def _add_offers(limits: IndexedRule, cluster: Configuration, of_kind: list[int]) -> None:
     rule = limits.rule
     *_, each_queue, each_host = rule.braces()
     for name, text in rule.limits.items():
@@ -171,33 +182,33 @@ def _add_offers(limits: Limits, cluster: Configuration, of_kind: list[int]) -> N
             terms = _terms(text)
             for kind in rule.kinds or ():
                 value = _dynamic(terms, cluster.kinds[kind].example, cluster) if resource.numeric else None
-                values[value] = values.get(value, 0) | (of_kind[kind] & limits.places)
+                values[value] = values.get(value, 0) | (of_kind[kind] & limits.instances)
         else:
-            values[_fixed(resource, text)] = limits.places
+            values[_fixed(resource, text)] = limits.instances
         capacity = resource.consumable != "NO"
         limits.offers[name] = [
-            Offer("quota", value, places, capacity, each_host, each_queue, limits.label)
-            for value, places in values.items()
+            Offer("quota", value, instances, capacity, each_host, each_queue, limits.label)
+            for value, instances in values.items()
             if value is not None
         ]
 
 
 def _fixed(resource: Complex, text: str) -> Value | None:
     try:
-        return plain(resource, resource.read(text))
+        return comparable(resource, resource.read(text))
     except ValueError:
         return None
 
 
 def _terms(formula: str) -> list[tuple[str, ...]]:
-    """`$num_proc*2-1` as (sign, operand, operator, operand)s; nothing for a formula of any other shape."""
+    """Split `$num_proc*2-1` into (sign, operand, operator, operand) terms; none for any other form."""
     terms: list[tuple[str, ...]] = _TERM.findall(formula)
     whole = "".join(map("".join, terms)) == formula and all(sign for sign, *_ in terms[1:])
     return terms if whole and not terms[0][0] else []
 
 
 def _dynamic(terms: list[tuple[str, ...]], host: Host, cluster: Configuration) -> float | None:
-    """A dynamic limit on one kind of host; None where it may be larger than can be told."""
+    """A dynamic limit on one kind of host; None if the real limit might be larger than the computed one."""
 
     def operand(text: str, lowers: bool) -> float | None:
         if not text.startswith("$"):

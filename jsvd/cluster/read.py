@@ -15,9 +15,7 @@ from jsvd.cluster.model import Complex
 from jsvd.cluster.parse import Record
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage, usage_document
-from jsvd.job.dialect import (
-    engine_of_banner,
-)
+from jsvd.job.dialect import engine_of_banner
 
 _BATCH = 500
 _EMPTY = re.compile(r"no .*(defined|found)", re.IGNORECASE)
@@ -25,7 +23,7 @@ _UNKNOWN_HOST = re.compile(r"resolv|not an execution host|not defined|no config"
 
 
 def read_complexes(cell: Cell) -> dict[str, Complex]:
-    with _understood():
+    with _unexpected_output():
         return {name: Complex(name, **row) for name, row in parse.complexes(cell.run("qconf", "-sc")).items()}
 
 
@@ -52,23 +50,24 @@ def read_usage(cell: Cell) -> Usage:
     summary = cell.run("qstat", "-g", "c", "-xml")
     running = cell.run("qstat", "-u", "*", "-s", "rs", "-xml")
     quotas = cell.run("qquota", "-u", "*", "-xml")
-    with _understood():
+    with _unexpected_output():
         return Usage.from_document(usage_document(taken_at, summary, running, quotas))
 
 
 def read_snapshot(cell: Cell, usage: bool = True) -> Snapshot:
-    with _understood():
+    with _unexpected_output():
         snapshot = Snapshot(group_hosts(_read_records(cell)))
     return snapshot.with_usage(read_usage(cell)) if usage else snapshot
 
 
 @contextmanager
-def _understood() -> Iterator[None]:
+def _unexpected_output() -> Iterator[None]:
+    """Turn any failure to parse the engine's output into a ClusterError."""
     try:
         yield
     except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ClusterError(
-            f"Grid Engine's answers do not fit together ({type(error).__name__}: {error}): "
+            f"Grid Engine's output is inconsistent or cannot be parsed ({type(error).__name__}: {error}): "
             "if the configuration was being changed, try again; else report it with the engine's version"
         ) from error
 
@@ -76,7 +75,7 @@ def _understood() -> Iterator[None]:
 def _read_records(cell: Cell) -> dict[str, Any]:
     taken_at = time.time()
     configuration = read_configuration(cell)
-    # What refers to other objects is read first, so that an object added meanwhile is no dangling name.
+    # Read objects before those that they refer to, so that one added meanwhile leaves no unknown name.
     queues = _objects(cell, "-sql", "-sq", "qname")
     quotas = parse.quota_sets(_listed(cell, "-srqs"))
     pes = _objects(cell, "-spl", "-sp", "pe_name")
@@ -107,14 +106,13 @@ def _settings(cell: Cell, configuration: Record) -> dict[str, Any]:
     except OSError as error:
         raise ClusterError(f"cannot read {path}: {error.strerror}; make it readable for this user") from None
     automatic = configuration.get("enforce_user", "").lower() == "auto"
+    qmaster_params = configuration.get("qmaster_params", "")
     return {
         "ignore_fqdn": bootstrap.get("ignore_fqdn", "true").lower() in ("true", "1"),
         "default_domain": _or_none(bootstrap.get("default_domain")),
         "enforce_project": configuration.get("enforce_project", "").lower() == "true",
         "default_project": _or_none(configuration.get("auto_user_default_project")) if automatic else None,
-        "secondary_groups": bool(
-            re.search(r"ENABLE_SUP_GRP_EVAL=(true|1)", configuration.get("qmaster_params", ""), re.IGNORECASE)
-        ),
+        "secondary_groups": bool(re.search(r"ENABLE_SUP_GRP_EVAL=(true|1)", qmaster_params, re.IGNORECASE)),
         "load_sensor": bool(_or_none(configuration.get("load_sensor"))) or _has_local_sensor(cell),
     }
 
@@ -123,17 +121,17 @@ def _has_local_sensor(cell: Cell) -> bool:
     for batch in _batches(_listed(cell, "-sconfl").split()):
         try:
             text = cell.run("qconf", "-sconf", ",".join(batch))
-        except ProgramFailed as refused:
-            if not _UNKNOWN_HOST.search(refused.complaint):
+        except ProgramFailed as failure:
+            if not _UNKNOWN_HOST.search(failure.complaint):
                 raise
-            return True  # a configuration that cannot be read may name one
+            return True  # the unreadable configuration may have a load sensor
         if any(map(_or_none, re.findall(r"(?m)^load_sensor\s+(\S+)", text))):
             return True
     return False
 
 
 def _read_hosts(cell: Cell) -> dict[str, Record]:
-    """qconf stops at a host whose name no longer resolves. That one stays, with nothing known of it."""
+    """qconf stops at a host whose name no longer resolves. Keep it with an empty record, and go on."""
     hosts: dict[str, Record] = {}
     waiting = ["global", *_listed(cell, "-sel").split()]
     while waiting:
@@ -141,10 +139,10 @@ def _read_hosts(cell: Cell) -> dict[str, Record]:
         try:
             found = parse.records(cell.run("qconf", *(word for name in batch for word in ("-se", name))))
             hosts |= zip(batch, found, strict=True)
-        except ProgramFailed as refused:
-            if not _UNKNOWN_HOST.search(refused.complaint):
+        except ProgramFailed as failure:
+            if not _UNKNOWN_HOST.search(failure.complaint):
                 raise
-            found = [record for record in parse.records(refused.output) if "hostname" in record] + [{}]
+            found = [record for record in parse.records(failure.output) if "hostname" in record] + [{}]
             hosts |= zip(batch, found, strict=False)
         del waiting[: len(found)]
     return hosts
@@ -159,11 +157,11 @@ def _objects(cell: Cell, list_flag: str, show_flag: str, key: str) -> dict[str, 
 
 
 def _listed(cell: Cell, flag: str) -> str:
-    """qconf takes an empty list for a failure."""
+    """The output of a qconf option that lists objects. qconf reports an empty list as a failure."""
     try:
         return cell.run("qconf", flag)
-    except ProgramFailed as refused:
-        if _EMPTY.fullmatch(refused.complaint):
+    except ProgramFailed as failure:
+        if _EMPTY.fullmatch(failure.complaint):
             return ""
         raise
 

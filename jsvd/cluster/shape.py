@@ -1,77 +1,70 @@
-"""The shape of a snapshot file, version 1. A file that was edited is held to it before anything is built."""
+"""The shape of a snapshot file, version 1.
 
-from __future__ import annotations
+A saved file may have been edited, so it is checked before anything is built from it. Import this module only
+for that: pydantic is slow to load, and the daemon's own snapshots need no check.
+"""
 
 import math
-from types import NoneType
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, Strict, ValidationError
 
 from jsvd.cluster.grouping import ACCESS
-from jsvd.cluster.parse import FILTERS
-
-# A tuple of types allows any of them. [shape] is a list, and a longer list has one shape for each place.
-# A table needs its named keys; the key `...` gives the shape of all others. ("or None", shape) may be null.
-_TEXT, _NUMBER, _COUNT, _FLAG = (str,), (float, int), (int,), (bool,)
-_MAYBE = (str, NoneType)
-_RECORD = {...: _TEXT}
-_HOST = {
-    "resources": _RECORD,
-    "load": _RECORD,
-    "reports": [_TEXT],
-    "unread": _FLAG,
-    **dict.fromkeys(ACCESS, _TEXT),
-}
-_RULE = {"name": _TEXT, "limits": _RECORD, "kinds": ("or None", [_COUNT]), ...: _TEXT}
-_QUEUE_USAGE = {
-    **dict.fromkeys(("free", "used", "reserved", "total"), _COUNT),
-    **dict.fromkeys(("enabled", "usable"), _FLAG),
-    "jobs_by_user": {...: _COUNT},
-}
-_USAGE = {
-    "taken_at": _NUMBER,
-    "queues": {...: _QUEUE_USAGE},
-    "quotas": [[_TEXT, _TEXT, _NUMBER, _NUMBER, *[_MAYBE] * len(FILTERS)]],
-}
-SNAPSHOT = {
-    "taken_at": _NUMBER,
-    "engine": _MAYBE,
-    "settings": {"default_domain": _MAYBE, "default_project": _MAYBE, ...: _FLAG},
-    "default_projects": {...: _MAYBE},
-    **dict.fromkeys(("complexes", "usersets", "projects", "pes"), {...: _RECORD}),  # noqa: RUF024
-    "global": _HOST,
-    "kinds": [{"hosts": [_TEXT], **_HOST}],
-    "host_groups": {...: {"members": [_TEXT], "mask": _TEXT}},
-    "queues": {...: {"seq_no": _TEXT, "instances": [{"kinds": [_COUNT], ...: _TEXT}]}},
-    "quotas": {...: {"description": _TEXT, "enabled": _FLAG, "rules": [_RULE]}},
-    "usage": ("or None", _USAGE),
-}
-_WORDS = {
-    str: "text in quotes",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
-    list: "a list",
-    dict: "a table",
-}
 
 
-def check(value: Any, shape: Any, where: str = "") -> None:
-    """Raises ValueError, naming the place."""
-    if isinstance(shape, tuple) and shape[0] == "or None":
-        return None if value is None else check(value, shape[1], where)
-    types = shape if isinstance(shape, tuple) else (type(shape),)
-    if type(value) not in types or (isinstance(value, float) and math.isnan(value)):
-        raise ValueError(f"{where[1:]} should be {_WORDS[types[0]]}")
-    if isinstance(shape, list):
-        if len(shape) > 1 and len(value) != len(shape):
-            raise ValueError(f"{where[1:]} should have {len(shape)} items")
-        for position, item in enumerate(value):
-            check(item, shape[position % len(shape)], f"{where}[{position}]")
-    elif isinstance(shape, dict):
-        for key in shape:
-            if key is not ... and key not in value:
-                raise ValueError(f"{where}.{key} is missing"[1:])
-        for key, item in value.items():
-            if inner := shape.get(key, shape.get(...)):
-                check(item, inner, f"{where}.{key}")
-    return None
+def _table(other_keys: Any = Any, /, **keys: Any) -> Any:
+    """A model of a JSON object that must have these keys. `other_keys` is the type of any others."""
+    annotations = {**keys, "__pydantic_extra__": dict[str, other_keys]}
+    return type("Table", (BaseModel,), {"__annotations__": annotations}, strict=True, extra="allow")
+
+
+_Number = Annotated[float, Field(ge=-math.inf)]  # refuses NaN, but not an infinite limit
+_Name = str | None
+_Record = dict[str, str]
+_HOST_KEYS: dict[str, Any] = {"resources": _Record, "load": _Record, "reports": list[str], "unread": bool}
+_HOST_KEYS |= dict.fromkeys(ACCESS, str)
+_Kind: Any = _table(hosts=list[str], **_HOST_KEYS)
+_HostGroup: Any = _table(members=list[str], mask=str)
+_Instances: Any = _table(str, kinds=list[int])
+_Queue: Any = _table(seq_no=str, instances=list[_Instances])
+_QuotaRule: Any = _table(str, name=str, limits=_Record, kinds=list[int] | None)
+_QuotaSet: Any = _table(description=str, enabled=bool, rules=list[_QuotaRule])
+_QueueUsage: Any = _table(
+    free=int, used=int, reserved=int, total=int, enabled=bool, usable=bool, jobs_by_user=dict[str, int]
+)
+# Not strict, because JSON has lists and no tuples.
+_QuotaUsage = Annotated[tuple[str, str, _Number, _Number, _Name, _Name, _Name, _Name, _Name], Strict(False)]
+_Snapshot = _table(
+    taken_at=_Number,
+    engine=_Name,
+    settings=_table(bool, default_domain=_Name, default_project=_Name),
+    default_projects=dict[str, _Name],
+    **dict.fromkeys(("complexes", "usersets", "projects", "pes"), dict[str, _Record]),
+    **{"global": _table(**_HOST_KEYS)},
+    kinds=list[_Kind],
+    host_groups=dict[str, _HostGroup],
+    queues=dict[str, _Queue],
+    quotas=dict[str, _QuotaSet],
+    usage=_table(taken_at=_Number, queues=dict[str, _QueueUsage], quotas=list[_QuotaUsage]) | None,
+)
+_MESSAGES = {
+    "missing": "is missing",
+    "string_type": "should be text in quotes",
+    "int_type": "should be a whole number",
+    "bool_type": "should be true or false",
+    "too_long": "should have 9 items",
+    **dict.fromkeys(("float_type", "greater_than_equal"), "should be a number"),
+    **dict.fromkeys(("list_type", "tuple_type"), "should be a list"),
+    **dict.fromkeys(("dict_type", "model_type"), "should be a table"),
+}
+"""By pydantic's type of error."""
+
+
+def check_shape(document: object) -> None:
+    """Raise ValueError for the first wrong value, saying where it is and what it should be."""
+    try:
+        _Snapshot.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
+        raise ValueError(f"{where[1:]} {_MESSAGES.get(first['type'], 'is not valid')}") from None

@@ -10,21 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jsvd.cluster import shape
+from jsvd.cluster import model
 from jsvd.cluster.cell import ClusterError
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.index import Index
-from jsvd.cluster.model import (
-    Complex,
-    Host,
-    HostGroup,
-    Hosts,
-    ParallelEnvironment,
-    Project,
-    Queue,
-    QuotaSet,
-    Userset,
-)
 from jsvd.cluster.usage import Usage
 
 _FORMAT = "jsvd-cluster"
@@ -39,15 +28,15 @@ class Snapshot(Configuration):
     # What a policy may read as `cluster.NAME`.
     taken_at: float
     engine: str | None
-    complexes: dict[str, Complex]
-    hosts: Hosts
-    global_host: Host
-    host_groups: dict[str, HostGroup]
-    queues: dict[str, Queue]
-    usersets: dict[str, Userset]
-    projects: dict[str, Project]
-    pes: dict[str, ParallelEnvironment]
-    quotas: dict[str, QuotaSet]
+    complexes: dict[str, model.Complex]
+    hosts: model.Hosts
+    global_host: model.Host
+    host_groups: dict[str, model.HostGroup]
+    queues: dict[str, model.Queue]
+    usersets: dict[str, model.Userset]
+    projects: dict[str, model.Project]
+    pes: dict[str, model.ParallelEnvironment]
+    quotas: dict[str, model.QuotaSet]
     usage: Usage | None
 
     def __init__(self, document: Mapping[str, Any]) -> None:
@@ -56,7 +45,9 @@ class Snapshot(Configuration):
         self.index = Index(self)
         self._document = {key: value for key, value in document.items() if key != "usage"}
         self._head: bytes | None = None
-        """The stored form up to the usage. The daemon sends it to workers, with no time to make it anew."""
+        """The encoded form without the usage. It is kept because the daemon sends it to its workers, and
+        encoding it again would delay jobs.
+        """
 
     def with_usage(self, usage: Usage | None) -> Snapshot:
         """The same configuration with other usage."""
@@ -72,24 +63,29 @@ class Snapshot(Configuration):
 
     @classmethod
     def decode(cls, data: bytes, path: str | None = None) -> Snapshot:
-        """With `path`, the data comes from that file and may have been edited."""
+        """Pass `path` if the data is from a file. It may have been edited, so its shape is then checked."""
         origin = path or "the data"
         try:
             document = json.loads(data)
             if not isinstance(document, dict) or document.get("format") != _FORMAT:
                 raise ClusterError(f"{origin} is not a cluster snapshot: {_AGAIN}")
-            shape.check(document, {"version": (int,)})
+            if type(document["version"]) is not int:
+                raise ValueError("version should be a whole number")
             if document["version"] != _VERSION:
                 raise ClusterError(
                     f"{origin} is a snapshot of version {document['version']!r}, and this jsvd reads "
                     f"version {_VERSION}: upgrade jsvd, or {_AGAIN}"
                 )
             if path:
-                shape.check(document, shape.SNAPSHOT)
+                from jsvd.cluster.shape import check_shape
+
+                check_shape(document)
             snapshot = cls(document)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            flaw = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise ClusterError(f"{origin} is damaged or no cluster snapshot ({flaw}): {_AGAIN}") from None
+            problem = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ClusterError(
+                f"{origin} is damaged or is not a cluster snapshot ({problem}): {_AGAIN}"
+            ) from None
         if not path and data.endswith(b'"usage":null}\n'):
             snapshot._head = data.removesuffix(b"null}\n")
         return snapshot
@@ -104,29 +100,25 @@ def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:
         with open(path, "rb") as file:
             data = file.read(_MAX_BYTES + 1)
     except OSError as error:
-        raise ClusterError(
-            f"cannot read the snapshot {path}: {error.strerror}; check the path, or {_AGAIN}"
-        ) from None
+        fix = f"check the path, or {_AGAIN}"
+        raise ClusterError(f"cannot read the snapshot {path}: {error.strerror}; {fix}") from None
     if len(data) > _MAX_BYTES:
-        raise ClusterError(
-            f"{path} is over {_MAX_BYTES >> 20} MB, too large for a cluster snapshot: {_AGAIN}"
-        )
+        raise ClusterError(f"{path} is over {_MAX_BYTES >> 20} MB, too large for a snapshot: {_AGAIN}")
     return Snapshot.decode(data, str(path))
 
 
 def save_snapshot(path: str | os.PathLike[str], snapshot: Snapshot) -> None:
-    """An earlier file is replaced whole or not at all."""
+    """Write the snapshot, replacing an existing file atomically."""
     target = Path(os.path.realpath(path))
-    draft = target.parent / f".{target.name}.{os.getpid()}"
+    temporary = target.parent / f".{target.name}.{os.getpid()}"
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device is written, not replaced
             Path(path).write_bytes(snapshot.encode())
             return
-        draft.write_bytes(snapshot.encode())
-        draft.replace(target)
+        temporary.write_bytes(snapshot.encode())
+        temporary.replace(target)
     except OSError as error:
         with suppress(OSError):
-            draft.unlink()
-        raise ClusterError(
-            f"cannot write the snapshot {path}: {error.strerror}; choose another path"
-        ) from None
+            temporary.unlink()
+        problem = f"cannot write the snapshot {path}: {error.strerror}"
+        raise ClusterError(f"{problem}; choose another path") from None

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from jsvd.cluster.parse import FILTERS
 from jsvd.job.values import engine_number
 
 
@@ -43,8 +44,13 @@ class QuotaUsage(NamedTuple):
     host: str | None
 
 
+_Budgets = dict[tuple[str | None, ...], QuotaUsage]
+
+
 @dataclass(frozen=True)
 class Usage:
+    """One reading of qstat and qquota. `document` is its stored form."""
+
     taken_at: float
     queues: Mapping[str, QueueUsage]
     jobs_by_user: Mapping[str, int]
@@ -52,19 +58,15 @@ class Usage:
     least_room: Mapping[tuple[str, str], float] = field(repr=False, compare=False)
     """By rule and resource: what is left of its fullest budget."""
     document: Mapping[str, Any] = field(repr=False, compare=False)
-    _budgets: dict[str, dict[tuple[str | None, ...], QuotaUsage]] = field(
-        default_factory=dict, repr=False, compare=False
-    )
+    _budgets: dict[str, _Budgets] = field(default_factory=dict, repr=False, compare=False)
 
-    def budgets(self, rule: str, braces: Sequence[bool]) -> Mapping[tuple[str | None, ...], QuotaUsage]:
+    def budgets(self, rule: str, braces: Sequence[bool]) -> _Budgets:
         """A rule's lines by (resource, user, project, pe, queue, host); None for a filter without braces."""
         if rule not in self._budgets:
             found = self._budgets[rule] = {}
             for line in self.quotas:
                 if line.rule == rule:
-                    members = (
-                        member if each else None for member, each in zip(line[4:], braces, strict=True)
-                    )
+                    members = (name if each else None for name, each in zip(line[4:], braces, strict=True))
                     found[line.resource, *members] = line
         return self._budgets[rule]
 
@@ -76,10 +78,8 @@ class Usage:
             jobs = {str(user): int(count) for user, count in queue["jobs_by_user"].items()}
             everyone.update(jobs)
             free, busy, reserved, total = (int(queue[key]) for key in ("free", "used", "reserved", "total"))
-            enabled, usable = bool(queue["enabled"]), bool(queue["usable"])
-            queues[name] = QueueUsage(
-                name, free, busy, reserved, total, enabled, usable, sum(jobs.values()), jobs
-            )
+            enabled, usable, running = bool(queue["enabled"]), bool(queue["usable"]), sum(jobs.values())
+            queues[name] = QueueUsage(name, free, busy, reserved, total, enabled, usable, running, jobs)
         quotas = tuple(map(QuotaUsage._make, document["quotas"]))
         room: dict[tuple[str, str], float] = {}
         for rule, resource, used, limit, *_ in quotas:
@@ -106,7 +106,7 @@ def usage_document(taken_at: float, summary: str, running: str, quotas: str) -> 
         }
     lines = []
     for rule in _elements("qquota_rule", quotas):
-        members = [_fields(rule).get(key) for key in ("users", "projects", "pes", "queues", "hosts")]
+        members = [_fields(rule).get(key) for key in FILTERS]
         name = _attributes(rule.partition(">")[0])["name"]
         for limit in map(_attributes, re.findall(r"<limit ([^>]*)>", rule)):
             if "value" in limit:

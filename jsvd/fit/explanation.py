@@ -1,4 +1,4 @@
-"""What a user is told: why a job can never run, and how it fares in each queue."""
+"""Chooses what to tell a user: why a job can never run, and whether it fits each queue."""
 
 from __future__ import annotations
 
@@ -6,16 +6,8 @@ import math
 from itertools import chain, islice
 
 from jsvd.cluster.bits import lowest, union
-from jsvd.fit.messages import (
-    job_title,
-    listed,
-    nowhere_text,
-    obstacle_text,
-    range_text,
-    shortage_text,
-    slots_asked,
-)
-from jsvd.fit.nearest import Near, Ranking
+from jsvd.fit import messages
+from jsvd.fit.nearest import Blocked, Ranking
 from jsvd.fit.remedy import remedies
 from jsvd.fit.solver import Attempt, Fit
 
@@ -27,10 +19,10 @@ _MAX_PES = 3
 def rejection(fit: Fit, narrowing: bool = False) -> str:
     """The causes and the remedies, for a job that is not `possible`."""
     request = fit.request
-    where = f" in {listed(request.queues, 'or')[:200]}" if request.queues else ""
+    where = f" in {messages.listed(request.queues, 'or')[:200]}" if request.queues else ""
     advice = ", or ".join(remedy.text for remedy in remedies(fit, narrowing))
     advice = advice[0].upper() + advice[1:] if advice else "Ask the cluster's administrators for help"
-    return f"{job_title(request)} can never run{where}: {why_not(fit)}. {advice}."
+    return f"{messages.job_title(request)} can never run{where}: {why_not(fit)}. {advice}."
 
 
 def slot_list_advice(fit: Fit, client: bool) -> str | None:
@@ -45,7 +37,7 @@ def slot_list_advice(fit: Fit, client: bool) -> str | None:
     unseen = request._replace(slots=1 if client else request.slots, max_slots=math.inf)
     if not Fit(fit.cluster, unseen).possible():
         return None
-    seen = slots_asked(request)
+    seen = messages.slots_asked(request)
     return f"If you gave a list of slot counts, only {seen} was judged: take that out of the list."
 
 
@@ -60,15 +52,15 @@ def why_not(fit: Fit, queue: str | None = None) -> str:
 
 
 def by_queue(fit: Fit) -> list[str]:
-    """A line for each cluster queue, taken alone."""
+    """One line for each cluster queue, saying whether the job fits in that queue alone."""
     lines = []
-    for queue, places in fit.cluster.index.of_queue.items():
-        if places and not places & fit.screen.selection.listed:
+    for queue, instances in fit.cluster.index.of_queue.items():
+        if instances and not instances & fit.eligibility.selection.listed:
             lines.append(f"{queue}: no: it is not among the queues asked for")
         elif not fit.possible(queue):
             lines.append(f"{queue}: no: {why_not(fit, queue)}")
         elif fit.certain(queue):
-            lines.append(f"{queue}: fits{_hosts(fit, places)}")
+            lines.append(f"{queue}: fits{_hosts(fit, instances)}")
         else:
             lines.append(f"{queue}: may fit, depending on load values, -now or the order of placement")
     if fit.possible() and not any(map(fit.possible, fit.cluster.queues)):
@@ -76,79 +68,81 @@ def by_queue(fit: Fit) -> list[str]:
     return lines
 
 
-def _hosts(fit: Fit, places: int) -> str:
+def _hosts(fit: Fit, instances: int) -> str:
     hosts = 0
     for attempt in fit.attempts():
-        for share in fit.screen.selection.shares if attempt.possible(places) else ():
-            hosts |= share.hosts if (share.places | share.masters) & attempt.places & places else 0
+        for host_set in fit.eligibility.selection.host_sets if attempt.possible(instances) else ():
+            if (host_set.instances | host_set.masters) & attempt.instances & instances:
+                hosts |= host_set.hosts
     names = fit.cluster.host_table.names_in(hosts)
-    return f", and may use {listed(names)}" if names else ""
+    return f", and may use {messages.listed(names)}" if names else ""
 
 
 def _causes(attempt: Attempt, within: int) -> list[str]:
-    screen = attempt.screen
-    index, selection = screen.cluster.index, screen.selection
+    """Why one attempt fails: nowhere to start, a count that the PE cannot give, or too few slots."""
+    index, selection = attempt.index, attempt.eligibility.selection
     if not attempt.masters & within:
         wanted = selection.masters & within or selection.listed & within or index.everywhere & within
-        named = wanted & ~union(o.places for o in attempt.obstacles if o.resource == "qname")
+        named = wanted & ~union(o.instances for o in attempt.obstacles if o.resource == "qname")
         return _refusals(attempt, named or wanted)
     if not attempt.in_range:
-        return [range_text(attempt)]
-    shortfall = attempt.shortfall(within)
-    assert shortfall
-    causes = [shortage_text(attempt, shortfall[1])]
-    return causes + _missed(attempt, within)
+        return [messages.range_text(attempt)]
+    bound = attempt.shortfall(within)
+    assert bound
+    return [messages.shortage_text(attempt, bound), *_missed(attempt, within)]
 
 
 def _missed(attempt: Attempt, within: int) -> list[str]:
-    """Places that would have made up the difference are part of the cause; first those in the same queues."""
+    """The obstacles of other instance groups that would have supplied the missing slots.
+
+    Those in queues that the job can already use are tried first.
+    """
     ranking = Ranking(attempt.obstacles)
-    missed = attempt.screen.selection.selected & within & ~attempt.masters
-    same = union(queue for queue in attempt.screen.cluster.index.of_queue.values() if queue & attempt.places)
-    nearest = chain(ranking.each_kind(missed & same), ranking.each_kind(missed & ~same))
-    for near in islice(nearest, _MAX_MISSED):
-        # Places that allow no slots do so each for a cause of its own.
-        empty = any(obstacle.resource == "slots" for obstacle in near.obstacles)
-        extra = near.places if empty else missed & ranking.only(near)
-        if attempt.build(attempt.places & within | extra, attempt.masters & within | extra) >= attempt.needed:
-            return _texts(attempt, near)
+    missed = attempt.eligibility.selection.selected & within & ~attempt.masters
+    same = union(queue for queue in attempt.index.of_queue.values() if queue & attempt.instances)
+    nearest = chain(ranking.nearest_first(missed & same), ranking.nearest_first(missed & ~same))
+    for blocked in islice(nearest, _MAX_MISSED):
+        # Each limit of 0 slots is a separate cause, so do not join those instance groups.
+        empty = any(obstacle.resource == "slots" for obstacle in blocked.obstacles)
+        extra = blocked.instances if empty else missed & ranking.only(blocked)
+        if attempt.would_fit_with(extra, within):
+            return _texts(attempt, blocked)
     return []
 
 
-def _refusals(attempt: Attempt, places: int) -> list[str]:
-    """For each queue, nearest first, what stands against its nearest instances.
+def _refusals(attempt: Attempt, instances: int) -> list[str]:
+    """For each queue, nearest first, the obstacles of its nearest instances.
 
-    A queue that has all the obstacles of a nearer one, and more, adds nothing and is left out.
+    A queue that has all the obstacles of a nearer one, and more, is left out.
     """
-    index = attempt.screen.cluster.index
+    index = attempt.index
     ranking = Ranking(attempt.obstacles)
-    near = ranking.nearest(places)
-    if general := [obstacle for obstacle in near.obstacles if obstacle.places == index.everywhere]:
-        return _texts(attempt, Near(near.places, general))
-    for obstacle in near.obstacles:
-        if ranking.subjects[obstacle.subject] == index.everywhere and (
-            text := nowhere_text(attempt, obstacle)
-        ):
+    blocked = ranking.nearest(instances)
+    if general := [obstacle for obstacle in blocked.obstacles if obstacle.instances == index.everywhere]:
+        return _texts(attempt, Blocked(blocked.instances, general))
+    for obstacle in blocked.obstacles:
+        everywhere = ranking.subjects[obstacle.subject] == index.everywhere
+        if everywhere and (text := messages.nowhere_text(attempt, obstacle)):
             return [text]
     causes: list[str] = []
     lacking: dict[str, list[str]] = {}
-    while places and len(causes) < _MAX_CAUSES:
-        queue = index.queue_at(lowest(ranking.nearest(places).places))
-        own = places & index.of_queue[queue]
-        places &= ~own
-        for near in islice(ranking.each_kind(own), 2):
-            first, *more = near.obstacles
-            if first.kind == "missing" and not more and not index.of_queue[queue] & ~first.places:
+    while instances and len(causes) < _MAX_CAUSES:
+        queue = index.queue_at(lowest(ranking.nearest(instances).instances))
+        own = instances & index.of_queue[queue]
+        instances &= ~own
+        for blocked in islice(ranking.nearest_first(own), 2):
+            first, *more = blocked.obstacles
+            if first.kind == "missing" and not more and not index.of_queue[queue] & ~first.instances:
                 lacking.setdefault(first.subject, []).append(queue)
             else:
-                causes += _texts(attempt, near)
-            places &= ~ranking.further(near)
+                causes += _texts(attempt, blocked)
+            instances &= ~ranking.further(blocked)
     for name, queues in lacking.items():
-        causes.append(f"{listed(queues)} {'do' if queues[1:] else 'does'} not offer {name}")
+        causes.append(f"{messages.listed(queues)} {'do' if queues[1:] else 'does'} not offer {name}")
     return causes
 
 
-def _texts(attempt: Attempt, near: Near) -> list[str]:
-    """Of several limits on one resource, only the tightest."""
-    worst = {(obstacle.subject, obstacle.kind): obstacle for obstacle in reversed(near.obstacles)}
-    return [obstacle_text(attempt, obstacle, near.places) for obstacle in worst.values()]
+def _texts(attempt: Attempt, blocked: Blocked) -> list[str]:
+    """A phrase for each obstacle. Of several limits on one resource, only the tightest is given."""
+    worst = {(obstacle.subject, obstacle.kind): obstacle for obstacle in reversed(blocked.obstacles)}
+    return [messages.obstacle_text(attempt, obstacle, blocked.instances) for obstacle in worst.values()]

@@ -1,4 +1,4 @@
-"""Obstacles and budgets in a user's words."""
+"""Puts obstacles and budgets into words for the user."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.model import Complex, Value
 from jsvd.cluster.offers import Offer
-from jsvd.fit.eligibility import Budget, Eligibility, Obstacle
+from jsvd.fit.eligibility import Budget, Demand, Eligibility, Obstacle
 from jsvd.fit.placement import Bound
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Attempt
@@ -18,6 +18,7 @@ _MAX_LOCAL = 3
 
 
 def listed(names: Sequence[str], word: str = "and", most: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else list(names)
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
@@ -43,78 +44,76 @@ def _amount(resource: Complex, value: Value) -> str:
     return f"{resource.name}={resource.show(value)}"
 
 
-def obstacle_text(attempt: Attempt, obstacle: Obstacle, places: int) -> str:
-    """Why `places`, which all have this obstacle, refuse the job."""
-    screen, request = attempt.screen, attempt.screen.request
+def obstacle_text(attempt: Attempt, obstacle: Obstacle, instances: int) -> str:
+    """Why `instances`, which all have this obstacle, refuse the job."""
+    eligibility, request = attempt.eligibility, attempt.eligibility.request
     name, offer, pe = obstacle.resource or "", obstacle.offer, attempt.pe.name if attempt.pe else ""
     if offer and obstacle.kind == "value":
-        return _value_text(screen, name, offer, places)
+        return _value_text(eligibility, name, offer, instances)
     if offer and obstacle.kind == "quota_on_parallel":
-        limit = _amount(screen.cluster.complexes[name], offer.value)
+        limit = _amount(eligibility.cluster.complexes[name], offer.value)
         return (
             f"quota {offer.quota} limits {limit}, and under such a rule this Grid Engine starts no parallel "
-            f"job that asks for {name}, whether for {_asked(screen, name)} or any other value"
+            f"job that asks for {name}, whether for {_asked(eligibility, name)} or any other value"
         )
     if offer:
         return f"quota {offer.quota} takes only jobs that ask for {name}, a forced resource"
-    if obstacle.gate:
-        return _gate_text(screen, obstacle, places)
-    if obstacle.kind == "missing" and not screen.cluster.index.offered.get(name):
+    if obstacle.restriction:
+        return _access_text(eligibility, obstacle, instances)
+    if obstacle.kind == "missing" and not eligibility.cluster.index.offered.get(name):
         return f"no host or queue offers {name}"
     if obstacle.kind == "project_user":
-        return f"project {screen.project} is closed to {request.user}"
+        return f"project {eligibility.project} is closed to {request.user}"
     if obstacle.kind == "pe_user" and attempt.pe:
         access = attempt.pe.access
         barred = access.barred_by(request.user, request.group)
         return f"the parallel environment {pe} {_closed(barred, access.user_lists, request.user)}"
-    index = screen.cluster.index
-    everywhere = obstacle.places == index.everywhere and len(index.queues) > 1
+    index = eligibility.cluster.index
+    everywhere = obstacle.instances == index.everywhere and len(index.queues) > 1
     if everywhere and obstacle.kind == "hostname":
-        return f"no queue is on a host that matches hostname={_asked(screen, name)}"
+        return f"no queue is on a host that matches hostname={_asked(eligibility, name)}"
     if everywhere and obstacle.kind == "pe_list":
         return f"no queue offers the parallel environment {pe}"
     if everywhere and obstacle.kind == "forced":
         return f"every job has to ask for {name}, a forced resource"
-    return (
-        f"{_queue(screen, places, obstacle.places)} "
-        + {
-            "unlisted": "is not among the queues asked for with -q",
-            "not_master": "is not among the queues asked for with -masterq",
-            "hostname": f"is on no host that matches hostname={_asked(screen, 'hostname')}",
-            "ambiguous": f"is unusable, because two host groups both set its {name}",
-            "pe_list": f"does not offer the parallel environment {pe}",
-            "qtype": f"takes no {'interactive' if request.immediate else 'serial batch'} jobs (qtype)",
-            "checkpoint": f"does not offer the checkpointing environment {request.checkpoint}",
-            "forced": f"takes only jobs that ask for {name}, a forced resource",
-            "missing": f"does not offer {name}",
-        }[obstacle.kind]
-    )
+    reasons = {
+        "unlisted": "is not among the queues asked for with -q",
+        "not_master": "is not among the queues asked for with -masterq",
+        "hostname": f"is on no host that matches hostname={_asked(eligibility, 'hostname')}",
+        "ambiguous": f"is unusable, because two host groups both set its {name}",
+        "pe_list": f"does not offer the parallel environment {pe}",
+        "qtype": f"takes no {'interactive' if request.immediate else 'serial batch'} jobs (qtype)",
+        "checkpoint": f"does not offer the checkpointing environment {request.checkpoint}",
+        "forced": f"takes only jobs that ask for {name}, a forced resource",
+        "missing": f"does not offer {name}",
+    }
+    return f"{_queue(eligibility, instances, obstacle.instances)} {reasons[obstacle.kind]}"
 
 
 def nowhere_text(attempt: Attempt, obstacle: Obstacle) -> str | None:
-    """For a resource that has to be equal and stops the job in every place: the values that there are."""
-    screen, name = attempt.screen, obstacle.subject
+    """List the values that exist, for a resource that must be equal (such as arch) and matches nowhere."""
+    eligibility, name = attempt.eligibility, obstacle.subject
     same = [other for other in attempt.obstacles if other.subject == name]
     if any(o.kind not in ("value", "missing") or (o.offer and o.offer.quota) for o in same):
         return None
-    resource = screen.cluster.complexes[name]
+    resource = eligibility.cluster.complexes[name]
     values = [resource.show(value) for value in sorted({o.offer.value for o in same if o.offer})]
     if resource.relop != "==" or not values:
         return None
-    return f"no queue instance has {name}={_asked(screen, name)}, only {listed(values, 'or', 8)}"
+    return f"no queue instance has {name}={_asked(eligibility, name)}, only {listed(values, 'or', 8)}"
 
 
 def shortage_text(attempt: Attempt, bound: Bound) -> str:
     """Why the slots of a parallel job do not fit."""
     assert attempt.pe
     pe = attempt.pe
-    causes = [_budget_text(attempt, budget, budget.places & attempt.places) for budget in bound.shared[:3]]
+    causes = [_budget_text(attempt, b, b.instances & attempt.instances) for b in bound.shared[:3]]
     largest: dict[object, tuple[Budget, int]] = {}
-    for budget, places in bound.local:
+    for budget, instances in bound.local:
         key = budget.demand, budget.offer and (budget.offer.level, budget.offer.quota)
         if key not in largest or budget.slots > largest[key][0].slots:
-            largest[key] = budget, places
-    local = [_budget_text(attempt, budget, places) for budget, places in list(largest.values())[:_MAX_LOCAL]]
+            largest[key] = budget, instances
+    local = [_budget_text(attempt, *cause) for cause in list(largest.values())[:_MAX_LOCAL]]
     if bound.hosts is not None:
         hosts = f"only {counted(bound.hosts, 'host')}" if bound.hosts else "no host"
         each = counted(attempt.step, "slot")
@@ -127,91 +126,87 @@ def shortage_text(attempt: Attempt, bound: Bound) -> str:
         explained = not offer or offer.level in ("quota", "global")
         return local[0] if explained else f"{pe.name} keeps a job on one host, and {local[0]}"
     room = "one host has room for" if pe.single_host else "the hosts that can take it have room for"
-    if pe.name != attempt.screen.request.pe:
+    if pe.name != attempt.eligibility.request.pe:
         room = f"under {pe.name}, {room}"
     return f"{room} {counted(bound.slots, 'slot')} at most ({'; '.join(dict.fromkeys(causes + local))})"
 
 
 def range_text(attempt: Attempt) -> str:
+    """Why no count in the job's range suits an allocation rule that is a number."""
     assert attempt.pe
-    step = attempt.step
-    return (
-        f"{attempt.pe.name} puts exactly {step} slots on each host, so the count must be a multiple of {step}"
-    )
+    name, step = attempt.pe.name, attempt.step
+    return f"{name} puts exactly {step} slots on each host, so the count must be a multiple of {step}"
 
 
-def _budget_text(attempt: Attempt, budget: Budget, places: int) -> str:
+def _budget_text(attempt: Attempt, budget: Budget, instances: int) -> str:
     assert attempt.pe
     if not (budget.offer and budget.demand):
-        if budget.places == attempt.screen.cluster.index.everywhere and budget.slots == attempt.pe.slots:
+        if budget.instances == attempt.index.everywhere and budget.slots == attempt.pe.slots:
             return f"the parallel environment {attempt.pe.name} has {counted(budget.slots, 'slot')} in all"
         return "a master queue outside -q takes only the master's one slot"
-    resource, each, explicit, _ = budget.demand
-    text = _offer_text(attempt.screen, resource, budget.offer, places)
-    if resource.name == "slots":
+    text = _offer_text(attempt.eligibility, budget.demand.resource, budget.offer, instances)
+    if budget.demand.resource.name == "slots":
         return text
-    asked = _asked(attempt.screen, resource.name) if explicit else f"the default of {resource.show(each)}"
+    asked = _demand_text(attempt.eligibility, budget.demand)
     return f"{text}, enough for {counted(budget.slots, 'slot')} at {asked} each"
 
 
-def _value_text(screen: Eligibility, name: str, offer: Offer, places: int) -> str:
-    resource, asked, explicit, _ = screen.demands[name]
-    text = _offer_text(screen, resource, offer, places)
-    index = screen.cluster.index
-    if (
-        offer.level == "quota"
-        and not offer.each_queue
-        and offer.places != index.everywhere
-        and not offer.each_host
-    ):
-        text += f" in {_queue(screen, places, offer.places)}"
+def _demand_text(eligibility: Eligibility, demand: Demand) -> str:
+    resource, amount, explicit, _ = demand
+    return _asked(eligibility, resource.name) if explicit else f"the default of {resource.show(amount)}"
+
+
+def _value_text(eligibility: Eligibility, name: str, offer: Offer, instances: int) -> str:
+    text = _offer_text(eligibility, eligibility.demands[name].resource, offer, instances)
+    shared_quota = offer.level == "quota" and not (offer.each_queue or offer.each_host)
+    if shared_quota and offer.instances != eligibility.cluster.index.everywhere:
+        text += f" in {_queue(eligibility, instances, offer.instances)}"
     if name == "slots":
         return text
-    return f"{text}, not {_asked(screen, name) if explicit else f'the default of {resource.show(asked)}'}"
+    return f"{text}, not {_demand_text(eligibility, eligibility.demands[name])}"
 
 
-def _asked(screen: Eligibility, name: str) -> str:
-    """As the user typed it; but the server sends a time in seconds."""
-    if (demand := screen.demands.get(name)) is None:
+def _asked(eligibility: Eligibility, name: str) -> str:
+    """The value as the user typed it. A time is formatted again, because qmaster sends it in seconds."""
+    if (demand := eligibility.demands.get(name)) is None:
         return ""
     if demand.resource.type in ("TIME", "BOOL"):
         return demand.resource.show(demand.amount)
-    typed = [text for key, text in screen.request.resources if key in (name, demand.resource.shortcut)][-1]
+    names = name, demand.resource.shortcut
+    typed = [text for key, text in eligibility.request.resources if key in names][-1]
     octal = demand.resource.numeric and typed[0] == "0" and typed[1:].isdecimal()
     return typed[:100] + (f" (octal for {demand.resource.show(demand.amount)})" if octal else "")
 
 
-def _offer_text(screen: Eligibility, resource: Complex, offer: Offer, places: int) -> str:
+def _offer_text(eligibility: Eligibility, resource: Complex, offer: Offer, instances: int) -> str:
     value = _amount(resource, offer.value)
     if offer.level == "quota":
-        scope = ("", " on a host", " in a queue", " in a queue on a host")[
-            offer.each_host + 2 * offer.each_queue
-        ]
+        scope = (" in a queue" if offer.each_queue else "") + (" on a host" if offer.each_host else "")
         return f"quota {offer.quota} allows {value}{scope if offer.capacity else ''}"
     if offer.level == "global":
         return f"the cluster has {value}{' in all' if offer.capacity else ''}"
     if offer.level == "host":
-        host, others = _example(screen, places)
+        host, others = _example(eligibility, instances)
         return f"hosts like {host} have {value}" if others else f"host {host} has {value}"
     if resource.relop != "<=":
-        return f"{_queue(screen, places, offer.places)} has {value}"
-    offers = screen.cluster.index.offers[resource.name]
+        return f"{_queue(eligibility, instances, offer.instances)} has {value}"
+    offers = eligibility.cluster.index.offers[resource.name]
     same = (o for o in offers if o.level == "queue" and o.capacity == offer.capacity)
-    no_more = union(other.places for other in same if float(other.value) <= float(offer.value))
-    return f"{_queue(screen, places, no_more)} allows {value}{' on a host' if offer.capacity else ''}"
+    no_more = union(other.instances for other in same if float(other.value) <= float(offer.value))
+    return f"{_queue(eligibility, instances, no_more)} allows {value}{' on a host' if offer.capacity else ''}"
 
 
-def _gate_text(screen: Eligibility, obstacle: Obstacle, places: int) -> str:
-    assert obstacle.gate
-    level, access = obstacle.gate
-    user = screen.request.user
-    where = "the cluster" if level == "global" else f"host {_example(screen, places)[0]}"
+def _access_text(eligibility: Eligibility, obstacle: Obstacle, instances: int) -> str:
+    assert obstacle.restriction
+    level, access = obstacle.restriction
+    user, group = eligibility.request.user, eligibility.request.group
+    where = "the cluster" if level == "global" else f"host {_example(eligibility, instances)[0]}"
     if level == "queue":
-        where = _queue(screen, places, obstacle.places)
+        where = _queue(eligibility, instances, obstacle.instances)
     if obstacle.kind == "user":
-        return f"{where} {_closed(access.barred_by(user, screen.request.group), access.user_lists, user)}"
-    if screen.project in access.xprojects:
-        return f"{where} is closed to project {screen.project}"
+        return f"{where} {_closed(access.barred_by(user, group), access.user_lists, user)}"
+    if eligibility.project in access.xprojects:
+        return f"{where} is closed to project {eligibility.project}"
     return f"{where} takes only jobs of project {listed(access.projects, 'or')}"
 
 
@@ -221,19 +216,20 @@ def _closed(barred_by: str | None, allowed: Sequence[str], user: str) -> str:
     return f"is open only to the access list {listed(allowed, 'or')}, not to {user}"
 
 
-def _queue(screen: Eligibility, places: int, true_of: int) -> str:
-    """The queue of the first place; with a host, if what is said is not `true_of` the whole queue."""
-    index = screen.cluster.index
-    name = index.queue_at(lowest(places))
+def _queue(eligibility: Eligibility, instances: int, true_of: int) -> str:
+    """Name the first instance group: `queue` if the statement is `true_of` all of it, else `queue@host`."""
+    index = eligibility.cluster.index
+    name = index.queue_at(lowest(instances))
     if not index.of_queue[name] & ~true_of:
         return name
-    return f"{name}@{_example(screen, places & index.of_queue[name])[0]}"
+    return f"{name}@{_example(eligibility, instances & index.of_queue[name])[0]}"
 
 
-def _example(screen: Eligibility, places: int) -> tuple[str, bool]:
-    """A host of the first place, if possible one that the job names; and whether there are more like it."""
-    cluster, selection = screen.cluster, screen.selection
-    hosts = cluster.kinds[cluster.index.kind_at(lowest(places))].mask
+def _example(eligibility: Eligibility, instances: int) -> tuple[str, bool]:
+    """A host of the first instance group, and whether there are others. Prefers one that the job names."""
+    cluster, selection = eligibility.cluster, eligibility.selection
+    hosts = cluster.kinds[cluster.index.kind_at(lowest(instances))].mask
     lists = (*selection.queues.items(), *selection.master_queues.items())
-    hosts = hosts & selection.hosts & union(on for on, where in lists if where & places & -places) or hosts
+    named = union(on for on, where in lists if where & instances & -instances)
+    hosts = (hosts & selection.hosts & named) or hosts
     return cluster.host_table.names[lowest(hosts)], hosts.bit_count() > 1

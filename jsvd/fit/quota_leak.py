@@ -11,59 +11,63 @@ from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.fit.eligibility import Budget, Eligibility, Obstacle
 from jsvd.fit.placement import Placement
-from jsvd.fit.selection import Share
+from jsvd.fit.selection import HostSet
 
 
-def may_slip_through(
-    screen: Eligibility,
+def may_fit_through_leak(
+    eligibility: Eligibility,
     pe: ParallelEnvironment,
     obstacles: list[Obstacle],
     budgets: list[Budget],
-    needed: int,
+    slots: int,
 ) -> bool:
-    """Whether the needed slots might be found with the help of such instances."""
-    index = screen.cluster.index
+    """Whether the job might get its slots with the help of the instances that were left unchecked."""
+    index = eligibility.cluster.index
     rules, leaks = set(), 0
     for obstacle in obstacles:
-        if obstacle.offer and (closed := _closed_whole(screen, obstacle, obstacle.offer.quota)):
+        if obstacle.offer and (closed := _closed_whole(eligibility, obstacle, obstacle.offer.quota)):
             rules.add(obstacle.offer.quota)
             leaks |= closed
     if not leaks:
         return False
     checked = [o for o in obstacles if not _unchecked(o, rules)]
-    places = index.everywhere & ~union(o.places for o in obstacles if not o.master_only)
-    leaks &= ~union(o.places for o in checked if not o.master_only)
-    leaks &= union(kind for kind in index.of_kind if kind & places) if leaks else 0
-    masters = places & ~union(o.places for o in obstacles) | leaks & ~union(o.places for o in checked)
+    instances = index.everywhere & ~union(o.instances for o in obstacles if not o.master_only)
+    leaks &= ~union(o.instances for o in checked if not o.master_only)
+    leaks &= union(kind for kind in index.of_kind if kind & instances) if leaks else 0
+    masters = instances & ~union(o.instances for o in obstacles)
+    masters |= leaks & ~union(o.instances for o in checked)
     if not (leaks and masters):
         return False
 
-    def holds(shares: list[Share], limits: list[Budget], places: int, masters: int) -> bool:
-        if not any(share.masters & masters for share in shares):
+    def holds(host_sets: list[HostSet], limits: list[Budget], instances: int, masters: int) -> bool:
+        if not any(host_set.masters & masters for host_set in host_sets):
             return False
-        placement = Placement(pe, shares, limits, index.of_queue.values(), places, masters)
-        built = placement.build(needed)
-        return built >= needed or placement.bound(built).slots >= needed
+        placement = Placement(pe, host_sets, limits, index.of_queue.values(), instances, masters)
+        built = placement.build(slots)
+        return built >= slots or placement.bound(built).slots >= slots
 
-    shares = screen.selection.shares
+    host_sets = eligibility.selection.host_sets
     others = [budget for budget in budgets if not (budget.offer and budget.offer.quota in rules)]
     with_leaks = [*others, Budget(1, leaks, True, True)]
-    # What the other queues have on a host is summed with no thought for the quotas that they share.
+    # The scheduler adds up the other queues' slots on a host as if they shared no quota.
     apart = [b._replace(each_host=True, each_queue=True) if b.offer and b.offer.quota else b for b in budgets]
-    anywhere = [s._replace(places=s.places | s.masters, masters=s.places | s.masters) for s in shares]
-    parts = [kind for kind in index.of_kind if kind & leaks] if pe.single_host else [index.everywhere]
+    anywhere = [s._replace(instances=(both := s.instances | s.masters), masters=both) for s in host_sets]
+    scopes = [kind for kind in index.of_kind if kind & leaks] if pe.single_host else [index.everywhere]
     return any(
-        holds(anywhere, apart, places & part, places & part)
-        and holds(shares, with_leaks, (places | leaks) & part, masters & part)
-        for part in parts
+        holds(anywhere, apart, instances & scope, instances & scope)
+        and holds(host_sets, with_leaks, (instances | leaks) & scope, masters & scope)
+        for scope in scopes
     )
 
 
-def _closed_whole(screen: Eligibility, obstacle: Obstacle, rule: str | None) -> int:
-    """A consumable that the job asks for itself leaves no such instance."""
-    if rule is None or (obstacle.kind == "value" and screen.demands[obstacle.subject].explicit):
+def _closed_whole(eligibility: Eligibility, obstacle: Obstacle, rule: str | None) -> int:
+    """The instance groups that this quota rule leaves unchecked.
+
+    There are none if the obstacle is a consumable that the job asks for explicitly.
+    """
+    if rule is None or (obstacle.kind == "value" and eligibility.demands[obstacle.subject].explicit):
         return 0
-    return obstacle.places & screen.cluster.index.quotas.closes[rule]
+    return obstacle.instances & eligibility.cluster.index.quotas.closes[rule]
 
 
 def _unchecked(obstacle: Obstacle, rules: set[str | None]) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.grouping import BUILT_IN
-from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.eligibility import Obstacle
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Attempt, Fit
@@ -19,35 +18,32 @@ _MAX_LIST = 4000
 
 
 def starving_quota(fit: Fit) -> str | None:
-    """The quota rule through which the job may starve."""
+    """The name of the quota rule that may keep the job waiting for ever, if there is one."""
     if fit.request.pe is None or not fit.cluster.dialect.has_quota_faults:
         return None
     index = fit.cluster.index
     for attempt in fit.attempts():
-        if not (attempt.masters and (spoiling := _spoiling(attempt))):
+        if not (attempt.masters and (mismatched := _visited_mismatches(attempt))):
             continue
-        for limits, places in fit.screen.rules(attempt.pe, spoiling):
+        for limits, instances in fit.eligibility.rules(attempt.pe, mismatched):
             offer = next((o for offers in limits.offers.values() for o in offers if o.capacity), None)
-            if offer is None or not places & attempt.places:
+            if offer is None or not instances & attempt.instances:
                 continue
-            budgets = [places]
-            for each, parts in (
-                (offer.each_queue, index.of_queue.values()),
-                (offer.each_host, index.of_kind),
-            ):
-                if each:
-                    budgets = [b & part for b in budgets for part in parts if b & part & spoiling]
-            if any(budget & attempt.places for budget in budgets):
+            # Each scope is the instance groups that share one budget of the rule, and so one answer.
+            scopes = [instances]
+            if offer.each_queue:
+                scopes = [s & own for s in scopes for own in index.of_queue.values() if s & own & mismatched]
+            if offer.each_host:
+                scopes = [s & own for s in scopes for own in index.of_kind if s & own & mismatched]
+            if any(scope & attempt.instances for scope in scopes):
                 return limits.label
     return None
 
 
 def narrowed(fit: Fit) -> Request | None:
-    """The request with only the eligible instances in its queue lists, if that is seen to fit as well."""
+    """The request with only the eligible instances in its queue lists; None if that is too long or fails."""
     request = with_eligible_queues(fit, [attempt for attempt in fit.attempts() if attempt.possible()])
-    if request is None:
-        return None
-    if max(len(",".join(entries)) for entries in (request.queues, request.master_queues)) > _MAX_LIST:
+    if not request or max(len(",".join(request.queues)), len(",".join(request.master_queues))) > _MAX_LIST:
         return None
     try:
         return request if Fit(fit.cluster, request).possible() else None
@@ -57,13 +53,11 @@ def narrowed(fit: Fit) -> Request | None:
 
 def with_eligible_queues(fit: Fit, attempts: list[Attempt], queue: str | None = None) -> Request | None:
     """The request with only the eligible instances, of all queues or of one, in its queue lists."""
-    selection, request = fit.screen.selection, fit.request
-    spoiling = union(_mismatched(attempt) for attempt in attempts)
-    eligible = union(attempt.places for attempt in attempts) & ~spoiling
-    queues = _entries(fit.cluster, selection.queues, selection.hosts, eligible & fit.within(queue), spoiling)
-    masters = request.master_queues and _entries(
-        fit.cluster, selection.master_queues, selection.hosts, eligible, spoiling
-    )
+    selection, request = fit.eligibility.selection, fit.request
+    mismatched = union(_mismatched(attempt) for attempt in attempts)
+    eligible = union(attempt.instances for attempt in attempts) & ~mismatched
+    queues = _entries(fit, selection.queues, eligible & fit.within(queue), mismatched)
+    masters = request.master_queues and _entries(fit, selection.master_queues, eligible, mismatched)
     if not queues or bool(masters) != bool(request.master_queues):
         return None
     return request._replace(queues=queues, master_queues=masters)
@@ -75,38 +69,35 @@ def _built_in(obstacle: Obstacle) -> bool:
 
 
 def _mismatched(attempt: Attempt) -> int:
-    return union(obstacle.places for obstacle in attempt.obstacles if _built_in(obstacle))
+    """The instance groups whose built-in queue attributes, such as h_rt or qname, refuse the job."""
+    return union(obstacle.instances for obstacle in attempt.obstacles if _built_in(obstacle))
 
 
-def _spoiling(attempt: Attempt) -> int:
-    """The places that the scheduler may visit and find a mismatch in."""
-    selection, kinds = attempt.screen.selection, attempt.screen.cluster.kinds
-    places = _mismatched(attempt)
-    if "hostname" in attempt.screen.demands:
-        index = attempt.screen.cluster.index
+def _visited_mismatches(attempt: Attempt) -> int:
+    """The instance groups that the scheduler may visit and find a mismatch in."""
+    selection, index = attempt.eligibility.selection, attempt.index
+    instances = _mismatched(attempt)
+    if "hostname" in attempt.eligibility.demands:
         for hosts, named in (*selection.queues.items(), *selection.master_queues.items()):
-            others = hosts & ~selection.hosts
-            places |= named & union(
-                own for k, own in zip(kinds, index.of_kind, strict=True) if k.mask & others
-            )
+            instances |= named & index.on_hosts(hosts & ~selection.hosts)
+    # The scheduler rules out an instance for these reasons before it looks at quotas.
     before = ("unlisted", "ambiguous", "user", "project", "pe_list", "forced")
-    return places and places & ~union(o.places for o in attempt.obstacles if o.kind in before)
+    return instances and instances & ~union(o.instances for o in attempt.obstacles if o.kind in before)
 
 
-def _entries(
-    cluster: Snapshot, named: dict[int, int], allowed: int, eligible: int, spoiling: int
-) -> tuple[str, ...]:
-    """A queue list for the eligible places, in the fewest words that take in no spoiling instance."""
-    index = cluster.index
-    kinds = list(zip(cluster.kinds, index.of_kind, strict=True))
+def _entries(fit: Fit, named: dict[int, int], eligible: int, mismatched: int) -> tuple[str, ...]:
+    """A short `-q` list that names the eligible instances and none of the mismatched ones.
+
+    It uses a whole queue where it can, then host groups, then single hosts.
+    """
+    cluster, index, allowed = fit.cluster, fit.cluster.index, fit.eligibility.selection.hosts
     entries: list[str] = []
-    for queue, places in index.of_queue.items():
-        if not places & eligible:
+    for queue, instances in index.of_queue.items():
+        if not instances & eligible:
             continue
-        hosts = allowed & union(on for on, where in named.items() if where & places)
-        wanted = hosts & union(kind.mask for kind, own in kinds if own & places & eligible)
-        harmful = union(kind.mask for kind, own in kinds if own & places & spoiling)
-        harmful |= index.hosts_of_queue[queue] & ~hosts
+        hosts = allowed & union(on for on, where in named.items() if where & instances)
+        wanted = hosts & index.hosts_of(instances & eligible)
+        harmful = index.hosts_of(instances & mismatched) | (index.hosts_of_queue[queue] & ~hosts)
         if wanted and not harmful:
             entries.append(queue)
             continue

@@ -5,32 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jsvd.cluster.bits import bits, union
-from jsvd.cluster.quotas import Limits
+from jsvd.cluster.quotas import IndexedRule
 from jsvd.cluster.usage import QuotaUsage, Usage
 from jsvd.fit.solver import Attempt, Fit
 
 _MAX_HOSTS = 64
-"""A quota for each host is looked at only for a job that can use this few."""
+"""A per-host quota is checked only if the job can use at most this many hosts."""
 
 
 def full_quotas(fit: Fit) -> list[str]:
-    """A phrase for each quota that keeps the job waiting; none if it has somewhere with room."""
+    """A phrase for each quota that keeps the job waiting; none if the job has room somewhere."""
     usage = fit.cluster.usage
     if usage is None or not usage.quotas:
         return []
-    labelled, demands = fit.cluster.index.quotas.labelled, fit.screen.demands
+    labelled, demands = fit.cluster.index.quotas.labelled, fit.eligibility.demands
     tight = union(
         labelled.get(rule, 0)
         for (rule, name), room in usage.least_room.items()
-        if name in demands and room < (demands[name].ample or 0)
+        if name in demands and room < (demands[name].enough or 0)
     )
     phrases: dict[str, str] = {}
     for attempt in fit.attempts() if tight else ():
         if not attempt.possible():
             continue
         free = attempt.masters
-        for limits, places in fit.screen.rules(attempt.pe, attempt.places, tight):
-            for line, full in _full(attempt, usage, limits, places & attempt.places):
+        for limits, instances in fit.eligibility.rules(attempt.pe, attempt.instances, tight):
+            for line, full in _full(attempt, usage, limits, instances & attempt.instances):
                 free &= ~full
                 phrases.setdefault(limits.label, _phrase(fit, line))
         if free:
@@ -38,39 +38,43 @@ def full_quotas(fit: Fit) -> list[str]:
     return list(phrases.values())
 
 
-def _full(attempt: Attempt, usage: Usage, limits: Limits, places: int) -> Iterator[tuple[QuotaUsage, int]]:
-    """The rule's budgets that lack room, each with its places."""
-    screen, rule = attempt.screen, limits.rule
-    index = screen.cluster.index
-    if not (places and (lines := usage.budgets(limits.label, braces := rule.braces()))):
+def _full(
+    attempt: Attempt, usage: Usage, limits: IndexedRule, instances: int
+) -> Iterator[tuple[QuotaUsage, int]]:
+    """The qquota lines of this rule that have no room for the job, each with its instance groups."""
+    eligibility, rule = attempt.eligibility, limits.rule
+    index = eligibility.cluster.index
+    if not (instances and (lines := usage.budgets(limits.label, braces := rule.braces()))):
         return
-    own = (screen.request.user, screen.project, attempt.pe.name if attempt.pe else None)
+    own = (eligibility.request.user, eligibility.project, attempt.pe.name if attempt.pe else None)
     user, project, pe = (member if each else None for member, each in zip(own, braces, strict=False))
+    single_host = attempt.pe and attempt.pe.single_host
     for name, offers in limits.offers.items():
-        demand = screen.demands.get(name)
+        demand = eligibility.demands.get(name)
         if not (demand and offers and offers[0].capacity):
             continue
         each_queue, each_host = offers[0].each_queue, offers[0].each_host
-        queues = index.of_queue.items() if each_queue else [(None, places)]
-        for queue, part in ((queue, places & own) for queue, own in queues if places & own):
-            whole = not attempt.places & ~part and (not each_host or (attempt.pe and attempt.pe.single_host))
+        queues = index.of_queue.items() if each_queue else [(None, instances)]
+        for queue, covered in ((queue, instances & own) for queue, own in queues if instances & own):
+            # The job needs all its slots from this budget only if it can use no other.
+            whole = not attempt.instances & ~covered and (single_host or not each_host)
             slots = attempt.needed if whole and demand.resource.consumable == "YES" else 1
             found = None
-            for host in _hosts(attempt, part) if each_host else [None]:
+            for host in _hosts(attempt, covered) if each_host else [None]:
                 found = lines.get((name, user, project, pe, queue, host))
                 if found is None or found.used + slots * float(demand.amount) <= found.limit:
                     break
             else:
                 if found:
-                    yield found._replace(queue=queue, host=host), part
+                    yield found._replace(queue=queue, host=host), covered
 
 
-def _hosts(attempt: Attempt, places: int) -> list[str | None]:
-    shares = [share for share in attempt.screen.selection.shares if (share.places | share.masters) & places]
-    if sum(share.size for share in shares) > _MAX_HOSTS:
+def _hosts(attempt: Attempt, instances: int) -> list[str | None]:
+    host_sets = [s for s in attempt.eligibility.selection.host_sets if (s.instances | s.masters) & instances]
+    if sum(host_set.size for host_set in host_sets) > _MAX_HOSTS:
         return []
-    names = attempt.screen.cluster.host_table.names
-    return [names[position] for share in shares for position in bits(share.hosts)]
+    names = attempt.cluster.host_table.names
+    return [names[position] for host_set in host_sets for position in bits(host_set.hosts)]
 
 
 def _phrase(fit: Fit, line: QuotaUsage) -> str:

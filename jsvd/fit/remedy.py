@@ -1,4 +1,4 @@
-"""The nearest requests that would fit. Each is judged like any other job before it is offered."""
+"""Suggests the nearest requests that would fit. Each is checked like any job before it is suggested."""
 
 from __future__ import annotations
 
@@ -11,53 +11,59 @@ from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.model import Complex, Value
 from jsvd.fit.eligibility import Obstacle
 from jsvd.fit.messages import listed
-from jsvd.fit.nearest import Near, Ranking
+from jsvd.fit.nearest import Blocked, Ranking
 from jsvd.fit.quota_starvation import narrowed, starving_quota, with_eligible_queues
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Attempt, Fit
 from jsvd.job.text import counted
 
-_MOST = 2
+_MAX_REMEDIES = 2
 """Remedies in one message."""
-_TRIALS = 5
-"""Requests judged in the search for them."""
-_MAX_STEPS = 4
+_MAX_TRIALS = 5
+"""Candidate requests that are checked for one message."""
+_MAX_CHANGES = 4
+"""Changes in one remedy."""
 _MAX_ENTRIES = 4
+"""Entries in a suggested `-q` list."""
+_EXAMPLE_AMOUNTS = {"MEMORY": 2**30, "TIME": 3600}
+"""What to suggest for a forced resource that has no default, by its type."""
 
 
 class Remedy(NamedTuple):
-    steps: tuple[str, ...]
-    """Each a phrase such as `ask for at most 8 slots`."""
+    """A changed request, and the words that describe the changes."""
+
+    phrases: tuple[str, ...]
+    """One for each change, such as `ask for at most 8 slots`."""
     request: Request
 
     @property
     def text(self) -> str:
-        return listed(self.steps, most=len(self.steps))
+        return listed(self.phrases, most=len(self.phrases))
 
-    def then(self, step: str, **changes: object) -> Remedy:
-        return Remedy((*self.steps, step), self.request._replace(**changes))  # type: ignore[arg-type]
+    def then(self, phrase: str, **changes: object) -> Remedy:
+        """This remedy with one more change, given as fields of the request."""
+        return Remedy((*self.phrases, phrase), self.request._replace(**changes))  # type: ignore[arg-type]
 
 
 def remedies(fit: Fit, narrowing: bool = False) -> list[Remedy]:
-    """For a job that can never run. There are none where only an administrator can help.
+    """Requests to suggest for a job that can never run; none if only an administrator can help.
 
-    `narrowing` says that a job which could starve will have its queues named for it.
+    `narrowing` means that the rule sets `-q` itself for a job that could starve, so a remedy need not.
     """
     found: dict[str, Remedy] = {}
     for trial, candidate in enumerate(_candidates(fit), 1):
-        if found and (len(candidate.steps) > 1 or candidate.steps[0].startswith("leave out -l")):
+        if found and (len(candidate.phrases) > 1 or candidate.phrases[0].startswith("leave out -l")):
             continue  # a second remedy is worth reading only if it is as good as the first
-        if (remedy := _checked(fit, candidate, not found, narrowing)) and len(remedy.steps) <= (
-            2 if found else _MAX_STEPS
-        ):
+        remedy = _checked(fit, candidate, not found, narrowing)
+        if remedy and len(remedy.phrases) <= (2 if found else _MAX_CHANGES):
             found.setdefault(remedy.text, remedy)
-        if len(found) == _MOST or trial >= _TRIALS:
+        if len(found) == _MAX_REMEDIES or trial >= _MAX_TRIALS:
             break
-    return sorted(found.values(), key=lambda remedy: len(remedy.steps))
+    return sorted(found.values(), key=lambda remedy: len(remedy.phrases))
 
 
 def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Remedy | None:
-    """The remedy, if it fits: with fewer slots or named queues, where it needs them."""
+    """The remedy if it is certain to fit, after lowering its slots or naming queues where needed."""
     try:
         trial = Fit(fit.cluster, remedy.request)
         if not trial.certain():
@@ -74,14 +80,14 @@ def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Rem
         return None
     if safe is None:
         return None
-    steps = [step for step in remedy.steps if not step.startswith("use -q ")]
-    return Remedy((*steps, f"use -q {','.join(safe.queues)}"), safe)
+    phrases = [phrase for phrase in remedy.phrases if not phrase.startswith("use -q ")]
+    return Remedy((*phrases, f"use -q {','.join(safe.queues)}"), safe)
 
 
 def _in_few_queues(fit: Fit) -> Request | None:
     """A request that cannot starve, with a queue list short enough to type: if possible, of one queue."""
     attempt = next(attempt for attempt in fit.attempts() if attempt.certain())
-    queues = (queue for queue, places in fit.cluster.index.of_queue.items() if places & attempt.masters)
+    queues = (queue for queue, instances in fit.cluster.index.of_queue.items() if instances & attempt.masters)
     alone = (queue for queue in queues if attempt.certain(fit.within(queue)))
     for queue in chain(islice(alone, 2), [None]):
         request = with_eligible_queues(fit, [attempt], queue)
@@ -94,37 +100,37 @@ def _in_few_queues(fit: Fit) -> Request | None:
 
 
 def _candidates(fit: Fit) -> Iterator[Remedy]:
+    """Unchecked remedies, starting with those that change the job least."""
     unchanged = Remedy((), fit.request)
     if fewer := _fewer_slots(fit, unchanged):
         yield fewer
     attempts = sorted(fit.attempts(), key=lambda attempt: not attempt.masters)
-    attempt = next(
-        (a for a in attempts if Ranking(a.obstacles).lasting != fit.cluster.index.everywhere), None
-    )
+    everywhere = fit.cluster.index.everywhere
+    attempt = next((a for a in attempts if Ranking(a.obstacles).permanent != everywhere), None)
     if attempt and attempt.masters and not attempt.in_range:
         yield _with_slots(unchanged, f"ask for {counted(attempt.needed, 'slot')}", attempt.needed)
     elif attempt:
         if attempt.masters:
             yield from _less_for_each_slot(attempt, unchanged)
-        yield from _in_other_places(attempt, unchanged)
+        yield from _on_other_instances(attempt, unchanged)
     yield from _other_pes(fit, unchanged)
 
 
-def _in_other_places(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
-    """Places that lack something the job asks for come last: the job presumably needs it."""
+def _on_other_instances(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
+    """Remedies that open other instance groups to the job.
+
+    Those that lack a requested resource come last, because the job probably needs it.
+    """
     ranking = Ranking(attempt.obstacles)
-    places = attempt.screen.cluster.index.everywhere & ~ranking.lasting
-    lacking = union(obstacle.places for obstacle in attempt.obstacles if obstacle.kind == "missing")
-    nearest = ranking.each_kind(places & ~lacking)
-    for near in chain(islice(nearest, _TRIALS), islice(ranking.each_kind(places & lacking), 1)):
-        if attempt.masters and not near.places & ~attempt.screen.selection.selected:
-            more = ranking.only(near) | near.places
-            if (
-                near.places & lacking
-                or attempt.build(attempt.places | more, attempt.masters | more) < attempt.needed
-            ):
+    instances = attempt.index.everywhere & ~ranking.permanent
+    lacking = union(obstacle.instances for obstacle in attempt.obstacles if obstacle.kind == "missing")
+    nearest = ranking.nearest_first(instances & ~lacking)
+    for blocked in chain(islice(nearest, _MAX_TRIALS), islice(ranking.nearest_first(instances & lacking), 1)):
+        if attempt.masters and not blocked.instances & ~attempt.eligibility.selection.selected:
+            more = ranking.only(blocked) | blocked.instances
+            if blocked.instances & lacking or not attempt.would_fit_with(more):
                 continue
-        yield from _without(attempt, near, remedy)
+        yield from _without(attempt, blocked, remedy)
 
 
 def _fewer_slots(fit: Fit, remedy: Remedy) -> Remedy | None:
@@ -136,29 +142,27 @@ def _fewer_slots(fit: Fit, remedy: Remedy) -> Remedy | None:
                 best, step = slots, attempt.step
     if not best or best >= fit.request.slots:
         return None
-    return _with_slots(
-        remedy, f"ask for {'at most ' if step == 1 and best > 1 else ''}{counted(best, 'slot')}", best
-    )
+    at_most = "at most " if step == 1 and best > 1 else ""
+    return _with_slots(remedy, f"ask for {at_most}{counted(best, 'slot')}", best)
 
 
-def _with_slots(remedy: Remedy, step: str, slots: int) -> Remedy:
-    return remedy.then(step, slots=slots, max_slots=slots)
+def _with_slots(remedy: Remedy, phrase: str, slots: int) -> Remedy:
+    return remedy.then(phrase, slots=slots, max_slots=slots)
 
 
 def _less_for_each_slot(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
     """Keep the slots, and divide among them the consumable that runs out."""
-    if not (shortfall := attempt.shortfall()):
+    if not (bound := attempt.shortfall()):
         return
-    bound = shortfall[1]
     for budget in (*bound.shared, *(budget for budget, _ in bound.local)):
         if budget.demand and budget.offer and budget.demand.resource.name != "slots":
             resource, each, *_ = budget.demand
             alone = budget in bound.shared or (attempt.pe and attempt.pe.single_host)
-            share = float(budget.offer.value) / (attempt.needed if alone else attempt.step)
+            per_slot = float(budget.offer.value) / (attempt.needed if alone else attempt.step)
             if not alone and attempt.step == 1:
-                share = float(each) * bound.slots / attempt.needed
-            if 0 < (share := _rounded_down(resource, share)) < float(each):
-                yield _asking(remedy, resource, share, "ask for at most {} a slot")
+                per_slot = float(each) * bound.slots / attempt.needed
+            if 0 < (per_slot := _rounded_down(resource, per_slot)) < float(each):
+                yield _asking(remedy, resource, per_slot, "ask for at most {} a slot")
             return
 
 
@@ -169,53 +173,46 @@ def _rounded_down(resource: Complex, value: float) -> float:
     return float(value // unit * unit)
 
 
-def _without(attempt: Attempt, near: Near, remedy: Remedy) -> Iterator[Remedy]:
-    """Remove each obstacle of these places."""
-    cluster = attempt.screen.cluster
-    place = near.places & -near.places
-    queue = cluster.index.queue_at(lowest(place))
+def _without(attempt: Attempt, blocked: Blocked, remedy: Remedy) -> Iterator[Remedy]:
+    """Yield the remedy that removes every obstacle of these instance groups, if there is one."""
+    target = blocked.instances & -blocked.instances  # the first instance group
+    queue = attempt.index.queue_at(lowest(target))
     by_subject: dict[str, Obstacle] = {}
-    for obstacle in near.obstacles:  # the worst of each subject comes first
+    for obstacle in blocked.obstacles:  # the worst of each subject comes first
         by_subject.setdefault(obstacle.subject, obstacle)
     for obstacle in by_subject.values():
         changed: Remedy | None
         if obstacle.resource:
-            changed = _resource_change(attempt, obstacle, place, remedy)
+            changed = _resource_change(attempt, obstacle, target, remedy)
         elif obstacle.kind == "unlisted":
             changed = remedy.then(f"use -q {queue}", queues=(queue,))
         elif obstacle.kind == "not_master":
             changed = remedy.then("leave out -masterq", master_queues=())
+        elif remedy.request.project == attempt.eligibility.request.project:
+            changed = _other_project(attempt, target, remedy)
         else:
-            changed = (
-                remedy
-                if remedy.request.project != attempt.screen.request.project
-                else _other_project(attempt, place, remedy)
-            )
+            continue  # an earlier obstacle has already changed the project
         if changed is None:
             return
         remedy = changed
     yield remedy
 
 
-def _resource_change(attempt: Attempt, obstacle: Obstacle, place: int, remedy: Remedy) -> Remedy | None:
+def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: Remedy) -> Remedy | None:
+    """Add, change or drop the request for the resource that this obstacle is about."""
     assert obstacle.resource
-    cluster = attempt.screen.cluster
+    cluster = attempt.cluster
     resource = cluster.complexes[obstacle.resource]
     if obstacle.kind in ("forced", "quota_on_forced"):
-        offers = [
-            o
-            for o in (*cluster.index.offers.get(resource.name, ()), obstacle.offer)
-            if o and o.places & place
-        ]
+        known = (*cluster.index.offers.get(resource.name, ()), obstacle.offer)
+        offers = [offer for offer in known if offer and offer.instances & target]
         if not offers:
             return None
         value = min(offer.value for offer in offers)
         if resource.type == "BOOL" or resource.relop != "<=":
             return _asking(remedy, resource, value, "add -l {}")
         if any(offer.capacity for offer in offers) or value == math.inf:
-            value = cluster.index.defaults.get(resource.name) or {"MEMORY": 2**30, "TIME": 3600}.get(
-                resource.type, 1
-            )
+            value = cluster.index.defaults.get(resource.name) or _EXAMPLE_AMOUNTS.get(resource.type, 1)
             return _asking(remedy, resource, float(value), f"ask for {resource.name}, as in -l {{}}")
         return _asking(remedy, resource, value, "ask for at most {}")
     if obstacle.kind == "value" and obstacle.offer and resource.relop in ("<=", "==", ">="):
@@ -237,25 +234,29 @@ def _others(request: Request, resource: Complex) -> tuple[tuple[str, str], ...]:
     return tuple(pair for pair in request.resources if pair[0] not in (resource.name, resource.shortcut))
 
 
-def _other_project(attempt: Attempt, place: int, remedy: Remedy) -> Remedy | None:
-    cluster, request = attempt.screen.cluster, remedy.request
-    gates = [cluster.open_to, *(access for _, access, places in cluster.index.gates if places & place)]
+def _other_project(attempt: Attempt, target: int, remedy: Remedy) -> Remedy | None:
+    cluster, request = attempt.cluster, remedy.request
+    lists = [cluster.open_to, *(access for _, access, where in cluster.index.restrictions if where & target)]
     if request.project and not cluster.settings.enforce_project:
         default = cluster.project_of(request.user, None)
-        if default != request.project and all(gate.admits_project(default) for gate in gates):
+        if default != request.project and all(access.admits_project(default) for access in lists):
             return remedy.then("leave out -P", project=None)
     for name, project in cluster.projects.items():
-        admitted = all(gate.admits_project(name) for gate in gates)
+        admitted = all(access.admits_project(name) for access in lists)
         if admitted and project.access.admits_user(request.user, request.group):
             return remedy.then(f"use -P {name}", project=name)
     return None
 
 
 def _other_pes(fit: Fit, remedy: Remedy) -> Iterator[Remedy]:
-    """Only where the PE itself is refused; and never from one host to several."""
+    """Suggest other PEs, but only if the PE itself is the obstacle.
+
+    A job for one host is never moved to a PE for several hosts, or the reverse.
+    """
     attempts = list(fit.attempts())
-    if any(not a.pe or a.places or not any(o.kind.startswith("pe_") for o in a.obstacles) for a in attempts):
-        return
+    for a in attempts:
+        if not a.pe or a.instances or not any(obstacle.kind.startswith("pe_") for obstacle in a.obstacles):
+            return
     tried = {attempt.pe.name: attempt.pe.single_host for attempt in attempts if attempt.pe}
     for pe in fit.cluster.pes.values():
         usable = pe.access.admits_user(fit.request.user, fit.request.group)

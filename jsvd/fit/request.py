@@ -21,11 +21,11 @@ REQUEST_FIELDS = frozenset(
 
 
 class CannotJudge(JsvdError):
-    """The request holds something on which the snapshot gives no certain answer. The text says what."""
+    """The snapshot gives no certain answer for this request. The text completes "because of ..."."""
 
 
 class Request(NamedTuple):
-    """Only hard requests, and one array task: nothing else can stop a job for ever."""
+    """The hard requests of a job, or of one array task. Nothing else can stop a job for ever."""
 
     user: str
     group: str
@@ -41,7 +41,7 @@ class Request(NamedTuple):
     interactive: bool = False
     checkpoint: str | None = None
     immediate: bool | None = None
-    """`-now`, which a JSV is not told. Unknown, it is likely for an interactive job and possible for any."""
+    """`-now`. A JSV cannot see it, so None means unknown: likely for an interactive job, possible for any."""
 
 
 def request_of(job: Job) -> Request:

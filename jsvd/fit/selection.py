@@ -1,4 +1,4 @@
-"""The places and hosts that a job names with `-q`, `-masterq` and `-l hostname`."""
+"""The instance groups and hosts that a job names with `-q`, `-masterq` and `-l hostname`."""
 
 from __future__ import annotations
 
@@ -12,27 +12,31 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import CannotJudge, Request
 
 
-class Share(NamedTuple):
+class HostSet(NamedTuple):
     """Hosts of one kind that the job's lists treat alike."""
 
     hosts: int
     size: int
-    places: int
-    """Where `-q` allows slots."""
+    instances: int
+    """The instance groups where `-q` allows slots."""
     masters: int
-    """Where the master task may go, which need not be among `places`."""
+    """Where the master task may go, which need not be among `instances`."""
 
 
 class Selection:
+    """A request's lists of queues and hosts, resolved against a snapshot."""
+
     def __init__(self, cluster: Snapshot, request: Request, hostname: str | None) -> None:
         self._cluster = cluster
         everywhere = cluster.index.everywhere
         self.hosts = cluster.host_table.everything
-        """Those that `-l hostname` allows."""
+        """The hosts that `-l hostname` allows."""
         self.listed = self.selected = self.masters = everywhere
-        """`listed` by `-q` or `-masterq`; of those, `selected` on `hosts`; of those, fit for `masters`."""
+        """Instance groups, each set within the one before: `listed` by `-q` or `-masterq`; `selected`, which
+        are also on `hosts`; and `masters`, which may also run the master task.
+        """
         self.queues: dict[int, int] = {self.hosts: everywhere}
-        """`-q`, as hosts -> the places of the queues named for them."""
+        """`-q`, as a set of hosts -> the instance groups of the queues that it names on those hosts."""
         self.master_queues = self.queues
         if not (request.queues or request.master_queues or hostname):
             return
@@ -41,50 +45,54 @@ class Selection:
         self.master_queues = self._read(request.master_queues) if request.master_queues else self.queues
         if hostname:
             self.hosts = select(hostname, self._named_hosts, self.hosts)
-        self.listed = self._places(self.queues, -1) | self._places(self.master_queues, -1)
-        self.masters = self._places(self.master_queues, self.hosts)
-        self.selected = self._places(self.queues, self.hosts) | self.masters
+        self.listed = self._instances(self.queues, -1) | self._instances(self.master_queues, -1)
+        self.masters = self._instances(self.master_queues, self.hosts)
+        self.selected = self._instances(self.queues, self.hosts) | self.masters
 
     @cached_property
-    def shares(self) -> list[Share]:
-        parts = [(self.hosts, 0, 0)]
+    def host_sets(self) -> list[HostSet]:
+        """Split the allowed hosts by the entries that name them, and then by kind."""
+        subsets = [(self.hosts, 0, 0)]  # each is (hosts, instances of -q, instances of -masterq)
         for hosts in self.queues.keys() | self.master_queues.keys():
-            places, masters = self.queues.get(hosts, 0), self.master_queues.get(hosts, 0)
-            inside = [(part & hosts, p | places, m | masters) for part, p, m in parts]
-            parts = [part for part in (*inside, *((part & ~hosts, p, m) for part, p, m in parts)) if part[0]]
-        shares = []
-        for part, places, masters in parts:
+            instances, masters = self.queues.get(hosts, 0), self.master_queues.get(hosts, 0)
+            inside = [(h & hosts, i | instances, m | masters) for h, i, m in subsets if h & hosts]
+            subsets = inside + [(h & ~hosts, i, m) for h, i, m in subsets if h & ~hosts]
+        host_sets = []
+        for subset, instances, masters in subsets:
             for kind, own in zip(self._cluster.kinds, self._cluster.index.of_kind, strict=True):
-                if own & (places | masters) and (hosts := part & kind.mask):
+                if own & (instances | masters) and (hosts := subset & kind.mask):
                     size = kind.count if hosts == kind.mask else hosts.bit_count()
-                    shares.append(Share(hosts, size, own & places, own & masters))
-        return shares
+                    host_sets.append(HostSet(hosts, size, own & instances, own & masters))
+        return host_sets
 
-    def _places(self, entries: dict[int, int], within: int) -> int:
+    def _instances(self, entries: dict[int, int], within: int) -> int:
         cluster = self._cluster
         found = 0
-        for hosts, places in entries.items():
+        for hosts, instances in entries.items():
             if (hosts := hosts & within) != cluster.host_table.everything:
-                kinds = zip(cluster.kinds, cluster.index.of_kind, strict=True)
-                places &= union(own for kind, own in kinds if kind.mask & hosts)
-            found |= places
+                instances &= cluster.index.on_hosts(hosts)
+            found |= instances
         return found
 
     def _read(self, entries: Iterable[str]) -> dict[int, int]:
-        """qmaster refuses an entry that names no instance, so such a one is newer than the snapshot."""
+        """Resolve a queue list.
+
+        qmaster refuses an entry that matches no instance, so an entry that matches none here must be newer
+        than the snapshot.
+        """
         index, everything = self._cluster.index, self._cluster.host_table.everything
-        hosts_by_places: dict[int, int] = {}
+        hosts_by_instances: dict[int, int] = {}
         for entry in entries:
             queue, at, where = entry.partition("@")
             names = [queue] if queue in index.of_queue else [q for q in index.queues if matches(queue, q)]
             hosts = self._hosts(where) if at else everything
             if not any(index.hosts_of_queue[name] & hosts for name in names):
                 raise CannotJudge(f"the queue {entry}, of which the snapshot holds no instance")
-            places = union(index.of_queue[name] for name in names)
-            hosts_by_places[places] = hosts_by_places.get(places, 0) | hosts
+            instances = union(index.of_queue[name] for name in names)
+            hosts_by_instances[instances] = hosts_by_instances.get(instances, 0) | hosts
         found: dict[int, int] = {}
-        for places, hosts in hosts_by_places.items():
-            found[hosts] = found.get(hosts, 0) | places
+        for instances, hosts in hosts_by_instances.items():
+            found[hosts] = found.get(hosts, 0) | instances
         return found
 
     def _hosts(self, where: str) -> int:

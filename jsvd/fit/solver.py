@@ -9,91 +9,102 @@ from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.eligibility import Eligibility
 from jsvd.fit.placement import Bound, Placement
-from jsvd.fit.quota_leak import may_slip_through
+from jsvd.fit.quota_leak import may_fit_through_leak
 from jsvd.fit.request import CannotJudge, Request
 
 _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
 """With one of these, a PE of Open Cluster Scheduler does not charge a consumable once for each slot."""
 _ANYWHERE = -1
 _MAX_WILDCARDS, _MAX_NAMES = 32, 500
-"""Each takes time on every host or value, so a job with more is not judged."""
+"""Each is matched against every host or value, so a job with more would take too long to check."""
 
 
 class Attempt:
-    """The request under one PE, or as a serial job. `within` narrows a question to some places."""
+    """The request under one PE, or as a serial job.
 
-    def __init__(self, screen: Eligibility, pe: ParallelEnvironment | None) -> None:
-        self.screen = screen
+    `possible` and `certain` are as in `Fit`. `within` limits a question to some instance groups.
+    """
+
+    def __init__(self, eligibility: Eligibility, pe: ParallelEnvironment | None) -> None:
+        self.eligibility = eligibility
+        self.cluster, self.index = eligibility.cluster, eligibility.cluster.index
         self.pe = pe
-        self.obstacles, self.budgets = screen.under(pe)
+        self.obstacles, self.budgets = eligibility.under(pe)
         closed = no_master = 0
         for obstacle in self.obstacles:
             if obstacle.master_only and pe:
-                no_master |= obstacle.places
+                no_master |= obstacle.instances
             else:
-                closed |= obstacle.places
-        self.places = screen.cluster.index.everywhere & ~closed
-        """Those that can take a slot."""
-        self.masters = self.places & ~no_master
+                closed |= obstacle.instances
+        self.instances = self.index.everywhere & ~closed
+        """The instance groups that can take at least one slot."""
+        self.masters = self.instances & ~no_master
         self.step = (pe and pe.slots_per_host) or 1
-        request = screen.request
+        request = eligibility.request
         self.needed = -(-request.slots // self.step) * self.step
         """The fewest slots that the allocation rule could give."""
         self.in_range = self.needed <= max(request.slots, request.max_slots)
         self._built: dict[int, int] = {}
-        self._shortfalls: dict[int, tuple[int, Bound] | None] = {}
+        self._shortfalls: dict[int, Bound | None] = {}
 
     def possible(self, within: int = _ANYWHERE) -> bool:
         if not (self.masters & within and self.in_range):
             return False
         shortfall = self.shortfall(within)
-        return shortfall is None or shortfall[1].slots >= self.needed
+        return shortfall is None or shortfall.slots >= self.needed
 
-    def slips_through(self) -> bool:
+    def may_exceed_quota(self) -> bool:
         """Whether a fault of the scheduler may start the job although it does not fit."""
-        if not (self.pe and self.places and self.in_range and self.screen.cluster.dialect.has_quota_faults):
+        if not (self.pe and self.instances and self.in_range and self.cluster.dialect.has_quota_faults):
             return False
-        return may_slip_through(self.screen, self.pe, self.obstacles, self.budgets, self.needed)
+        return may_fit_through_leak(self.eligibility, self.pe, self.obstacles, self.budgets, self.needed)
 
     def certain(self, within: int = _ANYWHERE) -> bool:
-        return self.in_range and self.built(within & ~self.screen.doubtful) >= self.needed
+        return self.in_range and self.built(within & ~self.eligibility.uncertain) >= self.needed
 
     def built(self, within: int = _ANYWHERE) -> int:
         """The slots, up to those needed, that can really be placed."""
-        if (places := self.places & within) not in self._built:
-            self._built[places] = self.build(places, self.masters & within)
-        return self._built[places]
+        if (instances := self.instances & within) not in self._built:
+            self._built[instances] = self._build(instances, self.masters & within)
+        return self._built[instances]
 
-    def shortfall(self, within: int = _ANYWHERE) -> tuple[int, Bound] | None:
-        """Where the needed slots could not be placed: how many could, and how many at most."""
+    def shortfall(self, within: int = _ANYWHERE) -> Bound | None:
+        """The upper bound on the slots, if the needed slots could not be placed; otherwise None."""
         if self.pe and within not in self._shortfalls:
-            placement = self._placement(self.pe, self.places & within, self.masters & within)
-            built = self._built[self.places & within] = placement.build(self.needed)
-            self._shortfalls[within] = (built, placement.bound(built)) if built < self.needed else None
+            placement = self._placement(self.pe, self.instances & within, self.masters & within)
+            built = self._built[self.instances & within] = placement.build(self.needed)
+            self._shortfalls[within] = placement.bound(built) if built < self.needed else None
         return self._shortfalls.get(within)
 
-    def build(self, places: int, masters: int) -> int:
-        """As `built`, for places that need not be the job's own."""
+    def would_fit_with(self, extra: int, within: int = _ANYWHERE) -> bool:
+        """Whether the needed slots could be placed if the `extra` instance groups took the job too."""
+        return self._build(self.instances & within | extra, self.masters & within | extra) >= self.needed
+
+    def _build(self, instances: int, masters: int) -> int:
         if not masters or not self.pe:
             return 1 if masters else 0
-        return self._placement(self.pe, places, masters).build(self.needed)
+        return self._placement(self.pe, instances, masters).build(self.needed)
 
-    def _placement(self, pe: ParallelEnvironment, places: int, masters: int) -> Placement:
-        queues = self.screen.cluster.index.of_queue.values()
-        return Placement(pe, self.screen.selection.shares, self.budgets, queues, places, masters)
+    def _placement(self, pe: ParallelEnvironment, instances: int, masters: int) -> Placement:
+        queues = self.index.of_queue.values()
+        return Placement(pe, self.eligibility.selection.host_sets, self.budgets, queues, instances, masters)
 
 
 class Fit:
-    """One request against one snapshot. Making it raises CannotJudge where no certain answer can be had."""
+    """Answers whether one request fits one snapshot.
+
+    The constructor raises CannotJudge if the snapshot cannot tell.
+    """
 
     def __init__(self, cluster: Snapshot, request: Request) -> None:
         self.cluster = cluster
         self.request = request
         _check_size(request)
         try:
-            self.screen = Eligibility(cluster, request)
+            self.eligibility = Eligibility(cluster, request)
             self._pes = _candidates(cluster, request)
-            for name, demand in self.screen.demands.items():  # a quota may be the first to read a pattern
+            # Parse every pattern now, so that a bad one cannot raise later, when a quota first reads it.
+            for name, demand in self.eligibility.demands.items():
                 if isinstance(demand.amount, str) and name != "hostname":
                     matches(demand.amount, "")
         except BadPattern as error:
@@ -101,10 +112,10 @@ class Fit:
         self._attempts: list[Attempt] = []
 
     def attempts(self) -> Iterator[Attempt]:
-        """One for each PE that the job's pattern matches."""
+        """One for each PE that the job's pattern matches. Each is made when it is first needed."""
         for number, pe in enumerate(self._pes):
             if number == len(self._attempts):
-                self._attempts.append(Attempt(self.screen, pe))
+                self._attempts.append(Attempt(self.eligibility, pe))
             yield self._attempts[number]
 
     def possible(self, queue: str | None = None) -> bool:
@@ -112,19 +123,19 @@ class Fit:
         within = self.within(queue)
         if any(attempt.possible(within) for attempt in self.attempts()):
             return True
-        return queue is None and any(attempt.slips_through() for attempt in self.attempts())
+        return queue is None and any(attempt.may_exceed_quota() for attempt in self.attempts())
 
     def certain(self, queue: str | None = None) -> bool:
-        """True only if a placement was found that rests on nothing unknown."""
+        """True only if a placement was found that depends on nothing unknown."""
         within = self.within(queue)
         return any(attempt.certain(within) for attempt in self.attempts())
 
     def within(self, queue: str | None) -> int:
-        """The places of a queue, and those of `-masterq`, which `-q` does not restrict."""
+        """The instance groups of a queue, and those of `-masterq`, which `-q` does not restrict."""
         if queue is None:
             return _ANYWHERE
-        places = self.cluster.index.of_queue.get(queue, 0)
-        return places | self.screen.selection.masters if self.request.master_queues else places
+        instances = self.cluster.index.of_queue.get(queue, 0)
+        return instances | self.eligibility.selection.masters if self.request.master_queues else instances
 
 
 def _check_size(request: Request) -> None:

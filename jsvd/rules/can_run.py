@@ -17,8 +17,8 @@ from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 
-_SHORT = 1000
-"""A request of more characters than this is not remembered."""
+_MAX_CACHED_LENGTH = 1000
+"""A request of this many characters or more is not cached, which bounds the cache's memory."""
 
 
 class _Options(Options):
@@ -31,8 +31,9 @@ def build(setup: Setup) -> Action:
     setup.declare(
         Dependencies(reads={*REQUEST_FIELDS, "side"}, writes=writes, cluster=True, needs_cluster=True)
     )
-    # Jobs come in runs of like requests, so those that fit with nothing to say are remembered.
-    plain: WeakKeyDictionary[Snapshot, BoundedCache[Request, bool]] = WeakKeyDictionary()
+    # Users submit many identical jobs, so remember the requests that fit and need no note. Each cache is
+    # dropped with its snapshot.
+    known_to_fit: WeakKeyDictionary[Snapshot, BoundedCache[Request, bool]] = WeakKeyDictionary()
 
     def can_run(job: Job, rule: RuleContext) -> None:
         if (cluster := rule.cluster) is None:
@@ -40,34 +41,35 @@ def build(setup: Setup) -> Action:
             return
         try:
             request = request_of(job)
-            if request in plain.get(cluster, ()) and not rule.explaining:
+            if request in known_to_fit.get(cluster, ()) and not rule.explaining:
                 return
             fit = Fit(cluster, request)
-        except CannotJudge as doubt:
-            rule.explain(f"Not judged, because of {str(doubt)[:200]}.")
+        except CannotJudge as cause:
+            rule.explain(f"Not judged, because of {str(cause)[:200]}.")
             return
-        _judge(fit, job, rule, options.narrow_queues)
-        if not (rule.result.details or rule.result.rejections) and len(repr(request)) < _SHORT:
-            plain.setdefault(cluster, BoundedCache(1024)).remember(request, True)
+        _report(fit, job, rule, options.narrow_queues)
+        if not (rule.result.details or rule.result.rejections) and len(repr(request)) < _MAX_CACHED_LENGTH:
+            known_to_fit.setdefault(cluster, BoundedCache(1024)).remember(request, True)
 
     return can_run
 
 
-def _judge(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
+def _report(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
+    """Reject the job if it can never run. Otherwise, note anything that may keep it waiting."""
     if rule.explaining:
         rule.explain(*by_queue(fit))
     if not fit.possible():
-        reason, aside = rejection(fit, narrow), slot_list_advice(fit, job.side == "client")
-        rule.reject(f"{reason} {aside}" if aside else reason)
+        reason, advice = rejection(fit, narrow), slot_list_advice(fit, job.side == "client")
+        rule.reject(f"{reason} {advice}" if advice else reason)
         return
     if narrow or rule.explaining:
-        _avoid_starving(fit, job, rule, narrow)
+        _avoid_starvation(fit, job, rule, narrow)
     if (usage := fit.cluster.usage) and (full := full_quotas(fit)):
         moment = datetime.fromtimestamp(usage.taken_at)
         rule.explain(f"It can run, but not now: {'; '.join(full)} (as of {moment:%Y-%m-%d %H:%M:%S}).")
 
 
-def _avoid_starving(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
+def _avoid_starvation(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
     if (quota := starving_quota(fit)) is None:
         return
     danger = f"the scheduler may hold another queue instance's limits against quota {quota}"

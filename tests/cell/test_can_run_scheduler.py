@@ -1,4 +1,4 @@
-"""The fit, with the real scheduler as the judge."""
+"""Compares the fit solver's answers with what the real scheduler does."""
 
 import re
 import subprocess

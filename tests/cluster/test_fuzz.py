@@ -79,20 +79,20 @@ WORDS = st.sampled_from(
 )
 
 
-def judge_all(snapshot):
+def check_all_jobs(snapshot):
     """The rejections, after all that the rule and `jsvd check` could ask."""
-    said = []
+    messages = []
     for job in JOBS:
         with contextlib.suppress(CannotJudge):
             fit = Fit(snapshot, job)
             by_queue(fit)
             if not fit.possible():
-                said.append(rejection(fit))
+                messages.append(rejection(fit))
                 continue
-            said += full_quotas(fit)
+            messages += full_quotas(fit)
             if starving_quota(fit):
                 narrowed(fit)
-    return said
+    return messages
 
 
 @functools.cache
@@ -106,8 +106,8 @@ def clean_file():
 
 
 def test_the_clean_answers_give_rejections_and_a_full_quota():
-    said = judge_all(Snapshot.decode(clean_file()))
-    assert len(said) == 6 and "quota user_slots/student has 11 of 12 slots in use" in said
+    messages = check_all_jobs(Snapshot.decode(clean_file()))
+    assert len(messages) == 6 and "quota user_slots/student has 11 of 12 slots in use" in messages
 
 
 @settings(max_examples=400)
@@ -125,14 +125,14 @@ def test_damaged_answers_of_qconf_qstat_and_qquota(seed, words):
     except ClusterError as error:
         assert "try again" in str(error)
     else:
-        judge_all(Snapshot.decode(snapshot.encode()))
+        check_all_jobs(Snapshot.decode(snapshot.encode()))
 
 
-def _slots(value):
+def _positions(value):
     """Every (container, key) in a document."""
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key
-        yield from _slots(value[key])
+        yield from _positions(value[key])
 
 
 @settings(max_examples=400)
@@ -142,7 +142,7 @@ def _slots(value):
 def test_a_snapshot_file_with_one_value_changed_or_removed(tmp_path_factory, seed, value):
     chance, document = random.Random(seed), json.loads(clean_file())
     part = chance.choice(list(document))
-    owner, key = chance.choice([(document, part), *_slots(document[part])])
+    owner, key = chance.choice([(document, part), *_positions(document[part])])
     if value is ...:
         del owner[key]
     else:
@@ -154,7 +154,7 @@ def test_a_snapshot_file_with_one_value_changed_or_removed(tmp_path_factory, see
     except ClusterError as error:
         assert str(path) in str(error) and "jsvd snapshot" in str(error)
     else:
-        judge_all(snapshot)
+        check_all_jobs(snapshot)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["h_rt", "gpu", "gen", "h", "hm", "q"]), WORDS)), WORDS, WORDS)

@@ -39,7 +39,7 @@ def test_a_file_that_passed_through_an_editor_still_loads(encoding):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("damage", "words"),
     [
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: b"", "damaged"),
@@ -49,6 +49,10 @@ def test_a_file_that_passed_through_an_editor_still_loads(encoding):
         (lambda data: data.replace(b'"version":1', b'"version":2'), "version 2.*upgrade jsvd"),
         (lambda data: data.replace(b'"version":1', b'"version":"1"'), "version should be a whole number"),
         (lambda data: data.replace(b'"kinds":[0', b'"kinds":[99'), "damaged"),
+        (lambda data: data.replace(b'"enabled":true', b'"enabled":1'), "enabled should be true or false"),
+        (lambda data: data.replace(b'"usage":null', b'"usage":[]'), "usage should be a table"),
+        (lambda data: data.replace(b'"taken_at":', b'"taken_at":NaN,"x":'), "taken_at should be a number"),
+        (lambda data: data.replace(b"$pe_slots", b"9" * 400), "damaged.*too large"),
         (lambda data: data.replace(b'"pes"', b'"pez"'), "damaged.*pes is missing"),
         (
             lambda data: data.replace(b'"slots":"12"', b'"slots":12'),
@@ -56,10 +60,15 @@ def test_a_file_that_passed_through_an_editor_still_loads(encoding):
         ),
     ],
 )
-def test_a_bad_file_is_an_error_that_names_the_fix(tmp_path, spoil, words):
-    (tmp_path / "cluster").write_bytes(spoil(paper_snapshot().encode()))
+def test_a_bad_file_is_an_error_that_names_the_fix(tmp_path, damage, words):
+    (tmp_path / "cluster").write_bytes(damage(paper_snapshot().encode()))
     with pytest.raises(ClusterError, match=f"{tmp_path}/cluster .*{words}.*jsvd snapshot"):
         load_snapshot(tmp_path / "cluster")
+
+
+def test_a_name_that_is_not_utf_8_loads_from_a_file(tmp_path):
+    save_snapshot(tmp_path / "cluster", paper_snapshot(default_projects={"ann\udcff": "ml\udcff"}))
+    assert load_snapshot(tmp_path / "cluster").default_projects == {"ann\udcff": "ml\udcff"}
 
 
 def test_a_missing_file_and_a_missing_program_are_named(tmp_path):
@@ -69,9 +78,9 @@ def test_a_missing_file_and_a_missing_program_are_named(tmp_path):
         Cell(str(tmp_path)).run("qnothing")
 
 
-def test_programs_are_found_under_the_root_and_told_the_cell(tmp_path):
-    for folder in ("bin/lx-any", "west/common"):
-        (tmp_path / folder).mkdir(parents=True)
+def test_programs_are_found_under_the_root_and_given_the_cell(tmp_path):
+    for directory in ("bin/lx-any", "west/common"):
+        (tmp_path / directory).mkdir(parents=True)
     (tmp_path / "bin/lx-any/qwhere").write_text('#!/bin/sh\necho "$SGE_CELL $SGE_QMASTER_PORT $1"\n')
     (tmp_path / "bin/lx-any/qwhere").chmod(0o755)
     assert Cell(str(tmp_path), "west", 7).run("qwhere", "$x *") == "west 7 $x *\n"

@@ -10,7 +10,7 @@ from jsvd.fit.explanation import by_queue, rejection
 from jsvd.fit.placement import Placement
 from jsvd.fit.remedy import remedies
 from jsvd.fit.request import CannotJudge, Request
-from jsvd.fit.selection import Share
+from jsvd.fit.selection import HostSet
 from jsvd.fit.solver import Fit
 from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
 from tests.rig.random_cluster import RandomCluster
@@ -63,7 +63,7 @@ def test_a_default_request_binds_capacities_and_quotas_but_not_queue_limits():
     assert "allows h_vmem=512M, not the default of 1G. Ask for at most h_vmem=512M." in rejection(fit)
 
 
-def test_settings_that_change_the_rules_of_the_game_are_not_judged():
+def test_settings_that_change_how_the_scheduler_counts_are_not_judged():
     with pytest.raises(CannotJudge, match="secondary groups"):
         Fit(paper_snapshot(secondary_groups=True), ANN)
     with pytest.raises(CannotJudge, match="charges resources"):
@@ -80,7 +80,7 @@ def test_routing_asks_about_one_queue():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_every_verdict_has_an_account_and_every_remedy_fits(seed):
+def test_every_verdict_is_explained_and_every_remedy_fits(seed):
     cluster = RandomCluster(random.Random(seed))
     snapshot = paper_snapshot(cluster.objects)
     for _ in range(100):
@@ -103,7 +103,9 @@ budgets = st.builds(Budget, st.integers(1, 5), st.integers(1, 15), st.booleans()
 def _most_slots(pe, budgets, masters):
     """By trying every placement."""
     spots = [
-        (host, queue, own & places) for host, own in enumerate(HOSTS) for queue, places in enumerate(QUEUES)
+        (host, queue, own & instances)
+        for host, own in enumerate(HOSTS)
+        for queue, instances in enumerate(QUEUES)
     ]
     best = 0
     for counts in itertools.product(range(3), repeat=len(spots)):
@@ -113,11 +115,14 @@ def _most_slots(pe, budgets, masters):
         if pe.slots_per_host and set(on_hosts) != {pe.slots_per_host}:
             continue
         used = {}
-        for (host, queue, place), count in zip(spots, counts, strict=True):
+        for (host, queue, instance_group), count in zip(spots, counts, strict=True):
             for number, budget in enumerate(budgets):
                 key = number, budget.each_host and host, budget.each_queue and queue
-                used[key] = used.get(key, 0) + (count if budget.places & place else 0)
-        led = any(count and place & masters for (_, _, place), count in zip(spots, counts, strict=True))
+                used[key] = used.get(key, 0) + (count if budget.instances & instance_group else 0)
+        led = any(
+            count and instance_group & masters
+            for (_, _, instance_group), count in zip(spots, counts, strict=True)
+        )
         if led and all(count <= budgets[key[0]].slots for key, count in used.items()):
             best = sum(counts)
     return best
@@ -126,7 +131,7 @@ def _most_slots(pe, budgets, masters):
 @given(st.sampled_from(["smp", "mpi", "hybrid"]), st.lists(budgets, max_size=5), st.integers(1, 15))
 def test_the_best_placement_lies_between_the_one_built_and_the_bound(name, budgets, masters):
     budgets = [*budgets, Budget(2, 15, True, True), Budget(99, 15, False, False)]
-    shares = [Share(0b011, 2, 0b0011, 0b0011), Share(0b100, 1, 0b1100, 0b1100)]
-    placement = Placement(PES[name], shares, budgets, QUEUES, 15, masters)
+    host_sets = [HostSet(0b011, 2, 0b0011, 0b0011), HostSet(0b100, 1, 0b1100, 0b1100)]
+    placement = Placement(PES[name], host_sets, budgets, QUEUES, 15, masters)
     built = placement.build(50)
     assert built <= _most_slots(PES[name], budgets, masters) <= placement.bound(built).slots

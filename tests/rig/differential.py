@@ -1,4 +1,4 @@
-"""The fit against the real scheduler, on seeded random clusters and jobs.
+"""Compares the fit solver with the real scheduler, on seeded random clusters and jobs.
 
 python -m tests.rig.differential [CLUSTERS [JOBS-EACH [FIRST-SEED]]]
 """
@@ -20,7 +20,7 @@ from tests.rig.simulated import drain, jobs, simulated_cell, snapshot_of
 
 
 @dataclass
-class SubmissionCounts:
+class Comparison:
     counts: Counter = field(default_factory=Counter)
     false_rejections: list = field(default_factory=list)
     missed: list = field(default_factory=list)
@@ -85,7 +85,7 @@ def _fillers(snapshot, requests):
 
 
 def _job(cluster, snapshot):
-    """Most jobs drawn blindly fail on several counts, so two in three are moved to an edge or past it."""
+    """Most random jobs fail for several reasons, so two in three are changed to just fit or just fail."""
     request = cluster.job()
     if cluster.chance(0.33) or not (fit := _fit(snapshot, request)):
         return request
@@ -107,7 +107,7 @@ def _line(seed, request):
     return f"seed {seed}: {request.user}: qsub {shlex.join(qsub_args(request))}"
 
 
-def compare(seed, count, counts):
+def compare(seed, count, result):
     cluster = RandomCluster(random.Random(seed))
     with simulated_cell(cluster.objects) as cell:
         snapshot = snapshot_of(cell)
@@ -123,45 +123,45 @@ def compare(seed, count, counts):
         suspects = [n for n, fit in enumerate(fits) if seen[n] and fit and not fit.possible()]
         for number in suspects:
             if not (runs := runs_alone(cell, snapshot, requests, number)):
-                counts.only_in_a_crowd.append(_line(seed, requests[number]))
+                result.only_in_a_crowd.append(_line(seed, requests[number]))
             seen[number] = runs
     runs_narrowed = dict(zip(narrow, seen[count:], strict=False))
     line = functools.partial(_line, seed)
     for number, (request, fit, runs) in enumerate(zip(requests, fits, seen, strict=False)):
         rejected = fit is not None and not fit.possible()
         message = rejection(fit) if rejected else None
-        counts.counts["refused by qmaster" if runs is None else "ran" if runs else "never ran"] += 1
+        result.counts["refused by qmaster" if runs is None else "ran" if runs else "never ran"] += 1
         if runs and rejected:
-            counts.false_rejections.append(f"{line(request)}: {message}")
+            result.false_rejections.append(f"{line(request)}: {message}")
         elif runs is False and rejected:
-            counts.counts["caught"] += 1
+            result.counts["caught"] += 1
         elif runs is False and runs_narrowed.get(number):
-            counts.counts["ran with narrow_queues only"] += 1
+            result.counts["ran with narrow_queues only"] += 1
         elif runs is False:
-            counts.missed.append(line(request))
+            result.missed.append(line(request))
         elif runs and runs_narrowed.get(number, True) is not True:
-            counts.false_rejections.append(
+            result.false_rejections.append(
                 f"{line(request)}: stopped by narrowing to {narrow[number].queues}"
             )
     for (fit, request), runs in zip(advice, seen[count + len(narrow) :], strict=True):
-        counts.counts["remedies"] += 1
+        result.counts["remedies"] += 1
         if not runs:
-            counts.failed_remedies.append(
+            result.failed_remedies.append(
                 f"{line(request)}{' (refused)' * (runs is None)}, after: {rejection(fit)}"
             )
 
 
 def main(clusters=10, count=150, first_seed=1):
-    counts = SubmissionCounts()
+    result = Comparison()
     for seed in range(first_seed, first_seed + clusters):
-        compare(seed, count, counts)
+        compare(seed, count, result)
     for title in ("false_rejections", "only_in_a_crowd", "missed", "failed_remedies"):
         print(
-            f"{title.replace('_', ' ')}: {len(getattr(counts, title))}", *getattr(counts, title), sep="\n  "
+            f"{title.replace('_', ' ')}: {len(getattr(result, title))}", *getattr(result, title), sep="\n  "
         )
-    print(*(f"{name}: {number}" for name, number in sorted(counts.counts.items())), sep="\n")
-    print(f"caught {counts.caught_share:.1%} of the jobs that never ran (goal: 97%, with no false rejection)")
-    return int(bool(counts.false_rejections) or counts.caught_share < 0.97)
+    print(*(f"{name}: {number}" for name, number in sorted(result.counts.items())), sep="\n")
+    print(f"caught {result.caught_share:.1%} of the jobs that never ran (goal: 97%, with no false rejection)")
+    return int(bool(result.false_rejections) or result.caught_share < 0.97)
 
 
 if __name__ == "__main__":

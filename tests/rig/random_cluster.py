@@ -148,8 +148,8 @@ class RandomCluster:
 
     def _varying(self, odds, value):
         """A queue's attribute, now and then with overrides for a host or for groups."""
-        places = self.some([*self.hosts, "@g1", "@g2", "@g3", "@gall"], 2) if self.chance(odds) else []
-        return ",".join([str(value()), *(f"[{place}={value()}]" for place in places)])
+        targets = self.some([*self.hosts, "@g1", "@g2", "@g3", "@gall"], 2) if self.chance(odds) else []
+        return ",".join([str(value()), *(f"[{target}={value()}]" for target in targets)])
 
     def _queue(self, name):
         def values():

@@ -44,7 +44,7 @@ def cases():
 
 
 def example_cluster():
-    """8 hosts, 4 queues, 5 PEs, 3 projects and 5 quota sets, as {folder: {name: text}}."""
+    """8 hosts, 4 queues, 5 PEs, 3 projects and 5 quota sets, as {directory: {name: text}}."""
     conf = DATA / "conf"
     objects = {kind: {f.name: f.read_text() for f in sorted((conf / kind).iterdir())} for kind in _FLAGS}
     return objects | {"complexes": (conf / "complexes.extra").read_text().splitlines()}
@@ -79,7 +79,7 @@ def simulated_cell(objects=None):
 
 
 def address(cell, timeout=30.0):
-    """The rig's cell, as jsvd is told of it."""
+    """The jsvd `Cell` that points to the rig's cell."""
     return CellAddress(str(cell.root), "default", cell.port, timeout)
 
 

@@ -99,7 +99,7 @@ def test_advice_names_no_queues_where_the_rule_will_name_them_itself():
         ("-pe 'm?i' 96 -q *@@std", "under mpi, the hosts that can take it have room for 48 slots at most"),
     ],
 )
-def test_the_cause_is_told_of_what_the_job_asked_for(line, reason):
+def test_the_cause_is_about_what_the_job_asked_for(line, reason):
     assert reason in said(judged(line, cluster=paper_snapshot(with_quota("queues {*} to slots=24"))))
 
 
@@ -108,7 +108,7 @@ def test_what_rests_on_a_load_value_only_may_fit_and_is_no_advice():
     assert "Ask the cluster's administrators" in said(judged("-l mem_free=1G,h_rt=200:00:00"))
 
 
-def test_a_job_that_needs_two_queues_is_said_to():
+def test_a_job_that_needs_two_queues_is_reported_as_such():
     lines = details(judged("-pe mpi 8", cluster=paper_snapshot(with_quota("queues {*} to slots=5"))))
     assert all(": no: " in line for line in lines[:-1]) and lines[-1] == "several queues together: fits"
 
@@ -168,7 +168,7 @@ def test_the_edits_of_earlier_rules_are_judged():
     assert "not 200:00:00" in said(judged("", policy=policy))
 
 
-def test_check_accounts_for_each_queue():
+def test_check_explains_each_queue():
     assert details(judged("-l h_rt=5:00:00 -q *.q")) == [
         "short.q: no: short.q allows h_rt=4:00:00, not 5:00:00",
         "long.q: fits, and may use fzn1, fzn2, fzn3 and fzn4",
@@ -227,7 +227,7 @@ def test_a_checkpointing_job_needs_a_queue_that_offers_its_environment():
         ("hosts {*} to slots=8", [(8, None, None, "fzb1"), (8, None, None, "fzb2")], "-q *@@big", True),
     ],
 )
-def test_not_now_is_told_only_when_every_way_in_is_full(limit, lines, line, waits):
+def test_a_full_quota_is_reported_only_when_no_other_queue_or_host_has_room(limit, lines, line, waits):
     quotas = [
         ["only/1", "slots", used, 8, user, None, None, queue, host] for used, user, queue, host in lines
     ]
@@ -254,7 +254,7 @@ def test_an_expression_reads_the_urgency_slots_of_a_range():
     assert notes == [("6",), ("52",)]
 
 
-def test_an_unknown_option_is_a_mistake():
+def test_an_unknown_option_is_an_error():
     assert "narrow_queues" in str(mistakes_of(RULE + "with.narrow_queue = true\n")[0])
 
 
