@@ -6,6 +6,9 @@ import sys
 
 import click
 
+from jsvd.cli.errors import report_error
+from jsvd.job.errors import JsvdError
+
 _COMMANDS = (
     *("init", "lint", "check", "test", "replay", "snapshot"),
     *("serve", "reload", "drain", "status", "doctor", "why", "log", "stats"),
@@ -18,6 +21,12 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return importlib.import_module(f"{__name__}.{name}").command if name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except JsvdError as error:
+            ctx.exit(report_error(error))
 
 
 @click.group(

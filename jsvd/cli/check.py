@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli import common
-from jsvd.cli.common import Failure, Moment, say
-from jsvd.cli.trace import print_trace, trace_json
-from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.cli.options import FutureTime, cluster_option, json_option, policy_option, read_cluster, read_policy
+from jsvd.cli.render.check import decision_json, print_decision
+from jsvd.cli.render.output import print_json, warn
+from jsvd.job.qsub import Submitter, parse_qsub
 from jsvd.job.verdicts import REFUSALS, SIDES, Side
 from jsvd.policy.facts import Facts
 
@@ -24,13 +24,15 @@ from jsvd.policy.facts import Facts
         "help_option_names": ["--help"],
     },
 )
-@common.policy_option
+@policy_option
 @click.option("--user", metavar="U", help="Who submits; by default you.")
 @click.option("--groups", metavar="G,..", help="Their groups, the primary first; by default as on this host.")
-@click.option("--at", type=Moment(), help="When: '2027-03-02 10:00', '18:00' or 'Sat 08:00'; by default now.")
+@click.option(
+    "--at", type=FutureTime(), help="When: '2027-03-02 10:00', '18:00' or 'Sat 08:00'; by default now."
+)
 @click.option("--side", type=click.Choice(SIDES), default="server", help="As which JSV; server.")
-@common.cluster_option
-@common.json_option
+@cluster_option
+@json_option
 @click.argument("argv", metavar="-- QSUB-ARGS", nargs=-1, type=click.UNPROCESSED, required=True)
 def command(
     policy_path: Path,
@@ -60,7 +62,7 @@ def command(
     from jsvd.lookups.users import find_user
     from jsvd.policy.options import split_names
 
-    policy, cluster = common.read_policy(policy_path), common.read_cluster(cluster_path)
+    policy, cluster = read_policy(policy_path), read_cluster(cluster_path)
     now = at or datetime.now().astimezone()
     account = find_user(user or os.geteuid())
     name = user or (account.name if account else str(os.geteuid()))
@@ -81,18 +83,15 @@ def command(
             return None
 
     who = Submitter(name, names[0] if names else name, now, side, os.getcwd(), os.environ, read_file)
-    try:
-        draft = parse_qsub(argv, who, policy.resources, policy.dialect)
-    except QsubError as error:
-        raise Failure(str(error)) from None
+    draft = parse_qsub(argv, who, policy.resources, policy.dialect)
     lookups, errors = fetch_all(policy, now.timestamp())
     warnings += [f"lookup {lookup}: {error}" for lookup, error in errors.items()]
-    with common.policy_errors(), OfflineEvaluator(policy) as judge:
+    with OfflineEvaluator(policy) as judge:
         decision = judge.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
     for warning in warnings:
-        say(f"warning: {warning}", "yellow", err=True)
+        warn(warning)
     if as_json:
-        common.print_json(trace_json(decision, policy))
+        print_json(decision_json(decision, policy))
     else:
-        print_trace(decision, policy)
+        print_decision(decision, policy)
     raise click.exceptions.Exit(int(decision.answer in REFUSALS))

@@ -8,7 +8,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from jsvd.cli.common import DEFAULT_POLICY, Failure
+from jsvd.cli.errors import CommandError
+from jsvd.policy.paths import DEFAULT_POLICY
 from jsvd.protocol.frames import DEFAULT_SOCKET, VERSION, FrameError, FrameReader, frame
 
 _SOCKET_LINE = r"(?ms)^\s*\[\s*daemon\s*\].*?^\s*(socket\s*=[^\n]*)"
@@ -31,7 +32,7 @@ def find_socket(given: Path | None, policy: Path | None = None) -> Path:
 def ask(
     given: Path | None, command: str, arguments: dict[str, Any] | None = None, seconds: float = 60
 ) -> Any:
-    """The daemon's answer. Raises Failure, with status 1, if it is not there or refuses."""
+    """The daemon's answer. Raises CommandError, with status 1, if it is not there or refuses."""
     path, frames = find_socket(given), FrameReader()
     try:
         with socket.socket(socket.AF_UNIX) as daemon:
@@ -45,14 +46,16 @@ def ask(
             if len(reply) < 3:
                 raise FrameError("its answer is not a reply")
     except TimeoutError:
-        raise Failure(
+        raise CommandError(
             f"jsvd gave no answer on {path} in {seconds:g} s. See its log: journalctl -u jsvd", 1
         ) from None
     except (OSError, FrameError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise Failure(
+        raise CommandError(
             f"Cannot reach jsvd on {path}: {cause}. Start it, or name its socket with --socket.", 1
         ) from None
     if reply[1] is not True:
-        raise Failure(reply[2] if reply[1] is False else "jsvd failed on this command; its log says why.", 1)
+        raise CommandError(
+            reply[2] if reply[1] is False else "jsvd failed on this command; its log says why.", 1
+        )
     return reply[2]

@@ -12,16 +12,10 @@ from jsvd.cli.checkup.daemon import check_daemon, check_policy
 from jsvd.cli.checkup.qalter import check_qalter
 from jsvd.cli.checkup.shim import check_chain
 from jsvd.cli.client import ask, find_socket
-from jsvd.cli.common import (
-    Failure,
-    json_option,
-    policy_option,
-    print_json,
-    read_policy,
-    say,
-    socket_option,
-)
+from jsvd.cli.errors import CommandError
 from jsvd.cli.installation import admin_user, programs
+from jsvd.cli.options import json_option, policy_option, read_policy, socket_option
+from jsvd.cli.render.output import print_json, say
 from jsvd.cluster import read
 from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.job.text import counted
@@ -65,19 +59,19 @@ def _examine(policy_path: Path, socket: Path) -> Iterator[Finding]:
     status = policy = None
     try:
         status = ask(socket, "status", seconds=10) | {"socket": socket.absolute()}
-    except Failure as failure:
+    except CommandError as failure:
         fix = "Start it: systemctl start jsvd. If that fails, see its log: journalctl -u jsvd"
-        yield error("daemon", f"{failure.message.partition('. ')[0]}.", fix)
+        yield error("daemon", f"{failure.args[0].partition('. ')[0]}.", fix)
     else:
         yield ok("daemon", f"It answers on {socket}.")
         yield from check_daemon(status)
     try:
         policy = read_policy(policy_path)
-    except Failure as failure:
+    except CommandError as failure:
         fix = "Mend it: until then the daemon cannot reload or start."
         if status and status["policy"] != str(policy_path.absolute()):
             fix = f"Name the daemon's own: jsvd doctor -c {shlex.quote(status['policy'])}"
-        yield error("policy", failure.message, fix)
+        yield error("policy", failure.args[0], fix)
     else:
         yield from check_policy(policy, status)
     try:
@@ -85,8 +79,8 @@ def _examine(policy_path: Path, socket: Path) -> Iterator[Finding]:
     except ClusterError as failure:
         fix = "Source the cell's settings.sh, and run this again: the checks that need qmaster were left out."
         yield error("cluster", f"Cannot read it: {failure}.", fix)
-    except Failure as failure:
-        text, _, fix = failure.message.partition(". ")
+    except CommandError as failure:
+        text, _, fix = failure.args[0].partition(". ")
         yield error("shim", f"{text}.", fix)
 
 

@@ -7,14 +7,17 @@ from pathlib import Path
 import click
 
 from jsvd.cli.client import ask
-from jsvd.cli.common import Moment, json_option, print_json, say, socket_option
+from jsvd.cli.options import FutureTime, json_option, socket_option
+from jsvd.cli.render.output import print_json, say, warn
 from jsvd.daemon.drain import MESSAGE_LIMIT
 
 
 @click.command("drain")
 @click.argument("state", type=click.Choice(["on", "off"]))
 @click.option("--message", metavar="TEXT", help="What submitters read.")
-@click.option("--until", type=Moment(), help="When it ends by itself: '2027-03-06 20:00', '18:00' or '2h'.")
+@click.option(
+    "--until", type=FutureTime(), help="When it ends by itself: '2027-03-06 20:00', '18:00' or '2h'."
+)
 @click.option("--except-group", "groups", metavar="G", multiple=True, help="A group that may still submit.")
 @socket_option
 @json_option
@@ -41,7 +44,7 @@ def command(
         try:
             grp.getgrnam(name)
         except KeyError:
-            say(f"warning: this host knows no group {name}", "yellow", err=True)
+            warn(f"this host knows no group {name}")
     wanted = {
         "message": " ".join((message or "").split()) or None,
         "until": until and until.timestamp(),

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.common import Failure, policy_option, say
+from jsvd.cli.errors import CommandError
 from jsvd.cli.installation import admin_user, options_for, programs, system_files
+from jsvd.cli.options import policy_option
+from jsvd.cli.render.output import say, warn
 from jsvd.cli.starter import starter_policy
 from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.protocol.frames import DEFAULT_SOCKET
@@ -46,10 +48,10 @@ def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: boo
     policy, socket = (Path(os.path.abspath(path)) for path in (policy_path, socket_path))
     cell, folder = Cell(), programs()
     if len(bytes(socket)) > _SOCKET_LIMIT or '"' in str(socket):
-        raise Failure(f"A socket's path has at most {_SOCKET_LIMIT} bytes and no quote: choose another.")
+        raise CommandError(f"A socket's path has at most {_SOCKET_LIMIT} bytes and no quote: choose another.")
     for path in (policy, socket, folder, cell.directory):
         if not str(path).isprintable():
-            raise Failure(f"A unit cannot name {str(path)!r}: choose a path without control characters.")
+            raise CommandError(f"A unit cannot name {str(path)!r}: choose a path without control characters.")
     environment = {"SGE_ROOT": str(cell.directory.parent), "SGE_CELL": cell.directory.name}
     if port := os.environ.get("SGE_QMASTER_PORT"):
         environment["SGE_QMASTER_PORT"] = port
@@ -62,7 +64,7 @@ def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: boo
         say(f"{_write(target, content)} {target}")
     for path in (folder, Path(sys.executable).resolve(), policy, socket, cell.directory):
         if obstacle := _obstacle(path):
-            say(f"warning: the service will not reach {path}: {obstacle}", "yellow", err=True)
+            warn(f"the service will not reach {path}: {obstacle}")
 
     shim = str(folder / "jsvshim")
     say()
@@ -87,7 +89,7 @@ def _read(cell: Cell, socket: Path) -> tuple[str, str]:
         return text, read_configuration(cell).get("jsv_url", "")
     except ClusterError as error:
         advice = "Source the cell's settings.sh and try again, or do without it: jsvd init --no-cluster"
-        raise Failure(f"Nothing was written: {error}.\n{advice}", 1) from None
+        raise CommandError(f"Nothing was written: {error}.\n{advice}", 1) from None
 
 
 def _write(path: Path, text: str) -> str:
@@ -103,7 +105,7 @@ def _write(path: Path, text: str) -> str:
             on_error.pop_all()
     except OSError as error:
         advice = "Run this as root, or write the files elsewhere with --destdir DIR."
-        raise Failure(f"Cannot write {path}: {error.strerror}. {advice}", 1) from None
+        raise CommandError(f"Cannot write {path}: {error.strerror}. {advice}", 1) from None
     finally:
         os.umask(mask)
     return "Wrote"

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import jsvd
-from jsvd.cli.common import DEFAULT_POLICY, Failure
+from jsvd.cli.errors import CommandError
 from jsvd.cluster import parse
 from jsvd.cluster.cell import Cell, ClusterError
+from jsvd.policy.paths import DEFAULT_POLICY
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 SHIM_SETTINGS = Path("/etc/jsvd/jsvshim.conf")
@@ -39,7 +40,9 @@ def programs() -> Path:
     for folder in (command.parent, Path(sysconfig.get_path("scripts"))):
         if (folder / "jsvd").is_file() and (folder / "jsvshim").is_file():
             return folder
-    raise Failure("jsvshim is not installed beside jsvd. Install the package with pip, which compiles it.", 1)
+    raise CommandError(
+        "jsvshim is not installed beside jsvd. Install the package with pip, which compiles it.", 1
+    )
 
 
 def admin_user(cell: Cell) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.common import json_option, policy_errors, policy_option, print_json, read_policy, say
+from jsvd.cli.options import json_option, policy_option, read_policy
+from jsvd.cli.render.output import print_json, say, warn
 from jsvd.job.text import counted
 from jsvd.policy.errors import PolicyError
 
@@ -23,16 +24,15 @@ def command(policy_path: Path, as_json: bool) -> None:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
 
-    with policy_errors():
-        try:
-            policy = load_policy(policy_path, BUILTINS) if as_json else read_policy(policy_path)
-            with OfflineEvaluator(policy):
-                warnings = [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
-        except PolicyError as error:
-            if not as_json:
-                raise
-            print_json({"ok": False, "mistakes": [asdict(mistake) for mistake in error.mistakes]})
-            raise click.exceptions.Exit(2) from None
+    try:
+        policy = load_policy(policy_path, BUILTINS) if as_json else read_policy(policy_path)
+        with OfflineEvaluator(policy):
+            warnings = [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
+    except PolicyError as error:
+        if not as_json:
+            raise
+        print_json({"ok": False, "mistakes": [asdict(mistake) for mistake in error.mistakes]})
+        raise click.exceptions.Exit(2) from None
     count = len(policy.rules)
     if as_json:
         warnings += [] if count else ["the policy has no rules, so it accepts every job"]
@@ -41,6 +41,6 @@ def command(policy_path: Path, as_json: bool) -> None:
         )
         return
     for warning in warnings:
-        say(f"warning: {warning}", "yellow", err=True)
+        warn(warning)
     mode = ", in audit mode" if policy.audit else ""
     say(f"{policy_path}: no mistakes in {counted(count, 'rule')}{mode} (revision {policy.revision}).")

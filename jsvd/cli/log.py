@@ -5,21 +5,22 @@ from typing import Any
 
 import click
 
-from jsvd.cli import past
-from jsvd.cli.common import COLOURS, json_option, print_json, say, socket_option
-from jsvd.cli.story import story_json, summary
-from jsvd.history.record import read_record, verdict_of
+from jsvd.cli.history import ask_history, since_option, until_option, user_option
+from jsvd.cli.options import json_option, socket_option
+from jsvd.cli.render.history import print_log
+from jsvd.cli.render.output import PAST_TENSE, print_json, say
+from jsvd.cli.render.why import job_json
+from jsvd.history.record import read_record
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import SIDES
 
-_SUMMARY_LIMIT = 200
-_VERDICTS = {word: verdict for verdict, told in past.PAST_TENSE.items() for word in (verdict, told)}
+_VERDICTS = {word: verdict for verdict, told in PAST_TENSE.items() for word in (verdict, told)}
 
 
 @click.command("log")
-@past.since_option
-@past.until_option
-@past.user_option
+@since_option
+@until_option
+@user_option
 @click.option(
     "--verdict",
     "verdicts",
@@ -46,33 +47,22 @@ def command(
 
     Users see their own jobs; root and trusted_users see everyone's.
     """
-    from jsvd.cli.tables import Cell, print_table, shorten
-
     filters["verdicts"] = ",".join(_VERDICTS[word] for word in verdicts) or None
     filters["audit"] = filters["audit"] or None
     records: list[bytes] = []
     before = None
     while len(records) <= limit:  # one more than is shown, to know whether there are more
         wanted = limit + 1 - len(records)
-        answer = past.ask_history(socket_path, "log", not records, before=before, limit=wanted, **filters)
+        answer = ask_history(socket_path, "log", not records, before=before, limit=wanted, **filters)
         records += answer["records"]
         if (before := answer["next"]) is None:
             break
     jobs, resources = map(read_record, reversed(records[:limit])), Resources(answer["resources"])
     if as_json:
-        print_json([story_json(entries, resources) for entries in jobs])
-        return
-    if not records:
+        print_json([job_json(entries, resources) for entries in jobs])
+    elif not records:
         say(f"No job{' of yours' * bool(answer['owner'])} in the history matches.")
-        return
-    rows: list[list[Cell]] = []
-    colours = []
-    for entries in jobs:
-        last, verdict = entries[-1], verdict_of(entries)
-        who = [str(last.job_id or "-"), last.params["USER"], shorten(last.params.get("N", ""), 24)]
-        what = shorten(summary(entries, resources), _SUMMARY_LIMIT)
-        rows.append([past.clock(last.time), *who, past.PAST_TENSE[verdict], what])
-        colours.append(None if verdict in ("accept", "correct") else COLOURS[verdict])
-    print_table(["Time", "Job", "User", "Name", "Verdict", "Reasons or changes"], rows, colours=colours)
-    if len(records) > limit:
-        say(f"These are the latest {limit:,}; -n shows more.", err=True)
+    else:
+        print_log(jobs, resources)
+        if len(records) > limit:
+            say(f"These are the latest {limit:,}; -n shows more.", err=True)

@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 
 from jsvd.cli.client import ask
-from jsvd.cli.common import Failure, json_option, print_json, say, socket_option
+from jsvd.cli.errors import CommandError
+from jsvd.cli.options import json_option, socket_option
+from jsvd.cli.render.output import print_json, say, warn
 
 
 @click.command("reload")
@@ -21,11 +23,11 @@ def command(socket_path: Path | None, as_json: bool) -> None:
         print_json(result)
         raise click.exceptions.Exit(0 if result["reloaded"] else 2)
     if not result["reloaded"]:
-        raise Failure(
+        raise CommandError(
             "\n".join(
                 [*result["mistakes"], "", f"Not reloaded: revision {result['revision']} stays in force."]
             )
         )
     for warning in result["warnings"]:
-        say(f"warning: {warning}", "yellow", err=True)
+        warn(warning)
     say(f"Reloaded: revision {result['revision']} is in force.")

@@ -15,8 +15,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jsvd.cli import common, past
-from jsvd.cli.common import Failure
+from jsvd.cli.errors import CommandError
+from jsvd.cli.history import ask_history, since_option, until_option, user_option
+from jsvd.cli.options import (
+    cluster_option,
+    json_option,
+    policy_option,
+    read_cluster,
+    read_policy,
+    socket_option,
+)
+from jsvd.cli.render.output import iso_time, print_json
 from jsvd.history.record import StoredDecision, read_record
 from jsvd.policy.facts import Facts
 
@@ -31,7 +40,7 @@ _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
 
 
 @click.command("replay")
-@common.policy_option
+@policy_option
 @click.option(
     "--accounting",
     type=_INPUT,
@@ -40,11 +49,11 @@ _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
     help="Take the jobs from Grid Engine's accounting files, with no daemon.",
 )
 @click.argument("more_files", metavar="", nargs=-1, type=_INPUT)
-@past.since_option
-@past.until_option
-@past.user_option
+@since_option
+@until_option
+@user_option
 @click.option("--enforce", is_flag=True, help="Treat the policy's audit mode, and its rules', as enforced.")
-@common.cluster_option
+@cluster_option
 @click.option(
     "--samples", type=click.IntRange(0, 10_000), default=3, metavar="N", help="Jobs shown for each rule; 3."
 )
@@ -55,8 +64,8 @@ _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
     metavar="FILE",
     help="Also write the report as one page with charts.",
 )
-@common.socket_option
-@common.json_option
+@socket_option
+@json_option
 def command(
     policy_path: Path,
     accounting: tuple[Path, ...],
@@ -77,23 +86,23 @@ def command(
       jsvd replay -c new.toml --accounting $SGE_ROOT/default/common/accounting*
     """
     from jsvd.analysis.replay import Replay
-    from jsvd.cli.replay_page import page_of
-    from jsvd.cli.replay_text import print_report
+    from jsvd.cli.render.replay_page import page_of
+    from jsvd.cli.render.replay_text import print_report
 
     if more_files and not accounting:
-        raise Failure(
+        raise CommandError(
             f"Put --accounting before {more_files[0]} if it is an accounting file, or -c if a policy."
         )
     files = accounting + more_files
-    policy = common.read_policy(policy_path)
+    policy = read_policy(policy_path)
     if page_path:
         _check_page_path(page_path, [policy_path, *files, *filter(None, [cluster_path])])
     if enforce:
         rules = [dataclasses.replace(rule, mode="enforce") for rule in policy.rules]
         policy = dataclasses.replace(policy, audit=False, rules=rules)
-    today = Facts(time.time(), cluster=common.read_cluster(cluster_path))
+    today = Facts(time.time(), cluster=read_cluster(cluster_path))
     replay = Replay(policy, today, bool(files), samples)
-    with common.policy_errors(), _progress() as progress:
+    with _progress() as progress:
         if files:
             report = _from_accounting(replay, policy, files, filters, progress)
         else:
@@ -102,11 +111,11 @@ def command(
         try:
             page_path.write_text(page_of(report), "utf-8")
         except OSError as error:
-            raise Failure(f"Cannot write {page_path}: {error.strerror}.") from None
+            raise CommandError(f"Cannot write {page_path}: {error.strerror}.") from None
     if as_json:
         for item, key in [(report, "first"), (report, "last"), *((one, "time") for one in report["samples"])]:
-            item[key] = past.iso(item[key])
-        common.print_json(report)
+            item[key] = iso_time(item[key])
+        print_json(report)
     else:
         print_report(report)
 
@@ -114,9 +123,9 @@ def command(
 def _check_page_path(path: Path, inputs: list[Path]) -> None:
     """Before the work, which may take minutes."""
     if not path.exists() and not os.access(path.parent, os.W_OK):
-        raise Failure(f"Cannot write {path}: {path.parent} is not a folder that you can write in.")
+        raise CommandError(f"Cannot write {path}: {path.parent} is not a folder that you can write in.")
     if path.exists() and any(one.exists() and path.samefile(one) for one in inputs):
-        raise Failure(f"--html would overwrite {path}, which is an input. Give it the name of the page.")
+        raise CommandError(f"--html would overwrite {path}, which is an input. Give it the name of the page.")
 
 
 def _progress() -> Progress:
@@ -130,14 +139,12 @@ def _progress() -> Progress:
 def _from_history(
     replay: Replay, socket_path: Path | None, filters: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
-    span = past.ask_history(socket_path, "span", **filters)
+    span = ask_history(socket_path, "span", **filters)
 
     def jobs() -> Iterator[list[StoredDecision]]:
         after = span["jobs"] and span["first"] - 1
         while span["jobs"] and after is not None:
-            page = past.ask_history(
-                socket_path, "records", False, after=after, before=span["last"] + 1, **filters
-            )
+            page = ask_history(socket_path, "records", False, after=after, before=span["last"] + 1, **filters)
             yield from map(read_record, page["records"])
             after = page["next"]
 
@@ -161,14 +168,14 @@ def _from_accounting(
             try:
                 ledger.read(path, lambda count: progress.advance(reading, count))
             except OSError as error:
-                raise Failure(f"Cannot read {path}: {error.strerror or error}.") from None
+                raise CommandError(f"Cannot read {path}: {error.strerror or error}.") from None
         skipped = [
             {"cause": cause, "lines": count, "first": ledger.places[cause]}
             for cause, count in ledger.skipped.most_common()
         ]
         if skipped and ledger.skipped.total() == ledger.lines:
             cause, _ = ledger.skipped.most_common(1)[0]
-            raise Failure(
+            raise CommandError(
                 f"No line can be used. {ledger.places[cause][0]}: {cause}.\n"
                 "Give the file $SGE_ROOT/$SGE_CELL/common/accounting itself, not qacct's output; "
                 "the name of a compressed one must end in .gz, .bz2 or .xz."
@@ -184,4 +191,4 @@ def _temporary_space() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
-        raise Failure(f"Cannot sort the jobs: {error}. Set TMPDIR to a folder with more room.") from None
+        raise CommandError(f"Cannot sort the jobs: {error}. Set TMPDIR to a folder with more room.") from None

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.common import Failure, policy_errors, policy_option, read_policy, socket_option
+from jsvd.cli.errors import report_error
+from jsvd.cli.options import policy_option, read_policy, socket_option
 from jsvd.daemon.systemd import Systemd
+from jsvd.job.errors import JsvdError
 
 
 @click.command("serve")
@@ -28,35 +30,19 @@ def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None,
     # Until the daemon takes it, SIGHUP would be fatal; blocked, it becomes a reload.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     systemd = Systemd()
-    try:
-        _serve(systemd, policy_path, socket_path, state_dir, metrics)
-    except Failure as failure:
-        failure.show()
-        systemd.turn_away()
-        raise click.exceptions.Exit(failure.exit_code) from None
-
-
-def _serve(
-    systemd: Systemd, policy_path: Path, socket_path: Path | None, state_dir: Path | None, metrics: str | None
-) -> None:
-    from jsvd.daemon.errors import StartError
     from jsvd.daemon.main import serve
     from jsvd.policy.schema import metrics_address
 
-    policy = read_policy(policy_path.absolute())
-    settings, folder = policy.daemon, policy.path.parent
     try:
-        metrics = metrics_address(metrics or settings.metrics)
-    except ValueError as error:
-        raise click.BadParameter(f"{error}.", param_hint="--metrics") from None
-    try:
-        with policy_errors():
-            serve(
-                policy,
-                socket_path or folder / settings.socket,
-                state_dir or folder / settings.state_dir,
-                metrics,
-                systemd,
-            )
-    except StartError as error:
-        raise Failure(str(error), 1) from None
+        policy = read_policy(policy_path.absolute())
+        settings, directory = policy.daemon, policy.path.parent
+        try:
+            metrics = metrics_address(metrics or settings.metrics)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.", param_hint="--metrics") from None
+        socket_path = socket_path or directory / settings.socket
+        serve(policy, socket_path, state_dir or directory / settings.state_dir, metrics, systemd)
+    except JsvdError as error:
+        status = report_error(error)
+        systemd.turn_away()
+        raise click.exceptions.Exit(status) from None

@@ -4,7 +4,10 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.common import DEFAULT_POLICY, Failure, json_option, policy_option, print_json, read_policy, say
+from jsvd.cli.errors import CommandError
+from jsvd.cli.options import json_option, policy_option, read_policy
+from jsvd.cli.render.output import print_json, say
+from jsvd.policy.paths import DEFAULT_POLICY
 
 _PARTS = ("hosts", "queues", "pes", "projects", "usersets", "quotas")
 
@@ -28,15 +31,11 @@ def command(policy_path: Path, as_json: bool, file: Path) -> None:
     try:
         snapshot = read_snapshot(cell)
     except ClusterError as error:
-        raise Failure(f"No snapshot was taken: {error}.", 1) from None
-    try:
-        save_snapshot(file, snapshot)
-    except ClusterError as error:
-        raise Failure(f"{error}.") from None
+        raise CommandError(f"No snapshot was taken: {error}.", 1) from None
+    save_snapshot(file, snapshot)
     counts = {part: len(getattr(snapshot, part)) for part in _PARTS}
     if as_json:
         print_json({"file": str(file), "taken_at": snapshot.taken_at, "engine": snapshot.engine, **counts})
     else:
-        say(
-            f"Saved {file}: " + ", ".join(f"{part} {count}" for part, count in counts.items()) + ".", err=True
-        )
+        listed = ", ".join(f"{part} {count}" for part, count in counts.items())
+        say(f"Saved {file}: {listed}.", err=True)

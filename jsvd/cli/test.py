@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from jsvd.cli import common
-from jsvd.cli.common import Failure, say
+from jsvd.cli.options import cluster_option, json_option, policy_option
+from jsvd.cli.render.output import print_json, say
 
 
 @click.command("test")
-@common.policy_option
-@common.cluster_option
-@common.json_option
+@policy_option
+@cluster_option
+@json_option
 @click.argument("files", metavar="FILE..", nargs=-1, required=True, type=click.Path(path_type=Path))
 def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: tuple[Path, ...]) -> None:
     """Run tables of test cases, and list the rules left untested.
@@ -28,7 +28,6 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
       verdict = "reject"
       reasons = ["168"]
     """
-    from jsvd.cluster.cell import ClusterError
     from jsvd.testing._run import Result, failure_lines, run_table
     from jsvd.testing._site import Site
     from jsvd.testing._table import load_table
@@ -38,16 +37,12 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
     unreached: dict[str, list[str]] = {}
     titles: dict[Path, str] = {}  # tables in different folders spell one policy's path differently
     for file in files:
-        try:
-            with common.policy_errors():
-                table, beside = load_table(file), file.with_name("policy.toml")
-                path = policy_path
-                if origin != ParameterSource.COMMANDLINE:
-                    path = table.policy or (beside if beside.exists() else policy_path)
-                with Site(path, cluster_path or table.cluster) as site:
-                    found, reached = run_table(table, site)
-        except ClusterError as error:
-            raise Failure(f"{error}.") from None
+        table, beside = load_table(file), file.with_name("policy.toml")
+        path = policy_path
+        if origin != ParameterSource.COMMANDLINE:
+            path = table.policy or (beside if beside.exists() else policy_path)
+        with Site(path, cluster_path or table.cluster) as site:
+            found, reached = run_table(table, site)
         results += found
         title = titles.setdefault(path.resolve(), str(path))
         names = unreached.get(title, [rule.name for rule in site._policy.rules])
@@ -57,7 +52,7 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
     passed = len(results) - len(failed)
     if as_json:
         cases = [{**result._asdict(), "passed": not result.differences} for result in results]
-        common.print_json({"passed": passed, "failed": len(failed), "cases": cases, "unreached": unreached})
+        print_json({"passed": passed, "failed": len(failed), "cases": cases, "unreached": unreached})
     else:
         for result in failed:
             head, *lines = failure_lines(result)

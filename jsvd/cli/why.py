@@ -6,11 +6,14 @@ from typing import Any
 
 import click
 
-from jsvd.cli.common import Failure, json_option, print_json, say, socket_option
-from jsvd.cli.past import ask_history, clock, counted, user_option
-from jsvd.cli.story import print_story, story_json
+from jsvd.cli.errors import CommandError
+from jsvd.cli.history import ask_history, user_option
+from jsvd.cli.options import json_option, socket_option
+from jsvd.cli.render.output import local_time, print_json, say
+from jsvd.cli.render.why import job_json, print_job
 from jsvd.history.record import read_record
 from jsvd.job.resources import Resources
+from jsvd.job.text import counted
 
 
 @click.command("why")
@@ -26,27 +29,27 @@ def command(job: str | None, user: str | None, every: bool, socket_path: Path | 
     """
     match = re.fullmatch(r"([0-9]{1,18})(\.[-0-9:,]*)?", job or "")  # qsub prints an array as 12.1-10:1
     if job is not None and not match:
-        raise Failure(f"{job!r} is not a job id. To find a job by its name, use `jsvd log --name NAME`.")
+        raise CommandError(f"{job!r} is not a job id. To find a job by its name, use `jsvd log --name NAME`.")
     job_id = int(match[1]) if match else None
     answer = ask_history(socket_path, "why", job_id=job_id, user=user, limit=None if match else 1)
     if not answer["records"]:
-        raise Failure(_not_found(answer, job_id, user), 1)
+        raise CommandError(_not_found(answer, job_id, user), 1)
     jobs, resources = list(map(read_record, answer["records"])), Resources(answer["resources"])
     if as_json:
-        stories = [story_json(entries, resources) for entries in jobs]
+        stories = [job_json(entries, resources) for entries in jobs]
         print_json(stories if every else stories[0])
         return
     for number, entries in enumerate(jobs if every else jobs[:1]):
         if number:
             say()
-        print_story(entries, resources)
+        print_job(entries, resources)
     if len(jobs) > 1 and not every:
-        say(f"{counted(len(jobs) - 1, 'earlier job')} had this id too: see --all.")
+        say(f"{counted(len(jobs) - 1, 'earlier job', commas=True)} had this id too: see --all.")
 
 
 def _not_found(answer: dict[str, Any], job_id: int | None, user: str | None) -> str:
     whose = f" of {user}" if user else " of yours" if answer["owner"] or job_id is None else ""
     missing = f"There is no {'submission' if job_id is None else f'job {job_id}'}{whose} in the history"
-    reach = f", which begins at {clock(answer['begins'])}." if answer["begins"] else ", which is empty."
+    reach = f", which begins at {local_time(answer['begins'])}." if answer["begins"] else ", which is empty."
     hint = " A job that only a client JSV saw has no id here: try `jsvd log`." if job_id is not None else ""
     return missing + reach + hint

@@ -13,7 +13,7 @@ from typing import Any
 
 from jsvd.cli.checkup import Finding, error, ok, warning
 from jsvd.cli.client import ask
-from jsvd.cli.common import Failure
+from jsvd.cli.errors import CommandError
 from jsvd.cli.installation import SHIM_SETTINGS
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
@@ -116,8 +116,8 @@ def _check_socket(
     try:
         with _acting_as(account):
             seen = ask(socket, "status", seconds=10)
-    except Failure as failure:
-        cause = failure.message.partition(". ")[0].rpartition(": ")[2]
+    except CommandError as failure:
+        cause = failure.args[0].partition(". ")[0].rpartition(": ")[2]
         fix = _opening(socket, stat.S_IWOTH) or repoint
         yield error("socket", f"{user} cannot reach the daemon on the shim's socket, {socket}: {cause}.", fix)
     else:

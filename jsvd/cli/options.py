@@ -1,28 +1,26 @@
-"""Options, errors and output that commands share."""
+"""The options that several commands share, and the reading of the files that they name."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from jsvd.cli.errors import CommandError, error_text
+from jsvd.cli.render.output import warn
 from jsvd.expression.windows import Window
-from jsvd.job.text import counted, printable
 from jsvd.job.values import Duration
 from jsvd.policy.errors import PolicyError
+from jsvd.policy.paths import DEFAULT_POLICY
 
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
     from jsvd.policy.policy import Policy
 
-DEFAULT_POLICY = Path("/etc/jsvd/policy.toml")
-COLOURS = {"accept": "green", "correct": "cyan", "reject": "red", "defer": "yellow", "error": "red"}
 
 _FILE = click.Path(path_type=Path)
 policy_option = click.option(
@@ -48,18 +46,7 @@ cluster_option = click.option(
 )
 
 
-class Failure(click.ClickException):
-    """Ends a command with a message. Status 1: the answer is no; 2: bad usage or a bad policy."""
-
-    def __init__(self, message: str, status: int = 2) -> None:
-        super().__init__(message)
-        self.exit_code = status  # type: ignore[misc]
-
-    def show(self, file: IO[Any] | None = None) -> None:
-        click.echo("\n".join(map(printable, self.message.split("\n"))), err=True)
-
-
-class Moment(click.ParamType):  # type: ignore[type-arg]
+class FutureTime(click.ParamType):  # type: ignore[type-arg]
     """A local time: `2027-03-02 10:00`; the next `18:00` or `Sat 08:00`; or a span from now, `2h`."""
 
     name = "time"
@@ -79,14 +66,6 @@ class Moment(click.ParamType):  # type: ignore[type-arg]
         )
 
 
-@contextlib.contextmanager
-def policy_errors() -> Iterator[None]:
-    try:
-        yield
-    except PolicyError as error:
-        raise Failure(f"{error}\n\n{counted(len(error.mistakes), 'mistake')}.") from None
-
-
 def read_policy(path: Path) -> Policy:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
@@ -95,34 +74,23 @@ def read_policy(path: Path) -> Policy:
         try:
             path.stat()
         except FileNotFoundError:
-            raise Failure(
+            raise CommandError(
                 f"There is no {path}. Name a policy with -c, or write one with `jsvd init`."
             ) from None
         except OSError:
             pass  # loading names the cause
-    with policy_errors():
+    try:
         policy = load_policy(path, BUILTINS)
+    except PolicyError as error:
+        raise CommandError(error_text(error)) from None
     if not policy.rules:  # as a failed copy leaves it
-        say(f"warning: {path} has no rules, so it accepts every job", "yellow", err=True)
+        warn(f"{path} has no rules, so it accepts every job")
     return policy
 
 
 def read_cluster(path: Path | None) -> Snapshot | None:
     if path is None:
         return None
-    from jsvd.cluster.cell import ClusterError
     from jsvd.cluster.snapshot import load_snapshot
 
-    try:
-        return load_snapshot(path)
-    except ClusterError as error:
-        raise Failure(f"{error}.") from None
-
-
-def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2))
-
-
-def say(text: str = "", colour: str | None = None, err: bool = False) -> None:
-    """Print one line that may hold a job's text."""
-    click.secho(printable(text), fg=colour, err=err)
+    return load_snapshot(path)

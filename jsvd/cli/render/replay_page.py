@@ -4,8 +4,8 @@ import html
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jsvd.cli import replay_words as words
-from jsvd.cli.replay_words import TITLES, Report
+from jsvd.cli.render import replay_words as words
+from jsvd.cli.render.replay_words import TITLES, Report
 from jsvd.job.text import printable
 
 _USERS_SHOWN = 15

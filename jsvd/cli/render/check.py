@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from jsvd.cli.common import COLOURS, say
+from jsvd.cli.render.output import COLOURS, edit_json, say
 from jsvd.job.edits import Edit
-from jsvd.job.text import printable, show
+from jsvd.job.text import printable
 from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.policy import Policy
 from jsvd.protocol.encode import refusal_text
@@ -28,7 +28,7 @@ def _rule_steps(decision: Decision, policy: Policy) -> list[tuple[RuleResult, li
     return steps
 
 
-def print_trace(decision: Decision, policy: Policy) -> None:
+def print_decision(decision: Decision, policy: Policy) -> None:
     width = min(32, max((len(rule.name) for rule in policy.rules), default=0))
     for step, edits in _rule_steps(decision, policy):
         word = _WORDS.get(step.outcome, step.outcome)
@@ -55,25 +55,18 @@ def print_trace(decision: Decision, policy: Policy) -> None:
         say(f"  {edit}")
 
 
-def _edit_json(edit: Edit) -> dict[str, Any]:
-    def plain(value: object) -> object:
-        return value if isinstance(value, str | int | tuple | None) else show(value)
-
-    return {"field": edit.field, "before": plain(edit.before), "after": plain(edit.after)}
-
-
-def trace_json(decision: Decision, policy: Policy) -> dict[str, Any]:
+def decision_json(decision: Decision, policy: Policy) -> dict[str, Any]:
     found = {
         "verdict": decision.verdict,
         "reasons": decision.reasons,
-        "edits": list(map(_edit_json, decision.edits())),
+        "edits": list(map(edit_json, decision.edits())),
     }
     rules = [
         {
             "name": step.rule,
             "mode": step.mode,
             "outcome": step.outcome,
-            "edits": list(map(_edit_json, edits)),
+            "edits": list(map(edit_json, edits)),
             "reasons": step.reasons,
             "notes": step.notes + step.logs,
             "details": step.details,

@@ -1,12 +1,15 @@
 """The sentences of a replay's report, the same in the terminal and on the page."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from jsvd.cli.past import PAST_TENSE, clock, counted
+from jsvd.cli.render.output import PAST_TENSE, local_time
+from jsvd.job.text import counted
 
 Report = dict[str, Any]
+_counted = functools.partial(counted, commas=True)
 
 TITLES = {
     "newly_rejected": "Newly rejected",
@@ -18,18 +21,18 @@ _WOULD = {"accept": "exempt", "correct": "change"}
 
 
 def _when(moment: float) -> str:
-    return clock(moment, seconds=False)
+    return local_time(moment, seconds=False)
 
 
 def scope(report: Report) -> str:
-    source = "the history" if report["source"] == "history" else counted(report["lines"], "accounting line")
-    whose = report["user"] or counted(report["users"], "user")
+    source = "the history" if report["source"] == "history" else _counted(report["lines"], "accounting line")
+    whose = report["user"] or _counted(report["users"], "user")
     if report.get("lines") == 0:
         return f"There is no record in {', '.join(report['files'])}, so nothing was replayed."
     if not report["jobs"]:
         return f"No job{f' of {whose}' * bool(report['user'])} in {source} matches, so nothing was replayed."
     return (
-        f"Replayed {counted(report['jobs'], 'job')} of {whose} from {source}, "
+        f"Replayed {_counted(report['jobs'], 'job')} of {whose} from {source}, "
         f"{_when(report['first'])} to {_when(report['last'])}."
     )
 
@@ -37,8 +40,8 @@ def scope(report: Report) -> str:
 def outcome(report: Report) -> str:
     if not report["different"]:
         return "No job would fare differently."
-    users, uncertain = counted(len(report["by_user"]), "user"), report["uncertain"]
-    text = f"{counted(report['different'], 'job')} of {users} would fare differently."
+    users, uncertain = _counted(len(report["by_user"]), "user"), report["uncertain"]
+    text = f"{_counted(report['different'], 'job')} of {users} would fare differently."
     return text + f" For {uncertain:,} of them that rests on something not recorded." * bool(uncertain)
 
 
@@ -68,7 +71,7 @@ def remarks(report: Report) -> Iterator[tuple[str, list[str]]]:
     """What a reader must know besides the differences, under headings."""
     sections = {
         "Rules in audit mode, which --enforce would count as differences": [
-            f"{row['rule']} would {_WOULD.get(row['outcome'], row['outcome'])} {counted(row['jobs'], 'job')}"
+            f"{row['rule']} would {_WOULD.get(row['outcome'], row['outcome'])} {_counted(row['jobs'], 'job')}"
             for row in report["audit"]
         ],
         "Rules that rest on something not recorded (*)": [
@@ -76,7 +79,7 @@ def remarks(report: Report) -> Iterator[tuple[str, list[str]]]:
         ],
         "Rules that failed": [
             *(
-                f"{row['rule']}, on {counted(row['jobs'], 'job')}: {row['first_error']}"
+                f"{row['rule']}, on {_counted(row['jobs'], 'job')}: {row['first_error']}"
                 for row in report["failures"]
             ),
             *(f"lookup {name}: {error}" for name, error in report["lookup_errors"].items()),
@@ -86,10 +89,10 @@ def remarks(report: Report) -> Iterator[tuple[str, list[str]]]:
                 f"the value given to {name}, which visible_env did not list"
                 for name in report["uncompared_variables"]
             ),
-            *(f"{counted(count, 'job')} {cause}" for cause, count in report["passed_over"].items()),
+            *(f"{_counted(count, 'job')} {cause}" for cause, count in report["passed_over"].items()),
         ],
         "Lines skipped": [
-            f"{counted(row['lines'], 'line')}, {row['cause']}: {', '.join(row['first'])}"
+            f"{_counted(row['lines'], 'line')}, {row['cause']}: {', '.join(row['first'])}"
             + ", ..." * (row["lines"] > len(row["first"]))
             for row in report.get("skipped", ())
         ],

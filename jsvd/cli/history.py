@@ -1,7 +1,6 @@
 """What the commands that read the history share."""
 
 import contextlib
-import functools
 import re
 import time
 from datetime import datetime, timedelta
@@ -11,15 +10,13 @@ from typing import Any
 import click
 
 from jsvd.cli.client import ask
-from jsvd.cli.common import Failure, say
+from jsvd.cli.errors import CommandError
+from jsvd.cli.render.output import warn
 from jsvd.history.record import FORMAT, unpack
-from jsvd.job import text
 from jsvd.job.values import Duration
 
-PAST_TENSE = {"accept": "accepted", "correct": "changed", "reject": "rejected", "defer": "deferred"}
 
-
-class PastMoment(click.ParamType):  # type: ignore[type-arg]
+class PastTime(click.ParamType):  # type: ignore[type-arg]
     """Seconds since 1970, from a span back (`7d`), a local date or time, the last `08:00`, or `today`."""
 
     name = "time"
@@ -44,37 +41,24 @@ class PastMoment(click.ParamType):  # type: ignore[type-arg]
 
 
 since_option = click.option(
-    "--since", type=PastMoment(), help="From then on: '7d', '2h', '2027-03-02 18:00' or 'today'."
+    "--since", type=PastTime(), help="From then on: '7d', '2h', '2027-03-02 18:00' or 'today'."
 )
-until_option = click.option("--until", type=PastMoment(), help="Only before then.")
+until_option = click.option("--until", type=PastTime(), help="Only before then.")
 user_option = click.option("--user", metavar="U", help="Only this user's jobs.")
 
 
 def ask_history(
-    socket_path: Path | None, command: str, warn: bool = True, **arguments: Any
+    socket_path: Path | None, command: str, warns: bool = True, **arguments: Any
 ) -> dict[str, Any]:
     since, until = arguments.get("since"), arguments.get("until")
     if since is not None and until is not None and since >= until:
-        raise Failure("--since must be earlier than --until.")
+        raise CommandError("--since must be earlier than --until.")
     given = {name: value for name, value in arguments.items() if value is not None}
     answer: dict[str, Any] = unpack(ask(socket_path, command, given))
     if answer["format"] != FORMAT:
-        raise Failure("The daemon is of another version than this command: restart it after an upgrade.", 1)
-    if answer["error"] and warn:
-        say(
-            f"warning: the latest jobs are missing; the history cannot be written: {answer['error']}",
-            "yellow",
-            True,
+        raise CommandError(
+            "The daemon is of another version than this command: restart it after an upgrade.", 1
         )
+    if answer["error"] and warns:
+        warn(f"the latest jobs are missing; the history cannot be written: {answer['error']}")
     return answer
-
-
-def clock(stamp: float, seconds: bool = True) -> str:
-    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(stamp))
-
-
-def iso(stamp: float | None) -> str | None:
-    return None if stamp is None else datetime.fromtimestamp(stamp).astimezone().isoformat(timespec="seconds")
-
-
-counted = functools.partial(text.counted, commas=True)

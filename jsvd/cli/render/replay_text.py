@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from jsvd.cli import replay_words as words
-from jsvd.cli.common import say
-from jsvd.cli.replay_words import TITLES, Report
-from jsvd.cli.tables import Bar, print_table, shorten
+from jsvd.cli.render import replay_words as words
+from jsvd.cli.render.output import say
+from jsvd.cli.render.replay_words import TITLES, Report
+from jsvd.cli.render.tables import Bar, print_table, shorten
 
 _COLOURS = dict(zip(TITLES, ("red", "yellow", "green", "cyan"), strict=True))
 _HEADS = [title.split()[1].title() for title in TITLES.values()]

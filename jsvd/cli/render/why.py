@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jsvd.cli.common import COLOURS, say
-from jsvd.cli.past import clock, iso
+from jsvd.cli.render.output import COLOURS, edit_json, iso_time, local_time, say
 from jsvd.history.record import StoredDecision, StoredRuleResult, verdict_of
 from jsvd.job.edits import Edit
 from jsvd.job.fields import FIELDS
@@ -95,12 +94,12 @@ def _lines(
         yield text, None
 
 
-def print_story(entries: Sequence[StoredDecision], resources: Resources) -> None:
+def print_job(entries: Sequence[StoredDecision], resources: Resources) -> None:
     first, last, verdict = entries[0], entries[-1], verdict_of(entries)
     name = last.params.get("N", "")[:100]
     title = f'The job "{name}"' if last.job_id is None else f'Job {last.job_id} ("{name}")'
     say(f"{title} {_HEADLINES[verdict]}", COLOURS[verdict])
-    say(f"Submitted by {first.params['USER']} at {clock(first.time)}, as:")
+    say(f"Submitted by {first.params['USER']} at {local_time(first.time)}, as:")
     say(f"  {qsub_line(first.params, first.env)}")
     if not last.whole:
         say("  (The job was too large to be kept whole.)")
@@ -120,15 +119,10 @@ def print_story(entries: Sequence[StoredDecision], resources: Resources) -> None
     say(f"Policy revision {last.revision}.")
 
 
-def _edit_json(edit: Edit) -> dict[str, Any]:
-    values = (one if isinstance(one, str | int | tuple | None) else show(one) for one in edit)
-    return dict(zip(edit._fields, values, strict=True))
-
-
-def story_json(entries: Sequence[StoredDecision], resources: Resources) -> dict[str, Any]:
+def job_json(entries: Sequence[StoredDecision], resources: Resources) -> dict[str, Any]:
     first, last = entries[0], entries[-1]
     return {
-        "time": iso(first.time),
+        "time": iso_time(first.time),
         "job_id": last.job_id,
         "user": last.params["USER"],
         "name": last.params.get("N"),
@@ -136,14 +130,14 @@ def story_json(entries: Sequence[StoredDecision], resources: Resources) -> dict[
         "revision": last.revision,
         "verdict": verdict_of(entries),
         "reasons": _reasons(entries),
-        "edits": list(map(_edit_json, _net_edits(entries, resources))),
+        "edits": list(map(edit_json, _net_edits(entries, resources))),
         "rules": [
             {
                 "name": part.rule,
                 "side": entry.params["CONTEXT"],
                 "mode": "audit" if entry.audit else part.mode,
                 "outcome": part.outcome,
-                "edits": list(map(_edit_json, edits)),
+                "edits": list(map(edit_json, edits)),
                 **{key: getattr(part, key) for key in ("reasons", "notes", "details", "error")},
             }
             for entry in entries

@@ -1,0 +1,49 @@
+"""What `jsvd status` prints."""
+
+from typing import Any
+
+from jsvd.cli.render.output import local_time, say
+from jsvd.job.text import counted
+
+
+def print_status(status: dict[str, Any]) -> None:
+    def line(label: str, text: str, healthy: bool = True) -> None:
+        say(f"{label:9}{text}", None if healthy else "yellow")
+
+    verified = f"{counted(status['submissions'], 'job', commas=True)} verified"
+    line("daemon", f"pid {status['pid']}, up since {local_time(status['started_at'])}, {verified}")
+    loaded = local_time(status["loaded_at"])
+    line("policy", f"{status['policy']}, revision {status['revision']}, loaded {loaded}")
+    line("rules", f"{status['rules']}, in {status['mode']} mode")
+    if not status["last_reload_successful"]:
+        line("reload", "the last one failed: run `jsvd lint` to see why", False)
+    if drain := status["drain"]:
+        spared = f", except for {', '.join(drain['except_groups'])}" if drain["except_groups"] else ""
+        line("drain", f"on since {local_time(drain['since'])}{spared}: {drain['reason']}", False)
+    else:
+        line("drain", "off")
+    for name, pool in status["workers"].items():
+        counts = f"{pool['idle']} idle, {pool['busy']} busy, {pool['restarts']} replaced"
+        line("workers", f"{name}: {counts}", pool["idle"] + pool["busy"] >= pool["size"])
+    if not status["workers"]:
+        line("workers", "none needed")
+    for name, lookup in status["lookups"].items():
+        line("lookup", f"{name}: {_freshness(lookup)}", lookup["usable"] and not lookup["error"])
+    if cluster := status["cluster"]:
+        line("cluster", _freshness(cluster), cluster["usable"] and not cluster["error"])
+    history = status["history"]
+    if history["enabled"]:
+        counts = f"{history['written']:,} written, {history['dropped']:,} dropped"
+        failing = f"; failing: {history['error']}" if history["error"] else ""
+        line("history", f"{history['size'] / 2**20:,.1f} MiB; {counts}{failing}", not failing)
+    else:
+        line("history", "off")
+    if status["metrics_error"]:
+        line("metrics", status["metrics_error"], False)
+
+
+def _freshness(state: dict[str, Any]) -> str:
+    text = "never loaded"
+    if state["age"] is not None:
+        text = f"{state['age']:.0f} s old{'' if state['usable'] else ', too old'}"
+    return f"{text}; the last try failed: {state['error']}" if state["error"] else text
