@@ -11,13 +11,13 @@ from jsvd.cli.checkup import Finding, error, names, ok
 from jsvd.cli.checkup.daemon import check_daemon, check_policy
 from jsvd.cli.checkup.qalter import check_qalter
 from jsvd.cli.checkup.shim import check_chain
-from jsvd.cli.client import ask, find_socket
 from jsvd.cli.errors import CommandError
 from jsvd.cli.installation import admin_user, programs
 from jsvd.cli.options import json_option, policy_option, read_policy, socket_option
 from jsvd.cli.render.output import print_json, say
 from jsvd.cluster import read
 from jsvd.cluster.cell import Cell, ClusterError
+from jsvd.daemon.client import DaemonError, ask, find_socket
 from jsvd.job.text import counted
 from jsvd.policy.policy import Policy
 
@@ -59,7 +59,7 @@ def _examine(policy_path: Path, socket: Path) -> Iterator[Finding]:
     status = policy = None
     try:
         status = ask(socket, "status", seconds=10) | {"socket": socket.absolute()}
-    except CommandError as failure:
+    except DaemonError as failure:
         fix = "Start it: systemctl start jsvd. If that fails, see its log: journalctl -u jsvd"
         yield error("daemon", f"{failure.args[0].partition('. ')[0]}.", fix)
     else:

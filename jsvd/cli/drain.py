@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.client import ask
 from jsvd.cli.options import FutureTime, json_option, socket_option
 from jsvd.cli.render.output import print_json, say, warn
+from jsvd.daemon.client import ask
 from jsvd.daemon.drain import MESSAGE_LIMIT
 
 

@@ -1,14 +1,9 @@
 """The one place where an error becomes a message and an exit status."""
 
 from jsvd.cli.render.output import say
-from jsvd.cluster.cell import ClusterError
-from jsvd.daemon.errors import StartError
 from jsvd.job.errors import JsvdError
 from jsvd.job.text import counted
 from jsvd.policy.errors import PolicyError
-
-# These mean that the work could not be done, which is status 1. Other errors are bad input, which is 2.
-_FAILURES = (StartError,)
 
 
 class CommandError(JsvdError):
@@ -20,6 +15,8 @@ class CommandError(JsvdError):
 
 
 def error_text(error: JsvdError) -> str:
+    from jsvd.cluster.cell import ClusterError
+
     if isinstance(error, PolicyError):
         return f"{error}\n\n{counted(len(error.mistakes), 'mistake')}."
     return f"{error}." if isinstance(error, ClusterError) else str(error)
@@ -27,8 +24,13 @@ def error_text(error: JsvdError) -> str:
 
 def report_error(error: JsvdError) -> int:
     """Print the error on stderr, and return the exit status for it."""
+    # Imported only after an error, so that `jsvd check` starts quickly.
+    from jsvd.daemon.client import DaemonError
+    from jsvd.daemon.errors import StartError
+
     for line in error_text(error).split("\n"):
         say(line, err=True)
     if isinstance(error, CommandError):
         return error.status
-    return 1 if isinstance(error, _FAILURES) else 2
+    # 1 means that the work could not be done, and 2 that the input was bad.
+    return 1 if isinstance(error, DaemonError | StartError) else 2

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from jsvd.cli.client import ask
 from jsvd.cli.errors import CommandError
 from jsvd.cli.render.output import warn
+from jsvd.daemon.client import ask
 from jsvd.history.record import FORMAT, unpack
 from jsvd.job.values import Duration
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.client import ask
 from jsvd.cli.errors import CommandError
 from jsvd.cli.options import json_option, socket_option
 from jsvd.cli.render.output import print_json, say, warn
+from jsvd.daemon.client import ask
 
 
 @click.command("reload")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.client import ask
 from jsvd.cli.options import json_option, socket_option
 from jsvd.cli.render.output import print_json
 from jsvd.cli.render.status import print_status
+from jsvd.daemon.client import ask
 
 
 @click.command("status")

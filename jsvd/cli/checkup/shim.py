@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from jsvd.cli.checkup import Finding, error, ok, warning
-from jsvd.cli.client import ask
-from jsvd.cli.errors import CommandError
 from jsvd.cli.installation import SHIM_SETTINGS
+from jsvd.daemon.client import DaemonError, ask
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
 
@@ -116,7 +115,7 @@ def _check_socket(
     try:
         with _acting_as(account):
             seen = ask(socket, "status", seconds=10)
-    except CommandError as failure:
+    except DaemonError as failure:
         cause = failure.args[0].partition(". ")[0].rpartition(": ")[2]
         fix = _opening(socket, stat.S_IWOTH) or repoint
         yield error("socket", f"{user} cannot reach the daemon on the shim's socket, {socket}: {cause}.", fix)

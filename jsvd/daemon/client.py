@@ -8,14 +8,19 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from jsvd.cli.errors import CommandError
+from jsvd.job.errors import JsvdError
 from jsvd.policy.paths import DEFAULT_POLICY
 from jsvd.protocol.frames import DEFAULT_SOCKET, VERSION, FrameError, FrameReader, frame
 
 _SOCKET_LINE = r"(?ms)^\s*\[\s*daemon\s*\].*?^\s*(socket\s*=[^\n]*)"
 
 
+class DaemonError(JsvdError):
+    """The daemon cannot be reached, or did not carry out a command."""
+
+
 def find_socket(given: Path | None, policy: Path | None = None) -> Path:
+    """The given path, else the socket that the policy names, else the default."""
     if given is not None:
         return given
     policy = Path(policy or os.environ.get("JSVD_POLICY") or DEFAULT_POLICY).absolute()
@@ -32,7 +37,7 @@ def find_socket(given: Path | None, policy: Path | None = None) -> Path:
 def ask(
     given: Path | None, command: str, arguments: dict[str, Any] | None = None, seconds: float = 60
 ) -> Any:
-    """The daemon's answer. Raises CommandError, with status 1, if it is not there or refuses."""
+    """The daemon's answer. Raises DaemonError. `given` is as for find_socket."""
     path, frames = find_socket(given), FrameReader()
     try:
         with socket.socket(socket.AF_UNIX) as daemon:
@@ -46,16 +51,11 @@ def ask(
             if len(reply) < 3:
                 raise FrameError("its answer is not a reply")
     except TimeoutError:
-        raise CommandError(
-            f"jsvd gave no answer on {path} in {seconds:g} s. See its log: journalctl -u jsvd", 1
-        ) from None
+        problem = f"jsvd gave no answer on {path} in {seconds:g} s"
+        raise DaemonError(f"{problem}. See its log: journalctl -u jsvd") from None
     except (OSError, FrameError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise CommandError(
-            f"Cannot reach jsvd on {path}: {cause}. Start it, or name its socket with --socket.", 1
-        ) from None
+        problem = f"Cannot reach jsvd on {path}: {getattr(error, 'strerror', None) or error}"
+        raise DaemonError(f"{problem}. Start it, or name its socket with --socket.") from None
     if reply[1] is not True:
-        raise CommandError(
-            reply[2] if reply[1] is False else "jsvd failed on this command; its log says why.", 1
-        )
+        raise DaemonError(reply[2] if reply[1] is False else "jsvd failed on this command; its log says why.")
     return reply[2]
