@@ -16,9 +16,10 @@ from jsvd.cli.installation import admin_user, programs
 from jsvd.cli.options import json_option, policy_option, read_policy, socket_option
 from jsvd.cli.render.output import print_json, say
 from jsvd.cluster import read
-from jsvd.cluster.cell import Cell, ClusterError
+from jsvd.cluster.cell import ClusterError
 from jsvd.daemon.client import DaemonError, ask, find_socket
 from jsvd.job.text import counted
+from jsvd.policy.cell import cell_of
 from jsvd.policy.policy import Policy
 
 _COLOURS = {"ok": None, "warning": "yellow", "error": "red"}
@@ -85,8 +86,7 @@ def _examine(policy_path: Path, socket: Path) -> Iterator[Finding]:
 
 
 def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Iterator[Finding]:
-    settings = policy and policy.cluster
-    cell = Cell(settings.root, settings.cell, settings.port, float(settings.timeout)) if settings else Cell()
+    cell = cell_of(policy)
     configuration = read.read_configuration(cell)
     yield ok("cluster", f"qmaster answers for {cell.directory}.")
     yield from check_chain(configuration, admin_user(cell), programs() / "jsvshim", status, policy)

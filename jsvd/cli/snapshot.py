@@ -7,6 +7,7 @@ import click
 from jsvd.cli.errors import CommandError
 from jsvd.cli.options import json_option, policy_option, read_policy
 from jsvd.cli.render.output import print_json, say
+from jsvd.policy.cell import cell_of
 from jsvd.policy.paths import DEFAULT_POLICY
 
 _PARTS = ("hosts", "queues", "pes", "projects", "usersets", "quotas")
@@ -21,13 +22,12 @@ def command(policy_path: Path, as_json: bool, file: Path) -> None:
 
     The cell is the one under [cluster] in the policy, if there is one; else the one in the environment.
     """
-    from jsvd.cluster.cell import Cell, ClusterError
+    from jsvd.cluster.cell import ClusterError
     from jsvd.cluster.read import read_snapshot
     from jsvd.cluster.snapshot import save_snapshot
 
     has_policy = policy_path != DEFAULT_POLICY or policy_path.exists()
-    settings = read_policy(policy_path).cluster if has_policy else None
-    cell = Cell(settings.root, settings.cell, settings.port, float(settings.timeout)) if settings else Cell()
+    cell = cell_of(read_policy(policy_path) if has_policy else None)
     try:
         snapshot = read_snapshot(cell)
     except ClusterError as error:
