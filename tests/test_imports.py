@@ -28,7 +28,8 @@ MAY_IMPORT |= {
     "analysis": LIBRARIES,
     "testing": LIBRARIES - {"history", "accounting"} | {"analysis"},
     "daemon": LIBRARIES,
-    "cli": LIBRARIES | {"analysis", "testing", "daemon"},
+    "install": LIBRARIES,
+    "cli": LIBRARIES | {"analysis", "testing", "daemon", "install"},
 }
 
 

@@ -12,12 +12,12 @@ from jsvd.cli.checkup.daemon import check_daemon, check_policy
 from jsvd.cli.checkup.qalter import check_qalter
 from jsvd.cli.checkup.shim import check_chain
 from jsvd.cli.errors import CommandError
-from jsvd.cli.installation import admin_user, programs
 from jsvd.cli.options import json_option, policy_option, read_policy, socket_option
 from jsvd.cli.render.output import print_json, say
 from jsvd.cluster import read
 from jsvd.cluster.cell import ClusterError
 from jsvd.daemon.client import DaemonError, ask, find_socket
+from jsvd.install.files import InstallError, admin_user, programs
 from jsvd.job.text import counted
 from jsvd.policy.cell import cell_of
 from jsvd.policy.policy import Policy
@@ -80,7 +80,7 @@ def _examine(policy_path: Path, socket: Path) -> Iterator[Finding]:
     except ClusterError as failure:
         fix = "Source the cell's settings.sh, and run this again: the checks that need qmaster were left out."
         yield error("cluster", f"Cannot read it: {failure}.", fix)
-    except CommandError as failure:
+    except InstallError as failure:
         text, _, fix = failure.args[0].partition(". ")
         yield error("shim", f"{text}.", fix)
 

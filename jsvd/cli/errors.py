@@ -27,10 +27,11 @@ def report_error(error: JsvdError) -> int:
     # Imported only after an error, so that `jsvd check` starts quickly.
     from jsvd.daemon.client import DaemonError
     from jsvd.daemon.errors import StartError
+    from jsvd.install.files import InstallError
 
     for line in error_text(error).split("\n"):
         say(line, err=True)
     if isinstance(error, CommandError):
         return error.status
     # 1 means that the work could not be done, and 2 that the input was bad.
-    return 1 if isinstance(error, DaemonError | StartError) else 2
+    return 1 if isinstance(error, DaemonError | InstallError | StartError) else 2

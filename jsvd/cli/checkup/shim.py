@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from jsvd.cli.checkup import Finding, error, ok, warning
-from jsvd.cli.installation import SHIM_SETTINGS
 from jsvd.daemon.client import DaemonError, ask
+from jsvd.install.files import SHIM_SETTINGS
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
 

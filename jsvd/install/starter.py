@@ -4,7 +4,10 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.model import Complex
+from jsvd.cluster.read import read_complexes, read_configuration, read_engine
+from jsvd.install.files import InstallError, admin_user
 from jsvd.job.resources import NAME, STOCK, Resources
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
@@ -67,6 +70,16 @@ def starter_policy(complexes: Mapping[str, Complex], engine: str | None, admin: 
         socket=f"socket = {_quoted(str(socket))}\n" * (str(socket) != DEFAULT_SOCKET),
         resources="".join(f"{line}\n" for line in lines or ['# gpu = "int"']),
     )
+
+
+def starter_for_cell(cell: Cell, socket: Path) -> tuple[str, str]:
+    """The starter policy for this cell, and the cell's current jsv_url. Raises InstallError."""
+    try:
+        text = starter_policy(read_complexes(cell), read_engine(cell), admin_user(cell), socket)
+        return text, read_configuration(cell).get("jsv_url", "")
+    except ClusterError as error:
+        advice = "Source the cell's settings.sh and try again, or do without it: jsvd init --no-cluster"
+        raise InstallError(f"Nothing was written: {error}.\n{advice}") from None
 
 
 def type_of(one: Complex) -> str:

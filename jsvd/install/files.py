@@ -1,20 +1,24 @@
 """Where this installation's programs are, and the files that tell systemd and the shim so."""
 
+import contextlib
 import os
 import re
+import shlex
+import stat
 import sys
 import sysconfig
-from collections.abc import Mapping
 from pathlib import Path
 
 import jsvd
-from jsvd.cli.errors import CommandError
 from jsvd.cluster import parse
 from jsvd.cluster.cell import Cell, ClusterError
+from jsvd.job.errors import JsvdError
+from jsvd.policy.cell import cell_variables
 from jsvd.policy.paths import DEFAULT_POLICY
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 SHIM_SETTINGS = Path("/etc/jsvd/jsvshim.conf")
+_PRIVATE_IN_SANDBOX = ("/tmp", "/var/tmp")
 _UNITS = Path("/etc/systemd/system")
 _SHIM_SETTINGS = """\
 # Settings of jsvshim, which reads them again within a second. Every user must be able to read this file.
@@ -32,6 +36,10 @@ handshake = lockstep
 """
 
 
+class InstallError(JsvdError):
+    """A file cannot be found or written. The text names the cause and the fix."""
+
+
 def programs() -> Path:
     """The folder of jsvd and jsvshim. A link on the way to it is kept, since an upgrade moves that link."""
     command = Path(os.path.abspath(sys.argv[0]))
@@ -40,7 +48,7 @@ def programs() -> Path:
     for folder in (command.parent, Path(sysconfig.get_path("scripts"))):
         if (folder / "jsvd").is_file() and (folder / "jsvshim").is_file():
             return folder
-    raise CommandError(
+    raise InstallError(
         "jsvshim is not installed beside jsvd. Install the package with pip, which compiles it.", 1
     )
 
@@ -55,8 +63,11 @@ def admin_user(cell: Cell) -> str:
     return "root" if user.lower() == "none" else user
 
 
-def system_files(folder: Path, policy: Path, socket: Path, environment: Mapping[str, str]) -> dict[Path, str]:
+def system_files(folder: Path, policy: Path, socket: Path) -> dict[Path, str]:
     """The text of each file but the policy, by where it belongs."""
+    environment = cell_variables(None)
+    if port := os.environ.get("SGE_QMASTER_PORT"):
+        environment["SGE_QMASTER_PORT"] = port
     command = _word(folder / "jsvd")
     # systemd expands $ in a command's arguments, and nowhere else.
     policy_word, socket_word = (_word(path).replace("$", "$$") for path in (policy, socket))
@@ -96,3 +107,33 @@ def _word(value: object) -> str:
     """One word of a unit's setting."""
     text = str(value).replace("%", "%%")
     return text if re.fullmatch(r"[\w/.,:=@%+-]+", text) else '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+
+def write_new(path: Path, text: str) -> bool:
+    """Write a file that all users can read. If the file exists, leave it as it is and return False."""
+    mask = os.umask(0o022)  # the service and every submitter's shim read these
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(path):
+            return False
+        with contextlib.ExitStack() as on_error:
+            with path.open("x", encoding="utf-8") as file:
+                on_error.callback(path.unlink)  # or the next run would keep half a file
+                file.write(text)
+            on_error.pop_all()
+    except OSError as error:
+        advice = "Run this as root, or write the files elsewhere with --destdir DIR."
+        raise InstallError(f"Cannot write {path}: {error.strerror}. {advice}") from None
+    finally:
+        os.umask(mask)
+    return True
+
+
+def sandbox_obstacle(path: Path) -> str | None:
+    """Why the service could not reach this path, and the fix. None if it can."""
+    for folder in reversed((path, *path.parents)):
+        if str(folder) in _PRIVATE_IN_SANDBOX:
+            return f"it has a {folder} of its own. Move it."
+        if os.path.isdir(folder) and not folder.stat().st_mode & stat.S_IXOTH:
+            return f"other users cannot enter {folder}. Move it, or: chmod o+x {shlex.quote(str(folder))}"
+    return None
