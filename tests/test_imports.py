@@ -29,7 +29,8 @@ MAY_IMPORT |= {
     "testing": LIBRARIES - {"history", "accounting"} | {"analysis"},
     "daemon": LIBRARIES,
     "install": LIBRARIES,
-    "cli": LIBRARIES | {"analysis", "testing", "daemon", "install"},
+    "doctor": LIBRARIES | {"daemon", "install"},
+    "cli": LIBRARIES | {"analysis", "testing", "daemon", "install", "doctor"},
 }
 
 
@@ -51,6 +52,11 @@ def test_every_package_has_its_place():
 def test_a_package_imports_only_those_below_it(package):
     ours = {name for name in imported(package) if name.startswith("jsvd.")}
     assert {name for name in ours if name.split(".")[1] not in {package, *MAY_IMPORT[package]}} == set()
+
+
+@pytest.mark.parametrize("package", sorted(MAY_IMPORT.keys() - {"cli"}))
+def test_only_the_commands_import_click(package):
+    assert "click" not in {name.partition(".")[0] for name in imported(package)}
 
 
 @pytest.mark.parametrize("package", ["job", "protocol"])

@@ -11,7 +11,6 @@ import pytest
 from click.testing import CliRunner
 
 from jsvd.cli import main
-from jsvd.cli.checkup.qalter import _SWITCHES
 from jsvd.job.fields import FIELDS
 from tests.rig.cell import running_cell
 from tests.rig.common import wait_for
@@ -330,7 +329,7 @@ QALTER = {
 
 
 def test_the_words_of_jsv_allowed_mod_are_the_engines_own(site):
-    assert QALTER.keys() == _SWITCHES.keys() and set(" ".join(_SWITCHES.values()).split()) <= FIELDS.keys()
+    assert QALTER.keys() == {word for field in FIELDS.values() for word in field.qalter.split()}
     job = site.submit().stdout.strip()
     site.cell.configure(jsv_allowed_mod="w")
     said = {word: site.cell.run("qalter", *option.split(), job) for word, option in QALTER.items()}

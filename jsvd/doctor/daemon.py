@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jsvd.cli.checkup import Finding, error, ok, warning
+from jsvd.doctor.finding import Finding, error, ok, warning
 from jsvd.job.text import counted
 from jsvd.policy.policy import Policy
 

@@ -1,4 +1,4 @@
-"""The checks of `jsvd doctor`."""
+"""The result of one check."""
 
 from typing import Literal, NamedTuple
 

@@ -11,8 +11,8 @@ from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from jsvd.cli.checkup import Finding, error, ok, warning
 from jsvd.daemon.client import DaemonError, ask
+from jsvd.doctor.finding import Finding, error, ok, warning
 from jsvd.install.files import SHIM_SETTINGS
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
@@ -116,7 +116,7 @@ def _check_socket(
         with _acting_as(account):
             seen = ask(socket, "status", seconds=10)
     except DaemonError as failure:
-        cause = failure.args[0].partition(". ")[0].rpartition(": ")[2]
+        cause = str(failure).partition(". ")[0].rpartition(": ")[2]
         fix = _opening(socket, stat.S_IWOTH) or repoint
         yield error("socket", f"{user} cannot reach the daemon on the shim's socket, {socket}: {cause}.", fix)
     else:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from jsvd.cli.checkup import Finding, ok, warning
 from jsvd.cluster import parse
+from jsvd.doctor.finding import Finding, ok, warning
 from jsvd.job.fields import FIELDS
 from jsvd.policy.policy import Policy
 

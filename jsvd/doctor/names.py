@@ -3,8 +3,8 @@
 import fnmatch
 from collections.abc import Collection, Iterator, Mapping
 
-from jsvd.cli.checkup import Finding, error, ok, warning
 from jsvd.cluster.model import Complex
+from jsvd.doctor.finding import Finding, error, ok, warning
 from jsvd.install.starter import agrees, declaration, type_of
 from jsvd.job.text import plural, suggest
 from jsvd.policy.policy import Policy

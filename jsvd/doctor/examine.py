@@ -1,0 +1,65 @@
+"""Runs all the checks, in order."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jsvd.cluster import read
+from jsvd.cluster.cell import ClusterError
+from jsvd.daemon.client import DaemonError, ask
+from jsvd.doctor import names
+from jsvd.doctor.daemon import check_daemon, check_policy
+from jsvd.doctor.finding import Finding, error, ok
+from jsvd.doctor.qalter import check_qalter
+from jsvd.doctor.shim import check_chain
+from jsvd.install.files import InstallError, admin_user, programs
+from jsvd.job.errors import JsvdError
+from jsvd.policy.cell import cell_of
+from jsvd.policy.policy import Policy
+
+
+def examine(policy_path: Path, socket: Path, read_policy: Callable[[Path], Policy]) -> Iterator[Finding]:
+    """Yield each finding as soon as it is made. `read_policy` raises JsvdError for a bad policy.
+
+    If the daemon, the policy or the cell cannot be read, the checks that do not need it still run.
+    """
+    status = policy = None
+    try:
+        status = ask(socket, "status", seconds=10) | {"socket": socket.absolute()}
+    except DaemonError as failure:
+        fix = "Start it: systemctl start jsvd. If that fails, see its log: journalctl -u jsvd"
+        yield error("daemon", f"{str(failure).partition('. ')[0]}.", fix)
+    else:
+        yield ok("daemon", f"It answers on {socket}.")
+        yield from check_daemon(status)
+    try:
+        policy = read_policy(policy_path)
+    except JsvdError as failure:
+        fix = "Mend it: until then the daemon cannot reload or start."
+        if status and status["policy"] != str(policy_path.absolute()):
+            fix = f"Name the daemon's own: jsvd doctor -c {shlex.quote(status['policy'])}"
+        yield error("policy", str(failure), fix)
+    else:
+        yield from check_policy(policy, status)
+    try:
+        yield from _examine_cell(policy, status)
+    except ClusterError as failure:
+        fix = "Source the cell's settings.sh, and run this again: the checks that need qmaster were left out."
+        yield error("cluster", f"Cannot read it: {failure}.", fix)
+    except InstallError as failure:
+        text, _, fix = str(failure).partition(". ")
+        yield error("shim", f"{text}.", fix)
+
+
+def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Iterator[Finding]:
+    cell = cell_of(policy)
+    configuration = read.read_configuration(cell)
+    yield ok("cluster", f"qmaster answers for {cell.directory}.")
+    yield from check_chain(configuration, admin_user(cell), programs() / "jsvshim", status, policy)
+    if policy:
+        yield from names.check_engine(policy, read.read_engine(cell))
+        yield from names.check_resources(policy, read.read_complexes(cell))
+        yield from names.check_queues(policy, read.read_queue_names(cell))
+        yield from names.check_pes(policy, read.read_pe_names(cell))
+        yield from check_qalter(policy, configuration)
