@@ -21,6 +21,7 @@ from jsvd.job.dialect import (
     OCS,
     Dialect,
 )
+from jsvd.job.errors import JsvdError
 from jsvd.job.resources import Resources
 
 LINE_LIMIT = 1 << 20
@@ -31,13 +32,17 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _JOBS = "FROM runs GROUP BY submitted, job_id, owner"
 
 
+class AccountingError(JsvdError):
+    """The files cannot be read or sorted. The text names the cause."""
+
+
 class AccountingJobs:
     """A context manager. Its methods raise OSError, or sqlite3.Error if the temporary file cannot grow."""
 
     def __init__(self, resources: Resources, dialect: Dialect, wanted: Callable[[Run], bool] = bool) -> None:
         self.lines = 0
         self.skipped: Counter[str] = Counter()
-        self.places: dict[str, list[str]] = {}
+        self.locations: dict[str, list[str]] = {}
         self._rebuilder, self._dialect, self._wanted = Rebuilder(resources, dialect), dialect, wanted
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE runs (submitted, job_id, owner, task, run)")
@@ -45,8 +50,10 @@ class AccountingJobs:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._db.close()
+        if isinstance(error, sqlite3.OperationalError):
+            raise AccountingError(f"Cannot sort the jobs: {error}. Set TMPDIR to a directory with more room.")
 
     def read(self, path: Path, advance: Callable[[int], None] = lambda count: None) -> None:
         """`advance` is told of the file's bytes as they are read."""
@@ -85,7 +92,7 @@ class AccountingJobs:
     def _skip(self, cause: str, path: Path, number: int) -> None:
         self.skipped[cause] += 1
         if self.skipped[cause] <= _NAMED:
-            self.places.setdefault(cause, []).append(f"{path}:{number}")
+            self.locations.setdefault(cause, []).append(f"{path}:{number}")
 
     def count(self) -> int:
         return int(self._db.execute(f"SELECT count(*) FROM (SELECT 1 {_JOBS})").fetchone()[0])

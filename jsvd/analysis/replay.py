@@ -24,6 +24,12 @@ _DRAINED = "deferred by a drain, before any rule"
 _CUT = "too large to be kept whole"
 
 
+def enforced(policy: Policy) -> Policy:
+    """A copy of the policy in which nothing is in audit mode."""
+    rules = [dataclasses.replace(rule, mode="enforce") for rule in policy.rules]
+    return dataclasses.replace(policy, audit=False, rules=rules)
+
+
 class Replay:
     def __init__(self, policy: Policy, today: Facts, accounting: bool, samples: int) -> None:
         """`today` has the time to read lookups at, the cluster if any, and empty counters."""
@@ -40,7 +46,7 @@ class Replay:
             for rule in rules
             if self._doubts[rule.name].variables and not isinstance(rule.action, SiteCode)
         ]
-        self._policy = dataclasses.replace(policy, rules=rules)
+        self.policy = dataclasses.replace(policy, rules=rules)
         self._cluster, self._counters = today.cluster, today.counters
         self._comparer, self._findings = Comparer(policy.resources), Findings(policy.resources, samples)
         self._accounts: dict[str, tuple[str, ...]] = {}
@@ -51,7 +57,7 @@ class Replay:
 
     def run(self, jobs: Iterable[Sequence[StoredDecision]]) -> dict[str, Any]:
         """The report, as `--json` prints it. Raises PolicyError if a worker cannot start."""
-        with OfflineEvaluator(self._policy) as judge:
+        with OfflineEvaluator(self.policy) as judge:
             for old in jobs:
                 if not (old[0].whole and old[-1].whole):
                     self._passed_over[_CUT] += 1
@@ -65,9 +71,9 @@ class Replay:
                     self._findings.add(old, new, difference, certain)
         causes = {name: [*doubt.causes, *self._met[name]] for name, doubt in self._doubts.items()}
         return {
-            "policy": str(self._policy.path),
-            "revision": self._policy.revision,
-            "mode": "audit" if self._policy.audit else "enforce",
+            "policy": str(self.policy.path),
+            "revision": self.policy.revision,
+            "mode": "audit" if self.policy.audit else "enforce",
             **self._findings.data(),
             "unrecorded": [{"rule": name, "rests_on": texts} for name, texts in causes.items() if texts],
             "uncompared_variables": [*self._unseen_values],
@@ -89,13 +95,13 @@ class Replay:
 
     def _decide(self, judge: OfflineEvaluator, entry: StoredDecision) -> StoredDecision:
         groups = entry.groups
-        if groups is None and "groups" in self._policy.dependencies.reads:
+        if groups is None and "groups" in self.policy.dependencies.reads:
             groups = self._groups_today(entry.params["USER"])
         for rule, on_error in self._reading_variables:
             blind = any(_lacks(entry, variable) for variable in self._doubts[rule.name].variables)
             rule.on_error = "skip" if blind else on_error
         facts = Facts(entry.time, groups, self._lookups, self._cluster, self._counters)
-        decision = judge.decide(entry.draft(self._policy.resources), facts)
+        decision = judge.decide(entry.draft(self.policy.resources), facts)
         if entry.params["CONTEXT"] == "server":
             decision = decision.commit(facts)
         for name, value in decision.env.items():

@@ -34,16 +34,16 @@ OCS = {
 
 
 def read(*contents, name="accounting"):
-    """The jobs by id, and the ledger."""
-    with open_directory() as folder, AccountingJobs(STOCK, UNKNOWN_ENGINE) as ledger:
+    """The jobs by id, and the reader."""
+    with open_directory() as folder, AccountingJobs(STOCK, UNKNOWN_ENGINE) as reader:
         for content in contents:
             (folder / name).write_bytes(
                 content if isinstance(content, bytes) else "\n".join(content).encode()
             )
-            ledger.read(folder / name)
-        entries = [entry for (entry,) in ledger.jobs()]
-        assert ledger.count() == len(entries)
-        return entries, ledger
+            reader.read(folder / name)
+        entries = [entry for (entry,) in reader.jobs()]
+        assert reader.count() == len(entries)
+        return entries, reader
 
 
 def lines_of(entries):
@@ -51,7 +51,7 @@ def lines_of(entries):
 
 
 def test_each_form_in_the_sample_is_read_rightly():
-    entries, ledger = read(SAMPLE)
+    entries, reader = read(SAMPLE)
     assert lines_of(entries) == [
         (101, "alice", "qsub -l h_rt=3600,h_vmem=2G job.sh"),
         (102, "bob", "qsub -P chem -l h_cpu=24:00:00,h_rt=86400 job.sh"),
@@ -63,8 +63,8 @@ def test_each_form_in_the_sample_is_read_rightly():
     assert {datetime.fromtimestamp(entry.time, UTC).isoformat() for entry in entries} == {
         "2026-03-02T10:00:00+00:00"
     }
-    places = {cause: [place.rpartition(":")[2] for place in named] for cause, named in ledger.places.items()}
-    assert places == {accounting.NO_TIME: ["14"], accounting.NOT_A_RECORD: ["15"]}
+    locations = {cause: [where.rpartition(":")[2] for where in named] for cause, named in reader.locations.items()}
+    assert locations == {accounting.NO_TIME: ["14"], accounting.NOT_A_RECORD: ["15"]}
 
 
 @pytest.mark.parametrize(
@@ -78,15 +78,15 @@ def test_each_form_in_the_sample_is_read_rightly():
     ids=["gzip", "bzip2", "xz", "windows"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(name, content):
-    entries, ledger = read(content, name=name)
-    assert (entries, ledger.skipped.total()) == (read(SAMPLE)[0], 2)
+    entries, reader = read(content, name=name)
+    assert (entries, reader.skipped.total()) == (read(SAMPLE)[0], 2)
 
 
 def test_an_archive_that_breaks_off_gives_what_it_has():
     whole = gzip.compress("\n".join(accounting_line(job) for job in range(1, 5001)).encode())
-    entries, ledger = read(whole[: len(whole) // 2], name="a.gz")
+    entries, reader = read(whole[: len(whole) // 2], name="a.gz")
     assert 1000 < len(entries) < 5000
-    assert ledger.skipped == {BROKEN_ARCHIVE: 1}
+    assert reader.skipped == {BROKEN_ARCHIVE: 1}
 
 
 def test_tasks_and_reruns_across_files_are_one_job_and_jobs_come_in_order_of_submission():
@@ -126,7 +126,7 @@ def test_open_cluster_schedulers_json_lines_are_read_with_or_without_a_type():
         OCS | {"pe_taskid": "1.n1"},
         {"type": "job_log"},
     ]
-    [entry], ledger = read(list(map(json.dumps, records)))
+    [entry], reader = read(list(map(json.dumps, records)))
     job = Job(entry.draft(STOCK))
     assert (job.tasks, job.task_limit, job.args, job.slots, job.l["h_vmem"]) == (
         50,
@@ -135,7 +135,7 @@ def test_open_cluster_schedulers_json_lines_are_read_with_or_without_a_type():
         8,
         "4G",
     )
-    assert (int(entry.time), entry.env, ledger.skipped) == (
+    assert (int(entry.time), entry.env, reader.skipped) == (
         1772445600,
         {"A": None},
         {accounting.OTHER_TYPE: 1},
@@ -145,18 +145,18 @@ def test_open_cluster_schedulers_json_lines_are_read_with_or_without_a_type():
 def test_unusable_lines_are_counted_and_the_first_are_named():
     glued = accounting_line(category="-l h_rt=3600")[:-28] + accounting_line(2)
     lines = [glued, "x" * (2 * LINE_LIMIT + 5), accounting_line(category="-l h_rt=soon"), *["{"] * 30]
-    entries, ledger = read([*lines, accounting_line(3)])
+    entries, reader = read([*lines, accounting_line(3)])
     assert [entry.job_id for entry in entries] == [3]
-    assert ledger.skipped == {accounting.NOT_A_RECORD: 31, TOO_LONG: 1, accounting.BAD_REQUEST: 1}
-    assert len(ledger.places[accounting.NOT_A_RECORD]) == 10
-    assert ledger.places[accounting.BAD_REQUEST][0].endswith("accounting:3")
+    assert reader.skipped == {accounting.NOT_A_RECORD: 31, TOO_LONG: 1, accounting.BAD_REQUEST: 1}
+    assert len(reader.locations[accounting.NOT_A_RECORD]) == 10
+    assert reader.locations[accounting.BAD_REQUEST][0].endswith("accounting:3")
 
 
 def test_a_replay_that_is_interrupted_ends_quietly(scratch):
     (scratch / "a").write_bytes(SAMPLE)
-    with AccountingJobs(STOCK, UNKNOWN_ENGINE) as ledger:
-        ledger.read(scratch / "a")
-        jobs = ledger.jobs()
+    with AccountingJobs(STOCK, UNKNOWN_ENGINE) as reader:
+        reader.read(scratch / "a")
+        jobs = reader.jobs()
         assert next(jobs)
     jobs.close()
 

@@ -1,0 +1,65 @@
+"""Feeds a replay with jobs from the daemon's history, or from accounting files.
+
+`filters` has the keys `since`, `until` and `user`. Each may be None.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.progress import Progress
+
+from jsvd.accounting.reader import AccountingError, AccountingJobs
+from jsvd.accounting.records import Run
+from jsvd.analysis.replay import Replay
+from jsvd.history.record import StoredDecision, read_record
+
+
+def replay_history(
+    replay: Replay, ask: Callable[..., dict[str, Any]], filters: dict[str, Any], progress: Progress
+) -> dict[str, Any]:
+    """Return the report. `ask` sends the daemon a query. Jobs that arrive meanwhile are left out."""
+    span = ask("span", **filters)
+
+    def jobs() -> Iterator[list[StoredDecision]]:
+        after = span["jobs"] and span["first"] - 1
+        while span["jobs"] and after is not None:
+            page = ask("records", warns=False, after=after, before=span["last"] + 1, **filters)
+            yield from map(read_record, page["records"])
+            after = page["next"]
+
+    report = replay.run(progress.track(jobs(), span["jobs"], description="Replaying"))
+    return {"source": "history", "user": span["owner"] or filters["user"], **report}
+
+
+def replay_accounting(
+    replay: Replay, files: Sequence[Path], filters: dict[str, Any], progress: Progress
+) -> dict[str, Any]:
+    """Return the report. Raises AccountingError."""
+    since, until, user = filters["since"] or 0, filters["until"] or math.inf, filters["user"]
+
+    def wanted(run: Run) -> bool:
+        return since <= run.submitted < until and user in (None, run.owner)
+
+    with AccountingJobs(replay.policy.resources, replay.policy.dialect, wanted) as reader:
+        reading = progress.add_task("Reading", total=sum(path.stat().st_size for path in files) or None)
+        for path in files:
+            try:
+                reader.read(path, lambda count: progress.advance(reading, count))
+            except OSError as error:
+                raise AccountingError(f"Cannot read {path}: {error.strerror or error}.") from None
+        skipped: list[dict[str, Any]] = [
+            {"cause": cause, "lines": count, "first": reader.locations[cause]}
+            for cause, count in reader.skipped.most_common()
+        ]
+        if skipped and reader.skipped.total() == reader.lines:
+            raise AccountingError(
+                f"No line can be used. {skipped[0]['first'][0]}: {skipped[0]['cause']}.\n"
+                "Give the file $SGE_ROOT/$SGE_CELL/common/accounting itself, not qacct's output; "
+                "the name of a compressed one must end in .gz, .bz2 or .xz."
+            )
+        total = None if progress.disable else reader.count()
+        report = replay.run(progress.track(reader.jobs(), total, description="Replaying"))
+    about = {"files": list(map(str, files)), "lines": reader.lines, "skipped": skipped}
+    return {"source": "accounting", "user": user, **about, **report}
