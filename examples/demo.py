@@ -51,26 +51,28 @@ def main() -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jsvd-demo-")))
-        path = folder / "jsvd.sock"
-        (folder / "policy.toml").write_text((EXAMPLE / "policy.toml").read_text())
-        (folder / "projects.csv").write_text(f"group,project\n{group},chem_prj\n")
-        (folder / "jsvshim").symlink_to(BIN / "jsvshim")
-        (folder / "jsvshim.conf").write_text(f"socket = {path}\nhandshake = plain\n")
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jsvd-demo-")))
+        path = directory / "jsvd.sock"
+        (directory / "policy.toml").write_text((EXAMPLE / "policy.toml").read_text())
+        (directory / "projects.csv").write_text(f"group,project\n{group},chem_prj\n")
+        (directory / "jsvshim").symlink_to(BIN / "jsvshim")
+        (directory / "jsvshim.conf").write_text(f"socket = {path}\nhandshake = plain\n")
 
         print(f"Starting jsvd on {EXAMPLE / 'policy.toml'}, with your group in the project chem_prj.")
-        options = ["--socket", path, "--state-dir", folder / "state", "--metrics", f"127.0.0.1:{port}"]
-        log = stack.enter_context((folder / "log").open("w+"))
-        argv = [BIN / "jsvd", "serve", "-c", folder / "policy.toml", *options]
+        options = ["--socket", path, "--state-dir", directory / "state", "--metrics", f"127.0.0.1:{port}"]
+        log = stack.enter_context((directory / "log").open("w+"))
+        argv = [BIN / "jsvd", "serve", "-c", directory / "policy.toml", *options]
         daemon = stack.enter_context(subprocess.Popen(list(map(str, argv)), stderr=log))
         stack.callback(daemon.terminate)
-        while "serving" not in (folder / "log").read_text():
+        while "serving" not in (directory / "log").read_text():
             if daemon.poll() is not None:
-                sys.exit((folder / "log").read_text())
+                sys.exit((directory / "log").read_text())
             time.sleep(0.05)
 
         pipe = subprocess.PIPE
-        shim = stack.enter_context(subprocess.Popen([folder / "jsvshim"], stdin=pipe, stdout=pipe, text=True))
+        shim = stack.enter_context(
+            subprocess.Popen([directory / "jsvshim"], stdin=pipe, stdout=pipe, text=True)
+        )
         for number, line in enumerate(LINES, 1):
             draft = parse_qsub(shlex.split(line), Submitter(user, group, datetime.now()), STOCK)
             print(f"\n$ {line}")

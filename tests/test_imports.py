@@ -44,7 +44,7 @@ def imported(package):
                 yield from (alias.name for alias in node.names)
 
 
-def test_every_package_has_its_place():
+def test_every_package_is_listed():
     assert {path.parent.name for path in ROOT.glob("jsvd/*/__init__.py")} == MAY_IMPORT.keys()
 
 

@@ -1,6 +1,7 @@
-"""Accounting files as jobs, in the order of their submission.
+"""Reads accounting files as jobs, in the order of their submission.
 
-A job's lines may lie months apart, so they are sorted in a nameless temporary file, not in memory.
+Grid Engine writes a line when a run ends, so the lines of one job's tasks and reruns may be months apart.
+They are grouped and sorted in a temporary SQLite database, which keeps memory use flat.
 """
 
 import bz2
@@ -17,17 +18,14 @@ from typing import Any, Self
 
 from jsvd.accounting.records import Rebuilder, Run, Unusable, read_line
 from jsvd.history.record import StoredDecision, pack, unpack
-from jsvd.job.dialect import (
-    OCS,
-    Dialect,
-)
+from jsvd.job.dialect import OCS, Dialect
 from jsvd.job.errors import JsvdError
 from jsvd.job.resources import Resources
 
 LINE_LIMIT = 1 << 20
 TOO_LONG = f"over the limit of {LINE_LIMIT >> 20} MiB for a line"
-BROKEN_ARCHIVE = "the compressed file breaks off here"
-_NAMED = 10  # lines, for each cause
+BROKEN_ARCHIVE = "the compressed file is cut off or damaged here"
+_LOCATIONS_KEPT = 10  # for each cause of skipping a line
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _JOBS = "FROM runs GROUP BY submitted, job_id, owner"
 
@@ -37,7 +35,11 @@ class AccountingError(JsvdError):
 
 
 class AccountingJobs:
-    """A context manager. Its methods raise OSError, or sqlite3.Error if the temporary file cannot grow."""
+    """The jobs in some accounting files. In a `with` block, `read` each file and then iterate `jobs`.
+
+    `lines` counts the records read, `skipped` counts the unusable ones by cause, and `locations` has
+    the FILE:LINE of the first few for each cause.
+    """
 
     def __init__(self, resources: Resources, dialect: Dialect, wanted: Callable[[Run], bool] = bool) -> None:
         self.lines = 0
@@ -56,8 +58,8 @@ class AccountingJobs:
             raise AccountingError(f"Cannot sort the jobs: {error}. Set TMPDIR to a directory with more room.")
 
     def read(self, path: Path, advance: Callable[[int], None] = lambda count: None) -> None:
-        """`advance` is told of the file's bytes as they are read."""
-        with io.BufferedReader(_Metered(path, advance), 1 << 18) as raw:
+        """Add a file's runs. `advance` is called with the size of each block read. Raises OSError."""
+        with io.BufferedReader(_ProgressFile(path, advance), 1 << 18) as raw:
             opened = _OPENERS[path.suffix](raw) if path.suffix in _OPENERS else raw
             with io.TextIOWrapper(opened, "utf-8-sig", "surrogateescape") as text, self._db:
                 self._db.executemany("INSERT INTO runs VALUES (?,?,?,?,?)", self._rows(text, path))
@@ -79,7 +81,7 @@ class AccountingJobs:
                         raise Unusable(TOO_LONG)
                     if (run := read_line(line)) is None:
                         continue
-                    self._rebuilder.requests(run.category)
+                    self._rebuilder.requests(run.category)  # fail now, while the line number is known
                 except Unusable as cause:
                     self._skip(str(cause), path, number)
                     continue
@@ -91,27 +93,23 @@ class AccountingJobs:
 
     def _skip(self, cause: str, path: Path, number: int) -> None:
         self.skipped[cause] += 1
-        if self.skipped[cause] <= _NAMED:
+        if self.skipped[cause] <= _LOCATIONS_KEPT:
             self.locations.setdefault(cause, []).append(f"{path}:{number}")
 
     def count(self) -> int:
         return int(self._db.execute(f"SELECT count(*) FROM (SELECT 1 {_JOBS})").fetchone()[0])
 
     def jobs(self) -> Iterator[list[StoredDecision]]:
-        """Each as one entry, taken unchanged: the files show a job as the engine finally had it."""
+        """Each job as one decision to accept it unchanged, since the files show only its final state."""
         # Beside a lone min(), SQLite takes a bare column from the row that has the minimum.
-        query = (
-            f"SELECT min(rowid), run, group_concat(nullif(task, 0)) {_JOBS} ORDER BY submitted, job_id, owner"
-        )
+        columns = "min(rowid), run, group_concat(nullif(task, 0))"
+        query = f"SELECT {columns} {_JOBS} ORDER BY submitted, job_id, owner"
         for _, packed, tasks in self._db.execute(query):
             run = Run._make(unpack(packed))
             params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
             ocs = self._dialect is OCS or bool(run.command_line)
-            yield [
-                StoredDecision(
-                    run.submitted, "", "accept", False, params, dict.fromkeys(env), None, ocs, True, ()
-                )
-            ]
+            hidden = dict.fromkeys(env)  # the variables' names, without values
+            yield [StoredDecision(run.submitted, "", "accept", False, params, hidden, None, ocs, True, ())]
 
 
 def _task_range(listed: str) -> range:
@@ -121,7 +119,7 @@ def _task_range(listed: str) -> range:
     return range(first, max(tasks) + 1, math.gcd(*{task - first for task in tasks}) or 1)
 
 
-class _Metered(io.FileIO):
+class _ProgressFile(io.FileIO):
     def __init__(self, path: Path, advance: Callable[[int], None]) -> None:
         super().__init__(path)
         self._advance = advance

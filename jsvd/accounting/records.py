@@ -1,4 +1,9 @@
-"""One line of a Grid Engine accounting file, and the job that such lines stand for. No I/O."""
+"""Parses one line of a Grid Engine accounting file, and rebuilds a job from such lines. No I/O.
+
+A line records one *run*: one execution of a job, or of one task of an array. It is either colon-separated,
+with the fields in the order of accounting(5), or a JSON object (Open Cluster Scheduler). Its *category* is
+the scheduler's summary of the job's requests, which looks like qsub options: `-l h_rt=60 -pe smp 4`.
+"""
 
 import contextlib
 import functools
@@ -8,14 +13,12 @@ import shlex
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from jsvd.job.dialect import (
-    Dialect,
-)
+from jsvd.job.dialect import Dialect
 from jsvd.job.errors import JsvdError
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.resources import Resources
 
-_BEFORE_CATEGORY = 39
+_FIELDS_BEFORE_CATEGORY = 39
 _COLONS_IN_A_CATEGORY = 30  # at most; with more, a second record was written onto a broken one
 # The category may hold colons, and later versions add fields, so its end is known by what follows it:
 # iow, pe_taskid and maxvmem.
@@ -23,27 +26,19 @@ _AFTER_CATEGORY = re.compile(r":[-+.0-9e]+:(NONE|[0-9]+\.(?![0-9]+:)[^:]+):[-+.0
 _NO_TASK = ("", "-1", "4294967295", "undefined")
 _LATEST = 5_000_000_000  # seconds, in 2128; a larger time is in milliseconds or microseconds
 # The options of a category that are qsub's own, and how many values each takes.
-_OPTIONS = {
-    "-l": 1,
-    "-q": 1,
-    "-masterq": 1,
-    "-pe": 2,
-    "-ckpt": 1,
-    "-ar": 1,
-    "-scope": 1,
-    "-soft": 0,
-    "-hard": 0,
-}
+_OPTIONS = {"-soft": 0, "-hard": 0, "-pe": 2}
+_OPTIONS |= dict.fromkeys(("-l", "-q", "-masterq", "-ckpt", "-ar", "-scope"), 1)
+# The job parameters that those options set.
 _IN_CATEGORY = re.compile("(master_|slave_)?[lq]_(hard|soft)|masterq|pe_(name|min|max)|ckpt|ar")
 
 NOT_A_RECORD = "not an accounting record, or cut off"
-NO_TIME = "no submission time, as of a job that never started"
+NO_TIME = "no submission time (the job may never have started)"
 BAD_REQUEST = "requests that cannot be read"
-OTHER_TYPE = "a record of another type than acct"
+OTHER_TYPE = "a record whose type is not acct"
 
 
 class Unusable(JsvdError, ValueError):
-    """A line that stands for no job. Its text is one of the causes above."""
+    """A line from which no job can be rebuilt. Its text is one of the causes above."""
 
 
 class Run(NamedTuple):
@@ -62,20 +57,20 @@ class Run(NamedTuple):
 
 
 def read_line(line: str) -> Run | None:
-    """None for a task within a parallel job, which has a record of its own too. Raises Unusable."""
+    """Raises Unusable. Returns None for a task within a parallel job, since that job has its own line."""
     return _from_json(line) if line[:1] == "{" else _from_fields(line)
 
 
 def _from_fields(line: str) -> Run | None:
-    fields = line.split(":", _BEFORE_CATEGORY)
-    after = _AFTER_CATEGORY.search(fields[-1]) if len(fields) > _BEFORE_CATEGORY else None
+    fields = line.split(":", _FIELDS_BEFORE_CATEGORY)
+    after = _AFTER_CATEGORY.search(fields[-1]) if len(fields) > _FIELDS_BEFORE_CATEGORY else None
     if after is None:
         raise Unusable(NOT_A_RECORD)
     category = fields[-1][: after.start()].strip()
     if not (category[:1] == "-" or category in ("", "NONE")) or category.count(":") > _COLONS_IN_A_CATEGORY:
         raise Unusable(NOT_A_RECORD)
-    task, slots = 0 if fields[35] in _NO_TASK else _whole(fields[35]), _whole(fields[34])
-    job_id, submitted = _whole(fields[5]), _whole(fields[8])
+    task, slots = 0 if fields[35] in _NO_TASK else _integer(fields[35]), _integer(fields[34])
+    job_id, submitted = _integer(fields[5]), _integer(fields[8])
     if after[1] != "NONE":
         return None
     category = _with_granted_pe(category, fields[33], slots)
@@ -99,14 +94,14 @@ def _from_json(line: str) -> Run | None:
     if text("pe_taskid") not in ("", "NONE"):
         return None
     task = record.get("task_number", 0)
-    task, job_id = 0 if str(task) in _NO_TASK else _whole(task), _whole(record.get("job_number"))
-    category = _with_granted_pe(text("category"), text("granted_pe"), _whole(record.get("slots", 1)))
+    task, job_id = 0 if str(task) in _NO_TASK else _integer(task), _integer(record.get("job_number"))
+    category = _with_granted_pe(text("category"), text("granted_pe"), _integer(record.get("slots", 1)))
     names = text("group"), text("job_name"), text("account"), text("project")
-    submitted = _seconds(_whole(record.get("submission_time", 0)))
+    submitted = _seconds(_integer(record.get("submission_time", 0)))
     return _checked(Run(submitted, job_id, text("owner"), task, *names, category, text("submit_cmd_line")))
 
 
-def _whole(value: Any) -> int:
+def _integer(value: Any) -> int:
     text = str(value)
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise Unusable(NOT_A_RECORD)
@@ -137,7 +132,7 @@ class Rebuilder:
     def __init__(self, resources: Resources, dialect: Dialect) -> None:
         self._resources, self._dialect = resources, dialect
         self.requests = functools.lru_cache(2048)(self._requests)
-        """The parameters that a category stands for. Raises Unusable."""
+        """The job parameters that a category sets. Raises Unusable."""
 
     def _parse(self, argv: list[str], when: float = 0) -> tuple[dict[str, str], dict[str, str]]:
         who = Submitter("", "", datetime.fromtimestamp(when))
@@ -158,7 +153,7 @@ class Rebuilder:
         return found | ({"CLIENT": "qrsh"} if " -I y " in f" {category} " else {})
 
     def job(self, run: Run, tasks: range | None) -> tuple[dict[str, str], dict[str, str]]:
-        """Its parameters and its variables. `tasks` are those of an array that were seen to run."""
+        """The job's parameters and variables. For an array, `tasks` covers the tasks that ran."""
         params = {"VERSION": "1.0", "CLIENT": "qmaster", "CMDNAME": run.name or "STDIN", "CMDARGS": "0"}
         env: dict[str, str] = {}
         if tasks and tasks != range(1, 2):
@@ -166,9 +161,9 @@ class Rebuilder:
         requests = self.requests(run.category)
         if run.command_line:
             with contextlib.suppress(ValueError):
-                typed, env = self._parse(shlex.split(run.command_line), run.submitted)
-                # The category is the fuller account of requests: it has the script's #$ lines too.
-                params |= {k: v for k, v in typed.items() if not _IN_CATEGORY.fullmatch(k) and k != "M"}
+                from_line, env = self._parse(shlex.split(run.command_line), run.submitted)
+                # Requests come from the category, because it includes the script's #$ lines.
+                params |= {k: v for k, v in from_line.items() if not _IN_CATEGORY.fullmatch(k) and k != "M"}
                 params.pop("cwd", None)  # -cwd does not say where
         params = requests | params | {"CLIENT": requests.get("CLIENT", "qmaster"), "CONTEXT": "server"}
         params |= {"USER": run.owner, "GROUP": run.group, "JOB_ID": str(run.job_id)}

@@ -1,4 +1,10 @@
-"""How two accounts of one job differ, and through which rules."""
+"""Compares the old and the new decisions on one job, and finds the rules that cause the difference.
+
+If the verdict changed, those are the rules that refuse the job now, or refused it before. If the job is
+accepted both times, each edit is split into *settings*: one resource, one context entry, one variable, or
+one other parameter. Settings are compared by value, so `2G` equals `2048M` and the order of a list does
+not matter. For each setting that ends up different, the cause is the rules whose edit of it changed.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -12,28 +18,30 @@ from jsvd.policy.secrets import HIDDEN
 
 KINDS = ("newly_rejected", "newly_deferred", "newly_accepted", "differently_edited")
 
-# The smallest things that rules change: ("l_hard", "h_rt"), ("env", "PATH"), ("P", ""); and their values.
-Atoms = dict[tuple[str, str], Any]
+# Values by setting. A setting is, for example, ("l_hard", "h_rt"), ("env", "PATH") or ("P", "").
+Settings = dict[tuple[str, str], Any]
 _UNTOUCHED: Any = object()
 
 
 class Difference(NamedTuple):
     kind: str
     rules: list[str]
-    exempting: list[str]  # those of them that end the policy early, in one account only
+    exempting: list[str]  # those of them that end the policy with `accept` in only one of the two runs
 
 
 class Comparer:
+    """Compares decisions. It caches the splitting of short edits, since most jobs repeat them."""
+
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._remembered = functools.lru_cache(4096)(self._split_change)
+        self._cached_split = functools.lru_cache(4096)(self._split_change)
 
     def difference(self, old: Sequence[StoredDecision], new: Sequence[StoredDecision]) -> Difference | None:
-        """Each has an entry for each JSV that the job reached."""
+        """None if nothing differs. `old` and `new` have one decision for each JSV that the job reached."""
         was, now = old[-1].answer, new[-1].answer
         if was == now and now in REFUSALS:
             return None
-        before, after = ([part for entry in one for part in entry.enforced()] for one in (old, new))
+        before, after = ([result for entry in one for result in entry.enforced()] for one in (old, new))
         if now in REFUSALS:
             kind = "newly_rejected" if now == "reject" else "newly_deferred"
             rules = _refusing(after, now)
@@ -49,41 +57,41 @@ class Comparer:
     def _editing(
         self, sent: StoredDecision, before: list[StoredRuleResult], after: list[StoredRuleResult]
     ) -> list[str]:
-        """The rules behind each atom that ends up differently."""
+        """The rules responsible for the settings that end up different."""
         finals = [
-            {change[:2]: change[3] for part in one for change in part.changes} for one in (before, after)
+            {change[:2]: change[3] for result in one for change in result.changes} for one in (before, after)
         ]
         if finals[0] == finals[1]:
             return []
         names = {key[1] for key, _ in finals[0].items() ^ finals[1].items()}
-        first: Atoms = {}
+        first: Settings = {}
         (old, old_rules), (new, new_rules) = (self._effects(one, names, first) for one in (before, after))
-        blamed: list[str] = []
-        for atom, original in first.items():
-            if atom[0] == "env":  # the stored change does not say whether a hidden value was the same
-                original = HIDDEN if sent.env.get(atom[1], "") is None else original
-            if _alike(old.get(atom, original), new.get(atom, original)):
+        responsible: list[str] = []
+        for setting, original in first.items():
+            if setting[0] == "env":  # the stored change does not say whether a hidden value was the same
+                original = HIDDEN if sent.env.get(setting[1], "") is None else original
+            if _may_be_equal(old.get(setting, original), new.get(setting, original)):
                 continue
-            was, now = old_rules.get(atom, {}), new_rules.get(atom, {})
+            was, now = old_rules.get(setting, {}), new_rules.get(setting, {})
             either = was | now
             changed = [rule for rule in either if was.get(rule, _UNTOUCHED) != now.get(rule, _UNTOUCHED)]
-            blamed += changed or either  # the same rules with the same values, in another order
-        return blamed
+            responsible += changed or either  # the same rules with the same values, in another order
+        return responsible
 
     def _effects(
-        self, results: list[StoredRuleResult], names: set[str], first: Atoms
-    ) -> tuple[Atoms, dict[tuple[str, str], dict[str, Any]]]:
-        """Each changed atom's last value, and what each rule gave it. `first` gains its original value."""
-        last: Atoms = {}
+        self, results: list[StoredRuleResult], names: set[str], first: Settings
+    ) -> tuple[Settings, dict[tuple[str, str], dict[str, Any]]]:
+        """Each changed setting's last value, and its value from each rule. Adds its original to `first`."""
+        last: Settings = {}
         by_rule: dict[tuple[str, str], dict[str, Any]] = {}
-        for part in results:
-            for change in part.changes:
+        for result in results:
+            for change in result.changes:
                 if change[1] not in names:
                     continue
                 short = len(change[2] or "") + len(change[3] or "") < 1000
-                for atom, before, after in (self._remembered if short else self._split_change)(*change):
-                    first.setdefault(atom, before)
-                    last[atom] = by_rule.setdefault(atom, {})[part.rule] = after
+                for setting, before, after in (self._cached_split if short else self._split_change)(*change):
+                    first.setdefault(setting, before)
+                    last[setting] = by_rule.setdefault(setting, {})[result.rule] = after
         return last, by_rule
 
     def _split_change(
@@ -111,17 +119,17 @@ class Comparer:
             yield "", text
 
 
-def _alike(one: Any, other: Any) -> bool:
-    """A hidden value may have been any."""
+def _may_be_equal(one: Any, other: Any) -> bool:
+    """A hidden value is unknown, so it may equal any other value."""
     if one is None or other is None:
         return one is other
     return bool(one == other) or any(isinstance(value, str) and HIDDEN in value for value in (one, other))
 
 
 def _refusing(results: list[StoredRuleResult], verdict: Verdict) -> list[str]:
-    refusing = [part for part in results if part.reasons]
-    return [part.rule for part in refusing if verdict == "defer" or part.outcome != "defer"]
+    refusing = [result for result in results if result.reasons]
+    return [result.rule for result in refusing if verdict == "defer" or result.outcome != "defer"]
 
 
 def _accepting(results: list[StoredRuleResult]) -> set[str]:
-    return {part.rule for part in results if part.outcome == "accept"}
+    return {result.rule for result in results if result.outcome == "accept"}

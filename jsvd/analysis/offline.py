@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
     from jsvd.workers.pools import WorkerPools
 
-_PATIENCE = 30.0  # for a replaced worker to start; a rule's own timeout holds as it does in the daemon
+_WORKER_START_TIMEOUT = 30.0  # each rule's own timeout applies too, as it does in the daemon
 
 
 class OfflineEvaluator:
-    """A context manager. Entering starts the policy's workers, if it has any, and may raise PolicyError."""
+    """Decides jobs with the daemon's own evaluator, but synchronously.
+
+    Use it in a `with` block. Entering starts the policy's workers, if it has any, and may raise PolicyError.
+    """
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
@@ -31,10 +34,8 @@ class OfflineEvaluator:
 
             from jsvd.workers.pools import WorkerPools
 
-            self._workers = runner, workers = (
-                asyncio.Runner(loop_factory=asyncio.new_event_loop),
-                WorkerPools(self.policy, 1),
-            )
+            runner, workers = asyncio.Runner(loop_factory=asyncio.new_event_loop), WorkerPools(self.policy, 1)
+            self._workers = runner, workers
             try:
                 runner.run(workers.start())
             except BaseException:
@@ -55,4 +56,4 @@ class OfflineEvaluator:
         assert self._workers
         runner, workers = self._workers
         loop = runner.get_loop()
-        loop.run_until_complete(workers.perform(call, loop.time() + _PATIENCE))
+        loop.run_until_complete(workers.perform(call, loop.time() + _WORKER_START_TIMEOUT))

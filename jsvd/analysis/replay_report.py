@@ -19,7 +19,12 @@ _ID_LIMIT = 100_000  # job ids listed for each kind
 _PERIODS = {3: "%Y-%m-%d %H:00", 120: "%Y-%m-%d", 3650: "%Y-%m"}  # for a span of up to so many days
 
 
+Decisions = Sequence[StoredDecision]  # on one job: one for each JSV that it reached
+
+
 class Findings:
+    """Counts the differences by rule, user and hour, and keeps a few sample jobs. `data` is the report."""
+
     def __init__(self, resources: Resources, samples: int) -> None:
         """`samples` is how many jobs to keep for each rule and kind of difference."""
         self._resources, self._sample_limit = resources, samples
@@ -36,18 +41,12 @@ class Findings:
         self._failures: Counter[str] = Counter()
         self._errors: dict[str, str] = {}
 
-    def add(
-        self,
-        old: Sequence[StoredDecision],
-        new: Sequence[StoredDecision],
-        difference: Difference | None,
-        certain: bool,
-    ) -> None:
+    def add(self, old: Decisions, new: Decisions, difference: Difference | None, certain: bool) -> None:
         moment, user = old[0].time, old[0].params["USER"]
         self._first, self._last = min(self._first or moment, moment), max(self._last, moment)
         hour = int(moment) - (int(moment) + time.localtime(moment).tm_gmtoff) % 3600
         counters = [self._total, self._by_user[user], self._by_hour[hour]]
-        self._count_asides(new)
+        self._count_audits_and_errors(new)
         if difference:
             kind = difference.kind
             for rule in difference.rules:
@@ -62,26 +61,24 @@ class Findings:
         for counter in counters:
             counter["jobs"] += 1
 
-    def _count_asides(self, new: Sequence[StoredDecision]) -> None:
-        asides = [
-            (e, part) for e in new for part in e.results if part.error or e.audit or part.mode == "audit"
+    def _count_audits_and_errors(self, new: Decisions) -> None:
+        results = [
+            (e, result)
+            for e in new
+            for result in e.results
+            if result.error or e.audit or result.mode == "audit"
         ]
-        if asides:
-            errors = {part.rule: part.error for _, part in asides if part.error}
+        if results:
+            errors = {result.rule: result.error for _, result in results if result.error}
             self._failures.update(errors.keys())
             self._errors = errors | self._errors
-            deeds = ("correct", *REFUSALS, "accept")
-            self._audit.update({(part.rule, part.outcome) for _, part in asides if part.outcome in deeds})
+            outcomes = ("correct", *REFUSALS, "accept")
+            self._audit.update(
+                {(result.rule, result.outcome) for _, result in results if result.outcome in outcomes}
+            )
 
-    def _sample(
-        self,
-        old: Sequence[StoredDecision],
-        new: Sequence[StoredDecision],
-        kind: str,
-        rule: str,
-        certain: bool,
-    ) -> None:
-        """The first jobs; but a job of another user takes the place of one user's second."""
+    def _sample(self, old: Decisions, new: Decisions, kind: str, rule: str, certain: bool) -> None:
+        """Keep the first jobs. Once full, a new user's job replaces one of a user who has several."""
         kept, user = self._samples[kind, rule], old[0].params["USER"]
         users = self._sampled_users[kind, rule]
         if len(kept) == self._sample_limit:
@@ -91,7 +88,9 @@ class Findings:
             users[kept.pop(last)["user"]] -= 1
         users[user] += 1
         refused = new if new[-1].answer in REFUSALS else old
-        reasons = (text for part in refused[-1].enforced() if part.rule == rule for text in part.reasons)
+        reasons = (
+            text for result in refused[-1].enforced() if result.rule == rule for text in result.reasons
+        )
         kept.append(
             {
                 "kind": kind,
@@ -104,21 +103,19 @@ class Findings:
                 "was": verdict_of(old),
                 "now": verdict_of(new),
                 "reasons": list(dict.fromkeys(reasons)),
-                "edits": self._edits_through(rule, old, new) if kind == "differently_edited" else [],
+                "edits": self._edits_of_rule(rule, old, new) if kind == "differently_edited" else [],
             }
         )
 
-    def _edits_through(
-        self, rule: str, old: Sequence[StoredDecision], new: Sequence[StoredDecision]
-    ) -> list[dict[str, Any]]:
+    def _edits_of_rule(self, rule: str, old: Decisions, new: Decisions) -> list[dict[str, Any]]:
         """The differences in the fields that this rule changed; all of them, for a rule that exempts."""
-        steps = (step for entry in (*old, *new) for step in entry.edits_by_rule(self._resources))
-        fields = {edit.field for part, edits in steps if part.rule == rule for edit in edits}
+        by_rule = (pair for entry in (*old, *new) for pair in entry.edits_by_rule(self._resources))
+        fields = {edit.field for result, edits in by_rule if result.rule == rule for edit in edits}
         every = self._edits(old[-1], new[-1])
         return [edit for edit in every if edit["field"] in fields] or every
 
     def _edits(self, old: StoredDecision, new: StoredDecision) -> list[dict[str, Any]]:
-        """From the job as it was taken to the job as it would be."""
+        """The differences between the job as it was accepted and the job as it would be now."""
         params, env = old.edited(old.params), old.edited(old.variables(), True)
         changes = [
             Change(is_env, name, was.get(name), now.get(name))
@@ -130,9 +127,7 @@ class Findings:
             if was.get(name) != now.get(name) and not (was.get(name) == HIDDEN and name in now)
         ]
         edits = edits_of(Draft(params, env, self._resources, old.dialect), changes)
-        return [
-            {"field": field, "was": _shown(before), "now": _shown(after)} for field, before, after in edits
-        ]
+        return [{"field": field, "was": _shown(was), "now": _shown(now)} for field, was, now in edits]
 
     def data(self) -> dict[str, Any]:
         def ranked(table: dict[str, Counter[str]], key: str) -> list[dict[str, Any]]:
@@ -167,7 +162,7 @@ class Findings:
         }
 
     def _timeline(self) -> list[dict[str, Any]]:
-        """By hour, day, month or year, whichever gives a chart's worth of periods, the empty ones too."""
+        """Counts by hour, day, month or year, whichever suits a chart. Empty periods are included."""
         days = (self._last - self._first) / 86400
         form = next((form for most, form in _PERIODS.items() if days <= most), "%Y")
         hours = [*self._by_hour]
@@ -180,12 +175,8 @@ class Findings:
 
 def _counts(counter: Counter[str]) -> dict[str, int]:
     kinds = {kind: counter[kind] for kind in KINDS}
-    return {
-        "jobs": counter["jobs"],
-        "different": sum(kinds.values()),
-        **kinds,
-        "uncertain": counter["uncertain"],
-    }
+    different = sum(kinds.values())
+    return {"jobs": counter["jobs"], "different": different, **kinds, "uncertain": counter["uncertain"]}
 
 
 def _severity(row: dict[str, Any]) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""A job script or an option file, for the commands that judge a qsub line with no daemon."""
+"""Reads a job script or an option file, for the commands that check a qsub line with no daemon."""
 
 from pathlib import Path
 

@@ -36,7 +36,11 @@ class _Commands(click.Group):
 def main() -> None:
     """Accept, correct or reject Grid Engine jobs by a policy.
 
-    Exit status: 0, fine; 1, the answer is no; 2, bad usage or a bad policy.
+    \b
+    Exit status:
+      0: success
+      1: the job was refused, or a check or the command failed
+      2: bad usage or a bad policy
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a job's text may not fit the terminal's encoding

@@ -25,12 +25,17 @@ from jsvd.policy.facts import Facts
     },
 )
 @policy_option
-@click.option("--user", metavar="U", help="Who submits; by default you.")
-@click.option("--groups", metavar="G,..", help="Their groups, the primary first; by default as on this host.")
+@click.option("--user", metavar="U", help="The user who submits the job. [default: you]")
+@click.option("--groups", metavar="G,..", help="Their groups, primary first. [default: from this host]")
 @click.option(
-    "--at", type=FutureTime(), help="When: '2027-03-02 10:00', '18:00' or 'Sat 08:00'; by default now."
+    "--at", type=FutureTime(), help="Submit at this time, such as '2027-03-02 10:00' or 'Sat 08:00'."
 )
-@click.option("--side", type=click.Choice(SIDES), default="server", help="As which JSV; server.")
+@click.option(
+    "--side",
+    type=click.Choice(SIDES),
+    default="server",
+    help="Act as the server or the client JSV. [default: server]",
+)
 @cluster_option
 @json_option
 @click.argument("argv", metavar="-- QSUB-ARGS", nargs=-1, type=click.UNPROCESSED, required=True)
@@ -53,7 +58,7 @@ def command(
     Example:
       jsvd check -c policy.toml --user alice -- -pe smp 8 -l h_rt=4:00:00 job.sh
     """
-    # Collecting garbage, during the imports and at the exit, would be a fifth of this short life.
+    # Collecting garbage, during the imports and at the exit, would take a fifth of this command's time.
     gc.disable()
     atexit.register(gc.freeze)
     from jsvd.analysis.offline import OfflineEvaluator
@@ -71,9 +76,7 @@ def command(
     if names is None:
         warnings.append(f"{name} is not a user on this host; give the groups with --groups")
     if cluster is None and policy.dependencies.needs_cluster:
-        warnings.append(
-            "the policy reads the cluster; save it with `jsvd snapshot FILE` and pass --cluster FILE"
-        )
+        warnings.append("the policy reads the cluster; run `jsvd snapshot FILE` and pass --cluster FILE")
 
     def read_file(path: str) -> str | None:
         try:
@@ -86,8 +89,8 @@ def command(
     draft = parse_qsub(argv, who, policy.resources, policy.dialect)
     lookups, errors = fetch_all(policy, now.timestamp())
     warnings += [f"lookup {lookup}: {error}" for lookup, error in errors.items()]
-    with OfflineEvaluator(policy) as judge:
-        decision = judge.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
+    with OfflineEvaluator(policy) as evaluator:
+        decision = evaluator.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
     for warning in warnings:
         warn(warning)
     if as_json:

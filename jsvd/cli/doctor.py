@@ -17,10 +17,10 @@ from jsvd.job.text import counted
 @socket_option
 @json_option
 def command(policy_path: Path, socket_path: Path | None, as_json: bool) -> None:
-    """Check the whole chain, from qmaster to the policy.
+    """Check the installation, from qmaster to the policy.
 
     Run it as root on the qmaster host. It changes nothing and submits no job. The exit status is 1 if it
-    finds an error; warnings leave it 0.
+    finds an error; with only warnings it is 0.
     """
     findings = []
     for finding in examine(policy_path, find_socket(socket_path, policy_path), read_policy):

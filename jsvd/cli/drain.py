@@ -14,10 +14,8 @@ from jsvd.daemon.drain import MESSAGE_LIMIT
 
 @click.command("drain")
 @click.argument("state", type=click.Choice(["on", "off"]))
-@click.option("--message", metavar="TEXT", help="What submitters read.")
-@click.option(
-    "--until", type=FutureTime(), help="When it ends by itself: '2027-03-06 20:00', '18:00' or '2h'."
-)
+@click.option("--message", metavar="TEXT", help="The message that submitters see.")
+@click.option("--until", type=FutureTime(), help="End the drain at: '2027-03-06 20:00', '18:00' or '2h'.")
 @click.option("--except-group", "groups", metavar="G", multiple=True, help="A group that may still submit.")
 @socket_option
 @json_option
@@ -57,4 +55,4 @@ def command(
         spared = f", except for {', '.join(names)}" if names else ""
         say(f"Draining{spared}. Submitters read: {drain['reason']}")
     else:
-        say("Not draining: jobs are taken.")
+        say("Not draining: jobs are checked as usual.")

@@ -1,4 +1,4 @@
-"""What the commands that read the history share."""
+"""The options and the query that `why`, `log`, `stats` and `replay` share."""
 
 import contextlib
 import re
@@ -33,17 +33,14 @@ class PastTime(click.ParamType):  # type: ignore[type-arg]
                 moment = datetime.combine(now, datetime.strptime(value, "%H:%M").time())
                 return (moment - timedelta(days=moment > now)).timestamp()
             return datetime.fromisoformat(value).timestamp()
-        self.fail(
-            f"{value!r} is not a time: write '7d', '2h', '2027-03-02', '2027-03-02 18:00' or 'today'.",
-            param,
-            ctx,
-        )
+        examples = "'7d', '2h', '2027-03-02', '2027-03-02 18:00' or 'today'"
+        self.fail(f"{value!r} is not a time: write {examples}.", param, ctx)
 
 
 since_option = click.option(
-    "--since", type=PastTime(), help="From then on: '7d', '2h', '2027-03-02 18:00' or 'today'."
+    "--since", type=PastTime(), help="Only jobs from this time on: '7d', '2h', '2027-03-02 18:00' or 'today'."
 )
-until_option = click.option("--until", type=PastTime(), help="Only before then.")
+until_option = click.option("--until", type=PastTime(), help="Only jobs before this time.")
 user_option = click.option("--user", metavar="U", help="Only this user's jobs.")
 
 
@@ -56,9 +53,7 @@ def ask_history(
     given = {name: value for name, value in arguments.items() if value is not None}
     answer: dict[str, Any] = unpack(ask(socket_path, command, given))
     if answer["format"] != FORMAT:
-        raise CommandError(
-            "The daemon is of another version than this command: restart it after an upgrade.", 1
-        )
+        raise CommandError("The daemon and this command are different versions: restart the daemon.", 1)
     if answer["error"] and warns:
         warn(f"the latest jobs are missing; the history cannot be written: {answer['error']}")
     return answer

@@ -26,16 +26,16 @@ _SOCKET_LIMIT = 107
     type=click.Path(path_type=Path),
     envvar="JSVD_SOCKET",
     default=DEFAULT_SOCKET,
-    help=f"Where the daemon is to listen; else $JSVD_SOCKET, else {DEFAULT_SOCKET}.",
+    help=f"The socket that the daemon will listen on. [default: $JSVD_SOCKET, or {DEFAULT_SOCKET}]",
 )
 @click.option(
     "--destdir",
     type=click.Path(path_type=Path, file_okay=False),
     default="/",
     metavar="DIR",
-    help="Write the files beneath this folder, to look at them first.",
+    help="Write the files under this directory, so that you can read them first.",
 )
-@click.option("--no-cluster", is_flag=True, help="Do not ask qconf: declare no resources.")
+@click.option("--no-cluster", is_flag=True, help="Do not run qconf. The policy then declares no resources.")
 def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: bool) -> None:
     """Write a starter policy, systemd units and the shim's settings.
 
@@ -43,31 +43,31 @@ def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: boo
     No file is overwritten, and the cluster is not changed.
     """
     policy, socket = (Path(os.path.abspath(path)) for path in (policy_path, socket_path))
-    cell, folder = Cell(), programs()
+    cell, directory = Cell(), programs()
     if len(bytes(socket)) > _SOCKET_LIMIT or '"' in str(socket):
         raise CommandError(f"A socket's path has at most {_SOCKET_LIMIT} bytes and no quote: choose another.")
-    for path in (policy, socket, folder, cell.directory):
+    for path in (policy, socket, directory, cell.directory):
         if not str(path).isprintable():
             raise CommandError(f"A unit cannot name {str(path)!r}: choose a path without control characters.")
     text, present_jsv = starter_policy({}, None, "sgeadmin", socket), ""
     if not no_cluster:
         text, present_jsv = starter_for_cell(cell, socket)
 
-    for path, content in {policy: text, **system_files(folder, policy, socket)}.items():
+    for path, content in {policy: text, **system_files(directory, policy, socket)}.items():
         target = destdir / path.relative_to("/")
         say(f"{'Wrote' if write_new(target, content) else 'Kept '} {target}")
-    for path in (folder, Path(sys.executable).resolve(), policy, socket, cell.directory):
+    for path in (directory, Path(sys.executable).resolve(), policy, socket, cell.directory):
         if obstacle := sandbox_obstacle(path):
             warn(f"the service will not reach {path}: {obstacle}")
 
-    shim = str(folder / "jsvshim")
+    shim = str(directory / "jsvshim")
     say()
     say("Next, as root:" if destdir == Path("/") else "Once the files are in place, as root:")
     say("  systemd-sysusers jsvd.conf")
     say("  systemctl daemon-reload")
     say("  systemctl enable --now jsvd")
     say(f"  qconf -mconf    # and set: jsv_url {shim}")
-    say(f"  {shlex.join([str(folder / 'jsvd'), 'doctor', *options_for(policy, socket)])}")
+    say(f"  {shlex.join([str(directory / 'jsvd'), 'doctor', *options_for(policy, socket)])}")
     if present_jsv.lower() not in ("", "none") and not present_jsv.endswith(shim):
         say()
         say(f"jsv_url is now {present_jsv}, and a policy in audit mode enforces nothing.", "yellow")

@@ -36,9 +36,8 @@ def command(policy_path: Path, as_json: bool) -> None:
     count = len(policy.rules)
     if as_json:
         warnings += [] if count else ["the policy has no rules, so it accepts every job"]
-        print_json(
-            {"ok": True, "mistakes": [], "warnings": warnings, "rules": count, "revision": policy.revision}
-        )
+        about = {"rules": count, "revision": policy.revision}
+        print_json({"ok": True, "mistakes": [], "warnings": warnings, **about})
         return
     for warning in warnings:
         warn(warning)

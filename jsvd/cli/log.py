@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jsvd.cli.history import ask_history, since_option, until_option, user_option
-from jsvd.cli.options import json_option, socket_option
+from jsvd.cli.options import count_option, json_option, socket_option
 from jsvd.cli.render.history import print_log
 from jsvd.cli.render.output import PAST_TENSE, print_json, say
 from jsvd.cli.render.why import job_json
@@ -14,7 +14,7 @@ from jsvd.history.record import read_record
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import SIDES
 
-_VERDICTS = {word: verdict for verdict, told in PAST_TENSE.items() for word in (verdict, told)}
+_VERDICTS = {word: verdict for verdict, past in PAST_TENSE.items() for word in (verdict, past)}
 
 
 @click.command("log")
@@ -29,15 +29,15 @@ _VERDICTS = {word: verdict for verdict, told in PAST_TENSE.items() for word in (
     metavar="V",
     help="Only accept, correct, reject or defer; may be repeated.",
 )
-@click.option("--rule", metavar="NAME", help="Only jobs that this rule did something to.")
+@click.option(
+    "--rule", metavar="NAME", help="Only jobs that this rule changed, refused, exempted or failed on."
+)
 @click.option("--audit", is_flag=True, default=None, help="Only jobs that a rule in audit mode would affect.")
 @click.option("--project", metavar="P", help="Only this project's jobs.")
 @click.option("--queue", metavar="Q", help="Only jobs that name this queue.")
-@click.option("--name", metavar="GLOB", help="Only jobs with such a name.")
+@click.option("--name", metavar="GLOB", help="Only jobs whose name matches this pattern.")
 @click.option("--side", type=click.Choice(SIDES), help="Only jobs last seen by this JSV.")
-@click.option(
-    "-n", "--limit", type=click.IntRange(1, 100_000), default=20, metavar="N", help="The latest N; 20."
-)
+@count_option("-n", "--limit", default=20, most=100_000, help="Show the latest N jobs.")
 @socket_option
 @json_option
 def command(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,19 +32,25 @@ policy_option = click.option(
     envvar="JSVD_POLICY",
     default=DEFAULT_POLICY,
     metavar="POLICY",
-    help=f"The policy file; else $JSVD_POLICY, else {DEFAULT_POLICY}.",
+    help=f"The policy file. [default: $JSVD_POLICY, or {DEFAULT_POLICY}]",
 )
 socket_option = click.option(
     "--socket",
     "socket_path",
     type=_FILE,
     envvar="JSVD_SOCKET",
-    help="The daemon's socket; else $JSVD_SOCKET, else as in the policy, else /run/jsvd/jsvd.sock.",
+    help="The daemon's socket. [default: $JSVD_SOCKET, or the policy's, or /run/jsvd/jsvd.sock]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 cluster_option = click.option(
     "--cluster", "cluster_path", type=_FILE, metavar="FILE", help="A snapshot saved by `jsvd snapshot`."
 )
+
+
+def count_option(*names: str, default: int, least: int = 1, most: int, help: str) -> Callable[..., Any]:
+    """An option that takes a number N. Click adds the default and the range to its help."""
+    kind = click.IntRange(least, most)
+    return click.option(*names, type=kind, default=default, show_default=True, metavar="N", help=help)
 
 
 class FutureTime(click.ParamType):  # type: ignore[type-arg]
@@ -61,9 +68,8 @@ class FutureTime(click.ParamType):  # type: ignore[type-arg]
                 return datetime.fromtimestamp(Window(value).next_span(now.timestamp())[0]).astimezone()
             if 1970 < (moment := datetime.fromisoformat(value).astimezone()).year < 2200:
                 return moment
-        self.fail(
-            f"{value!r} is not a time: write '2027-03-02 18:00', '18:00', 'Sat 08:00' or '2h'.", param, ctx
-        )
+        examples = "'2027-03-02 18:00', '18:00', 'Sat 08:00' or '2h'"
+        self.fail(f"{value!r} is not a time: write {examples}.", param, ctx)
 
 
 def read_policy(path: Path) -> Policy:
@@ -74,16 +80,15 @@ def read_policy(path: Path) -> Policy:
         try:
             path.stat()
         except FileNotFoundError:
-            raise CommandError(
-                f"There is no {path}. Name a policy with -c, or write one with `jsvd init`."
-            ) from None
+            advice = "Name a policy with -c, or write one with `jsvd init`."
+            raise CommandError(f"There is no {path}. {advice}") from None
         except OSError:
-            pass  # loading names the cause
+            pass  # load_policy reports the cause
     try:
         policy = load_policy(path, BUILTINS)
     except PolicyError as error:
         raise CommandError(error_text(error)) from None
-    if not policy.rules:  # as a failed copy leaves it
+    if not policy.rules:  # a failed copy can leave an empty file
         warn(f"{path} has no rules, so it accepts every job")
     return policy
 

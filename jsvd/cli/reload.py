@@ -14,7 +14,7 @@ from jsvd.daemon.client import ask
 @socket_option
 @json_option
 def command(socket_path: Path | None, as_json: bool) -> None:
-    """Have the daemon load its policy file again.
+    """Make the daemon load its policy file again.
 
     Jobs in flight finish on the old policy. If the new one has mistakes, the old one stays in force.
     """
@@ -23,11 +23,8 @@ def command(socket_path: Path | None, as_json: bool) -> None:
         print_json(result)
         raise click.exceptions.Exit(0 if result["reloaded"] else 2)
     if not result["reloaded"]:
-        raise CommandError(
-            "\n".join(
-                [*result["mistakes"], "", f"Not reloaded: revision {result['revision']} stays in force."]
-            )
-        )
+        outcome = f"Not reloaded: revision {result['revision']} stays in force."
+        raise CommandError("\n".join([*result["mistakes"], "", outcome]))
     for warning in result["warnings"]:
         warn(warning)
     say(f"Reloaded: revision {result['revision']} is in force.")

@@ -9,16 +9,9 @@ from typing import Any
 
 import click
 
+from jsvd.cli import options
 from jsvd.cli.errors import CommandError
 from jsvd.cli.history import ask_history, since_option, until_option, user_option
-from jsvd.cli.options import (
-    cluster_option,
-    json_option,
-    policy_option,
-    read_cluster,
-    read_policy,
-    socket_option,
-)
 from jsvd.cli.render.output import iso_time, print_json
 from jsvd.policy.facts import Facts
 
@@ -26,7 +19,7 @@ _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
 
 
 @click.command("replay")
-@policy_option
+@options.policy_option
 @click.option(
     "--accounting",
     type=_INPUT,
@@ -38,11 +31,9 @@ _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
 @since_option
 @until_option
 @user_option
-@click.option("--enforce", is_flag=True, help="Treat the policy's audit mode, and its rules', as enforced.")
-@cluster_option
-@click.option(
-    "--samples", type=click.IntRange(0, 10_000), default=3, metavar="N", help="Jobs shown for each rule; 3."
-)
+@click.option("--enforce", is_flag=True, help="Enforce the policy and its rules, even those in audit mode.")
+@options.cluster_option
+@options.count_option("--samples", default=3, least=0, most=10_000, help="Sample jobs to show for each rule.")
 @click.option(
     "--html",
     "page_path",
@@ -50,8 +41,8 @@ _INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
     metavar="FILE",
     help="Also write the report as one page with charts.",
 )
-@socket_option
-@json_option
+@options.socket_option
+@options.json_option
 def command(
     policy_path: Path,
     accounting: tuple[Path, ...],
@@ -84,10 +75,10 @@ def command(
             f"Put --accounting before {more_files[0]} if it is an accounting file, or -c if a policy."
         )
     files = accounting + more_files
-    policy = read_policy(policy_path)
+    policy = options.read_policy(policy_path)
     if page_path:
         _check_page_path(page_path, [policy_path, *files, *filter(None, [cluster_path])])
-    today = Facts(time.time(), cluster=read_cluster(cluster_path))
+    today = Facts(time.time(), cluster=options.read_cluster(cluster_path))
     replay = Replay(enforced(policy) if enforce else policy, today, bool(files), samples)
     hidden = not sys.stderr.isatty()
     with Progress(console=Console(stderr=True, quiet=hidden), transient=True, disable=hidden) as progress:
@@ -109,8 +100,8 @@ def command(
 
 
 def _check_page_path(path: Path, inputs: list[Path]) -> None:
-    """Before the work, which may take minutes."""
+    """Refuse a bad path before the replay, which may take minutes."""
     if not path.exists() and not os.access(path.parent, os.W_OK):
-        raise CommandError(f"Cannot write {path}: {path.parent} is not a folder that you can write in.")
+        raise CommandError(f"Cannot write {path}: {path.parent} is not a directory that you can write in.")
     if path.exists() and any(one.exists() and path.samefile(one) for one in inputs):
         raise CommandError(f"--html would overwrite {path}, which is an input. Give it the name of the page.")

@@ -18,16 +18,18 @@ from jsvd.job.errors import JsvdError
     "--state-dir",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="For the history and the drain; /var/lib/jsvd.",
+    help="Where the history and the drain are stored. [default: /var/lib/jsvd]",
 )
-@click.option("--metrics", metavar="HOST:PORT|off", help="Where Prometheus scrapes; 127.0.0.1:9842.")
+@click.option(
+    "--metrics", metavar="HOST:PORT|off", help="The address for Prometheus. [default: 127.0.0.1:9842]"
+)
 def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None, metrics: str | None) -> None:
     """Run the daemon.
 
     Options override the policy's [daemon] table. SIGHUP reloads the policy; SIGTERM finishes the jobs in
     flight and stops.
     """
-    # Until the daemon takes it, SIGHUP would be fatal; blocked, it becomes a reload.
+    # Until the daemon has a handler, SIGHUP would kill it. Blocked, the signal waits and causes a reload.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     systemd = Systemd()
     from jsvd.daemon.main import serve

@@ -10,7 +10,7 @@ from jsvd.cli.render.output import print_json, say
 from jsvd.policy.cell import cell_of
 from jsvd.policy.paths import DEFAULT_POLICY
 
-_PARTS = ("hosts", "queues", "pes", "projects", "usersets", "quotas")
+_COUNTED = ("hosts", "queues", "pes", "projects", "usersets", "quotas")
 
 
 @click.command("snapshot")
@@ -20,7 +20,7 @@ _PARTS = ("hosts", "queues", "pes", "projects", "usersets", "quotas")
 def command(policy_path: Path, as_json: bool, file: Path) -> None:
     """Save the cluster's configuration and usage, for --cluster FILE.
 
-    The cell is the one under [cluster] in the policy, if there is one; else the one in the environment.
+    It reads the cell under [cluster] in the policy. Without one, it uses SGE_ROOT and SGE_CELL.
     """
     from jsvd.cluster.cell import ClusterError
     from jsvd.cluster.read import read_snapshot
@@ -33,9 +33,9 @@ def command(policy_path: Path, as_json: bool, file: Path) -> None:
     except ClusterError as error:
         raise CommandError(f"No snapshot was taken: {error}.", 1) from None
     save_snapshot(file, snapshot)
-    counts = {part: len(getattr(snapshot, part)) for part in _PARTS}
+    counts = {kind: len(getattr(snapshot, kind)) for kind in _COUNTED}
     if as_json:
         print_json({"file": str(file), "taken_at": snapshot.taken_at, "engine": snapshot.engine, **counts})
     else:
-        listed = ", ".join(f"{part} {count}" for part, count in counts.items())
+        listed = ", ".join(f"{kind} {count}" for kind, count in counts.items())
         say(f"Saved {file}: {listed}.", err=True)

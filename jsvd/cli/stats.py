@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from jsvd.cli.history import ask_history, since_option, until_option, user_option
-from jsvd.cli.options import json_option, socket_option
+from jsvd.cli.options import count_option, json_option, socket_option
 from jsvd.cli.render.history import print_stats
 
 
@@ -18,11 +18,9 @@ from jsvd.cli.render.history import print_stats
     "--by",
     type=click.Choice(["verdict", "user", "project", "queue", "rule", "hour"]),
     default="verdict",
-    help="What each row is; an hour is one of the day.",
+    help="What to count by. `hour` is the hour of the day. [default: verdict]",
 )
-@click.option(
-    "-n", "--limit", type=click.IntRange(1, 10_000), default=30, metavar="N", help="The N largest; 30."
-)
+@count_option("-n", "--limit", default=30, most=10_000, help="Show the N largest rows.")
 @socket_option
 @json_option
 def command(by: str, socket_path: Path | None, as_json: bool, **filters: Any) -> None:

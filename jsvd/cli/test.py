@@ -35,7 +35,7 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
     origin = click.get_current_context().get_parameter_source("policy_path")
     results: list[Result] = []
     unreached: dict[str, list[str]] = {}
-    titles: dict[Path, str] = {}  # tables in different folders spell one policy's path differently
+    titles: dict[Path, str] = {}  # tables in different directories spell one policy's path differently
     for file in files:
         table, beside = load_table(file), file.with_name("policy.toml")
         path = policy_path

@@ -19,13 +19,13 @@ from jsvd.job.text import counted
 @click.command("why")
 @click.argument("job", metavar="[JOB_ID]", required=False)
 @user_option
-@click.option("--all", "every", is_flag=True, help="Also the earlier jobs that had this id.")
+@click.option("--all", "every", is_flag=True, help="Also show the earlier jobs that had this id.")
 @socket_option
 @json_option
 def command(job: str | None, user: str | None, every: bool, socket_path: Path | None, as_json: bool) -> None:
     """Explain what the policy did to a job, and by which rule.
 
-    With no job id, explain your latest submission; a rejected job is found that way.
+    With no job id, explain your latest submission; use this to find a rejected job.
     """
     match = re.fullmatch(r"([0-9]{1,18})(\.[-0-9:,]*)?", job or "")  # qsub prints an array as 12.1-10:1
     if job is not None and not match:

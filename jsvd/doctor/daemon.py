@@ -1,4 +1,4 @@
-"""What the daemon says of itself."""
+"""Checks the daemon's status report, and that the daemon runs this policy."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,12 +11,11 @@ _LOG = "See its log: journalctl -u jsvd"
 
 
 def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Finding]:
-    yield ok(
-        "policy", f"{policy.path} loads: {counted(len(policy.rules), 'rule')}, revision {policy.revision}."
-    )
+    rules = counted(len(policy.rules), "rule")
+    yield ok("policy", f"{policy.path} loads: {rules}, revision {policy.revision}.")
     if status and status["revision"] != policy.revision:
         text = f"The daemon runs revision {status['revision']} of {status['policy']}, not this one."
-        yield warning("policy", text, "Put it in force: jsvd reload")
+        yield warning("policy", text, "Load it: jsvd reload")
     if policy.audit:
         fix = 'When you agree with `jsvd log`, write mode = "enforce" and reload.'
         yield warning("policy", "It is in audit mode: every job is accepted unchanged.", fix)
@@ -24,35 +23,31 @@ def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Find
 
 def check_daemon(status: dict[str, Any]) -> Iterator[Finding]:
     if not status["last_reload_successful"]:
-        fix = "Mend what `jsvd reload` prints."
+        fix = "Fix the mistakes that `jsvd reload` prints."
         yield error("daemon", "The last reload failed, and a restart would fail in the same way.", fix)
     if drain := status["drain"]:
         yield warning("daemon", f"It is draining: {drain['reason']}", "End the drain: jsvd drain off")
     for name, lookup in status["lookups"].items():
-        fix = f"Mend [lookup.{name}]. It runs as the daemon's user, in the service's sandbox."
+        fix = f"Check [lookup.{name}]. It runs as the daemon's user, in the service's sandbox."
         yield from _freshness(f"The lookup {name}", lookup, fix)
     if status["cluster"]:
         fix = "Give the daemon its cell: under [cluster], or by SGE_ROOT and SGE_CELL in jsvd.service."
         yield from _freshness("The cluster snapshot", status["cluster"], fix)
     for name, pool in status["workers"].items():
-        if pool["restarts"]:
-            yield warning(
-                "daemon", f"Workers of {name} replaced since the last reload: {pool['restarts']}.", _LOG
-            )
+        if count := pool["restarts"]:
+            yield warning("daemon", f"Workers of {name} replaced since the last reload: {count}.", _LOG)
     if problem := status["history"]["error"]:
-        fix = f"See to the room and the permissions in {status['state_dir']}."
+        fix = f"Check the free space and the permissions in {status['state_dir']}."
         yield warning("daemon", f"The history is failing: {problem}", fix)
     if problem := status["metrics_error"]:
-        yield warning(
-            "daemon", f"{problem}.", "Free that port, or change metrics under [daemon] and restart."
-        )
+        fix = "Free that port, or change metrics under [daemon] and restart."
+        yield warning("daemon", f"{problem}.", fix)
 
 
 def _freshness(subject: str, state: dict[str, Any], fix: str) -> Iterator[Finding]:
     cause = f": {state['error']}" if state["error"] else "."
     if not state["usable"]:
-        yield error(
-            "daemon", f"{subject} {'never loaded' if state['age'] is None else 'is too old'}{cause}", fix
-        )
+        problem = "never loaded" if state["age"] is None else "is too old"
+        yield error("daemon", f"{subject} {problem}{cause}", fix)
     elif state["error"]:
         yield warning("daemon", f"{subject} is {state['age']:.0f} s old, and its refresh fails{cause}", fix)

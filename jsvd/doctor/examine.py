@@ -36,16 +36,16 @@ def examine(policy_path: Path, socket: Path, read_policy: Callable[[Path], Polic
     try:
         policy = read_policy(policy_path)
     except JsvdError as failure:
-        fix = "Mend it: until then the daemon cannot reload or start."
+        fix = "Fix its mistakes: until then the daemon cannot reload or start."
         if status and status["policy"] != str(policy_path.absolute()):
-            fix = f"Name the daemon's own: jsvd doctor -c {shlex.quote(status['policy'])}"
+            fix = f"Name the daemon's policy: jsvd doctor -c {shlex.quote(status['policy'])}"
         yield error("policy", str(failure), fix)
     else:
         yield from check_policy(policy, status)
     try:
         yield from _examine_cell(policy, status)
     except ClusterError as failure:
-        fix = "Source the cell's settings.sh, and run this again: the checks that need qmaster were left out."
+        fix = "Source the cell's settings.sh, and run this again: the checks that need qmaster were skipped."
         yield error("cluster", f"Cannot read it: {failure}.", fix)
     except InstallError as failure:
         text, _, fix = str(failure).partition(". ")

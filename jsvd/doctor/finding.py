@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
-    """An error fails jobs or leaves the policy out of force; a warning may be meant."""
+    """An error means that jobs fail or that the policy is not applied. A warning may be intended."""
 
     check: str
     level: Literal["ok", "warning", "error"]

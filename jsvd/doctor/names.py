@@ -26,23 +26,21 @@ def check_resources(policy: Policy, complexes: Mapping[str, Complex]) -> list[Fi
             found.append((error if rules else warning)("resources", text, fix))
         elif rules and complexes[name].requestable == "NO":
             text = f"No job may ask for {name}{_named_by(rules)}."
-            found.append(
-                warning("resources", text, "Make it requestable with `qconf -mc`, or change the policy.")
-            )
-    for name, one in complexes.items():
-        if agrees(one, policy.resources):
+            fix = "Make it requestable with `qconf -mc`, or change the policy."
+            found.append(warning("resources", text, fix))
+    for name, complex_ in complexes.items():
+        if agrees(complex_, policy.resources):
             continue
-        fix = f"Under [resources], write: {declaration(one)}"
+        fix = f"Under [resources], write: {declaration(complex_)}"
         if name not in types:
-            if one.requestable != "NO":
+            if complex_.requestable != "NO":
                 found.append(warning("resources", f"{name} is not declared, so rules cannot read it.", fix))
-        elif types[name] != type_of(one):
-            text = f"{name} is {types[name]} in the policy, but {one.type} in the cluster."
+        elif types[name] != type_of(complex_):
+            text = f"{name} is {types[name]} in the policy, but {complex_.type} in the cluster."
             found.append(error("resources", text, fix))
         else:
-            text = (
-                f"The policy does not know {one.shortcut} as {name}, so a client JSV misses such a request."
-            )
+            shortcut = complex_.shortcut
+            text = f"The policy does not know {shortcut} as {name}, so a client JSV misses such a request."
             found.append(warning("resources", text, fix))
     return found or [ok("resources", f"The policy agrees with all {len(complexes)} complexes.")]
 
@@ -51,14 +49,14 @@ def check_queues(policy: Policy, queues: Collection[str]) -> list[Finding]:
     named = {
         rule.name: {queue.partition("@")[0] for queue in rule.dependencies.queues} for rule in policy.rules
     }
-    return _check("queues", "queue", "-aq", named, queues)
+    return _check_names("queues", "queue", "-aq", named, queues)
 
 
 def check_pes(policy: Policy, pes: Collection[str]) -> list[Finding]:
-    return _check("pes", "PE", "-ap", {rule.name: rule.dependencies.pes for rule in policy.rules}, pes)
+    return _check_names("pes", "PE", "-ap", {rule.name: rule.dependencies.pes for rule in policy.rules}, pes)
 
 
-def _check(
+def _check_names(
     check: str, noun: str, flag: str, named: Mapping[str, Collection[str]], present: Collection[str]
 ) -> list[Finding]:
     found, names = [], sorted({name for names in named.values() for name in names if name})
@@ -68,9 +66,8 @@ def _check(
             rules = [rule for rule in named if name in named[rule]]
             text = f"The cluster has no {noun} {name}{_named_by(rules)}.{suggest(name, present)}"
             found.append(error(check, text, f"Change the policy, or add it with `qconf {flag}`."))
-    return found or [
-        ok(check, f"Named, and present: {', '.join(names)}." if names else "The policy names none.")
-    ]
+    text = f"All that the policy names exist: {', '.join(names)}." if names else "The policy names none."
+    return found or [ok(check, text)]
 
 
 def _named_by(rules: list[str]) -> str:

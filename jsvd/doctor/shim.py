@@ -1,4 +1,4 @@
-"""The way from qmaster to the daemon: jsv_url, the shim, the socket, trust and the deadlines."""
+"""Checks the path from qmaster to the daemon: jsv_url, the shim, the socket, trust and the deadlines."""
 
 import contextlib
 import os
@@ -18,25 +18,26 @@ from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
 
 _URL = re.compile(r"(?:script:)?(?:([^/@]+)@)?(.*)", re.DOTALL)
-_MARK = b"jsvshim_is_restarting"  # another JSV is never run: who knows what --settings would make it do
+# A string in the shim's binary. A program without it is never run: --settings might make it do anything.
+_SHIM_MARKER = b"jsvshim_is_restarting"
 _SHIM_SIZE = 4 << 20
-_JSV_TIMEOUT = 10
+_JSV_TIMEOUT = 10  # qmaster's default, in seconds
 
 
 def check_chain(
     configuration: Mapping[str, str],
     admin: str,
-    ours: Path,
+    own_shim: Path,
     status: dict[str, Any] | None,
     policy: Policy | None,
 ) -> Iterator[Finding]:
-    """`ours` is this installation's shim, which is checked in its place while jsv_url names no shim."""
+    """`own_shim` is this installation's shim. It is checked instead if jsv_url names no shim."""
     url = configuration.get("jsv_url", "none")
     user, name = _URL.findall(url)[0]
-    shim, admin, fix = Path(name), user or admin, f"With `qconf -mconf`, set: jsv_url {ours}"
+    shim, admin, fix = Path(name), user or admin, f"With `qconf -mconf`, set: jsv_url {own_shim}"
     if problem := "It is none: qmaster asks no JSV." if url.lower() == "none" else _not_a_shim(shim):
         yield error("jsv_url", problem, fix)
-        shim = ours
+        shim = own_shim
     else:
         yield ok("jsv_url", f"It names the shim, {shim}.")
     try:
@@ -60,7 +61,8 @@ def _not_a_shim(path: Path) -> str | None:
         if not stat.S_ISREG(path.stat().st_mode) or not path.is_absolute():
             return f"{path} is not the full path of a file."
         with path.open("rb") as file:
-            return None if _MARK in file.read(_SHIM_SIZE) else f"It names {path}, which is not jsvshim."
+            is_shim = _SHIM_MARKER in file.read(_SHIM_SIZE)
+        return None if is_shim else f"It names {path}, which is not jsvshim."
     except OSError as failure:
         return f"It names {path}: {failure.strerror}."
 
@@ -86,23 +88,22 @@ def _check_shim(shim: Path, account: pwd.struct_passwd) -> Generator[Finding, No
         )
     except (OSError, subprocess.TimeoutExpired) as failure:
         cause = getattr(failure, "strerror", "it hangs")
-        yield error(
-            "shim", f"{user} cannot run {shim}: {cause}.", _opening(shim, stat.S_IXOTH) or "Install it anew."
-        )
+        advice = _chmod_advice(shim, stat.S_IXOTH) or "Install it again."
+        yield error("shim", f"{user} cannot run {shim}: {cause}.", advice)
         return None
     if done.returncode:
         text = f"For {user}, it defers every job: {done.stdout.strip() or f'status {done.returncode}'}"
-        yield error("shim", text, "Mend that file; the shim reads it again by itself.")
+        yield error("shim", text, "Fix that file; the shim reads it again by itself.")
         return None
     settings = dict(re.findall(r"(?m)^(\w+) = (.*)", done.stdout))
     source = "its defaults" if settings["file"] == "none" else settings["file"]
     yield ok("shim", f"{user} can run {shim}, with {source}.")
     needs = {shim: stat.S_IXOTH, Path(settings["file"]): stat.S_IROTH}
     for path, bit in needs.items():
-        if path.is_absolute() and (fix := _opening(path, bit)):
+        if path.is_absolute() and (fix := _chmod_advice(path, bit)):
             yield warning("shim", f"{path} is closed to other users, so `qsub -jsv` fails for them.", fix)
     if settings["on_failure"] == "accept":
-        fix = f"Unless that is meant, write on_failure = defer in {source}."
+        fix = f"Unless you intend that, write on_failure = defer in {source}."
         yield warning("shim", "While the daemon is down, jobs are accepted unchecked.", fix)
     return settings
 
@@ -111,13 +112,13 @@ def _check_socket(
     settings: Mapping[str, str], account: pwd.struct_passwd, admin: str, status: dict[str, Any]
 ) -> Iterator[Finding]:
     socket, user = Path(settings["socket"]), account.pw_name
-    repoint = f"Write socket = {status['socket']} in {_file(settings)}."
+    repoint = f"Write socket = {status['socket']} in {_settings_file(settings)}."
     try:
         with _acting_as(account):
             seen = ask(socket, "status", seconds=10)
     except DaemonError as failure:
         cause = str(failure).partition(". ")[0].rpartition(": ")[2]
-        fix = _opening(socket, stat.S_IWOTH) or repoint
+        fix = _chmod_advice(socket, stat.S_IWOTH) or repoint
         yield error("socket", f"{user} cannot reach the daemon on the shim's socket, {socket}: {cause}.", fix)
     else:
         if (seen["pid"], seen["started_at"]) == (status["pid"], status["started_at"]):
@@ -137,32 +138,30 @@ def _check_deadlines(
     given = re.search(r"(?i)\bjsv_timeout=([0-9]+)", configuration.get("qmaster_params", ""))
     engine, shim = (given and int(given[1])) or _JSV_TIMEOUT, int(settings["timeout_ms"]) / 1000
     daemon = job_deadline(shim)
-    found = []
+    found, file = [], _settings_file(settings)
     if shim >= engine:
         text = f"The shim waits {shim:g} s, but qmaster gives up on it after jsv_timeout, {engine} s."
-        fix = f"Raise jsv_timeout in qmaster_params above {shim:g}, or lower timeout_ms in {_file(settings)}."
+        fix = f"Raise jsv_timeout in qmaster_params above {shim:g}, or lower timeout_ms in {file}."
         found.append(error("deadlines", text, fix))
     for rule in policy.rules if policy else ():
         if isinstance(rule.action, SiteCode) and rule.timeout > daemon:
             text = f'Rule "{rule.name}" may take {rule.timeout:g} s, but a whole job has only {daemon:g} s.'
-            found.append(
-                warning("deadlines", text, f"Lower its timeout, or raise timeout_ms in {_file(settings)}.")
-            )
+            found.append(warning("deadlines", text, f"Lower its timeout, or raise timeout_ms in {file}."))
     yield from found or [ok("deadlines", f"daemon {daemon:g} s < shim {shim:g} s < jsv_timeout {engine} s.")]
 
 
-def _file(settings: Mapping[str, str]) -> str:
+def _settings_file(settings: Mapping[str, str]) -> str:
     return str(SHIM_SETTINGS) if settings["file"] == "none" else settings["file"]
 
 
-def _opening(path: Path, bit: int) -> str | None:
-    """The command that opens `path` to other users, if modes close it."""
-    steps = [(folder, stat.S_IXOTH) for end in (path, path.resolve()) for folder in reversed(end.parents)]
+def _chmod_advice(path: Path, bit: int) -> str | None:
+    """The chmod command that gives other users access to `path`, if permissions deny it."""
+    needs = [(parent, stat.S_IXOTH) for end in (path, path.resolve()) for parent in reversed(end.parents)]
     letters = {stat.S_IROTH: "r", stat.S_IWOTH: "w", stat.S_IXOTH: "x"}
     with contextlib.suppress(OSError):
-        for step, needed in (*steps, (path, bit)):
-            if not step.stat().st_mode & needed:
-                return f"Open it: chmod a+{letters[needed]} {shlex.quote(str(step))}"
+        for checked, needed in (*needs, (path, bit)):
+            if not checked.stat().st_mode & needed:
+                return f"Give access: chmod a+{letters[needed]} {shlex.quote(str(checked))}"
     return None
 
 

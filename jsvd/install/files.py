@@ -1,4 +1,4 @@
-"""Where this installation's programs are, and the files that tell systemd and the shim so."""
+"""Finds this installation's programs, and writes the files that systemd and the shim need."""
 
 import contextlib
 import os
@@ -25,13 +25,13 @@ _SHIM_SETTINGS = """\
 
 socket = "{socket}"
 
-# What becomes of a job when the daemon gives no answer: defer, or accept it unchecked.
+# What happens to a job when the daemon gives no answer: defer, or accept it unchecked.
 on_failure = defer
 
 # How long a job waits for the daemon. This is the most that lockstep allows, to give a restart time.
 timeout_ms = 4500
 
-# lockstep, or plain for an engine that does not take it.
+# lockstep, or plain for an engine that does not support it.
 handshake = lockstep
 """
 
@@ -41,15 +41,15 @@ class InstallError(JsvdError):
 
 
 def programs() -> Path:
-    """The folder of jsvd and jsvshim. A link on the way to it is kept, since an upgrade moves that link."""
+    """The directory of jsvd and jsvshim. Symlinks in its path are kept, since an upgrade changes one."""
     command = Path(os.path.abspath(sys.argv[0]))
     while command.is_symlink() and not command.with_name("jsvshim").exists():
         command = Path(os.path.abspath(command.parent / command.readlink()))
-    for folder in (command.parent, Path(sysconfig.get_path("scripts"))):
-        if (folder / "jsvd").is_file() and (folder / "jsvshim").is_file():
-            return folder
+    for directory in (command.parent, Path(sysconfig.get_path("scripts"))):
+        if (directory / "jsvd").is_file() and (directory / "jsvshim").is_file():
+            return directory
     raise InstallError(
-        "jsvshim is not installed beside jsvd. Install the package with pip, which compiles it.", 1
+        "jsvshim is not installed beside jsvd. Install the package with pip, which compiles it."
     )
 
 
@@ -63,12 +63,12 @@ def admin_user(cell: Cell) -> str:
     return "root" if user.lower() == "none" else user
 
 
-def system_files(folder: Path, policy: Path, socket: Path) -> dict[Path, str]:
-    """The text of each file but the policy, by where it belongs."""
+def system_files(directory: Path, policy: Path, socket: Path) -> dict[Path, str]:
+    """The text of each file except the policy, by its path."""
     environment = cell_variables(None)
     if port := os.environ.get("SGE_QMASTER_PORT"):
         environment["SGE_QMASTER_PORT"] = port
-    command = _word(folder / "jsvd")
+    command = _word(directory / "jsvd")
     # systemd expands $ in a command's arguments, and nowhere else.
     policy_word, socket_word = (_word(path).replace("$", "$$") for path in (policy, socket))
     service = _shipped(
@@ -86,13 +86,16 @@ def system_files(folder: Path, policy: Path, socket: Path) -> dict[Path, str]:
 
 
 def options_for(policy: Path, socket: Path) -> list[str]:
-    """What another `jsvd` command needs to find these two."""
+    """The options that another `jsvd` command needs to find this policy and socket."""
     words = ["-c", str(policy)] * (policy != DEFAULT_POLICY)
     return words + ["--socket", str(socket)] * (str(socket) != DEFAULT_SOCKET)
 
 
 def _shipped(name: str, **settings: str) -> str:
-    """A wheel holds deploy/ inside the package, and a checkout beside it."""
+    """A file of deploy/systemd, with these settings replaced.
+
+    A wheel holds deploy/ inside the package, and a checkout beside it.
+    """
     package = Path(jsvd.__file__).parent
     deploy = package / "deploy" if (package / "deploy").is_dir() else package.parent / "deploy"
     lines = (deploy / "systemd" / name).read_text().splitlines()
@@ -104,7 +107,7 @@ def _shipped(name: str, **settings: str) -> str:
 
 
 def _word(value: object) -> str:
-    """One word of a unit's setting."""
+    """Quote a value as one word of a systemd setting."""
     text = str(value).replace("%", "%%")
     return text if re.fullmatch(r"[\w/.,:=@%+-]+", text) else '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
@@ -131,9 +134,11 @@ def write_new(path: Path, text: str) -> bool:
 
 def sandbox_obstacle(path: Path) -> str | None:
     """Why the service could not reach this path, and the fix. None if it can."""
-    for folder in reversed((path, *path.parents)):
-        if str(folder) in _PRIVATE_IN_SANDBOX:
-            return f"it has a {folder} of its own. Move it."
-        if os.path.isdir(folder) and not folder.stat().st_mode & stat.S_IXOTH:
-            return f"other users cannot enter {folder}. Move it, or: chmod o+x {shlex.quote(str(folder))}"
+    for directory in reversed((path, *path.parents)):
+        if str(directory) in _PRIVATE_IN_SANDBOX:
+            return f"it has a {directory} of its own. Move it."
+        if os.path.isdir(directory) and not directory.stat().st_mode & stat.S_IXOTH:
+            return (
+                f"other users cannot enter {directory}. Move it, or: chmod o+x {shlex.quote(str(directory))}"
+            )
     return None

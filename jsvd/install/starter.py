@@ -16,7 +16,7 @@ _POLICY = """\
 #
 #   jsvd lint                          find its mistakes
 #   jsvd check -- -l h_rt=9:0:0 a.sh   try one job
-#   jsvd reload                        put it in force
+#   jsvd reload                        make the daemon use it
 
 version = 1
 
@@ -25,7 +25,7 @@ version = 1
 mode = "audit"
 
 [daemon]
-# The user as whom qmaster runs the shim. It may speak for anyone, reload and drain.
+# The user as whom qmaster runs the shim. It may send any user's jobs, reload and drain.
 trusted_users = [{admin}]
 # The dialect of replies: "soge", "ocs", or "auto" for one that is safe on both.
 engine = "{engine}"
@@ -63,7 +63,7 @@ default.env.OMP_NUM_THREADS = "{{slots}}"
 
 
 def starter_policy(complexes: Mapping[str, Complex], engine: str | None, admin: str, socket: Path) -> str:
-    lines = [declaration(one) for one in complexes.values() if not agrees(one, STOCK)]
+    lines = [declaration(complex_) for complex_ in complexes.values() if not agrees(complex_, STOCK)]
     return _POLICY.format(
         admin=_quoted(admin),
         engine=engine or "auto",
@@ -82,26 +82,26 @@ def starter_for_cell(cell: Cell, socket: Path) -> tuple[str, str]:
         raise InstallError(f"Nothing was written: {error}.\n{advice}") from None
 
 
-def type_of(one: Complex) -> str:
+def type_of(complex_: Complex) -> str:
     """The policy's name for a complex's type."""
-    kind = one.type.lower().replace("rsmap", "int")
+    kind = complex_.type.lower().replace("rsmap", "int")
     return kind if kind in ("int", "double", "memory", "time", "bool") else "string"
 
 
-def agrees(one: Complex, resources: Resources) -> bool:
-    """Whether a policy with these resources reads a request for this one as the cluster does."""
-    full_name = resources.shortcuts.get(one.shortcut, one.shortcut)
-    return resources.types.get(one.name) == type_of(one) and full_name == one.name
+def agrees(complex_: Complex, resources: Resources) -> bool:
+    """Whether a policy with these resources reads a request for this complex as the cluster does."""
+    full_name = resources.shortcuts.get(complex_.shortcut, complex_.shortcut)
+    return resources.types.get(complex_.name) == type_of(complex_) and full_name == complex_.name
 
 
-def declaration(one: Complex) -> str:
-    """Its line under [resources]."""
-    if not NAME.fullmatch(one.name):
-        return f"# {_quoted(one.name)} is not a name that a policy can use."
-    key = _quoted(one.name) if set(one.name) & set(".+") else one.name
-    if one.shortcut == one.name:
-        return f'{key} = "{type_of(one)}"'
-    return f'{key} = {{ type = "{type_of(one)}", shortcut = {_quoted(one.shortcut)} }}'
+def declaration(complex_: Complex) -> str:
+    """The complex's line under [resources]."""
+    if not NAME.fullmatch(complex_.name):
+        return f"# {_quoted(complex_.name)} is not a name that a policy can use."
+    key = _quoted(complex_.name) if set(complex_.name) & set(".+") else complex_.name
+    if complex_.shortcut == complex_.name:
+        return f'{key} = "{type_of(complex_)}"'
+    return f'{key} = {{ type = "{type_of(complex_)}", shortcut = {_quoted(complex_.shortcut)} }}'
 
 
 def _quoted(text: str) -> str:

@@ -50,7 +50,7 @@ def lines_of(entries):
     return [(entry.job_id, entry.params["USER"], qsub_line(entry.params)) for entry in entries]
 
 
-def test_each_form_in_the_sample_is_read_rightly():
+def test_each_form_in_the_sample_is_read_correctly():
     entries, reader = read(SAMPLE)
     assert lines_of(entries) == [
         (101, "alice", "qsub -l h_rt=3600,h_vmem=2G job.sh"),
@@ -63,7 +63,9 @@ def test_each_form_in_the_sample_is_read_rightly():
     assert {datetime.fromtimestamp(entry.time, UTC).isoformat() for entry in entries} == {
         "2026-03-02T10:00:00+00:00"
     }
-    locations = {cause: [where.rpartition(":")[2] for where in named] for cause, named in reader.locations.items()}
+    locations = {
+        cause: [where.rpartition(":")[2] for where in named] for cause, named in reader.locations.items()
+    }
     assert locations == {accounting.NO_TIME: ["14"], accounting.NOT_A_RECORD: ["15"]}
 
 
@@ -82,7 +84,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name, content):
     assert (entries, reader.skipped.total()) == (read(SAMPLE)[0], 2)
 
 
-def test_an_archive_that_breaks_off_gives_what_it_has():
+def test_an_archive_that_is_cut_off_gives_what_it_has():
     whole = gzip.compress("\n".join(accounting_line(job) for job in range(1, 5001)).encode())
     entries, reader = read(whole[: len(whole) // 2], name="a.gz")
     assert 1000 < len(entries) < 5000
@@ -178,7 +180,7 @@ def test_a_file_with_no_usable_line_is_an_error_that_names_the_fix(scratch, cont
     assert (done.exit_code, "No line can be used" in done.stderr, ".gz" in done.stderr) == (2, True, True)
 
 
-def test_an_empty_file_is_said_to_be_so(scratch):
+def test_an_empty_file_is_reported_as_empty(scratch):
     (scratch / "p.toml").write_text("")
     (scratch / "a").write_text("# Version: 8.1.9\n")
     assert "no record in" in run("replay", "-c", scratch / "p.toml", "--accounting", scratch / "a").stdout

@@ -81,12 +81,12 @@ def test_each_kind_of_difference_is_counted_by_rule_and_by_user(daemon):
         ("root", 2, 3),
     ]
     assert report["uncertain"] == 0
-    told = click.unstyle(replayed(daemon, policy, how=text))
-    assert "4 jobs of 2 users would fare differently." in told
-    assert re.search(r"job 3 of daemon, .*: qsub -l h_rt=720000 job.sh\n +was rejected: At most 168", told)
-    assert "l.h_rt: 1:00:00 -> 2:00:00" in told
-    assert f"qrsh -N '{ESCAPED}' -pe smp 16" in told
-    assert told.replace("\n", "").isprintable()
+    output = click.unstyle(replayed(daemon, policy, how=text))
+    assert "4 jobs of 2 users would be treated differently." in output
+    assert re.search(r"job 3 of daemon, .*: qsub -l h_rt=720000 job.sh\n +was rejected: At most 168", output)
+    assert "l.h_rt: 1:00:00 -> 2:00:00" in output
+    assert f"qrsh -N '{ESCAPED}' -pe smp 16" in output
+    assert output.replace("\n", "").isprintable()
 
 
 def test_the_same_result_by_other_rules_or_spellings_is_no_difference(daemon):
@@ -131,7 +131,7 @@ def test_a_rule_that_lacks_its_facts_is_named_and_does_not_hide_the_others(daemo
     assert {row["rule"]: row["jobs"] for row in report["failures"]} == {"listed": 5, "queues": 5}
 
 
-def test_a_job_is_judged_at_its_recorded_time():
+def test_a_job_is_evaluated_at_its_recorded_time():
     policy = rule("days", "when = \"during('Mon-Fri 08:00-18:00')\"", 'defer = "Later."')
     times = {1: "2026-03-02 10:00", 2: "2026-03-02 20:00", 3: "2026-03-07 10:00"}
     jobs = [[entry(datetime.fromisoformat(at).timestamp(), JOB_ID=number)] for number, at in times.items()]
@@ -140,7 +140,7 @@ def test_a_job_is_judged_at_its_recorded_time():
     assert [period["jobs"] for period in report["by_time"]] == [2, 0, 0, 0, 0, 1]
 
 
-def test_an_accounting_job_is_judged_at_its_time_of_submission(scratch):
+def test_an_accounting_job_is_evaluated_at_its_time_of_submission(scratch):
     (scratch / "p.toml").write_text(
         rule("days", "when = \"during('Mon-Fri 08:00-18:00')\"", 'reject = "No."')
     )
@@ -267,7 +267,7 @@ def test_a_whole_policy_in_audit_mode_accepts_then_and_now():
 def test_the_page_never_overwrites_an_input_and_a_bad_path_fails_before_the_work(scratch):
     (scratch / "p.toml").write_text("")
     (scratch / "a").write_text(accounting_line())
-    for page, message in ((scratch / "a", "overwrite"), (scratch / "no/page.html", "not a folder")):
+    for page, message in ((scratch / "a", "overwrite"), (scratch / "no/page.html", "not a directory")):
         done = run("replay", "-c", scratch / "p.toml", "--accounting", scratch / "a", "--html", page)
         assert (done.exit_code, message in done.stderr, done.stdout) == (2, True, "")
     assert (scratch / "a").read_text() == accounting_line()

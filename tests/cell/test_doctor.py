@@ -134,7 +134,7 @@ def test_a_lookup_that_is_too_old(site):
     site.daemon.load(HEALTHY + '[lookup.old]\nfile = "words.txt"\nrefresh = "0.1s"\nmax_age = "0.2s"\n')
     words.unlink()
     wait_for(lambda: site.daemon.metric("jsvd_lookup_usable") == 0)
-    site.expect("error daemon ~ old is too old ~ Mend [lookup.old]")
+    site.expect("error daemon ~ old is too old ~ Check [lookup.old]")
 
 
 def test_a_cell_that_cannot_be_read(site):

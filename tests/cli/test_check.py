@@ -12,7 +12,7 @@ def check(*args, **options):
     return jsvd("check", "-c", UNIVERSITY, "--user", "alice", "--groups", "chem", *args, **options)
 
 
-def test_json_has_the_verdict_the_edits_and_each_rules_part(tmp_path):
+def test_json_has_the_verdict_the_edits_and_each_rules_result(tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/sh\n#$ -l h_vmem=100M\n")
     done = check("--json", "--", "qsub", "job.sh", cwd=tmp_path)
     result = json.loads(done.stdout)
@@ -27,7 +27,7 @@ def test_a_rejection_exits_1_and_job_text_stays_text():
     assert done.returncode == 1 and r"You are not in project \x1b[2J[bold]." in done.stdout
 
 
-def test_a_missing_script_is_said_and_checked_without_directives():
+def test_a_missing_script_is_reported_and_checked_without_directives():
     done = check("--", "missing.sh")
     assert done.returncode == 0 and "missing.sh: No such file" in done.stderr
 

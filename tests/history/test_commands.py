@@ -71,8 +71,8 @@ def plain(daemon, line):
 
 
 def test_why_tells_each_change_with_before_and_after(daemon):
-    told = plain(daemon, "why 1")
-    assert re.sub(r"at [-0-9: ]+,|revision \w+", "_", told) == (
+    output = plain(daemon, "why 1")
+    assert re.sub(r"at [-0-9: ]+,|revision \w+", "_", output) == (
         'Job 1 ("job.sh") was accepted, with changes.\n'
         "Submitted by alice _ as:\n"
         "  qsub -P chem -l scratch=5368709120 -q a.q@n1,b.q job.sh\n\n"
@@ -90,16 +90,19 @@ def test_why_tells_each_change_with_before_and_after(daemon):
 
 
 def test_why_gives_a_rejections_reason_and_claims_no_edit(daemon):
-    told = plain(daemon, "why 2")
-    assert "Rule week:\n  rejected the job: At most 168 hours for long; you asked for 200:00:00." in told
-    assert "would have set the environment variable" in told
+    output = plain(daemon, "why 2")
+    assert "Rule week:\n  rejected the job: At most 168 hours for long; you asked for 200:00:00." in output
+    assert "would have set the environment variable" in output
     assert data("why", 2, daemon=daemon)["edits"] == []
 
 
 def test_why_shows_audit_outcomes_and_what_built_ins_explain(daemon):
-    told = plain(daemon, "why 3.1-10:1")
-    assert "Rule wide (on trial, with no effect):\n  would have rejected the job: At most 8 slots." in told
-    assert "Rule binding:\n  Not bound: the slots that mpi will put on each host are not known." in told
+    output = plain(daemon, "why 3.1-10:1")
+    assert (
+        "Rule wide (in audit mode, so with no effect):\n  would have rejected the job: At most 8 slots."
+        in output
+    )
+    assert "Rule binding:\n  Not bound: the slots that mpi will put on each host are not known." in output
 
 
 def test_why_alone_is_the_callers_latest_submission(daemon):
@@ -193,9 +196,9 @@ def test_stats_draws_bars_in_proportion_and_says_what_it_leaves_out(daemon):
 
 @pytest.mark.parametrize("line", ["why 4", "log", "stats --by user", "stats --by project"])
 def test_job_text_stays_text_in_the_terminal(daemon, line):
-    told = re.sub(r"\x1b\[[0-9]+m", "", text(*line.split(), daemon=daemon))
-    assert ESCAPED in told
-    assert told.replace("\n", "").isprintable()
+    output = re.sub(r"\x1b\[[0-9]+m", "", text(*line.split(), daemon=daemon))
+    assert ESCAPED in output
+    assert output.replace("\n", "").isprintable()
 
 
 def test_a_long_log_comes_in_pages():

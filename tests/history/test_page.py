@@ -64,7 +64,7 @@ def test_job_text_stays_text(page):
 
 def test_the_page_loads_nothing_and_fits_the_window(page):
     assert (page["loads"], page["overflow"]) == (0, 0)
-    assert "10 jobs of 2 users would fare differently." in page["text"]
+    assert "10 jobs of 2 users would be treated differently." in page["text"]
 
 
 def test_the_charts_are_drawn_to_scale(page):

@@ -1,4 +1,4 @@
-"""A decision, as text for a person and as JSON."""
+"""What `jsvd check` prints: a decision rule by rule, as text or as JSON."""
 
 from typing import Any
 
@@ -20,28 +20,25 @@ _HEADLINES = {
 _WORDS = {"unmatched": "does not apply", "unchanged": "no change", "unreached": "not reached"}
 
 
-def _rule_steps(decision: Decision, policy: Policy) -> list[tuple[RuleResult, list[Edit]]]:
-    steps = list(decision.edits_by_rule())
-    for rule in policy.rules[len(steps) :]:
-        steps.append((step := RuleResult(rule.name, rule.mode), []))
-        step.outcome = "unreached"
-    return steps
+def _rule_results(decision: Decision, policy: Policy) -> list[tuple[RuleResult, list[Edit]]]:
+    results = list(decision.edits_by_rule())
+    for rule in policy.rules[len(results) :]:
+        results.append((result := RuleResult(rule.name, rule.mode), []))
+        result.outcome = "unreached"
+    return results
 
 
 def print_decision(decision: Decision, policy: Policy) -> None:
     width = min(32, max((len(rule.name) for rule in policy.rules), default=0))
-    for step, edits in _rule_steps(decision, policy):
-        word = _WORDS.get(step.outcome, step.outcome)
-        if step.mode == "audit" and step.outcome not in _WORDS:
+    for result, edits in _rule_results(decision, policy):
+        word = _WORDS.get(result.outcome, result.outcome)
+        if result.mode == "audit" and result.outcome not in _WORDS:
             word = f"{word} (audit: not carried out)"
-        styled = click.style(word, fg=COLOURS.get(step.outcome), dim=step.outcome in _WORDS)
-        click.echo(f"{printable(step.rule):{width}}  {styled}")
-        lines = [*map(str, edits), *step.reasons, *([f"error: {step.error}"] if step.error else [])]
-        lines += [
-            *step.traceback.splitlines(),
-            *(f"note: {text}" for text in step.notes + step.logs),
-            *step.details,
-        ]
+        styled = click.style(word, fg=COLOURS.get(result.outcome), dim=result.outcome in _WORDS)
+        click.echo(f"{printable(result.rule):{width}}  {styled}")
+        lines = [*map(str, edits), *result.reasons, *([f"error: {result.error}"] if result.error else [])]
+        notes = [f"note: {text}" for text in result.notes + result.logs]
+        lines += [*result.traceback.splitlines(), *notes, *result.details]
         for line in lines:
             say(f"{'':{width}}    {line}")
     if policy.rules:
@@ -56,25 +53,21 @@ def print_decision(decision: Decision, policy: Policy) -> None:
 
 
 def decision_json(decision: Decision, policy: Policy) -> dict[str, Any]:
-    found = {
-        "verdict": decision.verdict,
-        "reasons": decision.reasons,
-        "edits": list(map(edit_json, decision.edits())),
-    }
+    edits_json = list(map(edit_json, decision.edits()))
+    found = {"verdict": decision.verdict, "reasons": decision.reasons, "edits": edits_json}
     rules = [
         {
-            "name": step.rule,
-            "mode": step.mode,
-            "outcome": step.outcome,
+            "name": result.rule,
+            "mode": result.mode,
+            "outcome": result.outcome,
             "edits": list(map(edit_json, edits)),
-            "reasons": step.reasons,
-            "notes": step.notes + step.logs,
-            "details": step.details,
-            "error": step.error,
+            "reasons": result.reasons,
+            "notes": result.notes + result.logs,
+            "details": result.details,
+            "error": result.error,
         }
-        for step, edits in _rule_steps(decision, policy)
+        for result, edits in _rule_results(decision, policy)
     ]
-    answer = (
-        {"verdict": "accept", "reasons": [], "edits": [], "if_enforced": found} if decision.audit else found
-    )
-    return {**answer, "rules": rules}
+    if decision.audit:
+        return {"verdict": "accept", "reasons": [], "edits": [], "if_enforced": found, "rules": rules}
+    return {**found, "rules": rules}

@@ -9,7 +9,11 @@ from jsvd.cli.render.replay_words import TITLES, Report
 from jsvd.job.text import printable
 
 _USERS_SHOWN = 15
-_ALLOWED = "default-src 'none'; style-src 'unsafe-inline'"
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">"""
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1d2330; --dim: #5b6474; --line: #dde1e8; --paper: #fff;
   --tint: #f4f6f9; --same: #d3d8e0 }
@@ -49,7 +53,7 @@ summary { cursor: pointer; color: var(--dim); padding: .4rem .5rem }
 
 
 class _Html(str):
-    """Markup made here. Any other string is text."""
+    """Markup made by `_tag`, which escapes every other string."""
 
 
 def _tag(name: str, *children: object, **attributes: str) -> _Html:
@@ -70,17 +74,7 @@ def page_of(report: Report) -> str:
     ]
     for heading, lines in words.remarks(report):
         body += [_tag("h2", heading), _tag("ul", *(_tag("li", line) for line in lines))]
-    return "\n".join(
-        [
-            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-            f'<meta http-equiv="Content-Security-Policy" content="{_ALLOWED}">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            _tag("title", title),
-            _tag("style", _Html(_STYLE)),
-            *body,
-            "</html>\n",
-        ]
-    )
+    return "\n".join([_HEAD, _tag("title", title), _tag("style", _Html(_STYLE)), *body, "</html>\n"])
 
 
 def _results(report: Report) -> Iterator[_Html]:
@@ -108,8 +102,8 @@ def _results(report: Report) -> Iterator[_Html]:
 
 
 def _stack(counts: Iterable[tuple[str, int]], **attributes: str) -> _Html:
-    stretches = (_tag("i", class_=kind, style=f"flex:{count}") for kind, count in counts if count)
-    return _tag("div", *stretches, **attributes)
+    segments = (_tag("i", class_=kind, style=f"flex:{count}") for kind, count in counts if count)
+    return _tag("div", *segments, **attributes)
 
 
 def _timeline(periods: list[dict[str, Any]]) -> Iterator[_Html]:
@@ -118,17 +112,17 @@ def _timeline(periods: list[dict[str, Any]]) -> Iterator[_Html]:
     columns = []
     for period in periods:
         counts = {kind: period[kind] for kind in TITLES} | {"same": period["jobs"] - period["different"]}
-        told = ", ".join(f"{titles[kind].lower()} {count:,}" for kind, count in counts.items() if count)
+        listed = ", ".join(f"{titles[kind].lower()} {count:,}" for kind, count in counts.items() if count)
         height = f"height:{period['jobs'] / most:.1%}"
-        columns.append(_stack(counts.items(), style=height, title=f"{period['period']}: {told or 'no jobs'}"))
+        tooltip = f"{period['period']}: {listed or 'no jobs'}"
+        columns.append(_stack(counts.items(), style=height, title=tooltip))
     keys = (_tag("span", _tag("i", class_=f"key {kind}"), title, " ") for kind, title in titles.items())
     yield _tag("h2", "Over time")
     yield _tag("p", *(part for key in keys for part in (key, " ")), class_="legend")
     yield _tag("small", f"{most:,} jobs")
     yield _tag("div", *columns, class_="columns", role="img", title="Jobs in each period")
-    yield _tag(
-        "div", _tag("small", periods[0]["period"]), _tag("small", periods[-1]["period"]), class_="axis"
-    )
+    ends = (_tag("small", period["period"]) for period in (periods[0], periods[-1]))
+    yield _tag("div", *ends, class_="axis")
 
 
 def _table(first: str, last: str, rows: list[dict[str, Any]], scale: list[dict[str, Any]]) -> _Html:

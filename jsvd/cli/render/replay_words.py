@@ -31,28 +31,27 @@ def scope(report: Report) -> str:
         return f"There is no record in {', '.join(report['files'])}, so nothing was replayed."
     if not report["jobs"]:
         return f"No job{f' of {whose}' * bool(report['user'])} in {source} matches, so nothing was replayed."
-    return (
-        f"Replayed {_counted(report['jobs'], 'job')} of {whose} from {source}, "
-        f"{_when(report['first'])} to {_when(report['last'])}."
-    )
+    period = f"{_when(report['first'])} to {_when(report['last'])}"
+    return f"Replayed {_counted(report['jobs'], 'job')} of {whose} from {source}, {period}."
 
 
 def outcome(report: Report) -> str:
     if not report["different"]:
-        return "No job would fare differently."
+        return "No job would be treated differently."
     users, uncertain = _counted(len(report["by_user"]), "user"), report["uncertain"]
-    text = f"{_counted(report['different'], 'job')} of {users} would fare differently."
-    return text + f" For {uncertain:,} of them that rests on something not recorded." * bool(uncertain)
+    text = f"{_counted(report['different'], 'job')} of {users} would be treated differently."
+    return text + f" For {uncertain:,} of them this depends on unrecorded data." * bool(uncertain)
 
 
 def marked(rule: str, report: Report) -> str:
+    """The rule's name, with a `*` if it depends on something that was not recorded."""
     return f"{rule} *" if any(row["rule"] == rule for row in report["unrecorded"]) else rule
 
 
 def sample_groups(report: Report) -> Iterator[tuple[str, str, Iterator[dict[str, Any]]]]:
     """For each kind of difference and rule: the kind, a heading and the sample jobs."""
     for (kind, rule), samples in itertools.groupby(report["samples"], lambda one: (one["kind"], one["rule"])):
-        yield kind, f"{TITLES[kind]}, through {marked(rule, report)}", samples
+        yield kind, f"{TITLES[kind]}, because of {marked(rule, report)}", samples
 
 
 def sample_title(sample: dict[str, Any]) -> str:
@@ -74,7 +73,7 @@ def remarks(report: Report) -> Iterator[tuple[str, list[str]]]:
             f"{row['rule']} would {_WOULD.get(row['outcome'], row['outcome'])} {_counted(row['jobs'], 'job')}"
             for row in report["audit"]
         ],
-        "Rules that rest on something not recorded (*)": [
+        "Rules that depend on unrecorded data (*)": [
             f"{row['rule']}: {cause}" for row in report["unrecorded"] for cause in row["rests_on"]
         ],
         "Rules that failed": [

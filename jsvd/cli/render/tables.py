@@ -12,7 +12,7 @@ _BAR_WIDTH = 24
 _CELL_LIMIT = 40
 
 Cell = str | int
-Bar = Sequence[tuple[int, str]]  # its stretches: each an amount and a colour
+Bar = Sequence[tuple[int, str]]  # its segments: each has an amount and a colour
 
 
 def shorten(text: str, limit: int) -> str:
@@ -26,7 +26,7 @@ def print_table(
     bars: Sequence[Bar] = (),
     colours: Sequence[str | None] = (),
 ) -> None:
-    """Numbers stand to the right. A last column of text is left whole."""
+    """Numbers are aligned right. Long text is shortened, but the last column may be much wider."""
     numeric = [any(isinstance(row[at], int) for row in rows) for at in range(len(heads))]
     limits = [_CELL_LIMIT] * (len(heads) - 1) + [1000]
     texts = [
@@ -52,7 +52,7 @@ def print_table(
 
 
 def _drawn(bar: Bar, longest: int) -> str:
-    """Any amount above nothing can be seen."""
+    """Every amount above zero gets at least one block."""
     block = "█" if "utf" in sys.stdout.encoding.lower() else "#"
     return "".join(
         click.style(block * max(1, round(amount * _BAR_WIDTH / longest)), fg=colour)

@@ -1,4 +1,4 @@
-"""A recorded job, in words for its submitter and as JSON."""
+"""What `jsvd why` prints: a recorded job, in words for its submitter or as JSON."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ _HEADLINES = {
     "accept": "was accepted as submitted.",
     "correct": "was accepted, with changes.",
     "reject": "was rejected.",
-    "defer": "was turned away for the time being; it can be submitted again later.",
+    "defer": "was deferred; it can be submitted again later.",
 }
 _RESOURCE_LABELS = {
     "l.h_rt": "the run time limit (-l h_rt)",
@@ -29,24 +29,24 @@ _RESOURCE_LABELS = {
 def _net_edits(entries: Sequence[StoredDecision], resources: Resources) -> list[Edit]:
     net: dict[str, Edit] = {}
     for entry in entries if verdict_of(entries) == "correct" else ():
-        for part, edits in entry.edits_by_rule(resources):
-            for edit in edits if part.mode == "enforce" and not entry.audit else ():
+        for result, edits in entry.edits_by_rule(resources):
+            for edit in edits if result.mode == "enforce" and not entry.audit else ():
                 net[edit.field] = net.get(edit.field, edit)._replace(after=edit.after)
     return [edit for edit in net.values() if edit.before != edit.after or edit.after == HIDDEN]
 
 
 def _reasons(entries: Sequence[StoredDecision]) -> list[str]:
-    return list(dict.fromkeys(reason for part in entries[-1].enforced() for reason in part.reasons))
+    return list(dict.fromkeys(reason for result in entries[-1].enforced() for reason in result.reasons))
 
 
 def summary(entries: Sequence[StoredDecision], resources: Resources) -> str:
-    """One line: the reasons, or the edits; then what audit mode held back."""
+    """One line: the reasons, or the edits; then what rules in audit mode would have done."""
     edits = [_brief(edit) for edit in _net_edits(entries, resources)]
     audited = {
-        f"(audit: {part.rule} would {part.outcome})": None
+        f"(audit: {result.rule} would {result.outcome})": None
         for entry in entries
-        for part in entry.results
-        if (entry.audit or part.mode == "audit") and part.outcome in ("correct", *REFUSALS)
+        for result in entry.results
+        if (entry.audit or result.mode == "audit") and result.outcome in ("correct", *REFUSALS)
     }
     return " ".join(filter(None, [*_reasons(entries), ", ".join(edits), *audited]))
 
@@ -57,7 +57,7 @@ def _brief(edit: Edit) -> str:
     return f"{edit.field} set" if edit.after == HIDDEN else f"{edit.field}={show(edit.after)}"
 
 
-def _deed(edit: Edit) -> str:
+def _describe_edit(edit: Edit) -> str:
     name, _, key = edit.field.partition(".")
     field = FIELDS[name]
     what = _RESOURCE_LABELS.get(edit.field) or field.label.format(key) or name
@@ -69,28 +69,28 @@ def _deed(edit: Edit) -> str:
         return f"removed {what}" if before == HIDDEN else f"removed {what}, which was {before}"
     if edit.after == HIDDEN:
         return f"{'set' if edit.before is None else 'changed'} {what}; its value is not kept"
-    return (
-        f"set {what} to {after}" if edit.before in (None, ()) else f"changed {what} from {before} to {after}"
-    )
+    if edit.before in (None, ()):
+        return f"set {what} to {after}"
+    return f"changed {what} from {before} to {after}"
 
 
 def _lines(
-    part: StoredRuleResult, edits: list[Edit], trial: bool, refused: bool
+    result: StoredRuleResult, edits: list[Edit], audit: bool, refused: bool
 ) -> Iterator[tuple[str, str | None]]:
-    """`trial` is for a rule in audit mode; the edits of a `refused` job came to nothing as well."""
-    would = "would have " if trial or refused else ""
+    """What one rule did, with colours. An edit had no effect in `audit` mode, or if the job was `refused`."""
+    would = "would have " if audit or refused else ""
     for edit in edits:
-        yield f"{would}{_deed(edit)}", None
-    would = "would have " * trial
-    for reason in part.reasons:
-        verb = {"reject": "rejected", "defer": "deferred"}.get(part.outcome, "refused")
-        yield f"{would}{verb} the job: {reason}", None if trial else COLOURS[part.outcome]
-    if part.outcome == "accept":
+        yield f"{would}{_describe_edit(edit)}", None
+    would = "would have " * audit
+    for reason in result.reasons:
+        verb = {"reject": "rejected", "defer": "deferred"}.get(result.outcome, "refused")
+        yield f"{would}{verb} the job: {reason}", None if audit else COLOURS[result.outcome]
+    if result.outcome == "accept":
         yield f"{would}exempted the job from the rules after it", None
-    if part.outcome == "error" and (part.error or not part.reasons):
-        skipped = "" if part.reasons else ", and was skipped"
-        yield f"failed{skipped}{f': {part.error}' if part.error else ''}", "yellow"
-    for text in (*(f"notes: {note}" for note in part.notes), *part.details):
+    if result.outcome == "error" and (result.error or not result.reasons):
+        skipped = "" if result.reasons else ", and was skipped"
+        yield f"failed{skipped}{f': {result.error}' if result.error else ''}", "yellow"
+    for text in (*(f"notes: {note}" for note in result.notes), *result.details):
         yield text, None
 
 
@@ -104,13 +104,13 @@ def print_job(entries: Sequence[StoredDecision], resources: Resources) -> None:
     if not last.whole:
         say("  (The job was too large to be kept whole.)")
     for entry in entries:
-        for part, edits in entry.edits_by_rule(resources):
-            trial = entry.audit or part.mode == "audit"
-            if lines := list(_lines(part, edits, trial, verdict in REFUSALS)):
-                who = "The cluster's drain" if part.rule == "(drain)" else f"Rule {part.rule}"
+        for result, edits in entry.edits_by_rule(resources):
+            audit = entry.audit or result.mode == "audit"
+            if lines := list(_lines(result, edits, audit, verdict in REFUSALS)):
+                who = "The cluster's drain" if result.rule == "(drain)" else f"Rule {result.rule}"
                 where = f", in the {entry.params['CONTEXT']} JSV" * (len(entries) > 1)
                 say()
-                say(f"{who}{where}{' (on trial, with no effect)' * trial}:")
+                say(f"{who}{where}{' (in audit mode, so with no effect)' * audit}:")
                 for text, colour in lines:
                     say(f"  {text}", colour)
     say()
@@ -133,15 +133,15 @@ def job_json(entries: Sequence[StoredDecision], resources: Resources) -> dict[st
         "edits": list(map(edit_json, _net_edits(entries, resources))),
         "rules": [
             {
-                "name": part.rule,
+                "name": result.rule,
                 "side": entry.params["CONTEXT"],
-                "mode": "audit" if entry.audit else part.mode,
-                "outcome": part.outcome,
+                "mode": "audit" if entry.audit else result.mode,
+                "outcome": result.outcome,
                 "edits": list(map(edit_json, edits)),
-                **{key: getattr(part, key) for key in ("reasons", "notes", "details", "error")},
+                **{key: getattr(result, key) for key in ("reasons", "notes", "details", "error")},
             }
             for entry in entries
-            for part, edits in entry.edits_by_rule(resources)
+            for result, edits in entry.edits_by_rule(resources)
         ],
         "qsub": qsub_line(first.params, first.env),
         "params": first.params,
