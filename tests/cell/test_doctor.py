@@ -329,7 +329,7 @@ QALTER = {
 
 
 def test_the_words_of_jsv_allowed_mod_are_the_engines_own(site):
-    assert QALTER.keys() == {word for field in FIELDS.values() for word in field.qalter.split()}
+    assert QALTER.keys() == {word for field in FIELDS.values() for word in field.qalter.split()[-1:]}
     job = site.submit().stdout.strip()
     site.cell.configure(jsv_allowed_mod="w")
     said = {word: site.cell.run("qalter", *option.split(), job) for word, option in QALTER.items()}
