@@ -12,10 +12,13 @@ from jsvd.policy.policy import Policy
 from jsvd.policy.schema import LookupSettings
 from jsvd.process.child import Child, ending_text
 
-_COMPLAINT_BYTES = 1000
+_STDERR_BYTES = 1000
+_OUTPUT_HELD = "; it ended, but something that it started holds its output"
 
 
 class Fetcher:
+    """Reads one lookup again and again, and parses it only when its content has changed."""
+
     def __init__(self, settings: LookupSettings, directory: Path) -> None:
         self.settings, self._directory = settings, directory
         self._content: bytes | None = None
@@ -24,9 +27,12 @@ class Fetcher:
         self._child: Child | None = None
 
     def fetch(self) -> Any:
-        """The same content gives the very same value. Raises ValueError, naming the cause."""
+        """The lookup's value. Raises ValueError, naming the cause.
+
+        Unchanged content gives the same object as before, so Python workers need not be sent it again.
+        """
         settings = self.settings
-        # A file is read by a child too, since one on a dead file server cannot be given up otherwise.
+        # A file is read by a child too, because only a process can be killed if a file server hangs.
         argv = settings.command or ["/bin/cat", "--", settings.file or ""]
         try:
             content = self._output(argv)
@@ -42,16 +48,15 @@ class Fetcher:
         raise ValueError(f"{settings.file or argv[0]}: {cause}")
 
     def abort(self) -> None:
+        """Make a `fetch` in another thread end now."""
         if child := self._child:
             child.kill()
 
     def _parse(self, content: bytes) -> None:
         settings = self.settings
         try:
-            self._value, self._problem = (
-                parse_lookup(content, settings.form, settings.key, settings.value),
-                "",
-            )
+            self._value = parse_lookup(content, settings.form, settings.key, settings.value)
+            self._problem = ""
         except ValueError as error:
             self._value, self._problem = None, str(error)
         self._content = content
@@ -72,20 +77,21 @@ class Fetcher:
 
 
 def _collect(child: Child, seconds: float) -> bytes:
-    """All of its output. A process that it left behind may hold stderr open, as ssh's master does."""
+    """Read the child's stdout to its end, and check its exit status.
+
+    This does not wait for the end of stderr, which a background process such as ssh's master may hold.
+    """
     deadline = time.monotonic() + seconds
-    output, complaint = bytearray(), bytearray()
-    streams = {child.stdout: output, child.stderr: complaint}
+    output, stderr = bytearray(), bytearray()
+    streams = {child.stdout: output, child.stderr: stderr}
     poll = select.poll()
     for fd in streams:
         poll.register(fd, select.POLLIN)
     status = None
     while status is None:
         if (left := deadline - time.monotonic()) <= 0:
-            held = (
-                "" if child.status() is None else "; it ended, but something that it started holds its output"
-            )
-            raise ValueError(f"no answer in {seconds:g} s{held}")
+            cause = "" if child.status() is None else _OUTPUT_HELD
+            raise ValueError(f"no answer in {seconds:g} s{cause}")
         if child.stdout not in streams:
             status = child.status()
         for fd, _ in poll.poll(min(left, 1 if child.stdout in streams else 0.002) * 1000):
@@ -93,17 +99,17 @@ def _collect(child: Child, seconds: float) -> bytes:
             if not data:
                 poll.unregister(fd)
                 del streams[fd]
-        del complaint[:-_COMPLAINT_BYTES]
+        del stderr[:-_STDERR_BYTES]
         if len(output) > SIZE_LIMIT:
             raise ValueError(f"it is over the limit of {SIZE_LIMIT >> 20} MiB")
     if status:
-        last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise ValueError(f"{ending_text(status)}: {last_line}".removesuffix(": "))
     return bytes(output)
 
 
 def fetch_all(policy: Policy, now: float) -> tuple[dict[str, Reading], dict[str, str]]:
-    """Each lookup as if read at `now`, and the error of each that could not be."""
+    """Read every lookup once, dated `now`. Returns the readings, and the errors of those that failed."""
     readings, errors = {}, {}
     for name, settings in policy.lookups.items():
         try:

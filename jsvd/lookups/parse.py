@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+][0-9]{1,2})?"
 _WITH_COMMA = re.compile(r"-?[0-9]+(?:[.'\xa0\u202f ][0-9]{3})*,[0-9]+(?:[,.][0-9]+)*")
 _WITH_POINTS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")  # thousands, where spreadsheets use semicolons
 _WORDS = {"": None, "true": True, "false": False}
-_DEEP_KEY = re.compile(r"""(?m)^\[*+(?:[\w \t"'-]++\.){100}""")  # tomllib's memory grows as its square
+_DEEP_KEY = re.compile(r"""(?m)^\[*+(?:[\w \t"'-]++\.){100}""")  # tomllib needs quadratic memory
 _FIRST_ROW = re.compile(r'(?m)^(?![ \t"]*#)[ \t,;"]*[^ \t,;"\n].*')
 
 
@@ -42,8 +42,8 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
         if form == "toml":
             if _DEEP_KEY.search(text):
                 raise ValueError("its keys are nested too deeply")
-            return freeze(tomllib.loads(text, parse_float=_comparable))
-        return freeze(json.loads(text, parse_constant=_comparable, object_pairs_hook=_unique))
+            return freeze(tomllib.loads(text, parse_float=_not_nan))
+        return freeze(json.loads(text, parse_constant=_not_nan, object_pairs_hook=_unique))
     except json.JSONDecodeError as error:
         near = text[max(0, error.pos - 10) : error.pos + 20].strip()
         raise ValueError(f"it is not valid JSON: {error.msg}, on line {error.lineno} near {near!r}") from None
@@ -53,7 +53,7 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
         raise ValueError("its lists or tables are nested too deeply") from None
 
 
-def _comparable(text: str) -> float:
+def _not_nan(text: str) -> float:
     if math.isnan(number := float(text)):
         raise ValueError(f"it holds {text}, which would pass under every limit: leave the value out")
     return number
@@ -84,6 +84,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 def _table(text: str, key: str | None, value: str | None) -> Any:
     """A list of rows; with `key`, a table of them; with `value` too, a table of that column."""
+    # The separator is the one most used in the first row, unless Excel's `sep=;` line names it.
     top = re.sub('"[^"]*"', "", match[0]) if (match := _FIRST_ROW.search(text)) else ""
     declared = re.fullmatch(r"sep=([,;\t|:])", top)
     separator = declared[1] if declared else max(",;\t|", key=top.count)
@@ -92,7 +93,7 @@ def _table(text: str, key: str | None, value: str | None) -> Any:
         next(rows, None)
     first, header = next(rows, (1, []))
     names = _columns(first, header, key, value)
-    places = {name: header.index(name) for name in names if not value or name in (key, value)}
+    indexes = {name: header.index(name) for name in names if not value or name in (key, value)}
     table: dict[Any, Any] = {}
     for line, row in rows:
         if row == header:
@@ -106,14 +107,13 @@ def _table(text: str, key: str | None, value: str | None) -> Any:
             raise ValueError(f"it is over the limit of {CELL_LIMIT:,} cells")
         row += [""] * (len(header) - len(row))
         record = {
-            name: row[place] if name == key else _cell(row[place], line, separator)
-            for name, place in places.items()
+            name: row[index] if name == key else _cell(row[index], line, separator)
+            for name, index in indexes.items()
         }
         name = record[key] if key else line
         if name == "" or name in table:
-            raise ValueError(
-                f"line {line} has {f'the {key} {str(name)[:80]} again' if name else f'no {key}'}"
-            )
+            problem = f"the {key} {str(name)[:80]} again" if name else f"no {key}"
+            raise ValueError(f"line {line} has {problem}")
         table[name] = record[value] if value else record
     return table if key else tuple(table.values())
 

@@ -14,6 +14,7 @@ class SystemUser(NamedTuple):
 
 
 def find_user(user: str | int) -> SystemUser | None:
+    """Look up a user by name or uid. None if the user or the groups cannot be found."""
     try:
         entry = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
     except (KeyError, ValueError):

@@ -11,18 +11,19 @@ from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 
 _ONE_HOST = "$pe_slots"
-_MOST_CORES = 99999  # the largest amount that a binding can spell
+_MOST_CORES = 99999  # the largest amount that a binding can have
 
 
 class _Options(Options):
     cores_per_slot: int = Field(default=1, ge=1, le=1024)
     max_cores: int | None = Field(default=None, ge=1, le=_MOST_CORES)
-    single_host: NameList = Field(default=["smp"])  # for a PE that the snapshot, if there is one, lacks
+    single_host: NameList = Field(default=["smp"])  # PEs assumed to use $pe_slots if no snapshot has them
 
 
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
-    setup.declare(Dependencies(reads={"pe", "slots", "max_slots"}, writes={"binding"}, cluster=True))
+    reads = {"binding", "pe", "slots", "max_slots"}
+    setup.declare(Dependencies(reads=reads, writes={"binding"}, cluster=True))
 
     def bind(job: Job, rule: RuleContext) -> None:
         if job.binding is not None:
@@ -44,7 +45,7 @@ def build(setup: Setup) -> Action:
 
 
 def _allocation_rule(pe: str, rule: RuleContext, options: _Options) -> str:
-    """That of every PE which the name or pattern matches; empty where they differ or none is known."""
+    """The allocation rule of the PEs that `pe` matches. Empty if they differ, or none is known."""
     pes = rule.cluster.pes if rule.cluster else {}
     if pe in pes:
         return pes[pe].allocation_rule

@@ -43,7 +43,7 @@ class _Log:
 
     def __init__(self) -> None:
         self.times = array("d")
-        self.totals = array("q", [0])  # running: before each entry, and after the last
+        self.totals = array("q", [0])  # running totals: before each entry, and after the last
 
     def since(self, moment: float) -> int:
         return self.totals[-1] - self.totals[bisect_right(self.times, moment)]
@@ -67,7 +67,7 @@ class _Log:
 
 
 class _Logs(OrderedDict[Hashable, _Log]):
-    """The key that has been quiet for longest comes first, and is the first to be forgotten."""
+    """A log for each value of `per`. The one unused for longest comes first, and is dropped first."""
 
     def add(self, key: Hashable, now: float, amount: int, window: float) -> None:
         if key not in self:
@@ -80,7 +80,7 @@ class _Logs(OrderedDict[Hashable, _Log]):
 
 @dataclass(slots=True)
 class _Count:
-    """The effect of one job."""
+    """The Effect that counts one job, once it is finally accepted."""
 
     logs: _Logs
     options: _Options
@@ -99,9 +99,8 @@ class _Count:
             return None
         free_at = self.logs[self.key].last_to_leave(options.limit - self.amount) + float(options.window)
         wait = free_at - self.now
-        clock = time.strftime(
-            "%H:%M:%S" if wait < 12 * 3600 else "%Y-%m-%d %H:%M:%S", time.localtime(math.ceil(free_at))
-        )
+        layout = "%H:%M:%S" if wait < 12 * 3600 else "%Y-%m-%d %H:%M:%S"
+        clock = time.strftime(layout, time.localtime(math.ceil(free_at)))
         own = f", and this job has {self.amount}" if options.count == "tasks" else ""
         return (
             f"The limit for {self.title} is {_allowance(options)}: {used} counted so far{own}. "
@@ -117,14 +116,14 @@ def build(setup: Setup) -> Action:
     if options.window > _LONGEST_WINDOW:
         setup.abandon("window", "a window is at most 366d; counts do not outlive the daemon.")
     per = setup.expression("per", options.per)
-    setup.declare(
-        Dependencies(reads={"tasks"} if options.count == "tasks" else set(), clock=True, counters=True)
-    )
+    reads = {"tasks"} if options.count == "tasks" else set()
+    setup.declare(Dependencies(reads=reads, clock=True, counters=True))
     allowance = _allowance(options)
 
     def rate_limit(job: Job, rule: RuleContext) -> None:
         value = per(job, rule)
         title = f"jobs with no {options.per}" if value is None else show(value)[:80]
+        # Long values, and those that are not text, are kept as a hash so that a key's size is bounded.
         name = value if isinstance(value, str) else (repr(value),)
         key = options.count, name if name is value and len(name) <= _LONGEST_KEY else hash(name)
         amount = max(1, job.tasks) if options.count == "tasks" else 1

@@ -15,12 +15,19 @@ from jsvd.workers.worker import Outcome, Worker
 
 _START_SECONDS = 10.0  # as under Grid Engine
 _NOT_RUN = (126, 127)  # the shell's exit statuses for a program that it could not start
+_SAVED_FOR_WINDOWS = "was saved for Windows (CRLF or a byte-order mark): run dos2unix."
 
 _log = logging.getLogger(__name__)
 
 
 class JsvWorker(Worker):
-    farewell = Conversation.QUIT
+    """Runs one copy of the JSV, and talks to it as qmaster would.
+
+    A call ends when the JSV has given its verdict and has also answered the START for the next job. So a
+    stray second verdict is found while it can still be blamed on the right job.
+    """
+
+    quit_message = Conversation.QUIT
 
     def __init__(self, policy: Policy, rule: CompiledRule) -> None:
         assert isinstance(rule.action, SiteCode)
@@ -32,11 +39,12 @@ class JsvWorker(Worker):
         super().__init__(self._title, policy, argv, os.environ | cell_variables(policy))
 
     async def start(self) -> None:
-        if failure := await self._greet(Conversation.START, _START_SECONDS):
+        if failure := await self._handshake(Conversation.START, _START_SECONDS):
             rule, text = self._rule, f"the JSV did not answer START: {failure}.{self._advice()}"
             raise PolicyError([Diagnostic(str(self.policy.path), rule.line, rule.name, "with.command", text)])
 
     def _advice(self) -> str:
+        """The likely reason why the JSV did not start, as text to append to the error."""
         if self.fault == "timeout":
             return " It must flush its output after each line."
         with contextlib.suppress(OSError):
@@ -44,23 +52,20 @@ class JsvWorker(Worker):
                 with self._path.open("rb") as file:
                     first = file.readline(200)
                 if first.endswith(b"\r\n") or first.startswith(b"\xef\xbb\xbf"):
-                    return (
-                        f" {self._path.name} was saved for Windows (CRLF or a byte-order mark): run dos2unix."
-                    )
+                    return f" {self._path.name} {_SAVED_FOR_WINDOWS}"
                 if self._child.status() in _NOT_RUN and first.startswith(b"#!"):
-                    return f" Check its first line: {first.decode(errors='replace').strip()}{self._said()}"
-        return self._said()
+                    return f" Check its first line: {first.decode(errors='replace').strip()}{self._printed()}"
+        return self._printed()
 
-    def _said(self) -> str:
+    def _printed(self) -> str:
         return f" It said: {' '.join(lines)}" if (lines := self._stderr_log.last_lines) else ""
 
     def _begin(self, call: Call) -> None:
         self._stderr_log.begin(self._title, call.draft)
         request, reply = self._conversation.begin(call.draft)
         self._job = call, reply
-        self._send(
-            request, lambda _: self._done(functools.partial(_apply, call, reply)), call.compiled.timeout
-        )
+        outcome = functools.partial(_apply, call, reply)
+        self._send(request, lambda _: self._done(outcome), call.compiled.timeout)
 
     def _received(self, data: bytes) -> None:
         conversation = self._conversation
@@ -76,8 +81,8 @@ class JsvWorker(Worker):
             if conversation.ready and not was_ready:
                 self._answered(None)
 
-    async def _post_mortem(self, message: str) -> Outcome:
-        if self.fault == "exit" and (status := await self._ending()) is not None:
+    async def _diagnose(self, message: str) -> Outcome:
+        if self.fault == "exit" and (status := await self._exit_status()) is not None:
             message += f" with {ending_text(status)}"
         if self._job and self._job[1].verdict and self.fault != "protocol":
             _log.warning("%s gave its verdict, but then %s", self._title, message)
@@ -88,6 +93,7 @@ class JsvWorker(Worker):
 
 
 def _apply(call: Call, reply: Reply) -> None:
+    """Carry out the JSV's reply on the job."""
     _, draft, rule = call
     for text in reply.logs:
         rule.note(text)

@@ -1,7 +1,8 @@
 """Imports a site's modules in a Python worker.
 
-A worker that replaces another must run the same code, whatever has been saved since. So the first worker
-of a policy notes the source of each module that it took from the site's folders, and the rest run those.
+A replacement worker must run the same code as the others, even if the files have changed. So the first
+worker of a policy records the source of each module that it imports from the site's directories, and later
+workers run those sources.
 """
 
 import importlib.util
@@ -17,7 +18,7 @@ from types import CodeType, ModuleType
 from jsvd.job.text import suggest
 from jsvd.policy.policy import SiteCode
 
-Sources = dict[str, tuple[str, bytes]]  # by a module's name: its file, and what that held
+Sources = dict[str, tuple[str, bytes]]  # by module name: the file's path and content
 
 
 class _Loader(SourceFileLoader):
@@ -35,49 +36,49 @@ class _Loader(SourceFileLoader):
 
 
 class SiteModules:
-    """An import finder. The site's folders come last on the path: they hide nothing that is installed."""
+    """An import finder. The site's directories come last on the path, so installed packages win."""
 
-    def __init__(self, sources: Sources, externals: Iterable[SiteCode]) -> None:
+    def __init__(self, sources: Sources, site_code: Iterable[SiteCode]) -> None:
         self.sources = sources
-        self._folders: list[str] = []
+        self._directories: list[str] = []
         self._names: dict[str, str] = {}
         self._failures: dict[str, str] = {}
-        for external in externals:
-            self._register(external)
+        for code in site_code:
+            self._register(code)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
 
-    def _register(self, external: SiteCode) -> None:
-        path, name = os.path.normpath(external.path), external.path.stem
+    def _register(self, code: SiteCode) -> None:
+        path, name = os.path.normpath(code.path), code.path.stem
         if path in self._names:
             return
-        if (folder := os.path.dirname(path)) not in self._folders:
-            self._folders.append(folder)
-            sys.path.append(folder)
-        # Under its own name, so that a neighbour's import finds the same module, unless that is taken.
+        if (directory := os.path.dirname(path)) not in self._directories:
+            self._directories.append(directory)
+            sys.path.append(directory)
+        # Use the file's own name if it is free, so that the site's other modules import the same copy.
         taken = not name.isidentifier() or name in sys.modules or name in self._names.values()
         if taken or ((spec := importlib.util.find_spec(name)) and spec.origin != path):
             name = f"_jsvd_site_{len(self._names)}"
-        self._names[path], self.sources[name] = name, (path, external.source)
+        self._names[path], self.sources[name] = name, (path, code.source)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name not in self.sources:
             spec = PathFinder.find_spec(name, path)
-            if not (spec and spec.origin and self._is_neighbour(name, spec.origin)):
+            if not (spec and spec.origin and self._is_site_module(name, spec.origin)):
                 return spec
             with open(spec.origin, "rb") as file:
                 self.sources[name] = spec.origin, file.read()
         origin, source = self.sources[name]
         return importlib.util.spec_from_file_location(name, origin, loader=_Loader(name, origin, source))
 
-    def _is_neighbour(self, name: str, origin: str) -> bool:
-        stems = (os.path.join(folder, *name.split(".")) for folder in self._folders)
+    def _is_site_module(self, name: str, origin: str) -> bool:
+        stems = (os.path.join(directory, *name.split(".")) for directory in self._directories)
         return any(origin in (f"{stem}.py", f"{stem}/__init__.py") for stem in stems)
 
-    def function(self, external: SiteCode) -> object:
-        """A rule's function, or as text what is wrong with it."""
-        name, file = self._names[os.path.normpath(external.path)], external.path.name
+    def function(self, code: SiteCode) -> object:
+        """A rule's function, or a text that says why it cannot be used."""
+        name, file = self._names[os.path.normpath(code.path)], code.path.name
         try:
-            return self._failures.get(name) or _function(importlib.import_module(name), external)
+            return self._failures.get(name) or _function(importlib.import_module(name), code)
         except BaseException as error:
             problem = self._failures[name] = f"{file} does not import: {self.describe(error)}."
             return problem
@@ -88,16 +89,16 @@ class SiteModules:
             return f"{type(error).__name__}: {error.msg}, at {error.filename}:{error.lineno}"
         files = {origin for origin, _ in self.sources.values()}
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
-        place = f", at {frames[-1].filename}:{frames[-1].lineno} in {frames[-1].name}" if frames else ""
-        return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+        location = f", at {frames[-1].filename}:{frames[-1].lineno} in {frames[-1].name}" if frames else ""
+        return f"{type(error).__name__}: {error}".removesuffix(": ") + location
 
 
-def _function(module: ModuleType, external: SiteCode) -> object:
-    name = external.function or ""
+def _function(module: ModuleType, code: SiteCode) -> object:
+    name = code.function or ""
     function = getattr(module, name, None)
     if not callable(function):
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        return f"{external.path.name} has no function {name}.{suggest(name, functions)}"
+        return f"{code.path.name} has no function {name}.{suggest(name, functions)}"
     kinds = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if inspect.isclass(function) or any(is_kind(function) for is_kind in kinds):
         return f"{name} must be a plain function: no class, async or yield."

@@ -2,8 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Awaitable
 
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.evaluate import Call
@@ -14,6 +13,8 @@ from jsvd.workers.python import PythonRules, PythonWorker
 
 
 class WorkerPools:
+    """Sends each call to its rule's pool. The keys of `pools` are the names in status and metrics."""
+
     def __init__(self, policy: Policy, size: int) -> None:
         self.pools: dict[str, Pool] = {}
         self._by_rule: dict[str, Pool] = {}
@@ -27,24 +28,24 @@ class WorkerPools:
                 self._by_rule[rule.name] = self.pools[f"jsv {rule.name}"] = pool
 
     async def start(self) -> None:
-        """Raises PolicyError with every pool's mistakes, leaving nothing running."""
+        """Start every pool. If any fails, stop them all and raise one PolicyError with all the errors."""
         try:
-            outcomes = await asyncio.gather(
-                *(pool.start() for pool in self.pools.values()), return_exceptions=True
-            )
-            mistakes = []
+            starts = [pool.start() for pool in self.pools.values()]
+            outcomes = await asyncio.gather(*starts, return_exceptions=True)
+            diagnostics = []
             for outcome in filter(None, outcomes):
                 if not isinstance(outcome, PolicyError):
                     raise outcome
-                mistakes += outcome.mistakes
-            if mistakes:
-                raise PolicyError(mistakes)
+                diagnostics += outcome.mistakes
+            if diagnostics:
+                raise PolicyError(diagnostics)
         except BaseException:
             await self.close()
             raise
 
-    def perform(self, call: Call, deadline: float, guest: int | None = None) -> Coroutine[Any, Any, None]:
-        return self._by_rule[call.compiled.name].perform(call, deadline, guest)
+    def perform(self, call: Call, deadline: float, untrusted_uid: int | None = None) -> Awaitable[None]:
+        """See `Pool.perform`. This is not `async`, which saves a coroutine for each job."""
+        return self._by_rule[call.compiled.name].perform(call, deadline, untrusted_uid)
 
     async def close(self) -> None:
         await asyncio.gather(*(pool.close() for pool in self.pools.values()))

@@ -1,7 +1,16 @@
-"""The program that a Python worker runs: load the site's modules, then judge one job at a time.
+"""The program that a Python worker runs: load the site's modules, then run one rule at a time.
 
-It reads pickles and writes frames, since the daemon must not unpickle what a site's code may have touched.
-Its one argument is a descriptor, to which it writes its stack if it crashes or is sent SIGUSR1.
+    The daemon sends              The worker answers
+    rules, sources, data, ...     the rules that did not load, and the sources that it read
+    rule name, job, context       "done" with the edits and messages; or an error's name and text;
+                                  or "need" with the key of a shared value
+    that shared value             "has", once it is unpacked
+    None                          as for a job: the rule has continued
+
+The daemon sends pickles, but the worker answers in msgpack frames, because the daemon must not unpickle
+anything that a site's code may have touched.
+
+The one argument is a file descriptor. The worker writes its stack there if it crashes or gets SIGUSR1.
 """
 
 import faulthandler
@@ -15,9 +24,7 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from jsvd.job.dialect import (
-    dialect_named,
-)
+from jsvd.job.dialect import dialect_named
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.job import Job
@@ -31,15 +38,15 @@ from jsvd.workers.modules import SiteModules, Sources
 from jsvd.workers.texts import sendable
 
 _TEXTS = {"rejections", "deferrals", "notes", "logs", "details"}
-_TEXTS_KEPT = 200
+_MAX_TEXTS = 200
 
 
-class _Link:
+class _DaemonLink:
     """The pipes to the daemon, moved aside so that a rule that prints or reads cannot disturb them."""
 
     def __init__(self) -> None:
         self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        self._held: dict[str, tuple[int, Any]] = {}
+        self._cache: dict[str, tuple[int, Any]] = {}
         self._lock, self._pid = threading.Lock(), os.getpid()
         nothing = os.open(os.devnull, os.O_RDWR)
         os.dup2(nothing, 0)
@@ -63,22 +70,22 @@ class _Link:
         return self.receive()
 
     def fetch(self, key: str, stamp: int) -> Any:
-        """A parcel's value. The rule's clock stands still from `need` to `has`."""
+        """A shared value, from the cache if it is current. The timeout is paused from `need` to `has`."""
         with self._lock:
-            if key not in self._held or self._held[key][0] != stamp:
-                self._held.pop(key, None)
+            if key not in self._cache or self._cache[key][0] != stamp:
+                self._cache.pop(key, None)
                 make, value = self.exchange("need", key)
                 try:
-                    self._held[key] = stamp, make(value) if make else value
+                    self._cache[key] = stamp, make(value) if make else value
                 finally:
                     self.exchange("has")
-            return self._held[key][1]
+            return self._cache[key][1]
 
 
-class _HostedRule(Rule):
-    """Fetches what is large from the daemon when it is first read."""
+class _WorkerRule(Rule):
+    """The `rule` that a site's function gets. It fetches large values when they are first read."""
 
-    _link: _Link
+    _link: _DaemonLink
     _stamps: Mapping[str, int]
 
     @property
@@ -101,10 +108,12 @@ class _HostedRule(Rule):
         return self._link.fetch(key, self._stamps[key])
 
 
-class _Host:
+class _Runner:
+    """Holds the site's functions. In `functions`, one that did not load is the text of its error."""
+
     def __init__(
         self,
-        link: _Link,
+        link: _DaemonLink,
         rules: Mapping[str, tuple[SiteCode, Mapping[str, Any]]],
         sources: Sources,
         resources: Resources,
@@ -114,51 +123,48 @@ class _Host:
         self._link, self._rules = link, rules
         self._resources, self._data, self._max_ages = resources, data, max_ages
         self._counters = Counters()
-        self.modules = SiteModules(sources, (external for external, _ in rules.values()))
+        self.modules = SiteModules(sources, (code for code, _ in rules.values()))
         self.functions: dict[str, Any] = {name: self.modules.function(one[0]) for name, one in rules.items()}
 
-    def judge(self, name: str, sent: tuple[Any, ...], world: tuple[Any, ...]) -> tuple[object, ...]:
+    def run(self, name: str, sent: tuple[Any, ...], context: tuple[Any, ...]) -> tuple[object, ...]:
+        """Run one rule on one job, and return the message for the daemon."""
         params, env, engine, groups = sent
-        now, times, stamps, lets, item, explaining = world
+        now, times, stamps, lets, item, explaining = context
         lookups = {key: Reading(None, at) for key, at in times.items()}
         facts = Facts(now, groups, lookups, None, self._counters)
         draft = Draft(params, env, self._resources, dialect_named(engine), groups)
-        rule = _HostedRule(facts, self._data, self._max_ages, explaining)
+        rule = _WorkerRule(facts, self._data, self._max_ages, explaining)
         rule.options, rule.item = self._rules[name][1], item
         rule._link, rule._stamps, rule._lets = self._link, stamps, lets
-        step = rule._result = RuleResult(name, "enforce")
+        result = rule._result = RuleResult(name, "enforce")
         try:
-            if (result := self.functions[name](Job(draft), rule)) is not None:
+            if (returned := self.functions[name](Job(draft), rule)) is not None:
                 advice = "a rule returns nothing, and calls rule.reject() and the like"
-                return "RuleFailure", f"it returned a value of type {type(result).__name__}: {advice}"
+                return "RuleFailure", f"it returned a value of type {type(returned).__name__}: {advice}"
         except BadRequest as error:
             return "BadRequest", sendable(str(error))
         except Unavailable as error:
             return "Unavailable", sendable(str(error))
         except BaseException as error:
-            return self._failure(error, step)
-        record = {
-            key: list(map(sendable, texts[:_TEXTS_KEPT]))
-            for key, texts in vars(step).items()
-            if key in _TEXTS
-        }
-        return "done", *draft.changed(), record, step.accepts
+            return self._failure(error, result)
+        members = vars(result).items()
+        record = {key: list(map(sendable, texts[:_MAX_TEXTS])) for key, texts in members if key in _TEXTS}
+        return "done", *draft.changed(), record, result.accepts
 
-    def _failure(self, error: BaseException, step: RuleResult) -> tuple[object, ...]:
+    def _failure(self, error: BaseException, result: RuleResult) -> tuple[object, ...]:
         assert error.__traceback__
         error.__traceback__ = error.__traceback__.tb_next  # without this file's frame
         text = sendable(self.modules.describe(error))
-        if isinstance(error, BadEdit):  # the submitter reads this one, so its place goes to the log alone
+        if isinstance(error, BadEdit):  # the submitter reads this error, so only the log gets its line
             print(text, file=sys.__stderr__)
             return "BadEdit", sendable(str(error))
-        lines = [
-            *(f"logged: {line}" for line in step.logs[-20:]),
-            *(part.removesuffix("\n") for part in traceback.format_exception(error, limit=-12)),
-        ]
+        lines = [f"logged: {line}" for line in result.logs[-20:]]
+        lines += [text.removesuffix("\n") for text in traceback.format_exception(error, limit=-12)]
         return "RuleFailure", text, *map(sendable, lines[-60:])
 
 
-def _leave_stack_in(fd: int) -> None:
+def _dump_stack_on_death(fd: int) -> None:
+    """Write the stack to `fd` on a crash, a signal or os._exit, so the log can name the rule's line."""
     os.set_inheritable(fd, False)
     faulthandler.enable(fd, all_threads=False)
     for number in (signal.SIGUSR1, signal.SIGTERM):
@@ -174,13 +180,13 @@ def _leave_stack_in(fd: int) -> None:
 
 
 def main() -> None:
-    _leave_stack_in(int(sys.argv.pop()))
-    link = _Link()
-    host = _Host(link, *link.receive())
-    problems = {name: sendable(one) for name, one in host.functions.items() if isinstance(one, str)}
-    request = link.exchange(problems, host.modules.sources)
+    _dump_stack_on_death(int(sys.argv.pop()))
+    link = _DaemonLink()
+    runner = _Runner(link, *link.receive())
+    problems = {name: sendable(one) for name, one in runner.functions.items() if isinstance(one, str)}
+    request = link.exchange(problems, runner.modules.sources)
     while True:
-        request = link.exchange(*host.judge(*request))
+        request = link.exchange(*runner.run(*request))
 
 
 if __name__ == "__main__":

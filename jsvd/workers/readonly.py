@@ -1,4 +1,4 @@
-"""The policy's data as a Python rule gets it. It outlives the job, so a change would leak into the next."""
+"""Read-only copies of the policy's data, so that a Python rule cannot change it for later jobs."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn

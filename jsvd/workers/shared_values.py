@@ -1,4 +1,8 @@
-"""Values on their way to Python workers. A large one travels only when a rule reads it, once a worker."""
+"""Large values for Python workers: lookups, lets, the cluster snapshot and its usage.
+
+Sending these with every job would be slow. A job carries only a *stamp* for each: a number that changes
+when the value does. A worker asks for a value when a rule reads it, and keeps it until the stamp changes.
+"""
 
 import asyncio
 import functools
@@ -10,8 +14,10 @@ from typing import Any
 from jsvd.job.errors import BadRequest
 from jsvd.workers.readonly import read_only
 
-Serialized = tuple[Callable[[Any], Any] | None, Any]  # a worker makes the value with this function, of this
-Recipe = Callable[[Any], Serialized]
+Serialized = tuple[Callable[[Any], Any] | None, Any]
+"""A function and its argument, from which a worker rebuilds a value; or None and the value itself."""
+Serializer = Callable[[Any], Serialized]
+ByKey = dict[str, "SharedValue"]
 
 _stamps = itertools.count()
 
@@ -29,56 +35,54 @@ def is_small(value: object) -> bool:
 
 
 class SharedValue:
-    """It stands for as long as `source` is the same object."""
+    """One version of a value. It is current for as long as `source` is the same object."""
 
-    def __init__(self, source: object, recipe: Callable[[], Serialized]) -> None:
+    def __init__(self, source: object, serialize: Callable[[], Serialized]) -> None:
         self.source, self.stamp = source, next(_stamps)
-        self._recipe = recipe
+        self._serialize = serialize
         self._packing: asyncio.Future[bytes] | None = None
 
     async def pack(self) -> bytes:
-        """In a thread, so that other jobs go on."""
+        """Serialize it once for all workers, in a thread so that other jobs are not held up."""
         if self._packing is None:
-            self._packing = asyncio.get_running_loop().run_in_executor(None, lambda: packed(self._recipe()))
+            self._packing = asyncio.get_running_loop().run_in_executor(
+                None, lambda: packed(self._serialize())
+            )
         return await asyncio.shield(self._packing)
 
 
 class SharedValues:
-    """The latest parcel of each name, shared by a pool's workers. A new object makes a new parcel."""
+    """The latest SharedValue for each key, for all the workers of a pool."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, SharedValue] = {}
+        self._latest: ByKey = {}
 
-    def for_job(
-        self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any
-    ) -> dict[str, SharedValue]:
-        parcels: dict[str, SharedValue] = {}
+    def for_job(self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any) -> ByKey:
+        """The values that this job's rule may ask for."""
+        offered: ByKey = {}
         for name, reading in lookups.items():
-            self._add(parcels, f"lookup.{name}", reading.value, _as_data, reading.value)
+            self._add(offered, f"lookup.{name}", reading.value, _as_data, reading.value)
         for name, value in lets.items():
             if not is_small(value):
-                self._add(
-                    parcels, f"let.{name}", value, _as_snapshot if value is cluster else _as_data, value
-                )
+                serialize = _as_snapshot if value is cluster else _as_data
+                self._add(offered, f"let.{name}", value, serialize, value)
         if cluster is not None:
-            self._add(parcels, "cluster", cluster.index, _as_snapshot, cluster)
+            self._add(offered, "cluster", cluster.index, _as_snapshot, cluster)
             if cluster.usage is not None:
-                self._add(parcels, "usage", cluster.usage, _as_usage, cluster.usage)
-        return parcels
+                self._add(offered, "usage", cluster.usage, _as_usage, cluster.usage)
+        return offered
 
-    def _add(
-        self, parcels: dict[str, SharedValue], key: str, source: object, recipe: Recipe, value: Any
-    ) -> None:
-        parcel = self._latest.get(key)
-        if parcel is None or parcel.source is not source:
-            parcel = self._latest[key] = SharedValue(source, functools.partial(recipe, value))
-        parcels[key] = parcel
+    def _add(self, offered: ByKey, key: str, source: object, serialize: Serializer, value: Any) -> None:
+        latest = self._latest.get(key)
+        if latest is None or latest.source is not source:
+            latest = self._latest[key] = SharedValue(source, functools.partial(serialize, value))
+        offered[key] = latest
 
 
 def _as_data(value: Any) -> Serialized:
     try:
         return None, read_only(value)
-    except BadRequest as error:  # of a let that names the job's requests; reading the let raises it
+    except BadRequest as error:  # a let that holds a malformed request; the rule fails if it reads it
         return None, error
 
 

@@ -1,4 +1,4 @@
-"""What a worker prints, bound for the log: without secrets, and at a rate that floods nothing."""
+"""Logs what a worker prints, with secrets hidden and at a limited rate."""
 
 import asyncio
 import logging
@@ -13,13 +13,15 @@ from jsvd.workers.texts import hide_in_cut
 _LINES_A_SECOND = 100
 _READS_A_SECOND = 1000
 _LINE_BYTES = 16_384
-_JOBS_BEHIND = 4  # a line may be read a turn or two of the loop after its job's verdict
+_JOBS_BEHIND = 4  # whose secrets are hidden: a line may be read shortly after its job's verdict
 _PAUSE = 0.003  # between reads that are thrown away
 
 _log = logging.getLogger(__name__)
 
 
 class StderrLog:
+    """Reads one worker's stderr. Output above the limit is read slowly and discarded for that second."""
+
     def __init__(self, fd: int, title: str, policy: Policy) -> None:
         self.last_lines: deque[str] = deque(maxlen=3)
         self._title, self._policy = title, policy
@@ -31,7 +33,7 @@ class StderrLog:
         self.channel = Channel(fd, self._on_data)
 
     def begin(self, title: str, draft: Draft) -> None:
-        """What follows is about another job. A line left open ends here, while its secrets are known."""
+        """Start a new job. An unfinished line is logged now, while its job's secrets are still known."""
         if self._partial:
             self._on_data(b"\n")
         self._title = title
@@ -41,7 +43,7 @@ class StderrLog:
         flooded, now = self._flooded, self._loop.time()
         if now >= self._until:
             self._until, self._lines, self._reads, self._flooded = now + 1, 0, 0, False
-        if flooded:  # also for one read after the flood, which may hold the words of earlier jobs
+        if flooded:  # the first read after a flood is dropped too: it may hold older jobs' secrets
             self.channel.read(not self._flooded)
             self._loop.call_later(_PAUSE, self.channel.read, True)
             self._torn = not data.endswith(b"\n")

@@ -1,4 +1,4 @@
-"""Cutting a worker's long texts short, without baring the start of a secret."""
+"""Truncates a worker's long texts without exposing the start of a secret."""
 
 from collections.abc import Callable
 from os.path import commonprefix
@@ -8,7 +8,7 @@ _MARGIN = 64  # more than it takes to recognise the start of a variable's value
 
 
 def sendable(text: str) -> str:
-    """In a worker: a text that fits a frame."""
+    """Make a text fit in a frame: encodable, and not too long. This runs in the worker."""
     try:
         text.encode(errors="surrogateescape")
     except UnicodeError:
@@ -17,8 +17,10 @@ def sendable(text: str) -> str:
 
 
 def hide_in_cut(text: str, hide: Callable[[str], str]) -> str:
-    """A text that was cut short may end in too little of a secret for `hide` to know it, so its end goes.
+    """Hide the secrets in a text that has been truncated.
 
-    A secret that this second cut splits is hidden in the longer text, and so the two part where it starts.
+    It may end with so little of a secret that `hide` misses it, so the last _MARGIN characters are
+    dropped. That cut can split another secret. But that one is hidden in the longer text, so the two
+    results differ from where it starts, and only their common prefix is kept.
     """
     return commonprefix([hide(text), hide(text[:-_MARGIN])]) + "..."  # noqa: RUF071

@@ -1,6 +1,7 @@
-"""One long-lived child process, of either kind: its pipes, its deadline and its end.
+"""One long-lived child process, of either kind: its pipes, its timeout and its end.
 
-A job goes through by callbacks, since each task, timer and turn of the loop would add to every submission.
+A call is driven by callbacks, because every task, timer and pass of the event loop would add to the time
+of every submission. Only rare events, such as a fault, use a task.
 """
 
 import abc
@@ -17,16 +18,22 @@ from jsvd.process.channel import Channel
 from jsvd.process.child import Child
 from jsvd.workers.stderr_log import StderrLog
 
-Outcome = Callable[[], None] | Exception  # what makes a call's edits and records its verdict, or its error
+Outcome = Callable[[], None] | Exception
+"""The result of a call: a function that applies its edits and verdict to the job, or its error."""
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
-_LAST_WORDS = 0.5  # seconds for a process to end by itself
+_EXIT_SECONDS = 0.5  # seconds for a process to end by itself
 
 
 class Worker(abc.ABC):
-    """After a failure, `fault` says why (`timeout`, `exit` or `protocol`), and the process is of no use."""
+    """The daemon's handle on a child process. A subclass supplies the protocol.
 
-    farewell = b""
+    A call goes `begin` -> `_send` -> `_received` -> `_answered` -> `_done`, and may send several messages.
+    Any problem goes to `_fail` instead. `fault` then says what it was (`timeout`, `exit` or `protocol`),
+    and the process cannot be used again.
+    """
+
+    quit_message = b""
 
     def __init__(
         self,
@@ -38,9 +45,9 @@ class Worker(abc.ABC):
     ) -> None:
         self.policy = policy
         self.fault: str | None = None
-        self.on_fault: Callable[[], None] = lambda: None  # for a failure between jobs
-        self._finish: Callable[[Any], None] | None = None  # takes the outcome of the work in hand
-        self._then: Callable[[Any], None] | None = None  # takes the answer that is due
+        self.on_fault: Callable[[], None] = lambda: None  # called on a fault between jobs
+        self._finish: Callable[[Any], None] | None = None  # gets the outcome of the current call
+        self._on_answer: Callable[[Any], None] | None = None  # gets the answer to the last message
         self._due = self._allowed = 0.0
         self._alarm = Alarm(self._check_time)
         self._task: asyncio.Task[None] | None = None
@@ -55,7 +62,10 @@ class Worker(abc.ABC):
         """Wait until it can take a job. Raises PolicyError."""
 
     def begin(self, call: Call, finish: Callable[[Outcome], None]) -> None:
-        """`finish` is called once. The call is not changed, since its job may be answered before that."""
+        """Start the call. `finish` is called once, later, with its outcome.
+
+        The job is not changed here, because its deadline may pass before the worker answers.
+        """
         self._finish = finish
         try:
             self._begin(call)
@@ -71,47 +81,50 @@ class Worker(abc.ABC):
         """Read its standard output, and call `_answered` or `_fail`."""
 
     @abc.abstractmethod
-    async def _post_mortem(self, message: str) -> Outcome:
-        """What comes of a failure: as a rule an error, with what more can be learnt of it."""
+    async def _diagnose(self, message: str) -> Outcome:
+        """The outcome of a call that ended in a fault: usually an error, with any details of the cause."""
 
     @property
     def resident(self) -> int:
+        """The process's resident memory in bytes, or 0 if it has ended."""
         with contextlib.suppress(OSError), open(f"/proc/{self._child.pid}/statm", "rb", 0) as file:
             return int(file.read(64).split()[1]) * _PAGE
         return 0
 
     async def stop(self) -> None:
+        """Give a healthy process a moment to quit. Then kill what is left, and reap it."""
         self.on_fault, self._finish = lambda: None, None
         self._alarm.cancel()
         if self._task:
             self._task.cancel()
         try:
             if self.fault is None:
-                self._input.send(self.farewell)
+                self._input.send(self.quit_message)
                 self._input.close()
-                await self._ending()
+                await self._exit_status()
         finally:
             self._child.close()
             for channel in (self._input, self._output, self._stderr_log.channel):
                 channel.close()
-        await self._within(5, self._child.reaped)
+        await self._wait_until(5, self._child.reaped)
 
-    async def _greet(self, data: bytes, seconds: float) -> Any:
-        """The first exchange. Its result is the answer, or else the error."""
+    async def _handshake(self, data: bytes, seconds: float) -> Any:
+        """Send the first message. Returns the answer, or returns (does not raise) the error."""
         answer: asyncio.Future[Any] = self._loop.create_future()
         self._finish = lambda value: None if answer.done() else answer.set_result(value)
         self._send(data, self._done, seconds)
         return await answer
 
     def _send(self, data: bytes, then: Callable[[Any], None], seconds: float, used: float = 0) -> None:
+        """Send a message, and call `then` with the answer. It has `seconds`, less those already `used`."""
         self._input.send(data)
-        self._then, self._allowed, self._due = then, seconds, self._loop.time() + seconds - used
+        self._on_answer, self._allowed, self._due = then, seconds, self._loop.time() + seconds - used
         self._alarm.ring_by(self._due)
 
     def _answered(self, value: object) -> None:
-        then, self._then = self._then, None
+        then, self._on_answer = self._on_answer, None
         if then is None:
-            self._fail("protocol", "it spoke out of turn")
+            self._fail("protocol", "it sent an answer when none was expected")
         else:
             then(value)
 
@@ -121,36 +134,37 @@ class Worker(abc.ABC):
             finish(outcome)
 
     def _check_time(self, now: float) -> None:
-        self._output.catch_up()  # after a stall of this process, timers ring before pipes are read
-        if self._then and now >= self._due:
+        # If the daemon itself was stalled, the answer may be waiting: the loop runs timers before pipes.
+        self._output.catch_up()
+        if self._on_answer and now >= self._due:
             self._fail("timeout", f"it gave no answer in {self._allowed:g} s")
-        elif self._then:
+        elif self._on_answer:
             self._alarm.ring_by(self._due)
 
     def _fail(self, fault: str, message: str) -> None:
         if self.fault is None:
-            self.fault, self._then = fault, None
+            self.fault, self._on_answer = fault, None
             self._output.read(False)
             if self._finish:
-                self._go_on_with(self._report(message))
+                self._continue_with(self._report(message))
             else:
                 self.on_fault()
 
     async def _report(self, message: str) -> None:
-        self._done(await self._post_mortem(message))
+        self._done(await self._diagnose(message))
 
-    def _go_on_with(self, work: Coroutine[Any, Any, None]) -> None:
+    def _continue_with(self, work: Coroutine[Any, Any, None]) -> None:
         if self._task:
             self._task.cancel()
         self._task = self._loop.create_task(work)
 
-    async def _ending(self) -> int | None:
-        """The process's status, once its last words are in; None if it still runs."""
-        await self._within(_LAST_WORDS, lambda: self._child.status() is not None)
-        await self._within(0.02, lambda: self._stderr_log.channel.closed)
+    async def _exit_status(self) -> int | None:
+        """Wait briefly for the process to end and its stderr to be read. None if it still runs."""
+        await self._wait_until(_EXIT_SECONDS, lambda: self._child.status() is not None)
+        await self._wait_until(0.02, lambda: self._stderr_log.channel.closed)
         return self._child.status()
 
-    async def _within(self, seconds: float, condition: Callable[[], bool]) -> None:
+    async def _wait_until(self, seconds: float, condition: Callable[[], bool]) -> None:
         deadline = self._loop.time() + seconds
         while not condition() and self._loop.time() < deadline:
             await asyncio.sleep(0.002)

@@ -1,4 +1,4 @@
-"""Before any queue: whether a group has used more than it was granted."""
+"""Checks whether a group has used more than it was granted."""
 
 import math
 from collections.abc import Mapping
@@ -9,8 +9,11 @@ from jsvd.job.text import show
 from jsvd.job.values import engine_number
 
 
-def overdraft(table: Any, lookup: str, group: str) -> str | None:
-    """`table` is the lookup's value: rows by group, or a list of rows that each have a `group`."""
+def over_allocation(table: Any, lookup: str, group: str) -> str | None:
+    """The reason to reject the group's jobs, if there is one.
+
+    `table` is the lookup's value: rows by group, or a list of rows that each have a `group`.
+    """
     if isinstance(table, Mapping) and (not table or any(isinstance(row, Mapping) for row in table.values())):
         row = table.get(group)
     elif isinstance(table, tuple) and all(isinstance(row, Mapping) and "group" in row for row in table):

@@ -25,7 +25,7 @@ def span_text(seconds: float) -> str:
 
 
 class Clock:
-    """One queue's hours. `free` says that the job is let off prime time."""
+    """The times at which one queue lets jobs start. An `exempt` job ignores prime time."""
 
     def __init__(self, queue: QueueOptions, dedicated: Calendar | None, prime: Calendar | None) -> None:
         allowed = math.inf if queue.prime_runtime is None else float(queue.prime_runtime)
@@ -35,8 +35,9 @@ class Clock:
         self._dedicated = dedicated
         self._prime = prime if self._drains or self._allowed < math.inf else None
         self._last_date = max((one.last_date for one in (dedicated, self._prime) if one), default=0.0)
-        # By `free`: a runtime, and times between which neither it nor a longer one can start.
-        self._hopeless: dict[bool, tuple[float, float, float]] = {}
+        # For each value of `exempt`: a runtime, and a period in which no job that long can start.
+        # It saves repeating a long search for every job of a burst.
+        self._failed_search: dict[bool, tuple[float, float, float]] = {}
 
     def near_nonprime(self, moment: float) -> bool:
         """Whether `moment` is within `early_nonprime` of the end of prime time."""
@@ -45,7 +46,7 @@ class Clock:
         opens, closes = self._prime.span(moment)
         return opens <= moment and closes - moment <= self._early
 
-    def objection(self, start: float, runtime: float, free: bool) -> str | None:
+    def objection(self, start: float, runtime: float, exempt: bool) -> str | None:
         """Why the job cannot start at `start`."""
         if self._dedicated:
             opens, closes = self._dedicated.span(start)
@@ -54,12 +55,12 @@ class Clock:
                 if opens <= start:
                     return f"it is in dedicated time {until}"
                 return f"the job would not end before dedicated time, from {moment_text(opens)} {until}"
-        if free or not self._prime:
+        if exempt or not self._prime:
             return None
         if runtime > self._allowed:
             spent = self._prime.since(start).seconds(start, start + min(runtime, YEAR))
             if spent > self._allowed:
-                share = f"run {span_text(spent)}" if runtime <= YEAR else "run on and on"
+                share = f"run {span_text(spent)}" if runtime <= YEAR else "run without end"
                 return f"the job would {share} in prime time, and the limit is {span_text(self._allowed)}"
         if self._drains:
             opens, closes = self._prime.span(start)
@@ -67,13 +68,13 @@ class Clock:
                 return f"a job that starts in prime time must end in it, by {moment_text(closes)}"
         return None
 
-    def earliest(self, start: float, runtime: float, free: bool) -> float | None:
+    def earliest(self, start: float, runtime: float, exempt: bool) -> float | None:
         """The first start from `start` on that meets no objection; None if there is none within a year."""
         dedicated = self._dedicated.since(start) if self._dedicated else None
-        prime = self._prime.since(start) if self._prime and not free else None
+        prime = self._prime.since(start) if self._prime and not exempt else None
         horizon = min(max(start, self._last_date) + _FORTNIGHT, start + YEAR)
         first = start
-        shortest, since, until = self._hopeless.get(free, (math.inf, 0, 0))
+        shortest, since, until = self._failed_search.get(exempt, (math.inf, 0, 0))
         if runtime >= shortest and since <= start < until:
             if until > horizon:
                 return None
@@ -87,10 +88,10 @@ class Clock:
                 start = start // 60 * 60 + 60
             else:
                 return start
-        self._hopeless[free] = runtime, first, start
+        self._failed_search[exempt] = runtime, first, start
         return None
 
-    def lasting_objection(self, start: float, runtime: float, free: bool) -> str:
+    def lasting_objection(self, start: float, runtime: float, exempt: bool) -> str:
         """For a job that has no `earliest` start: the limit that waiting does not help with."""
         if self.earliest(start, runtime, True) is None:
             return "it would always run into dedicated time"
@@ -100,7 +101,7 @@ class Clock:
         return f"no start time meets its {plural('limit', len(limits) or 1)} ({', and '.join(limits)})"
 
     def _prime_wait(self, prime: Timeline, start: float, runtime: float) -> float:
-        """A wait that no allowed start comes before; 0 if prime time allows this one."""
+        """How far the search can skip ahead without missing an allowed start. 0 if `start` is allowed."""
         opens, closes = prime.span(start)
         if self._drains and opens <= start and closes < start + runtime:
             return closes - start

@@ -22,6 +22,7 @@ def _range(least: float | None, most: float | None, cap: float = math.inf) -> tu
 
 
 def _whole(seconds: float) -> float:
+    """Round a runtime up to whole seconds. A century or more counts as unlimited."""
     return max(1, math.ceil(seconds)) if seconds < 100 * YEAR else math.inf
 
 
@@ -42,15 +43,15 @@ class Bounds:
         self.memory = _range(options.min_memory, options.max_memory, limits.get(memory_resource, math.inf))
         self.open = options.users is None and options.groups is None
         self.users, self.groups = frozenset(options.users or ()), frozenset(options.groups or ())
-        # Where only a snapshot could tell, it is as short as can be, so that an outage refuses no job.
+        # With no snapshot and no max_runtime, assume the shortest time, so that an outage refuses no job.
         self.longest = _whole(min(hard, soft) if cluster else float(options.max_runtime or 0))
         """How long a job that asks for no runtime may run."""
         self.possible = BoundedCache[Request, bool](64)
-        """Requests that `can-run` has lately agreed to: a burst is one request over and over."""
+        """Recent requests that the fit solver found possible here. Jobs often repeat one request."""
 
 
 class Fitting:
-    """One job, held against one queue after another."""
+    """Checks one job against the Bounds of one queue after another."""
 
     def __init__(self, job: Job, cluster: Snapshot | None, memory_resource: str) -> None:
         self._job, self._cluster, self._memory_resource = job, cluster, memory_resource
@@ -65,7 +66,7 @@ class Fitting:
         self._fit: Fit | None = None
 
     def outside(self, bounds: Bounds) -> str | None:
-        """The bound that the job misses."""
+        """Which limit of the queue the job does not meet, if any. This is quick."""
         if bounds.missing:
             return "the cluster has no such queue"
         least, most = bounds.slots
@@ -90,7 +91,7 @@ class Fitting:
         return f"it is not open to {job.user}"
 
     def impossible(self, bounds: Bounds) -> str | None:
-        """Why `can-run` says that the job could never run there. This is the dear part of the step."""
+        """Why the fit solver says that the job can never run in the queue, if it does. This is slow."""
         job, cluster = self._job, self._cluster
         if cluster is None or bounds.queue is None:
             return None
@@ -108,7 +109,7 @@ class Fitting:
 
 
 def _closed(job: Job, cluster: Snapshot, queue: Queue) -> str | None:
-    """For a request that `can-run` does not judge: what is certain all the same."""
+    """For a request that the solver cannot decide, check the queue's access lists and PEs only."""
     project = cluster.project_of(job.user, job.project)
     if not cluster.settings.secondary_groups and not queue.admits(job.user, job.group, project):
         return f"it is not open to {job.user}" + (f" in project {project}" if project else "")

@@ -15,7 +15,7 @@ _LONGEST_PATTERNS = 1000
 _LONGEST_LIST = LINE_LIMIT - 100
 
 
-def _names(pattern: str, queue: str) -> bool:
+def _may_match(pattern: str, queue: str) -> bool:
     try:
         return matches(pattern, queue)
     except BadPattern:
@@ -23,7 +23,7 @@ def _names(pattern: str, queue: str) -> bool:
 
 
 def named(job: Job, queues: Iterable[str]) -> list[str]:
-    """Those that the job allows, by `-q` and by `-l qname`."""
+    """Those of `queues` that the job's `-q` and `-l qname` allow."""
     allowed = list(queues)
     if job.queues:
         allowed = _matching({entry.partition("@")[0] for entry in job.queues}, allowed)
@@ -36,20 +36,20 @@ def _matching(patterns: set[str], queues: list[str]) -> list[str]:
     wild = [pattern for pattern in patterns if not _WILDCARDS.isdisjoint(pattern)]
     if sum(map(len, wild)) > _LONGEST_PATTERNS:
         raise BadRequest(f"The job's queue patterns are over {_LONGEST_PATTERNS:,} characters: use fewer.")
-    return [name for name in queues if name in patterns or any(_names(one, name) for one in wild)]
+    return [name for name in queues if name in patterns or any(_may_match(one, name) for one in wild)]
 
 
 def others(job: Job, queues: Iterable[str]) -> tuple[str, ...]:
-    """The job's entries that name outright a queue that it allows, and that is not among `queues`."""
-    outright = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in job.queues))
-    allowed = set(named(job, outright)).difference(queues)
+    """The job's `-q` entries for queues outside `queues`. Patterns are left out."""
+    literal = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in job.queues))
+    allowed = set(named(job, literal)).difference(queues)
     return tuple(entry for entry in job.queues if entry.partition("@")[0] in allowed)
 
 
 def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:
     """`-q` for this queue alone, on the hosts that the job names for it."""
     parts = (entry.partition("@") for entry in job.queues)
-    entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _names(name, queue)))
+    entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _may_match(name, queue)))
     if not entries or queue in entries:
         return (queue,)
     if entries != job.queues and len(",".join(entries)) > _LONGEST_LIST:

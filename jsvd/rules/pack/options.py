@@ -1,6 +1,4 @@
-"""The options of `pack`, and the mistakes that they can make together."""
-
-from __future__ import annotations
+"""The options of `pack`, and the checks on how they are combined."""
 
 import re
 from typing import Annotated, Any
@@ -24,10 +22,12 @@ from jsvd.policy.setup import Setup
 _QUEUE_NAME = re.compile(r"""[^\s,@*?\[\]|&!()/:'"\\{}=]+""")
 _Count = Annotated[int, Field(ge=1)]
 _NEED_PRIME = ("holidays", "exempt", "prime_runtime", "drain_before_nonprime", "early_nonprime")
+# Options that have no effect without another.
+_PARTNERS = {"reserved_slots": "drain_by", "avoid_fragments": "max_jobs", "idle_for": "early_nonprime"}
 
 
 class _Limits(Options):
-    """A queue's settings. Given for the whole rule, one holds for each queue that does not give its own."""
+    """A queue's settings. One that is given for the whole rule is the default for every queue."""
 
     min_slots: _Count | None = None
     max_slots: _Count | None = None
@@ -105,7 +105,7 @@ class PackOptions(_Limits):
 
 
 def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
-    """The rule's options, with `memory_resource` in full, and each queue's with the rule's filled in."""
+    """The rule's options, and each queue's with the defaults filled in. Reports any errors."""
     options = setup.options(PackOptions)
     shared = {key: getattr(options, key) for key in options.model_fields_set & _Limits.model_fields.keys()}
     queues = [
@@ -113,13 +113,13 @@ def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
         for queue in options.queues
     ]
     seen = set()
-    for place, (queue, own) in enumerate(zip(queues, options.queues, strict=True)):
+    for index, (queue, own) in enumerate(zip(queues, options.queues, strict=True)):
         if not _QUEUE_NAME.fullmatch(queue.name):
             setup.report("queues", f"{queue.name!r} is not a cluster queue's name: no host, no wildcard.")
         elif queue.name in seen:
             setup.report("queues", f"{queue.name} is listed twice.")
         seen.add(queue.name)
-        _check_queue(setup, place, queue, own)
+        _check_queue(setup, index, queue, own)
     if options.avoid_fragments and not any(queue.max_jobs for queue in queues):
         setup.report("avoid_fragments", "it works on queues with max_jobs, and none has that.")
     if options.reserved_slots is not None and not any(queue.drain_by for queue in queues):
@@ -135,32 +135,27 @@ def read_options(setup: Setup) -> tuple[PackOptions, list[QueueOptions]]:
     return options.model_copy(update={"memory_resource": memory}), queues
 
 
-def _check_queue(setup: Setup, place: int, queue: QueueOptions, own: QueueOptions) -> None:
+def _check_queue(setup: Setup, index: int, queue: QueueOptions, own: QueueOptions) -> None:
     def report(key: str, message: str) -> None:
-        setup.report(
-            ("queues", place, key) if key in own.model_fields_set else key, f"{queue.name}: {message}"
-        )
+        location = ("queues", index, key) if key in own.model_fields_set else key
+        setup.report(location, f"{queue.name}: {message}")
 
     for amount in ("slots", "runtime", "memory"):
         least, most = getattr(queue, f"min_{amount}"), getattr(queue, f"max_{amount}")
         if least is not None and most is not None and least > most:
             report(f"min_{amount}", f"min_{amount} ({least}) is above max_{amount} ({most}).")
-    for key, partner in (
-        ("reserved_slots", "drain_by"),
-        ("avoid_fragments", "max_jobs"),
-        ("idle_for", "early_nonprime"),
-    ):
+    for key, partner in _PARTNERS.items():
         if getattr(own, key) and getattr(queue, partner) is None and not setup.given(partner):
             report(key, f"{key} does nothing without {partner}.")
     for key in _NEED_PRIME if not setup.given("prime") else ():
         if key in own.model_fields_set and getattr(own, key) is not False:
-            report(key, f'{key} needs prime time: give the rule prime = "Mon-Fri 08:00-18:00" or the like.')
+            report(key, f'{key} needs prime time: add, for example, prime = "Mon-Fri 08:00-18:00".')
 
 
 def _check_windows(setup: Setup, options: PackOptions) -> None:
     for key in _NEED_PRIME if not setup.given("prime") else ():
         if getattr(options, key) is not None and getattr(options, key) is not False:
-            setup.report(key, f'{key} needs prime time: add prime = "Mon-Fri 08:00-18:00" or the like.')
+            setup.report(key, f'{key} needs prime time: add, for example, prime = "Mon-Fri 08:00-18:00".')
     if options.prime and (shared := options.prime.overlap()):
         setup.report("prime", f"two of its parts overlap at {shared}: join them.")
     if options.holidays and options.holidays.repeats:

@@ -1,14 +1,80 @@
 """Steps 4 to 7: whether a queue should take a job now, as busy as it is."""
 
 import math
+from collections import deque
 from functools import lru_cache
+from itertools import takewhile
+from typing import NamedTuple
 
 from jsvd.cluster.idleness import idle_since
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.text import counted
 from jsvd.rules.pack.clock import moment_text
 from jsvd.rules.pack.options import QueueOptions
-from jsvd.rules.pack.routed_jobs import RoutedJobs
+
+_REMEMBERED = 10_000
+_CHARGE_SECONDS = 900  # charges expire, or every queue would fill up when no new readings come
+
+
+class Charge(NamedTuple):
+    """One routed job."""
+
+    at: float
+    job_id: int | None
+    queue: str
+    user: str
+    slots: int  # of each job
+    jobs: int  # an array's tasks that may run at once
+
+
+class RoutedJobs:
+    """Totals of the jobs routed since the cluster's usage was last read, which that reading lacks."""
+
+    def __init__(self) -> None:
+        self.slots: dict[str, int] = {}
+        self.jobs: dict[str, int] = {}
+        self.jobs_of: dict[tuple[str, str], int] = {}  # by queue and user
+        self.last_routed: dict[str, float] = {}
+        self._since = 0.0
+        self._oldest = math.inf
+        self._recent: deque[Charge] = deque(maxlen=_REMEMBERED)
+
+    def start_from(self, taken_at: float, now: float) -> None:
+        """Keep the totals of only those jobs that came after the reading began."""
+        if taken_at != self._since or now - self._oldest > _CHARGE_SECONDS:
+            self._since, self._oldest = taken_at, math.inf
+            self.slots, self.jobs, self.jobs_of = {}, {}, {}
+            first = max(taken_at, now - _CHARGE_SECONDS / 2)
+            for charge in takewhile(lambda charge: charge.at >= first, reversed(self._recent)):
+                self._total(charge)
+
+    def queue_of(self, job_id: int | None) -> str | None:
+        return next((charge.queue for charge in reversed(self._recent) if charge.job_id == job_id), None)
+
+    def add(self, charge: Charge) -> None:
+        self._recent.append(charge)
+        self.last_routed[charge.queue] = charge.at
+        self._total(charge)
+
+    def _total(self, charge: Charge) -> None:
+        queue, who = charge.queue, (charge.queue, charge.user)
+        self._oldest = min(self._oldest, charge.at)
+        self.slots[queue] = self.slots.get(queue, 0) + charge.slots * charge.jobs
+        self.jobs[queue] = self.jobs.get(queue, 0) + charge.jobs
+        self.jobs_of[who] = self.jobs_of.get(who, 0) + charge.jobs
+
+
+class Charging(NamedTuple):
+    """The Effect that charges a job to its queue, once it is finally accepted."""
+
+    routed: RoutedJobs
+    charge: Charge
+
+    def refusal(self) -> None:
+        """A queue that filled up meanwhile is no reason to refuse the job: it waits there."""
+
+    def commit(self) -> None:
+        self.routed.add(self.charge)
 
 
 @lru_cache(256)
@@ -18,12 +84,12 @@ def _too_full(free: int, charged: int, slots: int) -> str:
 
 
 class Room:
-    """One job's view of the last reading, with the jobs routed since. What was not read passes."""
+    """Checks one job against the last usage plus the charges. A check passes if usage is unknown."""
 
     def __init__(
         self, cluster: Snapshot | None, routed: RoutedJobs, user: str, slots: int, now: float
     ) -> None:
-        self._cluster, self._ledger, self._user, self._slots = cluster, routed, user, slots
+        self._cluster, self._routed, self._user, self._slots = cluster, routed, user, slots
         self._usage = cluster.usage if cluster else None
         self._queues = self._usage.queues if self._usage else {}
         if self._usage:
@@ -32,13 +98,13 @@ class Room:
     def idle(self, queue: QueueOptions, now: float) -> bool:
         """Whether the queue has had no job for `idle_for`."""
         since = idle_since(self._usage, queue.name) if self._usage else None
-        if since is None or self._ledger.jobs.get(queue.name):
+        if since is None or self._routed.jobs.get(queue.name):
             return False
-        since = max(since, self._ledger.last_routed.get(queue.name, since))
+        since = max(since, self._routed.last_routed.get(queue.name, since))
         return max(0.0, now - since) >= float(queue.idle_for or 0)
 
     def objection(self, queue: QueueOptions, start: float, runtime: float) -> str | None:
-        name, slots, routed = queue.name, self._slots, self._ledger
+        name, slots, routed = queue.name, self._slots, self._routed
         if (usage := self._queues.get(name)) is None:
             return self._draining(queue, start, runtime, math.inf) if queue.drain_by else None
         if not usage.enabled:
@@ -57,11 +123,11 @@ class Room:
             if own >= most:
                 return f"{self._user} has {counted(own, 'job')} there, and the limit for a user is {most}"
         if queue.avoid_fragments and queue.max_jobs:
-            places = queue.max_jobs - jobs - 1
-            if free - slots > (usable := places * self._largest_job(queue)):
+            further_jobs = queue.max_jobs - jobs - 1
+            if free - slots > (usable := further_jobs * self._largest_job(queue)):
                 return (
                     f"the job would leave {counted(free - slots, 'slot')} free, and the "
-                    f"{counted(places, 'job')} that may follow it can use only {usable}"
+                    f"{counted(further_jobs, 'job')} that may follow it can use only {usable}"
                 )
         return None
 

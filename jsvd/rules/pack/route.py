@@ -1,4 +1,4 @@
-"""One job's way down the list of queues."""
+"""Tries the candidate queues for one job, and carries out the choice."""
 
 import math
 from collections.abc import Iterable
@@ -11,14 +11,13 @@ from jsvd.rules.pack.clock import Clock, moment_text, span_text
 from jsvd.rules.pack.fitting import Bounds, Fitting
 from jsvd.rules.pack.naming import narrowed, others
 from jsvd.rules.pack.options import QueueOptions
-from jsvd.rules.pack.room import Room
-from jsvd.rules.pack.routed_jobs import Charge, Charging, RoutedJobs
+from jsvd.rules.pack.room import Charge, Charging, Room, RoutedJobs
 
-_REASONS_TOLD = 6
+_MAX_REASONS = 6
 
 
-class Lane(NamedTuple):
-    """A queue, as the rule knows it."""
+class Candidate(NamedTuple):
+    """One of the rule's queues, with all that is prepared for checking jobs against it."""
 
     options: QueueOptions
     bounds: Bounds
@@ -26,10 +25,12 @@ class Lane(NamedTuple):
 
 
 class Route:
+    """The routing of one job. `_trace` keeps a line for each queue tried, for `jsvd why`."""
+
     def __init__(
         self, job: Job, rule: RuleContext, routed: RoutedJobs, memory_resource: str, exempt: bool
     ) -> None:
-        self._job, self._rule, self._ledger, self._exempt = job, rule, routed, exempt
+        self._job, self._rule, self._routed, self._exempt = job, rule, routed, exempt
         self._cluster = rule.cluster
         self._now = rule.timestamp
         wanted = job.start_after
@@ -37,17 +38,20 @@ class Route:
         self._fitting = Fitting(job, self._cluster, memory_resource)
         self._trace: dict[str, str] = {}
 
-    def follow(self, lanes: Iterable[Lane]) -> None:
-        self._decide(lanes)
+    def follow(self, candidates: Iterable[Candidate]) -> None:
+        self._decide(candidates)
         self._rule.explain(*self._preamble(), *self._trace.values())
 
-    def _decide(self, lanes: Iterable[Lane]) -> None:
-        """`can-run` is asked only about a queue that would get the job, unless a full account is wanted."""
+    def _decide(self, candidates: Iterable[Candidate]) -> None:
+        """Look for a queue that takes the job now, and then for one that it can wait in.
+
+        The fit solver is asked only about a queue that would get the job, except under `jsvd check`.
+        """
         fitting, start, trace, thorough = self._fitting, self._start, self._trace, self._rule.explaining
-        room = Room(self._cluster, self._ledger, self._job.user, self._job.slots, self._now)
-        busy: list[tuple[Lane, str, bool]] = []
-        for lane in lanes:
-            queue, bounds, clock = lane
+        room = Room(self._cluster, self._routed, self._job.user, self._job.slots, self._now)
+        busy: list[tuple[Candidate, str, bool]] = []
+        for candidate in candidates:
+            queue, bounds, clock = candidate
             name = bounds.name
             if misfit := fitting.outside(bounds) or (thorough and fitting.impossible(bounds)):
                 trace[name] = f"{name}: does not fit: {misfit}"
@@ -59,17 +63,17 @@ class Route:
                 how = ": it is idle, so its non-prime time begins early"
             if reason := by_clock or room.objection(queue, start, runtime):
                 trace[name] = f"{name}: not now: {reason}"
-                busy.append((lane, reason, by_clock is not None))
+                busy.append((candidate, reason, by_clock is not None))
             elif self._possible(bounds):
                 trace[name] = f"{name}: chosen{how}"
                 self._send(name)
                 return
         barred = []
-        for lane, reason, waits_for_clock in busy:
-            if self._possible(lane.bounds):
-                if self._wait_in(lane, reason, waits_for_clock):
+        for candidate, reason, waits_for_clock in busy:
+            if self._possible(candidate.bounds):
+                if self._wait_in(candidate, reason, waits_for_clock):
                     return
-                barred.append(lane)
+                barred.append(candidate)
         self._refuse(barred[0] if barred else None)
 
     def _possible(self, bounds: Bounds) -> bool:
@@ -87,16 +91,17 @@ class Route:
             lines.append("The job asks for no h_rt, so it is taken to run for as long as each queue allows.")
         return lines
 
-    def _wait_in(self, lane: Lane, reason: str, for_clock: bool) -> bool:
+    def _wait_in(self, candidate: Candidate, reason: str, for_clock: bool) -> bool:
         """Send the job to a queue that cannot take it now. False if the clock never lets it start there."""
-        name, job, rule = lane.bounds.name, self._job, self._rule
+        name, job, rule = candidate.bounds.name, self._job, self._rule
         if not for_clock:
             rule.note(f"Sent to {name} to wait: {reason}.")
             self._send(name)
             return True
-        start = lane.clock.earliest(self._start, self._fitting.asked or lane.bounds.longest, self._exempt)
+        runtime = self._fitting.asked or candidate.bounds.longest
+        start = candidate.clock.earliest(self._start, runtime, self._exempt)
         if start is None:
-            self._trace[name] = f"{name}: never: {self._lasting_objection(lane)}"
+            self._trace[name] = f"{name}: never: {self._lasting_objection(candidate)}"
         elif job.interactive:  # it starts at once or fails, so -a would only hide the cause
             rule.defer(f"{name} cannot start this job now: {reason}. Try again at {moment_text(start)}.")
         else:  # and it is not charged, since it takes no slot yet
@@ -105,9 +110,9 @@ class Route:
             job.start_after = datetime.fromtimestamp(start)
         return start is not None
 
-    def _lasting_objection(self, lane: Lane) -> str:
-        runtime = self._fitting.asked or lane.bounds.longest
-        return lane.clock.lasting_objection(self._start, runtime, self._exempt)
+    def _lasting_objection(self, candidate: Candidate) -> str:
+        runtime = self._fitting.asked or candidate.bounds.longest
+        return candidate.clock.lasting_objection(self._start, runtime, self._exempt)
 
     def _send(self, queue: str) -> None:
         job = self._job
@@ -115,10 +120,10 @@ class Route:
         if self._cluster and self._cluster.usage:
             tasks = max(1, min(job.tasks, job.task_limit or job.tasks))
             charge = Charge(self._now, job.job_id, queue, job.user, job.slots, tasks)
-            self._rule.on_accept(Charging(self._ledger, charge))
+            self._rule.on_accept(Charging(self._routed, charge))
 
-    def _refuse(self, barred: Lane | None) -> None:
-        """`barred` is the first queue that the job fits, and can never start in."""
+    def _refuse(self, barred: Candidate | None) -> None:
+        """No queue takes the job. `barred` is the first that it fits but can never start in, if any."""
         if remaining := others(self._job, self._trace):
             self._rule.note("None of this rule's queues takes the job, so it keeps the others that it names.")
             self._job.queues = remaining
@@ -130,6 +135,6 @@ class Route:
                 f"Ask for a {'' if asked is None else 'shorter '}runtime with -l h_rt."
             )
         else:
-            told = [line.replace(": does not fit", "", 1) for line in self._trace.values()]
-            more = [f"And {len(told) - _REASONS_TOLD} more"] if len(told) > _REASONS_TOLD else []
-            self._rule.reject(f"No queue takes this job. {'. '.join(told[:_REASONS_TOLD] + more)}.")
+            reasons = [line.replace(": does not fit", "", 1) for line in self._trace.values()]
+            more = [f"And {len(reasons) - _MAX_REASONS} more"] if len(reasons) > _MAX_REASONS else []
+            self._rule.reject(f"No queue takes this job. {'. '.join(reasons[:_MAX_REASONS] + more)}.")

@@ -1,4 +1,7 @@
-"""A window's spans laid out in a row, so that each question about them is a binary search."""
+"""A time window as a sorted list of spans, so that each question about it is a binary search.
+
+A *span* is one unbroken period in which the window is open: (opens, closes), in seconds since 1970.
+"""
 
 import math
 from bisect import bisect_right
@@ -32,7 +35,7 @@ class Timeline:
         return bisect_right(closes, moment) - 1
 
     def span(self, moment: float) -> Span:
-        """The one that holds `moment`, else the next, else two infinities."""
+        """The span that contains `moment`, or else the next one. Both ends are infinite if there is none."""
         return self._spans[self._index(moment)]
 
     def seconds(self, start: float, end: float) -> float:
@@ -58,6 +61,7 @@ class Calendar:
         return self._answer
 
     def since(self, moment: float) -> Timeline:
+        """A timeline that covers `moment` onwards. Nearby moments share one, so that it can be cached."""
         return self._timelines(moment // _EPOCH * _EPOCH)
 
     def _timeline(self, origin: float) -> Timeline:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import islice
 
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.expression.dependencies import ANY_VARIABLE as ANY_VARIABLE
 from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.job.resources import NAME, STOCK
@@ -14,13 +13,12 @@ from jsvd.job.text import counted, show
 from jsvd.job.values import engine_number
 from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import Action
-from jsvd.policy.rule import Rule as Rule
 from jsvd.policy.setup import Setup
 from jsvd.rules.vaults.options import VaultOptions, read_options
 from jsvd.rules.vaults.paths import resolved, words_of
 
 _MAX_VAULTS = 200
-_SHOWN = 10  # files of a vault, and notes
+_SHOWN = 10  # the most files listed for a vault, and the most notes for a job
 _SHOWN_LENGTH = 200
 _LONGEST_ID = 255  # of any name in a path
 _LETTERS = re.compile("[A-Za-z]+")
@@ -31,6 +29,8 @@ _Files = dict[str, bool]  # a path, and whether it may be shown
 
 
 class _Vaults:
+    """The rule's action. A *vault* is a file server, known by the part of a path after `prefix`."""
+
     def __init__(self, setup: Setup, options: VaultOptions) -> None:
         self.options = options
         self.variables = [(name, setup.shows_variable(name)) for name in options.inputs_from]
@@ -54,10 +54,8 @@ class _Vaults:
         if skipped[_SHOWN:]:
             rule.note(f"No request for {len(skipped) - _SHOWN} more vaults.")
         if len(inputs) > _MAX_VAULTS:
-            rule.reject(
-                f"This job has inputs on {len(inputs)} file servers, and the limit is {_MAX_VAULTS}. "
-                "Split it."
-            )
+            problem = f"This job has inputs on {len(inputs)} file servers, and the limit is {_MAX_VAULTS}."
+            rule.reject(f"{problem} Split it.")
         elif inputs:
             self._summarise(job, {name: self._request(job, rule, name, inputs[name]) for name in inputs})
         elif rule.explaining and not skipped:
@@ -71,7 +69,7 @@ class _Vaults:
                 if path.startswith(prefix):
                     vault, _, rest = path[len(prefix) :].partition("/")
                     if rest:
-                        if len(path) > 2 * _SHOWN_LENGTH:  # or a long cwd would be kept once for each word
+                        if len(path) > 2 * _SHOWN_LENGTH:  # shorten it: a long cwd repeats in every path
                             path = f"{path[:_SHOWN_LENGTH]}{hash(path)}"
                         vaults.setdefault(vault[:_LONGEST_ID], {}).setdefault(path, shown or show_all)
         return vaults
@@ -89,7 +87,7 @@ class _Vaults:
         return name, bool(vault and NAME.fullmatch(name))
 
     def _find(self, vault: str, cluster: Snapshot | None) -> tuple[str, str | None]:
-        """A vault's resource, and why it cannot be requested."""
+        """The name of a vault's resource, and the reason if it cannot be requested."""
         name, valid = self.resource_of(vault)
         if not valid:
             return name, "is not a valid name for a vault's resource"
@@ -132,15 +130,12 @@ class _Vaults:
 
 def build(setup: Setup) -> Action:
     options = read_options(setup)
-    setup.declare(
-        Dependencies(
-            reads={"args", "stdin", "cwd", *(("ac", "env") if options.inputs_from else ())},
-            writes={"l", "ac"} if options.summary else {"l"},
-            variables=set(options.inputs_from),
-            cluster=True,
-            needs_cluster=True,
-        )
-    )
+    uses = Dependencies(reads={"args", "stdin", "cwd", "l"}, writes={"l"}, cluster=True, needs_cluster=True)
+    if options.inputs_from:
+        uses.add(Dependencies(reads={"ac", "env"}, variables=set(options.inputs_from)))
+    if options.summary:
+        uses.add(Dependencies(reads={"ac"}, writes={"ac"}))
+    setup.declare(uses)
     return _Vaults(setup, options)
 
 

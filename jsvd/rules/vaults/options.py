@@ -1,4 +1,4 @@
-"""The options of `vaults`, and the mistakes that they can make together."""
+"""The options of `vaults`, and the checks on them."""
 
 import re
 from string import Formatter

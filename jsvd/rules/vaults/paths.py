@@ -12,7 +12,7 @@ _HOST = re.compile("^[^/:]*:")
 
 
 def words_of(job: Job, variables: Iterable[tuple[str, bool]]) -> Iterator[tuple[list[str], bool]]:
-    """The words that may be paths; and whether they may be recorded, as a variable's value may not."""
+    """Lists of words that may be paths, each with whether it may be recorded or could be a secret."""
     yield [arg.partition("=")[2] if arg[:1] == "-" else arg for arg in job.args], True
     if job.stdin:
         yield [_HOST.sub("", entry) for entry in job.stdin.split(",")], True
@@ -24,7 +24,7 @@ def words_of(job: Job, variables: Iterable[tuple[str, bool]]) -> Iterator[tuple[
 
 
 def _listed(text: str) -> list[str]:
-    """A colon parts paths too, except in a URL."""
+    """Split a variable's value into paths. A colon separates paths too, and URLs are dropped."""
     return [path for word in _BETWEEN_PATHS.split(text) if "://" not in word for path in word.split(":")]
 
 
@@ -34,7 +34,7 @@ def normal(path: str) -> str:
 
 
 def resolved(words: Iterable[str], cwd: str) -> Iterator[str]:
-    """Without an absolute cwd, a job starts from its user's home, which is not known here."""
+    """The words as absolute paths. Relative ones are dropped if the job has no absolute cwd."""
     base = normal(cwd).rstrip("/") if cwd[:1] == "/" and len(cwd) <= _PATH_MAX else None
     for word in words:
         if word[:1] == "/":
