@@ -61,7 +61,7 @@ def test_a_long_wait_is_given_with_its_date():
 
 
 @pytest.mark.parametrize(
-    ("per", "first", "alike", "unlike"),
+    ("per", "first", "same", "different"),
     [
         ("user", {}, {"group": "bio"}, {"user": "bob"}),
         ("group", {}, {"user": "bob"}, {"group": "bio"}),
@@ -70,9 +70,9 @@ def test_a_long_wait_is_given_with_its_date():
         ("name", *({"line": f"-N {'x' * 200}{end} job.sh"} for end in "aab")),
     ],
 )
-def test_each_value_of_per_has_its_own_count(per, first, alike, unlike):
+def test_each_value_of_per_has_its_own_count(per, first, same, different):
     site = Site(rule(f'per = "{per}", limit = 1, window = 60'))
-    assert [site.submit(**job).verdict for job in (first, alike, unlike)] == ["accept", "defer", "accept"]
+    assert [site.submit(**job).verdict for job in (first, same, different)] == ["accept", "defer", "accept"]
 
 
 def test_an_array_is_one_job_unless_tasks_are_counted():
@@ -117,8 +117,8 @@ def test_no_window_holds_more_than_the_limit_and_no_job_waits_over_a_slice_too_l
             log.add(now, 1, window)
             accepted.append(now)
         else:
-            told = log.last_to_leave(limit - 1)
-            assert log.since(told) < limit <= log.since(told - 0.5)
+            expiring = log.last_to_leave(limit - 1)
+            assert log.since(expiring) < limit <= log.since(expiring - 0.5)
 
 
 def test_a_job_that_was_overtaken_is_not_counted_for_too_short_a_time():

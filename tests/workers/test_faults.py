@@ -149,7 +149,7 @@ def test_reloads_and_failures_leave_no_process_or_descriptor_behind(daemon):
         return len(descendants(pid)), sum(bool(re.search("pipe:|deleted", link)) for link in links)
 
     daemon.load("")
-    wait_for(lambda: len(descendants(pid)) <= 1, "only the history's keeper to be left")
+    wait_for(lambda: len(descendants(pid)) <= 1, "only the history writer to be left")
     before = holdings()
     for _ in range(2):
         daemon.load(POLICY)

@@ -39,7 +39,7 @@ def test_every_public_member_of_a_rule_is_documented():
 
 
 @pytest.fixture(scope="module")
-def judge():
+def evaluator():
     """A job named `perl3` gets the third pair's stock call, and one named `python3` its counterpart."""
     perl = f'#!/usr/bin/perl\nuse lib "{STOCK}"; use JSV qw(:ALL); jsv_on_start(sub {{ jsv_send_env() }});\n'
     perl += "jsv_on_verify(sub {\n"
@@ -63,10 +63,10 @@ def judge():
 
 
 @pytest.mark.parametrize("index", range(len(PAIRS)), ids=[ours for _, ours in PAIRS])
-def test_each_counterpart_does_what_the_perl_call_does(judge, index):
+def test_each_counterpart_does_what_the_perl_call_does(evaluator, index):
     def outcome(language):
-        decision = judge.decide(draft_of(f"-N {language}{index} {JOB}"), Facts(0))
-        assert not any(step.error for step in decision.results)
+        decision = evaluator.decide(draft_of(f"-N {language}{index} {JOB}"), Facts(0))
+        assert not any(result.error for result in decision.results)
         lists = {name: value and sorted(value.split(",")) for name, value in decision.params.items()}
         return decision.verdict, decision.reasons, decision.notes, lists, decision.env
 

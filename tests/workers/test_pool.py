@@ -22,11 +22,11 @@ from tests.rig.policy import draft_of
 from tests.workers.unruly import POLICY, SITE, pool_of, wait_for_pool, worker_of
 
 PATIENT = POLICY + "timeout = 2.4\n"
-GUESTS = [pwd.getpwnam(name) for name in ("daemon", "bin", "sys", "nobody")]
+UNTRUSTED = [pwd.getpwnam(name) for name in ("daemon", "bin", "sys", "nobody")]
 
 
-def job_of(guest):
-    return {"USER": guest.pw_name, "GROUP": grp.getgrgid(guest.pw_gid).gr_name} if guest else {}
+def job_of(user):
+    return {"USER": user.pw_name, "GROUP": grp.getgrgid(user.pw_gid).gr_name} if user else {}
 
 
 @pytest.fixture
@@ -34,9 +34,9 @@ def send(daemon):
     """Send a job without waiting for its reply."""
     with contextlib.ExitStack() as stack:
 
-        def send(name, guest=None, **more):
-            client = stack.enter_context(daemon.connect(guest and guest.pw_uid))
-            client.send(N=name, **job_of(guest), **more)
+        def send(name, user=None, **more):
+            client = stack.enter_context(daemon.connect(user and user.pw_uid))
+            client.send(N=name, **job_of(user), **more)
             return client
 
         yield send
@@ -69,15 +69,20 @@ def test_every_job_is_answered_when_all_hang_and_the_pool_at_most_doubles(daemon
 
 
 async def test_extra_workers_go_when_jobs_no_longer_wait(scratch, monkeypatch):
-    monkeypatch.setattr(pool, "_CALM", 0.5)
     write_files(scratch, {"policy.toml": PATIENT, "site.py": SITE})
     policy, loop = load_policy(scratch / "policy.toml", BUILTINS), asyncio.get_running_loop()
     workers = WorkerPools(policy, 1)
     await workers.start()
     try:
-        calls = [next(evaluate(policy, draft_of("-N naps job.sh"), Facts(0))) for _ in range(12)]
-        await asyncio.gather(*(workers.perform(call, loop.time() + 30) for call in calls))
-        assert len({call.draft.params["ac"] for call in calls}) == 2
+        pids = set()
+        async with asyncio.timeout(60):
+            while len(pids) < 2:  # keep jobs waiting, however long the extra worker takes to start
+                calls = [next(evaluate(policy, draft_of("-N naps job.sh"), Facts(0))) for _ in range(12)]
+                await asyncio.gather(*(workers.perform(call, loop.time() + 30) for call in calls))
+                pids |= {call.draft.params["ac"] for call in calls}
+        assert len(pids) == 2
+        # Only now: a short time would also dismiss an extra worker that is still starting.
+        monkeypatch.setattr(pool, "_SHRINK_AFTER", 0.5)
         async with asyncio.timeout(30):
             while len(workers.pools["python"].idle) > 1:
                 await asyncio.sleep(0.02)
@@ -99,22 +104,22 @@ def test_a_rule_that_hangs_past_its_jobs_time_still_has_its_line_logged(daemon):
 
 def test_one_untrusted_user_holds_one_worker(daemon, send):
     daemon.load(PATIENT)
-    hung = [send("sleeps", GUESTS[0]) for _ in range(6)]
+    hung = [send("sleeps", UNTRUSTED[0]) for _ in range(6)]
     wait_for_pool(daemon, busy=1)
-    worker_of(send("plain", GUESTS[1]).reply())
+    worker_of(send("plain", UNTRUSTED[1]).reply())
     assert pool_of(daemon).items() >= {"busy": 1, "idle": 3}.items() and not answered(hung)
 
 
 def test_untrusted_users_together_leave_qmaster_half(daemon, send):
     daemon.load(PATIENT)
-    hung = [send("sleeps", guest) for guest in GUESTS * 3]
+    hung = [send("sleeps", user) for user in UNTRUSTED * 3]
     while not answered(hung):
         assert pool_of(daemon)["idle"] >= 2
         worker_of(daemon.verify())
 
 
 def test_untrusted_users_who_crash_workers_leave_qmaster_half(daemon, send):
-    crashing = [send("vanishes", guest) for guest in GUESTS * 3]
+    crashing = [send("vanishes", user) for user in UNTRUSTED * 3]
     while len(answered(crashing)) < len(crashing):
         assert pool_of(daemon)["idle"] >= 2
         worker_of(daemon.verify())
@@ -123,7 +128,7 @@ def test_untrusted_users_who_crash_workers_leave_qmaster_half(daemon, send):
 
 def test_a_lone_worker_is_qmasters_and_an_untrusted_user_gets_another(daemon, send):
     daemon.load(f"daemon.workers = 1\n{PATIENT}")
-    worker_of(send("plain", GUESTS[0]).reply())
+    worker_of(send("plain", UNTRUSTED[0]).reply())
     assert pool_of(daemon)["idle"] == 2
 
 

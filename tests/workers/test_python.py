@@ -67,9 +67,9 @@ def test_every_kind_of_edit_comes_back(run):
 
 def test_verdicts_and_texts_are_recorded_and_the_function_goes_on(run):
     decision = run("rule.defer('d'); rule.reject('r'); rule.note('n'); rule.log('l'); rule.explain('e')")
-    step = decision.results[0]
+    result = decision.results[0]
     assert (decision.verdict, decision.reasons) == ("reject", ["r", "d"])
-    assert (step.notes, step.logs, step.details) == (("n",), ("l",), ("e",))
+    assert (result.notes, result.logs, result.details) == (("n",), ("l",), ("e",))
 
 
 def test_accept_skips_the_rules_below(run):
@@ -116,11 +116,11 @@ def test_the_policys_tables_cannot_be_changed_for_the_next_job(run, table):
 def test_an_exception_takes_on_error_and_leaves_no_edit(run, on_error, verdict):
     body = "job.name = 'changed'\nrule.log('so far')\nraise KeyError('private')"
     decision = run(body, policy=f'{RULE}on_error = "{on_error}"')
-    step = decision.results[0]
+    result = decision.results[0]
     assert (decision.verdict, edits(decision)) == (verdict, {})
     assert "private" not in " ".join(decision.reasons)
-    assert step.error.startswith("KeyError: 'private', at ") and step.error.endswith("site.py:4 in judge")
-    assert "logged: so far" in step.traceback and "python_child.py" not in step.traceback
+    assert result.error.startswith("KeyError: 'private', at ") and result.error.endswith("site.py:4 in judge")
+    assert "logged: so far" in result.traceback and "python_child.py" not in result.traceback
 
 
 @pytest.mark.parametrize(
@@ -144,8 +144,8 @@ def test_a_misuse_is_named(run, body, cause):
 @pytest.mark.parametrize("table", ["job.l", "rule.let.all"])
 def test_an_unreadable_request_is_the_submitters_fault_whatever_on_error_says(load, table):
     draft, policy = Draft({"l_hard": "h_rt=-5"}, {}), RULE + 'on_error = "skip"\nlet.all = "l"'
-    with OfflineEvaluator(load(f"def judge(job, rule): {table}['h_rt']", policy)) as judge:
-        decision = judge.decide(draft, Facts(NOW))
+    with OfflineEvaluator(load(f"def judge(job, rule): {table}['h_rt']", policy)) as evaluator:
+        decision = evaluator.decide(draft, Facts(NOW))
     assert decision.verdict == "reject" and "h_rt=-5 cannot be read" in decision.reasons[0]
 
 
@@ -158,9 +158,11 @@ def test_it_reads_the_cluster_and_sees_each_new_snapshot(load):
     """
     small, large = (paper_snapshot(changed("pe", "smp", slots=slots)) for slots in (7, 70))
     busy = large.with_usage(usage := read_usage(PaperCell(example_cluster())))
-    with OfflineEvaluator(load(site, RULE + 'let = { pe = "cluster.pes.smp", all = "cluster" }')) as judge:
+    with OfflineEvaluator(
+        load(site, RULE + 'let = { pe = "cluster.pes.smp", all = "cluster" }')
+    ) as evaluator:
         notes = [
-            judge.decide(draft_of(), Facts(NOW, cluster=one)).notes for one in (small, large, busy, None)
+            evaluator.decide(draft_of(), Facts(NOW, cluster=one)).notes for one in (small, large, busy, None)
         ]
     assert notes == [["[7, 7, None]"], ["[70, 70, None]"], [f"[70, 70, {usage.taken_at}]"], []]
 
