@@ -139,13 +139,13 @@ def _write_accounting(path: Path, lines: int) -> None:
 
 
 def _accounting() -> None:
-    with open_directory() as folder:
-        (folder / "policy.toml").write_text(WEEK)
+    with open_directory() as directory:
+        (directory / "policy.toml").write_text(WEEK)
         taken = {}
         for lines in (MILLION // 10, MILLION):
-            _write_accounting(folder / "accounting", lines)
+            _write_accounting(directory / "accounting", lines)
             taken[lines] = _jsvd(
-                "replay", "-c", folder / "policy.toml", "--accounting", folder / "accounting"
+                "replay", "-c", directory / "policy.toml", "--accounting", directory / "accounting"
             )
     seconds, memory = taken[MILLION]
     report.figure("replay of a million accounting lines through one rule", seconds, "s")

@@ -1,32 +1,35 @@
-"""Entries that wait to be written. Trusted peers have room that no other user can take."""
+"""Entries that wait to be written."""
 
-Waiting = tuple[int | None, bytes]  # the uid of a peer that is not trusted, and what it sent
+Waiting = tuple[int | None, bytes]  # an untrusted peer's uid or None, and a packed entry
 
 
 class Backlog:
-    def __init__(self, room: int) -> None:
-        """`room` is in bytes, for trusted peers. The others have half as much, and each a quarter of that."""
-        self.items: list[Waiting] = []
-        self._room = room
-        self._held: dict[int | None, int] = {}
-        self._guests = 0
+    """A queue that is bounded in bytes, with space for trusted peers that no other user can take."""
 
-    def admit(self, guest: int | None, data: bytes) -> bool:
-        held = self._held.get(guest, 0)
-        if guest is None:
-            if held >= self._room:
+    def __init__(self, limit: int) -> None:
+        """Trusted peers may queue `limit` bytes. Each other user gets an eighth, and all of them half."""
+        self.items: list[Waiting] = []
+        self._limit = limit
+        self._held: dict[int | None, int] = {}
+        self._untrusted_bytes = 0
+
+    def admit(self, untrusted_uid: int | None, data: bytes) -> bool:
+        """Add an entry. Return False if there is no space for it."""
+        held = self._held.get(untrusted_uid, 0)
+        if untrusted_uid is None:
+            if held >= self._limit:
                 return False
-        elif held >= self._room // 8 or self._guests >= self._room // 2:
+        elif held >= self._limit // 8 or self._untrusted_bytes >= self._limit // 2:
             return False
         else:
-            self._guests += len(data)
-        self._held[guest] = held + len(data)
-        self.items.append((guest, data))
+            self._untrusted_bytes += len(data)
+        self._held[untrusted_uid] = held + len(data)
+        self.items.append((untrusted_uid, data))
         return True
 
     def release(self, count: int) -> None:
         """Forget the oldest `count` items."""
         rest = self.items[count:]
-        self.items, self._held, self._guests = [], {}, 0
-        for guest, data in rest:
-            self.admit(guest, data)
+        self.items, self._held, self._untrusted_bytes = [], {}, 0
+        for untrusted_uid, data in rest:
+            self.admit(untrusted_uid, data)

@@ -15,7 +15,8 @@ _LOCK_SECONDS = 0.5
 _WAL_KEPT = 4 << 20
 _ROW_BYTES = "(length({0}.record) + length({0}.name || {0}.project || {0}.queues || {0}.rules) + 150)"
 
-# The columns before `record` only repeat it, for searching; their text is made printable.
+# The columns before `record` are copied from it for searching, with their text made printable. Triggers keep
+# the approximate size of each untrusted peer's rows in `guests`. All these names are part of the format.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS jobs (
@@ -52,19 +53,19 @@ COMMIT;
 
 
 class ForeignFile(JsvdError):
-    """A sound database that this jsvd must not touch."""
+    """An undamaged database that this jsvd must not change: a newer format, or another program's."""
 
 
 def pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-def _connect(path: Path, how: str) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?{how}"
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?{options}"
     return sqlite3.connect(uri, uri=True, timeout=_LOCK_SECONDS, isolation_level=None)
 
 
-def _is_laid_out(connection: sqlite3.Connection, path: Path) -> bool:
+def _has_schema(connection: sqlite3.Connection, path: Path) -> bool:
     """False for an empty database. Raises ForeignFile."""
     application, version = pragma(connection, "application_id"), pragma(connection, "user_version")
     if version > FORMAT:
@@ -83,23 +84,24 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
     """Raises ForeignFile, sqlite3.Error or OSError."""
-    laid_out = False
+    has_schema = False
     if path.exists():
-        # Closing a writer's connection moves the log into the file, and even a reader's makes side files.
-        how = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-        with contextlib.closing(_connect(path, how)) as probe:
-            laid_out = _is_laid_out(probe, path)
+        # Check the format without changing anything. Closing a writing connection would move the write-ahead
+        # log into the file, and even a read-only one creates the -wal and -shm files.
+        options = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        with contextlib.closing(_connect(path, options)) as probe:
+            has_schema = _has_schema(probe, path)
         path.chmod(0o600)
     else:
-        path.touch(0o600)  # SQLite gives its side files the same mode
+        path.touch(0o600)  # SQLite gives the -wal and -shm files the same mode
     connection = _connect(path, "mode=rw")
     try:
-        if not laid_out:
+        if not has_schema:
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only possible before the first table
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")  # with WAL, a power cut loses commits, not the file
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT}")
-        if not laid_out:
+        if not has_schema:
             connection.executescript(_SCHEMA)
     except sqlite3.Error:
         connection.close()
@@ -113,7 +115,7 @@ def is_damage(error: BaseException) -> bool:
 
 
 def set_aside(path: Path) -> Path:
-    """Rename a closed database, and its log with it: neither makes sense beside another's."""
+    """Rename a closed database together with its write-ahead log, and return the new name."""
     stem = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (Path(f"{stem}.{count}" if count else stem) for count in itertools.count())
     target = next(name for name in names if not name.exists())

@@ -11,7 +11,7 @@ _SECONDS = 30
 _REMEMBERED = 20_000
 
 
-def _value(request: str) -> str:
+def _normal_value(request: str) -> str:
     text = request.partition("=")[2] or "true"
     try:
         return str(engine_number(text))
@@ -19,16 +19,19 @@ def _value(request: str) -> str:
         return text
 
 
-def _likeness(params: Mapping[str, str]) -> int:
-    """What both sides see alike. A client has no job id, and spells resources as the user typed them."""
+def _cross_side_key(params: Mapping[str, str]) -> int:
+    """A hash of what is the same in a job's client and server forms.
+
+    The client form has no job id, and names resources as the user typed them, so only their values count.
+    """
     args = [value for name, value in params.items() if name[:6] == "CMDARG" and value not in ("", "(null)")]
-    requests = sorted(map(_value, filter(None, params.get("l_hard", "").split(","))))
+    requests = sorted(map(_normal_value, filter(None, params.get("l_hard", "").split(","))))
     named = map(params.get, ("USER", "CMDNAME", "N", "pe_name", "t_max", "cwd"))
     return hash((*named, *sorted(args), *requests))
 
 
 class Pairing:
-    """Remembers recent rows by their id and time, since an id alone may be used again."""
+    """Remembers the rows of recent jobs. A row is (id, time), because SQLite may reuse an id."""
 
     def __init__(self) -> None:
         self._recent: dict[str, OrderedDict[Hashable, list[tuple[int, float]]]] = {
@@ -37,20 +40,20 @@ class Pairing:
         }
 
     def earlier(self, entry: StoredDecision) -> tuple[int, float] | None:
-        """The row that holds an earlier sight of this job."""
+        """The row of an earlier decision on this job, if any. Each row is returned only once."""
         if entry.params["CONTEXT"] != "server":
             return None
-        rows = self._recent["server"].get(_identity(entry))
+        rows = self._recent["server"].get(_exact_key(entry))
         if not rows and self._recent["client"]:
-            rows = self._recent["client"].get(_likeness(entry.params))
+            rows = self._recent["client"].get(_cross_side_key(entry.params))
         return rows.pop() if rows and _is_fresh(rows, entry.time) else None
 
     def remember(self, entry: StoredDecision, row: int) -> None:
         side = entry.params["CONTEXT"]
         if side == "server" and "JOB_ID" in entry.params:
-            key = _identity(entry)
+            key = _exact_key(entry)
         elif side == "client" and entry.answer not in REFUSALS:
-            key = _likeness(entry.edited(entry.params))
+            key = _cross_side_key(entry.edited(entry.params))
         else:
             return
         recent = self._recent[side]
@@ -64,5 +67,5 @@ def _is_fresh(rows: list[tuple[int, float]], now: float) -> bool:
     return bool(rows) and now - rows[-1][1] < _SECONDS
 
 
-def _identity(entry: StoredDecision) -> int:
+def _exact_key(entry: StoredDecision) -> int:
     return hash(tuple(entry.params.items()))

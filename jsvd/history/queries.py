@@ -1,4 +1,4 @@
-"""The questions that the history answers. Whoever is not trusted is answered from their own jobs alone."""
+"""The queries that the history answers. An untrusted caller sees only their own jobs."""
 
 import sqlite3
 import time
@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from jsvd.history.record import pack, read_record
+from jsvd.history.record import StoredDecision, pack, read_record
 from jsvd.history.store import label
 from jsvd.job.errors import JsvdError
 from jsvd.job.text import printable
@@ -14,14 +14,14 @@ from jsvd.job.verdicts import MODES, Verdict
 
 _PAGE_BYTES = 256 << 10
 _ROWS_LIMIT = 10_000
-_SIGHTINGS = 20
+_WHY_LIMIT = 20
 
 _RULE_LINES = ", ".join(
     f"(char(10) || '{mode} {outcome} ')"
     for mode in MODES
     for outcome in ("correct", "accept", "reject", "defer", "error")
 )
-# The first test is the quick one; but a name may hold spaces, and so end in another rule's.
+# The first test is fast but not exact: a rule's name may contain spaces, so "jobs" also matches "long jobs".
 _HAS_RULE = (
     "instr(rules, ' ' || ? || char(10)) AND EXISTS "
     f"(SELECT 1 FROM (VALUES {_RULE_LINES}) WHERE instr(char(10) || rules, column1 || ? || char(10)))"
@@ -53,10 +53,12 @@ _GROUPINGS = {
 
 
 class BadQuery(JsvdError):
-    """The text is for the person who asked."""
+    """A query that cannot be answered. The message is shown to the caller."""
 
 
 class Query:
+    """One command's filters as an SQL condition. Each public method answers one command."""
+
     def __init__(self, db: sqlite3.Connection, arguments: Mapping[str, Any], owner: str | None) -> None:
         """`owner` is the caller's name, or None for a trusted caller."""
         self._db, self._owner = db, owner
@@ -69,13 +71,13 @@ class Query:
             if name in ("by", "limit"):
                 continue
             if name not in _FILTERS or not isinstance(value, _FILTERS[name][1]):
-                raise BadQuery(f"This daemon cannot search by {name[:40]!r} so: restart it after an upgrade.")
+                raise BadQuery(f"jsvd cannot use this {name[:40]!r} filter: restart it after an upgrade.")
             if isinstance(value, int) and not -(2**63) <= value < 2**63:
                 raise BadQuery(f"The {name} is too large.")
             if isinstance(value, str):
                 value = printable(value) if name == "user" else label(value)
-            by_number = name == "user" and "job_id" in self._arguments
-            self._conditions.append("+" * by_number + _FILTERS[name][0])
+            by_job_id = name == "user" and "job_id" in self._arguments
+            self._conditions.append("+" * by_job_id + _FILTERS[name][0])
             self._values += [value] * _FILTERS[name][0].count("?")
 
     def _select(self, columns: str, rest: str = "") -> sqlite3.Cursor:
@@ -88,7 +90,7 @@ class Query:
             raise BadQuery("The limit must be a whole number, 1 or more.")
         return min(limit, _ROWS_LIMIT)
 
-    def _skip_the_past(self) -> None:
+    def _skip_older_rows(self) -> None:
         """Rows are nearly in order of time, so a search of recent ones need not read the rest."""
         if "since" in self._arguments:
             query = "SELECT min(+id) FROM jobs INDEXED BY jobs_by_time WHERE time >= ?"
@@ -96,10 +98,11 @@ class Query:
             self._values.append(self._db.execute(query, (self._arguments["since"],)).fetchone()[0])
 
     def _page(self, order: str, limit: int) -> dict[str, Any]:
-        """Records up to a size. `next` is the row to go on from, if there may be more."""
+        """One page of records. `next` is the row id to continue from, or None at the end."""
         records, size = [], 0
         for row, record in self._select("id, record", f"ORDER BY id {order} LIMIT {limit}"):
-            records.append(record if self._owner is None else _without_errors(record))
+            trusted = self._owner is None
+            records.append(record if trusted else pack(list(map(_without_errors, read_record(record)))))
             size += len(record)
             if size > _PAGE_BYTES or len(records) == limit:
                 return {"records": records, "next": row}
@@ -107,16 +110,16 @@ class Query:
 
     def why(self) -> dict[str, Any]:
         """The latest jobs that match, newest first, and when the history begins."""
-        page = self._page("DESC", min(self._limit(), _SIGHTINGS))
+        page = self._page("DESC", min(self._limit(), _WHY_LIMIT))
         return page | {"begins": self._db.execute("SELECT min(time) FROM jobs").fetchone()[0]}
 
     def log(self) -> dict[str, Any]:
-        self._skip_the_past()
+        self._skip_older_rows()
         return self._page("DESC", self._limit())
 
     def span(self) -> dict[str, Any]:
         """How many jobs match, and their first and last rows."""
-        self._skip_the_past()
+        self._skip_older_rows()
         count, first, last = self._select("count(*), min(id), max(id)").fetchone()
         return {"jobs": count, "first": first, "last": last}
 
@@ -127,7 +130,7 @@ class Query:
         by = self._arguments.get("by", "verdict")
         if by not in _GROUPINGS:
             raise BadQuery(f"Statistics are by {', '.join(_GROUPINGS)}.")
-        self._skip_the_past()
+        self._skip_older_rows()
         columns = f"{_GROUPINGS[by]}, verdict, count(*), sum(slots), min(time), max(time)"
         groups: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         total: Counter[str] = Counter()
@@ -144,7 +147,7 @@ class Query:
 
 
 def _groups_of(by: str, key: Any, verdict: Verdict) -> Iterator[tuple[tuple[str, str], Iterable[str]]]:
-    """The rows of the table, as a name and a rule's mode, that these jobs count in; and as what."""
+    """The table rows in which these jobs count, as ((name, rule mode), outcomes to count)."""
     if by == "rule":
         outcomes = defaultdict(list)
         for line in filter(None, key.split("\n")):
@@ -155,14 +158,9 @@ def _groups_of(by: str, key: Any, verdict: Verdict) -> Iterator[tuple[tuple[str,
         yield (time.strftime("%H:00", time.localtime(key * 900)) if by == "hour" else key, ""), [verdict]
 
 
-def _without_errors(record: bytes) -> bytes:
-    """What a site's own code raised is for the administrator alone."""
-    return pack(
-        [
-            entry._replace(results=[part._replace(error=None) for part in entry.results])
-            for entry in read_record(record)
-        ]
-    )
+def _without_errors(entry: StoredDecision) -> StoredDecision:
+    """Only the administrator may see the errors that the site's own code raised."""
+    return entry._replace(results=[result._replace(error=None) for result in entry.results])
 
 
 ANSWERS: dict[str, Callable[[Query], dict[str, Any]]] = {

@@ -11,11 +11,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from jsvd.job.dialect import (
-    OCS,
-    UNKNOWN_ENGINE,
-    Dialect,
-)
+from jsvd.job.dialect import OCS, UNKNOWN_ENGINE, Dialect
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
@@ -25,7 +21,7 @@ from jsvd.policy.secrets import HIDDEN
 FORMAT = 1
 SIZE_LIMIT = 256 << 10  # of an entry that is kept whole
 TOO_LONG = "(too long to keep)"
-_TEXT_LIMIT, _PARAM_LIMIT, _VARIABLE_LIMIT, _STEP_ITEM_LIMIT = 1000, 300, 1000, 20
+_TEXT_LIMIT, _PARAM_LIMIT, _VARIABLE_LIMIT, _ITEM_LIMIT = 1000, 300, 1000, 20
 
 RawChange = tuple[bool, str, str | None, str | None]  # as jsvd.job.draft.Change
 
@@ -36,7 +32,10 @@ def pack(value: object) -> bytes:
 
 
 def quick_pack() -> Callable[[object], bytes]:
-    """A `pack` for one thread. It reuses a buffer, and allows for stray bytes only on meeting one."""
+    """Make a faster `pack`, for use by one thread.
+
+    It reuses one buffer, and takes the slower path only for text that is not valid UTF-8.
+    """
     packer = msgpack.Packer()
 
     def quick(value: object) -> bytes:
@@ -69,20 +68,21 @@ class StoredRuleResult(NamedTuple):
     error: str | None
 
 
-_new_part: Callable[[Sequence[Any]], StoredRuleResult] = functools.partial(
-    tuple.__new__, StoredRuleResult
-)  # quicker than _make
+# Faster than StoredRuleResult._make.
+_new_result: Callable[[Sequence[Any]], StoredRuleResult] = functools.partial(tuple.__new__, StoredRuleResult)
 
 
-def raw_results(steps: Iterable[Any]) -> list[tuple[Any, ...]]:
-    """A decision's steps in the order of StoredRuleResult's fields."""
+def raw_results(results: Iterable[Any]) -> list[tuple[Any, ...]]:
+    """A decision's RuleResults as plain tuples, in the order of StoredRuleResult's fields."""
     return [
-        (s.rule, s.mode, s.outcome, s.changes, s.rejections + s.deferrals, s.notes, s.details, s.error)
-        for s in steps
+        (r.rule, r.mode, r.outcome, r.changes, r.rejections + r.deferrals, r.notes, r.details, r.error)
+        for r in results
     ]
 
 
 class StoredDecision(NamedTuple):
+    """An entry: one JSV's decision on one job. The order of the fields is part of the stored format."""
+
     time: float
     revision: str
     verdict: Verdict  # with `audit`, what it would have been
@@ -90,13 +90,13 @@ class StoredDecision(NamedTuple):
     params: dict[str, str]  # as submitted
     env: dict[str, str | None]  # None: the value is not kept
     groups: tuple[str, ...] | None  # None: the policy did not ask for them
-    ocs: bool
-    whole: bool
+    ocs: bool  # whether the dialect was Open Cluster Scheduler's
+    whole: bool  # False if the job was too large, and was shortened
     results: Sequence[StoredRuleResult]
 
     @classmethod
     def of(cls, raw: Sequence[Any]) -> "StoredDecision":
-        return cls._make((*raw[:-1], list(map(_new_part, raw[-1]))))
+        return cls._make((*raw[:-1], list(map(_new_result, raw[-1]))))
 
     @property
     def dialect(self) -> Dialect:
@@ -104,6 +104,7 @@ class StoredDecision(NamedTuple):
 
     @property
     def answer(self) -> Verdict:
+        """The verdict that was sent to the engine."""
         return "accept" if self.audit else self.verdict
 
     @property
@@ -112,7 +113,7 @@ class StoredDecision(NamedTuple):
         return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
 
     def enforced(self) -> list[StoredRuleResult]:
-        return [] if self.audit else [part for part in self.results if part.mode == "enforce"]
+        return [] if self.audit else [result for result in self.results if result.mode == "enforce"]
 
     def variables(self) -> dict[str, str]:
         return {name: HIDDEN if value is None else value for name, value in self.env.items()}
@@ -122,26 +123,26 @@ class StoredDecision(NamedTuple):
 
     def edited(self, table: Mapping[str, str], is_env: bool = False) -> dict[str, str]:
         """The parameters, or the variables, as the engine took them."""
-        result = dict(table)
-        for part in self.enforced() if self.answer == "correct" else ():
-            for of_env, name, _, after in part.changes:
+        edited = dict(table)
+        for result in self.enforced() if self.answer == "correct" else ():
+            for of_env, name, _, after in result.changes:
                 if of_env != is_env:
                     continue
                 if after is None:
-                    result.pop(name, None)
+                    edited.pop(name, None)
                 else:
-                    result[name] = after
-        return result
+                    edited[name] = after
+        return edited
 
     def edits_by_rule(self, resources: Resources) -> Iterator[tuple[StoredRuleResult, list[Edit]]]:
         draft = self.draft(resources)
-        for part in self.results:
+        for result in self.results:
             length = len(draft.change_log)
-            edits = edits_of(draft, map(Change._make, part.changes)) if part.changes else []
+            edits = edits_of(draft, map(Change._make, result.changes)) if result.changes else []
             # One hidden value in place of another looks like no change.
-            unseen = (name for is_env, name, before, after in part.changes if is_env and before == after)
-            yield part, edits + [Edit(f"env.{name}", HIDDEN, HIDDEN) for name in unseen]
-            if part.mode == "audit":
+            unseen = (name for is_env, name, before, after in result.changes if is_env and before == after)
+            yield result, edits + [Edit(f"env.{name}", HIDDEN, HIDDEN) for name in unseen]
+            if result.mode == "audit":
                 draft.roll_back(length)
 
 
@@ -156,37 +157,41 @@ def verdict_of(entries: Sequence[StoredDecision]) -> Verdict:
 
 
 def shortened(entry: StoredDecision) -> StoredDecision:
-    """What is kept of a huge job. A long text goes whole: half of a secret would not be recognised."""
-    blind = len(entry.env) > _VARIABLE_LIMIT  # any text may hold the value of a variable that is left out
+    """Cut a huge entry down to size.
+
+    A long text is dropped and not truncated, because redaction would not recognise half of a secret.
+    """
+    # If variables are left out, their values cannot be searched for later, so no text is safe to keep.
+    drop_all = len(entry.env) > _VARIABLE_LIMIT
 
     def kept(text: Any) -> Any:
-        return TOO_LONG if text is not None and (blind or len(text) > _TEXT_LIMIT) else text
+        return TOO_LONG if text is not None and (drop_all or len(text) > _TEXT_LIMIT) else text
 
     def few(texts: Sequence[str]) -> list[str]:
-        return list(map(kept, texts[:_STEP_ITEM_LIMIT]))
+        return list(map(kept, texts[:_ITEM_LIMIT]))
 
     options = (item for item in entry.params.items() if item[0][:6] != "CMDARG" and len(item[0]) <= 64)
     params = {
         name: value if len(value) <= _TEXT_LIMIT else TOO_LONG
-        for name, value in itertools.islice(options, 0 if blind else _PARAM_LIMIT)
+        for name, value in itertools.islice(options, 0 if drop_all else _PARAM_LIMIT)
     }
     identity = ("USER", "GROUP", "CONTEXT", "JOB_ID")
     params |= {name: entry.params[name][:_TEXT_LIMIT] for name in identity if name in entry.params}
     env = {
-        name[:200]: None if blind else value and value[:_TEXT_LIMIT]
+        name[:200]: None if drop_all else value and value[:_TEXT_LIMIT]
         for name, value in itertools.islice(entry.env.items(), _VARIABLE_LIMIT)
     }
     results = [
-        part._replace(
+        result._replace(
             changes=[
                 (is_env, name[:200], kept(before), kept(after))
-                for is_env, name, before, after in part.changes[:_STEP_ITEM_LIMIT]
+                for is_env, name, before, after in result.changes[:_ITEM_LIMIT]
             ],
-            reasons=few(part.reasons),
-            notes=few(part.notes),
-            details=few(part.details),
-            error=kept(part.error),
+            reasons=few(result.reasons),
+            notes=few(result.notes),
+            details=few(result.details),
+            error=kept(result.error),
         )
-        for part in entry.results
+        for result in entry.results
     ]
     return entry._replace(params=params, env=env, whole=False, results=results)

@@ -12,13 +12,13 @@ from jsvd.history.record import StoredDecision, quick_pack, read_record, verdict
 from jsvd.job.text import printable
 from jsvd.job.verdicts import Mode, RuleOutcome
 
-_GUEST_SHARE = 0.1  # of a full history; while it is not full, they may use what qmaster leaves
-_ROWS_A_TURN = 500
-_PAGES_A_TURN = 2000
+_UNTRUSTED_SHARE = 0.1  # of a full history; until it is full, untrusted peers may use any free space
+_PRUNE_ROWS = 500
+_VACUUM_PAGES = 2000
 
 
 def label(text: str) -> str:
-    """Text as it stands in a column."""
+    """Text as it is stored in a search column: short and printable."""
     return printable(text[:200])
 
 
@@ -36,26 +36,26 @@ def _rule_line(mode: Mode, outcome: RuleOutcome, rule: str) -> str:
     return f"{mode} {outcome} {label(rule)}\n"
 
 
-def _columns(entries: Sequence[StoredDecision], guest: int | None) -> tuple[object, ...]:
-    """Those between the id and the record."""
+def _columns(entries: Sequence[StoredDecision], untrusted_uid: int | None) -> tuple[object, ...]:
+    """The values of the columns between `id` and `record`."""
     last = entries[-1]
     params = last.edited(last.params)
     queues = {queue.partition("@")[0] or "*" for queue in params.get("q_hard", "").split(",") if queue}
     rules = {
-        _rule_line("audit" if entry.audit else part.mode, part.outcome, part.rule): None
+        _rule_line("audit" if entry.audit else result.mode, result.outcome, result.rule): None
         for entry in entries
-        for part in entry.results
-        if part.outcome != "unchanged"
+        for result in entry.results
+        if result.outcome != "unchanged"
     }
     return (
-        *(last.time, last.job_id, printable(params["USER"]), guest, params["CONTEXT"], verdict_of(entries)),
-        *(label(params.get("N", "")), label(params.get("P", "")), label(",".join(sorted(queues)))),
-        *(_slots(params), "".join(rules)),
+        *(last.time, last.job_id, printable(params["USER"]), untrusted_uid, params["CONTEXT"]),
+        *(verdict_of(entries), label(params.get("N", "")), label(params.get("P", ""))),
+        *(label(",".join(sorted(queues))), _slots(params), "".join(rules)),
     )
 
 
 class Store:
-    """Its methods raise ForeignFile, sqlite3.Error or OSError."""
+    """The connection that writes the database. Methods raise ForeignFile, sqlite3.Error or OSError."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._db = path, open_for_writing(path)
@@ -87,12 +87,12 @@ class Store:
             raise
 
     def add(self, batch: Iterable[tuple[int | None, StoredDecision]]) -> int:
-        """All or none; returns how many. Each entry comes with its peer's uid, unless that is trusted."""
+        """Store (untrusted uid or None, entry) pairs in one transaction, and return how many."""
         count = 0
         with self._transaction():
-            for guest, entry in batch:
+            for untrusted_uid, entry in batch:
                 entries = [*self._take_client_side(entry), entry]
-                columns = (*_columns(entries, guest), self._pack(entries))
+                columns = (*_columns(entries, untrusted_uid), self._pack(entries))
                 row = self._db.execute("INSERT INTO jobs VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)", columns)
                 self._pairing.remember(entry, row.lastrowid or 0)
                 count += 1
@@ -104,40 +104,43 @@ class Store:
             return []
         found = self._db.execute("SELECT record FROM jobs WHERE id = ? AND time = ?", row).fetchall()
         self._db.execute("DELETE FROM jobs WHERE id = ? AND time = ?", row)
-        return [
-            one for (record,) in found for one in read_record(record) if one.params["CONTEXT"] == "client"
-        ]
+        entries = read_record(found[0][0]) if found else []
+        return [earlier for earlier in entries if earlier.params["CONTEXT"] == "client"]
 
     def prune(self, oldest: float, max_size: float) -> bool:
-        """Do one short turn of the work, and say whether there may be more."""
+        """Delete a few rows that are beyond the limits, or shrink the file. True means call it again."""
         db = self._db
         page, pages, free = (pragma(db, name) for name in ("page_size", "page_count", "freelist_count"))
-        doomed = db.execute("SELECT id FROM jobs WHERE time < ? LIMIT ?", (oldest, _ROWS_A_TURN)).fetchall()
-        if not doomed and (excess := (pages - free) * page - max_size) > 0:
-            doomed = self._in_the_way(excess, max_size)
-        if doomed:
+        rows = db.execute("SELECT id FROM jobs WHERE time < ? LIMIT ?", (oldest, _PRUNE_ROWS)).fetchall()
+        if not rows and (excess := (pages - free) * page - max_size) > 0:
+            rows = self._rows_to_evict(excess, max_size)
+        if rows:
             with self._transaction():
-                db.executemany("DELETE FROM jobs WHERE id = ?", doomed)
+                db.executemany("DELETE FROM jobs WHERE id = ?", rows)
             return True
         # Free pages are used again, so the file is cut only when it is too large or largely empty.
         if free and (pages * page > max_size or free > pages // 4):
-            db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_TURN})")
+            db.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
             return pragma(db, "page_count") < pages
         return False
 
-    def _in_the_way(self, excess: float, max_size: float) -> list[tuple[int]]:
-        """The oldest rows of whoever has more than a fair share."""
-        guests = self._db.execute("SELECT uid, bytes FROM guests WHERE bytes > 0 ORDER BY 2 DESC").fetchall()
-        owners = [None, *(uid for uid, _ in guests[:1])]
-        if sum(size for _, size in guests) > max_size * _GUEST_SHARE:
+    def _rows_to_evict(self, excess: float, max_size: float) -> list[tuple[int]]:
+        """The oldest rows to delete, to free about `excess` bytes.
+
+        If untrusted peers have more than their share, the rows are those of the largest one. Otherwise they
+        are those of trusted peers.
+        """
+        usage = self._db.execute("SELECT uid, bytes FROM guests WHERE bytes > 0 ORDER BY 2 DESC").fetchall()
+        owners = [None, *(uid for uid, _ in usage[:1])]
+        if sum(size for _, size in usage) > max_size * _UNTRUSTED_SHARE:
             owners.reverse()
-        doomed: list[tuple[int]] = []
+        rows: list[tuple[int]] = []
         for owner in owners:
             query = "SELECT id, length(record) FROM jobs WHERE guest IS ? ORDER BY id LIMIT ?"
-            for row, size in self._db.execute(query, (owner, _ROWS_A_TURN)).fetchall():
+            for row, size in self._db.execute(query, (owner, _PRUNE_ROWS)).fetchall():
                 if excess > 0:
-                    doomed.append((row,))
-                    excess -= 2 * size + 1000  # no less than its share of pages, so that none goes needlessly
-            if doomed:
+                    rows.append((row,))
+                    excess -= 2 * size + 1000  # an overestimate, so that too many rows are never deleted
+            if rows:
                 break
-        return doomed
+        return rows

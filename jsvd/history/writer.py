@@ -3,10 +3,10 @@
 It reads msgpack messages on its standard input, and ends when that closes and all is written:
 
     ("settings", max_age, max_size, the site's resources)
-    ("entries", [(guest, packed (visible_env, variables read, entry)), ..])
-    ("query", number, command, arguments, owner)
+    ("entries", [(untrusted_uid, packed (visible_env, variables read, entry)), ..])
+    ("query", query_id, command, arguments, owner)
 
-It writes ("state", written, dropped, errors, size, error), ("log", text) and ("answer", number, ok, data).
+It writes ("state", written, dropped, errors, size, error), ("log", text) and ("answer", query_id, ok, data).
 """
 
 import contextlib
@@ -34,10 +34,10 @@ from jsvd.history.redaction import Redactor
 from jsvd.history.store import Store
 
 _QUERY_SECONDS = 45
-_ROOM = 16 << 20
-_ENTRIES_A_TURN = 2000
+_BACKLOG_BYTES = 16 << 20
+_BATCH_ENTRIES = 2000
 _PRUNING_SECONDS = 0.2
-_GUEST_SECONDS = 0.2  # of CPU, in one turn
+_UNTRUSTED_SECONDS = 0.2  # of CPU, for each untrusted user in one batch
 _RETRY_SECONDS, _IDLE_SECONDS, _CATCH_UP_SECONDS = 1, 60, 10
 _NICENESS = 10
 
@@ -45,26 +45,33 @@ _redactor = functools.lru_cache(4)(Redactor)
 
 
 class HistoryWriter:
+    """The writer process.
+
+    The main thread only reads messages, so the pipe never fills while the disk is slow. One thread writes the
+    database. Queries run in thread pools, each on its own read-only connection.
+    """
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._store: Store | None = None
         self._max_age = self._max_size = math.inf
         self._resources: object = None
-        self._speaking = threading.Lock()
-        self._changed = threading.Condition()  # guards all below
-        self._backlog = Backlog(_ROOM)
+        self._sending = threading.Lock()
+        self._changed = threading.Condition()  # guards the attributes below
+        self._backlog = Backlog(_BACKLOG_BYTES)
+        # Counts of entries. `_settled` is how many of those admitted have left the backlog, written or not.
         self._admitted = self._settled = self._written = self._dropped = self._errors = self._size = 0
         self._error: str | None = None
-        self._damage: str | None = None
+        self._damage: str | None = None  # SQLite's error, until the damaged file is set aside
         self._readers = 0
         self._readable = self._due = self._ending = False
 
     def run(self) -> None:
-        writer = threading.Thread(target=self._write, daemon=True)
+        writer = threading.Thread(target=self._write_loop, daemon=True)
         writer.start()
-        # Four lanes, so that a quick question never waits for a long one, nor an administrator for users.
-        lanes = {
-            (trusted, quick): ThreadPoolExecutor(2, initializer=None if quick else _step_back)
+        # Four thread pools, so that `why` never waits for a long search, nor an administrator for users.
+        pools = {
+            (trusted, quick): ThreadPoolExecutor(2, initializer=None if quick else _lower_priority)
             for trusted in (True, False)
             for quick in (True, False)
         }
@@ -74,8 +81,8 @@ class HistoryWriter:
             for kind, *rest in messages:
                 with self._changed:
                     if kind == "query":
-                        lane = lanes[rest[3] is None, rest[1] == "why"]
-                        lane.submit(self._answer, self._admitted, time.monotonic() + _QUERY_SECONDS, *rest)
+                        pool = pools[rest[3] is None, rest[1] == "why"]
+                        pool.submit(self._answer, self._admitted, time.monotonic() + _QUERY_SECONDS, *rest)
                         continue
                     if kind == "settings":
                         self._max_age, self._max_size, self._resources = rest
@@ -90,13 +97,13 @@ class HistoryWriter:
             self._changed.notify_all()
         writer.join()
 
-    def _say(self, *message: object) -> None:
+    def _send(self, *message: object) -> None:
         data = memoryview(pack(message))
-        with self._speaking, contextlib.suppress(BrokenPipeError):  # the daemon was killed
+        with self._sending, contextlib.suppress(BrokenPipeError):  # the daemon was killed
             while data:
                 data = data[os.write(1, data) :]
 
-    def _write(self) -> None:
+    def _write_loop(self) -> None:
         more = False
         while True:
             with self._changed:
@@ -105,41 +112,43 @@ class HistoryWriter:
                 elif not more:
                     self._changed.wait_for(lambda: self._due or self._ending, _IDLE_SECONDS)
                 self._due, ending = False, self._ending
-            more = self._turn()
+            more = self._write_batch()
             with self._changed:
                 self._changed.notify_all()
                 waiting = bool(self._backlog.items)
                 state = (self._written, self._dropped, self._errors, self._size, self._error)
-            self._say("state", *state)
+            self._send("state", *state)
             if ending and (self._error or not waiting):
                 self._close()
                 return
             more = more or waiting
 
-    def _turn(self, again: bool = False) -> bool:
-        """Write a batch and prune. After a fault the batch waits, in case the fault passes."""
+    def _write_batch(self, again: bool = False) -> bool:
+        """Write one batch, prune, and return True if there is more to prune.
+
+        After an error that may pass, the batch stays in the backlog to be tried again.
+        """
         try:
             store = self._open()
             with self._changed:
-                batch = self._backlog.items[:_ENTRIES_A_TURN]
+                batch = self._backlog.items[:_BATCH_ENTRIES]
             if batch:
-                self._settle(len(batch), written=store.add(_covered(batch)))
+                self._settle(len(batch), written=store.add(_redacted(batch)))
             deadline = time.monotonic() + _PRUNING_SECONDS
-            while (more := store.prune(time.time() - self._max_age, self._max_size)) and (
-                time.monotonic() < deadline
-            ):
-                pass
+            more = True
+            while more and time.monotonic() < deadline:
+                more = store.prune(time.time() - self._max_age, self._max_size)
             self._size = store.size
         except Exception as error:
             if is_damage(error) and not again:
                 self._damage = str(error)
-                return self._turn(again=True)
+                return self._write_batch(again=True)
             if not isinstance(error, sqlite3.OperationalError | OSError):  # waiting would not help
                 self._settle(len(self._backlog.items), written=0)
             self._fail(_describe(error))
             return False
         if self._error:
-            self._say("log", "the history is being written again")
+            self._send("log", "the history is being written again")
             self._error = None
         return more
 
@@ -151,7 +160,7 @@ class HistoryWriter:
             self._close()
             target = set_aside(self._path)
             self._errors += 1
-            self._say("log", f"the history was damaged ({self._damage}); it is set aside as {target}")
+            self._send("log", f"the history was damaged ({self._damage}); it is set aside as {target}")
             self._damage = None
         if self._store is None:
             self._store = Store(self._path)
@@ -178,7 +187,7 @@ class HistoryWriter:
     def _fail(self, error: str) -> None:
         self._errors += 1
         if error != self._error:
-            self._say("log", f"the history in {self._path.parent} cannot be written: {error}")
+            self._send("log", f"the history in {self._path.parent} cannot be written: {error}")
         self._error = error
 
     @contextlib.contextmanager
@@ -204,7 +213,7 @@ class HistoryWriter:
         self,
         admitted: int,
         deadline: float,
-        number: int,
+        query_id: int,
         command: str,
         arguments: Mapping[str, Any],
         owner: str | None,
@@ -213,9 +222,9 @@ class HistoryWriter:
             with self._reading(admitted, deadline) as db:
                 found = ANSWERS[command](Query(db, arguments, owner))
             about = {"format": FORMAT, "resources": self._resources, "owner": owner, "error": self._error}
-            self._say("answer", number, True, pack(found | about))
+            self._send("answer", query_id, True, pack(found | about))
         except BadQuery as refusal:
-            self._say("answer", number, False, str(refusal))
+            self._send("answer", query_id, False, str(refusal))
         except Exception as error:
             text = f"The history cannot be read: {_describe(error)}."
             if time.monotonic() > deadline:
@@ -225,34 +234,37 @@ class HistoryWriter:
                 with self._changed:
                     self._damage, self._due = str(error), True
                     self._changed.notify_all()
-            self._say("answer", number, False, text)
+            self._send("answer", query_id, False, text)
 
 
-def _covered(batch: list[Waiting]) -> Iterator[tuple[int | None, StoredDecision]]:
-    """A user whose jobs take long to cover and store loses the rest of this batch, and holds up no one."""
+def _redacted(batch: list[Waiting]) -> Iterator[tuple[int | None, StoredDecision]]:
+    """Redact a batch. A user whose entries take too long to redact and store loses the rest of theirs.
+
+    The time is measured across the `yield`, so it includes the caller's work on the entry.
+    """
     spent: dict[int, float] = defaultdict(float)
-    for guest, data in batch:
-        if guest is None:
-            yield guest, _cover(data)
-        elif spent[guest] < _GUEST_SECONDS:
+    for untrusted_uid, data in batch:
+        if untrusted_uid is None:
+            yield untrusted_uid, _redact(data)
+        elif spent[untrusted_uid] < _UNTRUSTED_SECONDS:
             started = time.thread_time()
-            yield guest, _cover(data)
-            spent[guest] += time.thread_time() - started
+            yield untrusted_uid, _redact(data)
+            spent[untrusted_uid] += time.thread_time() - started
 
 
-def _cover(data: bytes) -> StoredDecision:
+def _redact(data: bytes) -> StoredDecision:
     visible, read, raw = unpack(data)
-    return _redactor(visible, read).cover(StoredDecision.of(raw))
+    return _redactor(visible, read).redact(StoredDecision.of(raw))
 
 
 def _describe(error: Exception) -> str:
-    """Any user may read it, so it holds no path and no job's text."""
+    """An error as text that any user may read: without paths, and without text from a job."""
     if isinstance(error, sqlite3.Error | ForeignFile):
         return str(error)
     return error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
 
 
-def _step_back() -> None:
+def _lower_priority() -> None:
     with contextlib.suppress(OSError):
         os.nice(_NICENESS)  # on Linux, for this thread alone
 
@@ -263,7 +275,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     os.umask(0o077)
     with contextlib.suppress(OSError):
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking, it takes the CPU from no one
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # so that waking up preempts no one
     HistoryWriter(Path(sys.argv[1], FILE_NAME)).run()
     os._exit(0)  # without waiting for searches that no one will read
 

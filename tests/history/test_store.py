@@ -17,7 +17,7 @@ FILLER = "x" * 2000
 
 @pytest.fixture
 def path(scratch):
-    return scratch / "a ?folder#%41" / "history.db"
+    return scratch / "a ?directory#%41" / "history.db"
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def prune(store, oldest=0, max_size=math.inf):
         pass
 
 
-def add(store, count, guest=None, **params):
-    store.add((guest, entry(CMDARG0=f"{number}{FILLER}", **params)) for number in range(count))
+def add(store, count, untrusted_uid=None, **params):
+    store.add((untrusted_uid, entry(CMDARG0=f"{number}{FILLER}", **params)) for number in range(count))
 
 
 def sides(path):
@@ -72,9 +72,9 @@ def test_a_limit_below_the_empty_file_ends_the_pruning(store, path):
 
 def test_a_flood_from_one_user_displaces_neither_qmaster_nor_other_users(store, path):
     add(store, 300)
-    add(store, 10, guest=1001, CONTEXT="client")
+    add(store, 10, untrusted_uid=1001, CONTEXT="client")
     for _ in range(10):
-        add(store, 300, guest=1002, CONTEXT="client", USER="mallory")
+        add(store, 300, untrusted_uid=1002, CONTEXT="client", USER="mallory")
         prune(store, max_size=2 << 20)
     kept = dict(rows(path, "SELECT guest, count(*) FROM jobs GROUP BY 1"))
     assert (kept[None], kept[1001]) == (300, 10)
@@ -82,7 +82,7 @@ def test_a_flood_from_one_user_displaces_neither_qmaster_nor_other_users(store, 
 
 
 def test_users_keep_a_share_when_qmaster_fills_the_history(store, path):
-    add(store, 10, guest=1001, CONTEXT="client", USER="bob")
+    add(store, 10, untrusted_uid=1001, CONTEXT="client", USER="bob")
     add(store, 2000)
     prune(store, max_size=1 << 20)
     assert rows(path, "SELECT count(*) FROM jobs WHERE guest = 1001") == [(10,)]
@@ -110,7 +110,7 @@ def test_a_job_that_the_client_jsv_rejected_never_reached_the_server(store, path
     assert sides(path) == [["client"], ["server"]]
 
 
-def test_like_jobs_submitted_at_once_each_find_one_client_side(store, path):
+def test_identical_jobs_submitted_at_once_each_find_one_client_side(store, path):
     store.add([*[(1001, entry(CONTEXT="client"))] * 2, *((None, entry(JOB_ID=n)) for n in (1, 2, 3))])
     assert sides(path) == [["client", "server"], ["client", "server"], ["server"]]
 
@@ -186,7 +186,7 @@ def test_jobs_too_old_to_be_seen_again_take_no_memory():
     assert held < 100_000
 
 
-def test_waiting_room_is_kept_for_qmaster_and_shared_among_users():
+def test_backlog_space_is_kept_for_qmaster_and_shared_among_users():
     backlog = Backlog(8000)
     taken = {uid: sum(backlog.admit(uid, b"x" * 100) for _ in range(500)) for uid in (1, 2, 3, 4, 5, None)}
     assert taken == {1: 10, 2: 10, 3: 10, 4: 10, 5: 0, None: 80}

@@ -13,7 +13,7 @@ import time
 import pytest
 
 from jsvd.history.record import pack
-from jsvd.history.writer import _covered
+from jsvd.history.writer import _redacted
 from jsvd.protocol.frames import frame
 from tests.history.tools import ask, entry, rows, run, state, text, wait_until_written
 from tests.rig.common import alive, wait_for
@@ -46,26 +46,26 @@ def test_a_job_can_be_asked_about_at_once_and_outlives_a_restart(daemon):
     submit(daemon, [1])
     assert job_ids(daemon) == [1]
     submit(daemon, [2])
-    keeper = state(daemon)["pid"]
-    os.kill(keeper, signal.SIGTERM)  # as systemd does, to every process of the service
+    writer = state(daemon)["pid"]
+    os.kill(writer, signal.SIGTERM)  # as systemd does, to every process of the service
     daemon.stop()
-    assert not alive(keeper)
+    assert not alive(writer)
     daemon.start()
     assert job_ids(daemon) == [1, 2]
 
 
 @pytest.mark.parametrize("both", [False, True])
 def test_after_kill_9_the_database_opens_and_lacks_at_most_the_last_second(daemon, both):
-    keeper, answered = state(daemon)["pid"], []
+    writer, answered = state(daemon)["pid"], []
     with daemon.connect() as client:
         while len(answered) < 2 or answered[-1] - answered[0] < 2:
             client.verify(JOB_ID=len(answered) + 1)
             answered.append(time.monotonic())
             time.sleep(0.002)
     if both:
-        os.kill(keeper, signal.SIGKILL)
+        os.kill(writer, signal.SIGKILL)
     daemon.stop(signal.SIGKILL)
-    wait_for(lambda: not alive(keeper), "the keeper to end")
+    wait_for(lambda: not alive(writer), "the writer to end")
     daemon.start()
     [(count, last)] = rows(daemon.database, "SELECT count(*), max(job_id) FROM jobs")
     assert count == last >= sum(moment < answered[-1] - 1 for moment in answered)
@@ -85,19 +85,19 @@ def test_a_locked_database_is_counted_and_nothing_is_lost(daemon):
 
 
 def test_with_no_room_on_the_disk_jobs_go_on_and_losses_are_counted(daemon):
-    keeper, unlimited = state(daemon)["pid"], resource.RLIM_INFINITY
-    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (100_000, unlimited))
+    writer, unlimited = state(daemon)["pid"], resource.RLIM_INFINITY
+    resource.prlimit(writer, resource.RLIMIT_FSIZE, (100_000, unlimited))
     submit(daemon, range(1, 301), CMDARGS=1, CMDARG0="x" * 100_000)
     daemon.wait_for_log("cannot be written")
     wait_for(lambda: state(daemon)["dropped"] and state(daemon)["errors"])
-    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    resource.prlimit(writer, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     wait_for(lambda: (now := state(daemon))["written"] + now["dropped"] == 300, "every job to be counted")
     assert rows(daemon.database, "SELECT count(*) FROM jobs") == [(state(daemon)["written"],)]
     daemon.wait_for_log("is being written again")
 
 
 @pytest.mark.parametrize("sound_bytes", [0, 4096])
-def test_a_damaged_file_is_set_aside_and_a_new_one_begun(daemon, sound_bytes):
+def test_a_damaged_file_is_set_aside_and_a_new_one_started(daemon, sound_bytes):
     submit(daemon, range(1, 100))
     daemon.stop()
     damaged = daemon.database.read_bytes()[:sound_bytes].ljust(daemon.database.stat().st_size, b"\xa5")
@@ -139,7 +139,7 @@ def test_a_newer_database_is_refused_untouched_and_jobs_go_on(daemon):
     assert daemon.log.count("format 7") == 1
 
 
-def test_a_removed_file_is_begun_anew(daemon):
+def test_a_removed_file_is_created_again(daemon):
     submit(daemon, [1])
     wait_until_written(daemon, 1)
     daemon.database.unlink()
@@ -147,16 +147,16 @@ def test_a_removed_file_is_begun_anew(daemon):
     assert job_ids(daemon) == [2]
 
 
-def test_a_stuck_keeper_holds_up_no_job_and_a_dead_one_is_replaced(daemon):
-    keeper = state(daemon)["pid"]
-    os.kill(keeper, signal.SIGSTOP)
+def test_a_stuck_writer_holds_up_no_job_and_a_dead_one_is_replaced(daemon):
+    writer = state(daemon)["pid"]
+    os.kill(writer, signal.SIGSTOP)
     try:
         submit(daemon, range(1, 201), CMDARGS=1, CMDARG0="x" * 100_000)
         assert state(daemon)["dropped"] > 0
     finally:
-        os.kill(keeper, signal.SIGKILL)
+        os.kill(writer, signal.SIGKILL)
     wait_for(lambda: (now := state(daemon))["written"] + now["dropped"] == 200, "every job to be counted")
-    wait_for(lambda: state(daemon)["pid"] not in (None, keeper), "a new keeper")
+    wait_for(lambda: state(daemon)["pid"] not in (None, writer), "a new writer")
     submit(daemon, [999])
     assert ask(daemon, "why", job_id=999)["jobs"]
     assert (state(daemon)["errors"], state(daemon)["error"]) == (1, None)
@@ -164,11 +164,11 @@ def test_a_stuck_keeper_holds_up_no_job_and_a_dead_one_is_replaced(daemon):
 
 def test_a_reload_applies_new_limits_and_turns_the_history_off_and_on(daemon):
     submit(daemon, [1])
-    keeper = state(daemon)["pid"]
+    writer = state(daemon)["pid"]
     daemon.load(f"[history]\nenabled = false\n{POLICY}")
     submit(daemon, [2])
     assert "enabled = false" in ask(daemon, "log")
-    wait_for(lambda: not alive(keeper), "the keeper to end")
+    wait_for(lambda: not alive(writer), "the writer to end")
     daemon.load(POLICY)
     submit(daemon, [3])
     assert job_ids(daemon) == [1, 3]
@@ -244,31 +244,31 @@ def test_a_users_own_client_job_is_recorded_in_their_name(daemon):
 
 
 def test_a_user_has_few_questions_under_way_and_jobs_and_root_do_not_wait_for_them(daemon):
-    keeper = state(daemon)["pid"]
-    os.kill(keeper, signal.SIGSTOP)
+    writer = state(daemon)["pid"]
+    os.kill(writer, signal.SIGSTOP)
     with contextlib.ExitStack() as stack:
-        stack.callback(os.kill, keeper, signal.SIGCONT)
+        stack.callback(os.kill, writer, signal.SIGCONT)
         clients = [stack.enter_context(daemon.connect(NOBODY)) for _ in range(5)]
         for client in clients:
             client.socket.sendall(frame([1, "control", "stats", {}]))
         [refused], _, _ = select.select([client.socket for client in clients], [], [], 30)
         assert b"busy with earlier questions" in refused.recv(999)
         submit(daemon, [1])
-        os.kill(keeper, signal.SIGCONT)
+        os.kill(writer, signal.SIGCONT)
         assert job_ids(daemon) == [1]
 
 
-def test_a_user_whose_jobs_are_dear_to_search_loses_only_their_own(monkeypatch):
+def test_a_user_whose_jobs_are_slow_to_search_loses_only_their_own(monkeypatch):
     monkeypatch.setattr(time, "thread_time", itertools.count(step=0.15).__next__)
-    batch = [(guest, pack(((), (), entry()))) for guest in (7, 7, 7, None, None, None, 8)]
-    assert [guest for guest, _ in _covered(batch)] == [7, 7, None, None, None, 8]
+    batch = [(uid, pack(((), (), entry()))) for uid in (7, 7, 7, None, None, None, 8)]
+    assert [uid for uid, _ in _redacted(batch)] == [7, 7, None, None, None, 8]
 
 
 def test_the_time_to_store_a_users_job_counts_too(monkeypatch):
     stored = []
     monkeypatch.setattr(time, "thread_time", lambda: 0.15 * len(stored))
-    for guest, _ in _covered([(guest, pack(((), (), entry()))) for guest in (7, 7, 7, None)]):
-        stored.append(guest)
+    for uid, _ in _redacted([(uid, pack(((), (), entry()))) for uid in (7, 7, 7, None)]):
+        stored.append(uid)
     assert stored == [7, 7, None]
 
 
