@@ -1,4 +1,4 @@
-"""The daemon alone: long policies, large jobs, a crowd of guests; and how fast `jsvd check` starts."""
+"""The daemon alone: long policies, large jobs, many untrusted peers; and how fast `jsvd check` starts."""
 
 import contextlib
 import pwd
@@ -33,7 +33,7 @@ def _policy_lengths() -> None:
     figure("200 rules against 20", times["200"] / times["20"], "times", at_most=10)
 
 
-def _large_jobs_and_guests() -> None:
+def _large_jobs_and_untrusted_peers() -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with running_daemon(TWENTY_RULES) as daemon, daemon.connect() as qmaster, contextlib.ExitStack() as stack:
         section("A round trip, by the size of the job's environment")
@@ -47,9 +47,9 @@ def _large_jobs_and_guests() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
         crowded = []
         for count in range(2000):
-            guest = stack.enter_context(daemon.connect(pwd.getpwnam("nobody").pw_uid))
+            peer = stack.enter_context(daemon.connect(pwd.getpwnam("nobody").pw_uid))
             with contextlib.suppress(ConnectionError):
-                guest.socket.sendall(b"\0\0\1" * (count % 2))
+                peer.socket.sendall(b"\0\0\1" * (count % 2))
             crowded += round_trips(qmaster, 1)
         figure("alone", alone, "µs")
         figure("as they arrive", statistics.median(crowded), "µs")
@@ -77,5 +77,5 @@ def _start_of_check() -> None:
 
 def run() -> None:
     _policy_lengths()
-    _large_jobs_and_guests()
+    _large_jobs_and_untrusted_peers()
     _start_of_check()

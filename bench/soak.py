@@ -4,7 +4,7 @@ The daemon is killed only in the first half, so that the second shows whether on
 files stay flat. The state directory is a small tmpfs, which is filled and emptied in turns.
 
 Each job carries a tag, which its edits or its rejection must repeat. Half of the submitters give every job
-a tag of its own and go through a Python rule; the others send bursts under one tag, which follow precedents.
+a tag of its own and go through a Python rule; the others send bursts under one tag, for the reply cache.
 """
 
 import contextlib
@@ -120,7 +120,7 @@ class Chaos:
 
 
 def _round(cell: Cell, number: int, counts: Counter[str]) -> None:
-    """Submit, then hold what qmaster has queued against what each submitter was told."""
+    """Submit, then compare what qmaster has queued with what each submitter was told."""
 
     tags = {}
 

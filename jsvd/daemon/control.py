@@ -10,7 +10,7 @@ from typing import Any
 from jsvd.daemon import history
 from jsvd.daemon.drain import Drain, drain_of, save_drain
 from jsvd.daemon.errors import CommandRefused
-from jsvd.daemon.garbage import sweep_soon
+from jsvd.daemon.garbage import collect_soon
 from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Diagnostic, PolicyError
@@ -25,9 +25,11 @@ _log = logging.getLogger(__name__)
 
 
 class Control:
+    """Carries out the commands: status, reload, drain, and queries of the history."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._first = service.generation.policy.daemon
+        self._settings_at_start = service.running.policy.daemon
         self._reloading, self._draining = asyncio.Lock(), asyncio.Lock()
         self._loading: asyncio.Task[RunningPolicy] | None = None
         self._stopping = False
@@ -35,25 +37,22 @@ class Control:
         self.metrics_error: str | None = None
 
     def stop(self) -> None:
-        """Give up reloads, which would keep the daemon from ending while jobs wait for the next."""
+        """Cancel any reload. It would delay the exit, while new jobs are waiting for the next daemon."""
         self._stopping = True
         if self._loading:
             self._loading.cancel()
 
     async def handle(self, command: str, arguments: dict[str, Any], uid: int) -> bytes:
-        trusted = uid in self._service.generation.trusted
+        trusted = uid in self._service.running.trusted
         result: object
         try:
             if command == "status":
                 result = self.status(trusted)
             elif command in history.COMMANDS:
-                result = await self._service.recorder.history.query(
-                    command, arguments, await self._name(uid), trusted
-                )
+                caller = await self._user_name(uid)
+                result = await self._service.recorder.history.query(command, arguments, caller, trusted)
             elif command not in ("reload", "drain"):
-                raise CommandRefused(
-                    f"This daemon has no command {command[:40]!r}: restart it after an upgrade."
-                )
+                raise CommandRefused(f"jsvd has no command {command[:40]!r}: restart it after an upgrade.")
             elif not trusted:
                 raise CommandRefused(f"Only root, the daemon's user and trusted_users may {command} jsvd.")
             else:
@@ -62,52 +61,48 @@ class Control:
             return frame([VERSION, False, str(refusal)])
         return frame([VERSION, True, result])
 
-    async def _name(self, uid: int) -> str | None:
-        accounts = self._service.user_cache
-        entry = accounts.cached(uid)
-        account = entry.account if entry else await accounts.find(uid, JOB_DEADLINE)
-        return account.name if account else None
+    async def _user_name(self, uid: int) -> str | None:
+        users = self._service.user_cache
+        entry = users.cached(uid)
+        system_user = entry.system_user if entry else await users.find(uid, JOB_DEADLINE)
+        return system_user.name if system_user else None
 
     async def reload(self) -> dict[str, Any]:
         """The new policy, its modules and its workers load fully before they replace the old."""
         service = self._service
         async with self._reloading:
-            old = service.generation
+            old = service.running
             try:
                 new = await self._load(old)
             except CommandRefused:
                 raise
             except Exception as error:
                 service.reload_succeeded = False
-                sweep_soon()
-                mistakes = list(map(str, error.mistakes)) if isinstance(error, PolicyError) else [repr(error)]
+                collect_soon()
+                errors = list(map(str, error.mistakes)) if isinstance(error, PolicyError) else [repr(error)]
                 _log.error("the reload failed, and revision %s stays in force", old.policy.revision)
-                for line in "\n".join(mistakes).splitlines():
+                for line in "\n".join(errors).splitlines():
                     _log.error("%s", line)
-                return {"reloaded": False, "revision": old.policy.revision, "mistakes": mistakes}
-            service.generation, service.reload_succeeded = new, True
+                return {"reloaded": False, "revision": old.policy.revision, "mistakes": errors}
+            service.running, service.reload_succeeded = new, True
             service.counters.keep({rule.name for rule in new.policy.rules})
             service.user_cache.clear()
             service.recorder.history.configure(new.policy)
             task = asyncio.create_task(old.retire())
             self.retiring.add(task)
             task.add_done_callback(self.retiring.discard)
-            task.add_done_callback(lambda _: sweep_soon())
+            task.add_done_callback(lambda _: collect_soon())
         warnings = [
             f"the new {key} takes effect only at a restart"
             for key in _FIXED_AT_START
-            if getattr(new.policy.daemon, key) != getattr(self._first, key)
+            if getattr(new.policy.daemon, key) != getattr(self._settings_at_start, key)
         ]
         warnings += new.warnings
-        if old.policy.rules and not new.policy.rules:  # as a file is while it is being written
+        if old.policy.rules and not new.policy.rules:  # the file may have been only partly written
             warnings.append("the new policy has no rules, so every job is accepted")
-        _log.info("%s", "; ".join([f"revision {new.policy.revision} is in force", *warnings]))
-        return {
-            "reloaded": True,
-            "revision": new.policy.revision,
-            "rules": len(new.policy.rules),
-            "warnings": warnings,
-        }
+        revision = new.policy.revision
+        _log.info("%s", "; ".join([f"revision {revision} is in force", *warnings]))
+        return {"reloaded": True, "revision": revision, "rules": len(new.policy.rules), "warnings": warnings}
 
     async def _load(self, old: RunningPolicy) -> RunningPolicy:
         path = old.policy.path
@@ -121,7 +116,7 @@ class Control:
                 return loading.result()
         if self._stopping:
             raise CommandRefused("jsvd is stopping; it reads the policy when it starts again.")
-        late = f"it did not load in {_LOAD_SECONDS:g} s: see to the file servers and the user directory."
+        late = f"it did not load in {_LOAD_SECONDS:g} s: check the file servers and the directory service."
         raise PolicyError([Diagnostic(str(path), None, None, "", late)])
 
     async def _drain(self, arguments: dict[str, Any]) -> dict[str, Any] | None:
@@ -134,21 +129,20 @@ class Control:
             try:
                 await in_thread(lambda: save_drain(service.state_dir, drain))
             except OSError as error:
-                raise CommandRefused(
-                    f"Nothing changed: cannot write in {service.state_dir}: {error.strerror}."
-                ) from None
+                problem = f"cannot write in {service.state_dir}: {error.strerror}"
+                raise CommandRefused(f"Nothing changed: {problem}.") from None
             service.drain = drain
         _log.info("%s", f"draining: {drain.reason}" if drain else "the drain is off")
-        return _described(drain)
+        return _drain_status(drain)
 
     def status(self, trusted: bool) -> dict[str, Any]:
-        """What went wrong with a lookup may name a secret, so only trusted peers are told."""
+        """The data of `jsvd status`. An error text may contain a secret, so only trusted peers get it."""
         service, now = self._service, time.time()
-        generation, drain = service.generation, service.draining(now)
-        policy, readings, watcher = generation.policy, generation.readings, generation.watcher
+        running, drain = service.running, service.draining(now)
+        policy, readings, watcher = running.policy, running.readings, running.watcher
         history_state = service.recorder.history.status()
 
-        def told(error: str | None) -> str | None:
+        def shown(error: str | None) -> str | None:
             return error if trusted or error is None else "(ask your administrator)"
 
         return {
@@ -156,18 +150,18 @@ class Control:
             "uid": os.geteuid(),
             "started_at": service.started_at,
             "trusted": trusted,
-            "trusted_uids": sorted(generation.trusted),
+            "trusted_uids": sorted(running.trusted),
             "deadline": JOB_DEADLINE,
             "state_dir": str(service.state_dir.absolute()),
             "policy": str(policy.path.absolute()),
             "revision": policy.revision,
             "mode": "audit" if policy.audit else "enforce",
             "rules": len(policy.rules),
-            "loaded_at": generation.loaded_at,
+            "loaded_at": running.loaded_at,
             "last_reload_successful": service.reload_succeeded,
             "submissions": sum(service.recorder.counts.submissions.values()),
-            "drain": _described(drain),
-            "history": history_state | {"error": told(history_state["error"])},
+            "drain": _drain_status(drain),
+            "history": history_state | {"error": shown(history_state["error"])},
             "metrics_error": self.metrics_error,
             "workers": {
                 name: {
@@ -176,24 +170,24 @@ class Control:
                     "busy": pool.busy,
                     "restarts": pool.restarts.total(),
                 }
-                for name, pool in generation.workers.pools.items()
+                for name, pool in running.workers.pools.items()
             },
             "lookups": {
                 name: {
                     "age": now - readings[name].at if name in readings else None,
                     "usable": name in readings and now - readings[name].at <= policy.max_ages[name],
-                    "error": told(refresher.error),
+                    "error": shown(refresher.error),
                 }
-                for name, refresher in generation.refreshers.items()
+                for name, refresher in running.refreshers.items()
             },
             "cluster": watcher
             and {
                 "age": watcher.snapshot and now - watcher.snapshot.taken_at,
-                "usable": generation.snapshot(now) is not None,
-                "error": told(watcher.error),
+                "usable": running.snapshot(now) is not None,
+                "error": shown(watcher.error),
             },
         }
 
 
-def _described(drain: Drain | None) -> dict[str, Any] | None:
+def _drain_status(drain: Drain | None) -> dict[str, Any] | None:
     return {**asdict(drain), "reason": drain.reason} if drain else None

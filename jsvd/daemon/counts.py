@@ -18,6 +18,8 @@ _MEMORY = ("h_vmem", "mem_free", "h_rss", "virtual_free", "h_data")
 
 
 class Histogram:
+    """Counts for each bucket. They are not cumulative: `jsvd.daemon.metrics` adds them up."""
+
     def __init__(self, bounds: Sequence[float]) -> None:
         self.bounds = [*bounds, math.inf]
         self.counts = [0] * len(self.bounds)
@@ -25,12 +27,15 @@ class Histogram:
 
     def observe(self, value: float) -> None:
         self.counts[bisect.bisect_left(self.bounds, value)] += 1
-        if value < 1e18:  # one request for INFINITY would spoil the sum for good
+        if value < 1e18:  # one request for INFINITY would make the sum infinite until a restart
             self.sum += value
 
 
-class Labelled:
-    """Submissions by one label whose values users choose. Each side has its own room."""
+class CountsByLabel:
+    """Submissions by a label whose values users choose, such as the project.
+
+    Each side has its own LABEL_LIMIT, so that jobs sent to a client JSV cannot use up qmaster's values.
+    """
 
     def __init__(self) -> None:
         self.counts: dict[tuple[str, str, str], int] = defaultdict(int)
@@ -45,6 +50,8 @@ class Labelled:
 
 
 class SubmissionCounts:
+    """Everything that the metrics say about jobs since the daemon started."""
+
     def __init__(self) -> None:
         self.submissions = {(verdict, side): 0 for verdict in VERDICTS for side in SIDES}
         self.outcomes: dict[tuple[str, str, str], int] = defaultdict(int)
@@ -53,7 +60,7 @@ class SubmissionCounts:
         hours = (1 / 6, 1, 4, 8, 24, 48, 72, 168, 336, 720)
         self.runtime = {side: Histogram([round(3600 * n) for n in hours]) for side in SIDES}
         self.memory = {side: Histogram([2**n for n in range(28, 41)]) for side in SIDES}
-        self.by = {label: Labelled() for label in ("project", "queue", "user")}
+        self.by = {label: CountsByLabel() for label in ("project", "queue", "user")}
         self.dropped_connections: dict[str, int] = dict.fromkeys(("malformed", "limit"), 0)
 
     def count(self, decision: Decision, seconds: float, by_user: bool) -> None:
@@ -63,8 +70,8 @@ class SubmissionCounts:
         self.submissions[verdict, side] += 1
         self.duration.observe(seconds)
         outcomes = self.outcomes
-        for step in decision.results:
-            outcomes[step.rule, step.outcome, "audit" if decision.audit else step.mode] += 1
+        for result in decision.results:
+            outcomes[result.rule, result.outcome, "audit" if decision.audit else result.mode] += 1
         self.by["project"].count(params.get("P", "none"), verdict, side)
         queue = params.get("q_hard", "none")
         self.by["queue"].count(queue.partition(",")[0].partition("@")[0], verdict, side)
@@ -79,5 +86,5 @@ class SubmissionCounts:
                 if isinstance(memory := requests.get(name), float):
                     self.memory[side].observe(float(memory))
                     break
-        except (BadRequest, OverflowError):
+        except (BadRequest, OverflowError):  # a request that cannot be parsed is left out of the histograms
             pass

@@ -8,15 +8,15 @@ from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.policy import Policy
 from jsvd.policy.secrets import HIDDEN
 
-_DONE = {"reject": "rejected", "defer": "deferred"}
+_VERBS = {"reject": "rejected", "defer": "deferred"}
 
 _log = logging.getLogger("jsvd")
 
 
 def log_decision(decision: Decision, policy: Policy) -> None:
-    """Refusals, errors, notes, and what audit mode held back. An ordinary accepted job leaves no line."""
-    for step in decision.results:
-        if step.mode == "audit" or step.notes or step.logs or step.error:
+    """Log refusals, errors, notes, and what audit mode would have done. Other jobs leave no line."""
+    for result in decision.results:
+        if result.mode == "audit" or result.notes or result.logs or result.error:
             break
     else:
         if not decision.reasons and not (decision.audit and decision.verdict != "accept"):
@@ -28,32 +28,33 @@ def log_decision(decision: Decision, policy: Policy) -> None:
 
 
 def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
-    audited = any(step.changes and step.mode == "audit" for step in decision.results)
-    steps = decision.edits_by_rule() if audited else ((step, list[Edit]()) for step in decision.results)
-    for step, edits in steps:
-        for text in (*step.notes, *step.logs):
-            yield logging.INFO, f"rule {step.rule}: {text}"
-        if step.error:
-            yield logging.ERROR, f"rule {step.rule} failed: {step.error}"
-            yield from ((logging.ERROR, line) for line in step.traceback.splitlines())
-        elif step.mode == "audit" and step.outcome != "unchanged":
-            yield logging.INFO, f"audit: rule {step.rule} would {_deed(step, edits, policy)}"
+    # Edits are slow to work out for each rule, and are logged only for a rule in audit mode.
+    audited = any(result.changes and result.mode == "audit" for result in decision.results)
+    pairs = decision.edits_by_rule() if audited else ((result, list[Edit]()) for result in decision.results)
+    for result, edits in pairs:
+        for text in (*result.notes, *result.logs):
+            yield logging.INFO, f"rule {result.rule}: {text}"
+        if result.error:
+            yield logging.ERROR, f"rule {result.rule} failed: {result.error}"
+            yield from ((logging.ERROR, line) for line in result.traceback.splitlines())
+        elif result.mode == "audit" and result.outcome != "unchanged":
+            yield logging.INFO, f"audit: rule {result.rule} would {_action(result, edits, policy)}"
     if decision.reasons:
-        verb = f"audit: the policy would {decision.verdict}" if decision.audit else _DONE[decision.verdict]
+        verb = f"audit: the policy would {decision.verdict}" if decision.audit else _VERBS[decision.verdict]
         yield logging.INFO, f"{verb}: {' '.join(decision.reasons)}"
     elif decision.audit and decision.verdict == "correct":
         yield logging.INFO, f"audit: the policy would correct: {_edits(decision.edits(), policy)}"
 
 
-def _deed(step: RuleResult, edits: list[Edit], policy: Policy) -> str:
-    return f"{step.outcome}: {' '.join(step.reasons) or _edits(edits, policy) or 'skipping the rules below'}"
+def _action(result: RuleResult, edits: list[Edit], policy: Policy) -> str:
+    detail = " ".join(result.reasons) or _edits(edits, policy) or "skipping the rules below"
+    return f"{result.outcome}: {detail}"
 
 
 def _edits(edits: list[Edit], policy: Policy) -> str:
     def shown(edit: Edit) -> Edit:
-        secret = edit.field.startswith("env.") and not policy.secrets.is_visible(edit.field[4:])
-        return (
-            Edit(edit.field, *(None if value is None else HIDDEN for value in edit[1:])) if secret else edit
-        )
+        if not edit.field.startswith("env.") or policy.secrets.is_visible(edit.field[4:]):
+            return edit
+        return Edit(edit.field, *(None if value is None else HIDDEN for value in edit[1:]))
 
     return "; ".join(str(shown(edit)) for edit in edits)

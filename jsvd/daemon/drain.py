@@ -1,4 +1,4 @@
-"""Draining: deferring every submission, until told otherwise or until a set time, across restarts."""
+"""A drain defers every submission until it is turned off or its time ends. It survives a restart."""
 
 import json
 import logging
@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Drain:
+    """The settings of `jsvd drain on`. Times are in seconds since the epoch."""
+
     since: float
     message: str | None = None
     until: float | None = None
@@ -25,29 +27,27 @@ class Drain:
     @property
     def reason(self) -> str:
         text = (self.message or "The cluster is not taking jobs at the moment").strip()
-        when = (
-            f"after {show(datetime.fromtimestamp(self.until).replace(microsecond=0))}"
-            if self.until
-            else "later"
-        )
+        end = self.until and datetime.fromtimestamp(self.until).replace(microsecond=0)
+        when = f"after {show(end)}" if end else "later"
         return f"{text}{'' if text[-1:] in '.!?' else '.'} Please try again {when}."
 
 
 def save_drain(state_dir: Path, drain: Drain | None) -> None:
-    path, draft = state_dir / "drain.json", state_dir / "drain.json.new"
+    """Store the drain, or remove it if None. A power cut leaves either the old state or the new one."""
+    path, temporary = state_dir / "drain.json", state_dir / "drain.json.new"
     if drain is None:
         path.unlink(missing_ok=True)
     else:
-        with draft.open("w") as file:
+        with temporary.open("w") as file:
             json.dump({"version": FORMAT_VERSION, **asdict(drain)}, file)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
-    folder = os.open(state_dir, os.O_RDONLY)
+        temporary.replace(path)
+    directory = os.open(state_dir, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(directory)
     finally:
-        os.close(folder)
+        os.close(directory)
 
 
 def load_drain(state_dir: Path) -> Drain | None:
@@ -65,6 +65,7 @@ def load_drain(state_dir: Path) -> Drain | None:
 
 
 def drain_of(fields: dict[str, object], since: float) -> Drain:
+    """Check and convert the fields of a command or of drain.json."""
     message, until, groups = fields["message"], fields["until"], fields["except_groups"]
     if not (
         isinstance(message, str | None) and isinstance(until, int | float | None) and isinstance(groups, list)

@@ -1,19 +1,22 @@
-"""When the garbage collector goes through everything."""
+"""Runs full garbage collections at times that we choose, because jobs wait while one runs."""
 
 import asyncio
 import gc
 
-_SETTLING = 0.5  # seconds in which the books and cancelled tasks let go of a policy
+_DELAY = 0.5  # seconds for the recorder and for cancelled tasks to drop their references to a policy
 
 
-def sweep() -> None:
-    """What is left is frozen, so that the collector's own full runs, which jobs wait for, pass over it."""
+def collect_and_freeze() -> None:
+    """Collect everything, and freeze what is left so that Python's own collections skip it."""
     gc.unfreeze()
     gc.collect()
     gc.freeze()
 
 
-def sweep_soon() -> None:
-    """For a policy that is done with. Its tasks and workers hold it, its lookups and its snapshot in cycles,
-    which the collector would leave for dozens of reloads, or for good if they are frozen."""
-    asyncio.get_running_loop().call_later(_SETTLING, sweep)
+def collect_soon() -> None:
+    """Free a policy that is no longer used.
+
+    Its tasks and workers keep it, its lookups and its snapshot in reference cycles. Python would leave those
+    for dozens of reloads, or for ever if they are frozen.
+    """
+    asyncio.get_running_loop().call_later(_DELAY, collect_and_freeze)

@@ -11,42 +11,39 @@ from jsvd.daemon.errors import StartError
 
 @contextlib.contextmanager
 def listening(path: Path) -> Iterator[socket.socket]:
-    """A live socket is left alone, and a stale one is replaced."""
+    """Listen on `path`, and remove it afterwards. A stale socket is replaced, and a live one is an error."""
     with socket.socket(socket.AF_UNIX) as listener:
         try:
-            _make_folder(path.parent)
-            _clear(path)
+            _make_directory(path.parent)
+            _remove_stale_socket(path)
             listener.bind(str(path))
             listener.listen(4096)
             path.chmod(0o666)  # a client JSV runs as the submitter
         except OSError as error:
-            cause = error.strerror or error
-            raise StartError(
-                f"Cannot listen on {path}: {cause}. Choose another place with --socket."
-            ) from None
-        ours = path.stat().st_ino
+            fix = "Give another path with --socket."
+            raise StartError(f"Cannot listen on {path}: {error.strerror or error}. {fix}") from None
+        our_inode = path.stat().st_ino
         try:
             yield listener
         finally:
             with contextlib.suppress(OSError):
-                if path.stat().st_ino == ours:
+                if path.stat().st_ino == our_inode:
                     path.unlink()
 
 
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)
+def _make_directory(directory: Path) -> None:
+    """Create it and its parents so that every user can reach the socket, whatever the umask."""
+    if not directory.is_dir():
+        _make_directory(directory.parent)
+        directory.mkdir(exist_ok=True)
+        directory.chmod(0o755)
 
 
-def _clear(path: Path) -> None:
+def _remove_stale_socket(path: Path) -> None:
     if not os.path.lexists(path):
         return
     if not path.is_socket():
-        raise StartError(
-            f"{path} exists and is not a socket. Move it, or choose another place with --socket."
-        )
+        raise StartError(f"{path} exists and is not a socket. Move it, or give another path with --socket.")
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
@@ -54,6 +51,6 @@ def _clear(path: Path) -> None:
         except ConnectionRefusedError:
             path.unlink()
             return
-        except BlockingIOError:
+        except BlockingIOError:  # its queue is full, so something is listening
             pass
     raise StartError(f"Another jsvd is already running on {path}. Stop it first, or use `jsvd reload`.")

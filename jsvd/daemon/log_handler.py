@@ -1,4 +1,8 @@
-"""The daemon's log: written by a thread, so that a stalled journal cannot hold up a job."""
+"""The daemon's log. A thread writes it, so that a stalled systemd journal cannot delay a job.
+
+`logging.handlers.QueueListener` does not fit: its `stop` fails on a full queue, and waits without limit for a
+blocked write. Both happen exactly when the journal has stalled.
+"""
 
 import contextlib
 import logging
@@ -16,27 +20,24 @@ _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
 
 class _Handler(logging.Handler):
-    """Lines beyond the backlog are dropped, and counted."""
+    """Queues each record as printable text. When the queue is full, records are dropped and counted."""
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: queue.Queue[str | None] = queue.Queue(_BACKLOG)
         self.dropped = 0
         self.under_systemd = "JOURNAL_STREAM" in os.environ
-        self.setFormatter(
-            logging.Formatter(
-                "%(message)s" if self.under_systemd else "%(asctime)s %(levelname)s %(message)s"
-            )
-        )
+        # The journal adds the time itself, and takes the level from a "<priority>" prefix.
+        prefix = "" if self.under_systemd else "%(asctime)s %(levelname)s "
+        self.setFormatter(logging.Formatter(prefix + "%(message)s"))
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"<{_PRIORITIES.get(record.levelno, 3)}>" if self.under_systemd else ""
         lines = self.format(record).split("\n") if record.exc_info else [self.format(record)]
         lost = [f"{self.dropped} lines of the log were dropped"] if self.dropped else []
+        text = "".join(f"{prefix}{printable(line[:_LINE_LIMIT])}\n" for line in lost + lines)
         try:
-            self.lines.put_nowait(
-                "".join(f"{prefix}{printable(line[:_LINE_LIMIT])}\n" for line in lost + lines)
-            )
+            self.lines.put_nowait(text)
             self.dropped = 0
         except queue.Full:
             self.dropped += 1

@@ -17,18 +17,12 @@ _log = logging.getLogger(__name__)
 
 
 class Refresher:
-    def __init__(
-        self,
-        name: str,
-        settings: LookupSettings,
-        directory: Path,
-        readings: dict[str, Reading],
-        failures: int = 0,
-    ) -> None:
-        """It keeps `readings[name]` up to date until `stop`."""
-        self.name, self.settings, self.failures = name, settings, failures
+    """Fetches one lookup again and again, and keeps `readings[name]` up to date until `stop`."""
+
+    def __init__(self, name: str, settings: LookupSettings, directory: Path, readings: dict[str, Reading]):
+        self.name, self.settings, self.failures = name, settings, 0
         self.error: str | None = None
-        self.tried = asyncio.Event()
+        self.tried = asyncio.Event()  # set once the first fetch has succeeded or failed
         self._fetcher, self._readings = Fetcher(settings, directory), readings
         self._task = asyncio.create_task(self._run())
 

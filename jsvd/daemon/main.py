@@ -16,7 +16,7 @@ import uvloop
 
 from jsvd.daemon.control import Control
 from jsvd.daemon.errors import CommandRefused, StartError
-from jsvd.daemon.garbage import sweep
+from jsvd.daemon.garbage import collect_and_freeze
 from jsvd.daemon.listener import listening
 from jsvd.daemon.log_handler import logging_to_stderr
 from jsvd.daemon.metrics_server import serve_metrics
@@ -35,28 +35,23 @@ _log = logging.getLogger(__name__)
 
 def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str, systemd: Systemd) -> None:
     """Run until SIGTERM or SIGINT. Raises StartError or PolicyError."""
-    if systemd.socket and (systemd.socket.family, systemd.socket.type) != (
-        socket.AF_UNIX,
-        socket.SOCK_STREAM,
-    ):
-        raise StartError("Only a Unix socket tells who a peer is: give ListenStream a path in jsvd.socket.")
-    faulthandler.enable()  # systemd's watchdog sends SIGABRT: the log then shows where the daemon stood
+    inherited = systemd.socket
+    if inherited and (inherited.family, inherited.type) != (socket.AF_UNIX, socket.SOCK_STREAM):
+        raise StartError("Only a Unix socket identifies the user: set ListenStream to a path in jsvd.socket.")
+    faulthandler.enable()  # systemd's watchdog sends SIGABRT: the log then shows where it was stuck
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     sys.setswitchinterval(0.0005)  # the longest that a background thread keeps a job waiting
+    fix = "give another directory with --state-dir"
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise StartError(
-            f"Cannot make {state_dir}: {error.strerror}. Choose a folder with --state-dir."
-        ) from None
+        raise StartError(f"Cannot make {state_dir}: {error.strerror}. Create it, or {fix}.") from None
     if not os.access(state_dir, os.R_OK | os.W_OK | os.X_OK):
-        raise StartError(
-            f"Cannot write in {state_dir}. Give it to this user, or choose another with --state-dir."
-        )
+        raise StartError(f"Cannot write in {state_dir}. Make this user its owner, or {fix}.")
     # An inherited socket is systemd's: it is never removed, so jobs queue on it during a restart.
-    place = contextlib.nullcontext(systemd.socket) if systemd.socket else listening(socket_path)
-    with place as listener, logging_to_stderr():
+    opened = contextlib.nullcontext(inherited) if inherited else listening(socket_path)
+    with opened as listener, logging_to_stderr():
         uvloop.run(_run(policy, listener, state_dir, metrics, systemd))
 
 
@@ -67,6 +62,7 @@ async def _run(
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, signals.put_nowait, number)
+    # `jsvd serve` blocked SIGHUP while it loaded the policy, since the default action would end the process.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with contextlib.AsyncExitStack() as stack:
         service = Service(RunningPolicy(policy), state_dir)
@@ -77,17 +73,17 @@ async def _run(
         if metrics != "off" and (error := await _open_metrics(stack, service, metrics)):
             if not systemd.socket:
                 raise StartError(f"{error}. Choose another address with --metrics HOST:PORT, or off.")
-            # Jobs are waiting, and any user can take the port during a restart.
+            # Any user can take the port during a restart, and that must not stop the waiting jobs.
             _log.error("%s; it is tried again every %g s", error, _METRICS_RETRY)
             control.metrics_error = error
             tasks.add(asyncio.create_task(_retry_metrics(stack, service, control, metrics)))
-        await service.generation.start()
-        stack.push_async_callback(lambda: asyncio.gather(service.generation.retire(), *control.retiring))
+        await service.running.start()
+        stack.push_async_callback(lambda: asyncio.gather(service.running.retire(), *control.retiring))
         stack.push_async_callback(Server(listener, service, control).close, JOB_DEADLINE + 0.5)
-        sweep()
+        collect_and_freeze()
         tasks.add(asyncio.create_task(systemd.feed_watchdog()))
         _log.info("serving %s (revision %s) on %s", policy.path, policy.revision, listener.getsockname())
-        for warning in service.generation.warnings:
+        for warning in service.running.warnings:
             _log.warning("%s", warning)
         if drain := service.draining(time.time()):
             _log.warning("draining: %s", drain.reason)
@@ -109,7 +105,7 @@ async def _reload(control: Control) -> None:
 
 
 async def _open_metrics(stack: contextlib.AsyncExitStack, service: Service, address: str) -> str | None:
-    """What went wrong, if anything."""
+    """Start the metrics server. Return an error message if that fails."""
     try:
         stack.callback((await serve_metrics(service, address)).close)
     except (OSError, UnicodeError) as error:

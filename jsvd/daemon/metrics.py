@@ -4,7 +4,6 @@ import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -18,20 +17,22 @@ _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
 Rows = Iterable[tuple[Sequence[str], float]]
 
 
-def _family(kind: Any, name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
-    family = kind(f"jsvd_{name}", help, labels=labels)
+def _counter(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
+    family = CounterMetricFamily(f"jsvd_{name}", help, labels=labels)
     for values, number in rows:
         family.add_metric(values, number)
-    metric: Metric = family
-    return metric
-
-
-def _counter(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
-    return _family(CounterMetricFamily, name, help, labels, rows)
+    return family
 
 
 def _gauge(name: str, help: str, labels: Sequence[str], rows: Rows) -> Metric:
-    return _family(GaugeMetricFamily, name, help, labels, rows)
+    family = GaugeMetricFamily(f"jsvd_{name}", help, labels=labels)
+    for values, number in rows:
+        family.add_metric(values, number)
+    return family
+
+
+def _flag(name: str, help: str, value: object) -> Metric:
+    return GaugeMetricFamily(f"jsvd_{name}", help, value=bool(value))
 
 
 def _histogram(name: str, help: str, histograms: Mapping[Side, Histogram] | Histogram) -> Metric:
@@ -44,6 +45,8 @@ def _histogram(name: str, help: str, histograms: Mapping[Side, Histogram] | Hist
 
 
 class Metrics(Collector):
+    """The collector that prometheus-client calls at each scrape. docs/metrics.md lists its metrics."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
 
@@ -53,66 +56,44 @@ class Metrics(Collector):
         yield from self._service.recorder.history.collect()
 
     def _submissions(self) -> Iterator[Metric]:
-        counts, policy = self._service.recorder.counts, self._service.generation.policy
+        counts, policy = self._service.recorder.counts, self._service.running.policy
         yield _counter("submissions", "Jobs verified.", ("verdict", "side"), counts.submissions.items())
-        yield _histogram(
-            "verify_duration_seconds", "Time from a job's arrival to its reply.", counts.duration
-        )
+        yield _histogram("verify_duration_seconds", "Time from a job's arrival to reply.", counts.duration)
         # Each rule's errors start at 0, so that an alert on their increase sees the first.
         zeros = {(rule.name, "error", "audit" if policy.audit else rule.mode): 0 for rule in policy.rules}
-        outcomes = (zeros | counts.outcomes).items()
-        yield _counter(
-            "rule_outcomes", "What rules did to jobs they applied to.", ("rule", "outcome", "mode"), outcomes
-        )
-        yield _histogram("requested_slots", "Least slots of each job.", counts.slots)
+        rows = (zeros | counts.outcomes).items()
+        yield _counter("rule_outcomes", "What rules did to jobs.", ("rule", "outcome", "mode"), rows)
+        yield _histogram("requested_slots", "Minimum slots of each job.", counts.slots)
         yield _histogram("requested_runtime_seconds", "h_rt of each job that has one.", counts.runtime)
         yield _histogram("requested_memory_bytes", "Memory request of each job that has one.", counts.memory)
         for label, table in counts.by.items():
             if label != "user" or policy.daemon.metrics_by_user:
-                labels = (label, "verdict", "side")
-                yield _counter(
-                    f"{label}_submissions", f"Jobs verified, by {label}.", labels, table.counts.items()
-                )
+                help = f"Jobs verified, by {label}."
+                yield _counter(f"{label}_submissions", help, (label, "verdict", "side"), table.counts.items())
         dropped = (((reason,), count) for reason, count in counts.dropped_connections.items())
         yield _counter("dropped_connections", "Connections closed by the daemon.", ("reason",), dropped)
 
     def _state(self) -> Iterator[Metric]:
         service, now = self._service, time.time()
-        generation = service.generation
-        policy, pools, readings = generation.policy, generation.workers.pools, generation.readings
+        running = service.running
+        policy, pools, readings = running.policy, running.workers.pools, running.readings
         yield _gauge("policy_info", "The policy in force.", ("revision",), [((policy.revision,), 1)])
-        yield _gauge(
-            "policy_last_reload_successful", "0 after a failed reload.", (), [((), service.reload_succeeded)]
-        )
-        yield _gauge(
-            "draining",
-            "1 while submissions are deferred by a drain.",
-            (),
-            [((), bool(service.draining(now)))],
-        )
-        states = [
-            row
-            for name, p in pools.items()
-            for row in (((name, "idle"), len(p.idle)), ((name, "busy"), p.busy))
-        ]
-        yield _gauge("workers", "Worker processes.", ("pool", "state"), states)
-        restarts = (
-            ((name, why), pool.restarts[why]) for name, pool in pools.items() for why in _RESTART_REASONS
-        )
-        yield _counter(
-            "worker_restarts", "Workers replaced since the last reload.", ("pool", "reason"), restarts
-        )
+        yield _flag("policy_last_reload_successful", "0 after a failed reload.", service.reload_succeeded)
+        yield _flag("draining", "1 while submissions are deferred by a drain.", service.draining(now))
+        idle = [((name, "idle"), len(pool.idle)) for name, pool in pools.items()]
+        busy = [((name, "busy"), pool.busy) for name, pool in pools.items()]
+        yield _gauge("workers", "Worker processes.", ("pool", "state"), idle + busy)
+        rows = (((name, why), pools[name].restarts[why]) for name in pools for why in _RESTART_REASONS)
+        yield _counter("worker_restarts", "Workers replaced since the last reload.", ("pool", "reason"), rows)
         ages = {name: now - readings[name].at if name in readings else math.inf for name in policy.lookups}
         loaded = (((name,), age) for name, age in ages.items() if name in readings)
         yield _gauge("lookup_age_seconds", "Time since a lookup was last read.", ("lookup",), loaded)
         usable = (((name,), name in readings and age <= policy.max_ages[name]) for name, age in ages.items())
         yield _gauge("lookup_usable", "0 if a lookup never loaded or is too old.", ("lookup",), usable)
-        failures = (((name,), refresher.failures) for name, refresher in generation.refreshers.items())
+        failures = (((name,), refresher.failures) for name, refresher in running.refreshers.items())
         yield _counter("lookup_failures", "Failed refreshes of a lookup.", ("lookup",), failures)
-        if watcher := generation.watcher:
+        if watcher := running.watcher:
             age = [((), now - watcher.snapshot.taken_at)] if watcher.snapshot else []
-            yield _gauge(
-                "cluster_snapshot_age_seconds", "Time since the cluster's configuration was read.", (), age
-            )
-            fresh = [((), generation.snapshot(now) is not None)]
-            yield _gauge("cluster_snapshot_usable", "0 if there is no snapshot, or it is stale.", (), fresh)
+            yield _gauge("cluster_snapshot_age_seconds", "Time since the configuration was read.", (), age)
+            fresh = running.snapshot(now) is not None
+            yield _flag("cluster_snapshot_usable", "0 if there is no snapshot, or it is stale.", fresh)

@@ -1,6 +1,6 @@
 """The HTTP server of the metrics.
 
-prometheus-client's own starts a thread for each connection, which any user could exhaust.
+prometheus-client's own server starts a thread for each connection, so any user could use up our threads.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from jsvd.daemon.metrics import Metrics
 from jsvd.daemon.service import Service
 
-_SCRAPERS = 32
+_MAX_CONNECTIONS = 32
 _SCRAPE_SECONDS = 10
 _SHARE = 0.2  # of the event loop's time, for all scrapes together
 
@@ -22,25 +22,25 @@ async def serve_metrics(service: Service, address: str) -> asyncio.Server:
     registry.register(Metrics(service))
     ProcessCollector(registry=registry)
     scrapers: list[asyncio.StreamWriter] = []
-    turn = asyncio.Lock()
+    one_at_a_time = asyncio.Lock()
 
     async def scrape(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         scrapers.append(writer)
-        if len(scrapers) > _SCRAPERS:
+        if len(scrapers) > _MAX_CONNECTIONS:
             scrapers.pop(0).transport.abort()
         with contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
             async with asyncio.timeout(_SCRAPE_SECONDS):
                 found = (await reader.readuntil(b"\r\n\r\n")).startswith((b"GET /metrics", b"GET / "))
-                async with turn:
-                    if writer.is_closing():  # it gave way to a newer one
+                async with one_at_a_time:
+                    if writer.is_closing():  # it was closed to make room for a newer connection
                         raise EOFError
                     started = time.perf_counter()
                     body = generate_latest(registry) if found else b"The metrics are at /metrics.\n"
                     status = "200 OK" if found else "404 Not Found"
                     head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-                    writer.write(
-                        f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
-                    )
+                    head += f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+                    writer.write(head.encode() + body)
+                    # Hold the lock long enough to keep all scrapes within their share of the time.
                     await asyncio.sleep((time.perf_counter() - started) * (1 / _SHARE - 1))
                 writer.close()
                 await writer.wait_closed()

@@ -1,10 +1,11 @@
-"""The replies to the jobs of this second, for the next ones that are like them.
+"""Reuses a reply for identical jobs that arrive within the same second.
 
-A burst of submissions is mostly one request, again and again, under other names and paths.
+A burst of submissions is mostly one request, repeated with other names and paths.
 
-Invariant: following a precedent gives what evaluating the job would. Two jobs are alike only if they differ
-in nothing but the values of parameters that no rule reads or writes. The facts must be the very same, and no
-rule may have failed, counted, run a site's code, or read the time more finely than to the minute.
+Invariant: a cached reply is exactly what evaluating the job would give. Two jobs have the same key only if
+they differ in nothing but the values of parameters that no rule reads or writes. The facts (groups, lookups
+and snapshot) must be the same too. A reply is not cached if a rule failed, used a counter, ran the site's
+code, or read the time more precisely than to the minute.
 """
 
 import asyncio
@@ -23,63 +24,72 @@ from jsvd.protocol.decode import decode
 
 # The fields in which the jobs of a burst differ, and the parameters behind each.
 PER_JOB_FIELDS = {name: field.per_job for name, field in FIELDS.items() if field.per_job}
-_MOST, _LARGEST = 128, 32 << 10
+_MAX_ENTRIES, _MAX_JOB_BYTES = 128, 32 << 10
 
 CacheKey = tuple[bytes, ...]
 
 
 class CachedReply(NamedTuple):
+    """A reply, the decision and facts behind it, and the time at which it expires."""
+
     decision: Decision
     facts: Facts
     reply: bytes
     until: float
 
-    def holds(self, facts: Facts) -> bool:
+    def is_valid(self, facts: Facts) -> bool:
         then = self.facts
         return (
             then.now <= facts.now < self.until
             and facts.groups == then.groups
             and facts.cluster is then.cluster
-            # A lookup that has loaded since comes last, and a rule that read it then would have failed.
+            # `map` ignores a lookup that first loaded later, which comes last. That is safe: a rule that read
+            # it would have failed, and the reply would not have been cached.
             and all(map(operator.is_, facts.lookups.values(), then.lookups.values()))
         )
 
 
 class ReplyCache:
+    """The cached replies of one policy. Only jobs from trusted peers use it."""
+
     def __init__(self, policy: Policy) -> None:
-        # No reply is kept if a rule applies that is not repeatable, so only such a rule's condition matters.
+        # If a rule that is not repeatable applies, the reply is not cached. So of such a rule, only the
+        # condition can affect a cached reply.
         self._repeatable = {rule.name for rule in policy.rules if rule.dependencies.repeatable}
         uses = Dependencies().add(
             *(rule.dependencies if rule.name in self._repeatable else rule.condition for rule in policy.rules)
         )
         used = uses.reads | uses.writes
-        free = "|".join(params for field, params in PER_JOB_FIELDS.items() if field not in used)
-        self._split = re.compile(rf"\0PARAM ({free}) [^\0]*".encode()).split
-        self._possible = bool(free) and "params" not in used and not uses.clock
+        ignored = "|".join(params for field, params in PER_JOB_FIELDS.items() if field not in used)
+        self._split = re.compile(rf"\0PARAM ({ignored}) [^\0]*".encode()).split
+        self._enabled = bool(ignored) and "params" not in used and not uses.clock
         self._max_ages = policy.max_ages
-        self._kept: dict[CacheKey, CachedReply] = {}
-        self.find = self._kept.get
+        self._replies: dict[CacheKey, CachedReply] = {}
+        self.find = self._replies.get
 
-    def likeness(self, payload: bytes) -> CacheKey | None:
-        """The job without the values that cannot matter. Their names stay, since one twice is ambiguous."""
-        return tuple(self._split(payload)) if self._possible and len(payload) <= _LARGEST else None
+    def key_of(self, payload: bytes) -> CacheKey | None:
+        """The job without the values that no rule uses, or None if its reply cannot be cached.
 
-    def keep(self, likeness: CacheKey, decision: Decision, facts: Facts, reply: bytes) -> None:
-        if len(self._kept) >= _MOST:
+        The names of those parameters stay in the key, because a job that sends one twice is refused.
+        """
+        return tuple(self._split(payload)) if self._enabled and len(payload) <= _MAX_JOB_BYTES else None
+
+    def store(self, key: CacheKey, decision: Decision, facts: Facts, reply: bytes) -> None:
+        if len(self._replies) >= _MAX_ENTRIES:
             return
-        for step in decision.results:
-            if step.error is not None or step.rule not in self._repeatable:
+        for result in decision.results:
+            if result.error is not None or result.rule not in self._repeatable:
                 return
-        if not self._kept:
-            asyncio.get_running_loop().call_later(1, self._kept.clear)
+        if not self._replies:
+            asyncio.get_running_loop().call_later(1, self._replies.clear)
         stale = [reading.at + self._max_ages[name] for name, reading in facts.lookups.items()]
-        self._kept[likeness] = CachedReply(decision, facts, reply, min([math.floor(facts.now) + 1, *stale]))
+        self._replies[key] = CachedReply(decision, facts, reply, min([math.floor(facts.now) + 1, *stale]))
 
 
-def decision_on(payload: bytes, like: Decision, policy: Policy) -> Decision:
-    """The decision on a job that followed a precedent, as its own."""
+def decision_for(payload: bytes, cached: Decision, policy: Policy) -> Decision:
+    """Apply a cached decision to the job that reused it, so that the job is recorded as itself."""
     draft = decode(payload, policy.resources, policy.dialect)
-    draft.groups = like.draft.groups
-    for is_env, name, _, value in like.draft.change_log:
+    draft.groups = cached.draft.groups
+    for is_env, name, _, value in cached.draft.change_log:
         draft.put(is_env, name, value)
-    return replace(like, draft=draft)
+    return replace(cached, draft=draft)

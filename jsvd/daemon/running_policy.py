@@ -1,4 +1,4 @@
-"""One revision of the policy with all that runs for it. A reload starts the next before retiring this one."""
+"""One revision of the policy, with everything that runs for it."""
 
 from __future__ import annotations
 
@@ -24,11 +24,18 @@ if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
     from jsvd.daemon.cluster import ClusterWatcher
 
-_FIRST_WAIT = 1.0  # for lookups and the snapshot at a start, when jobs may already be waiting
-_RELOAD_WAIT = 10.0  # and at a reload, when the old policy still answers
+# Seconds to wait for the first values of lookups and the first snapshot.
+_FIRST_WAIT = 1.0  # at a start, jobs may already be waiting
+_RELOAD_WAIT = 10.0  # at a reload, the old policy still answers them
 
 
 class RunningPolicy:
+    """A policy with its workers, lookups, cluster watcher, reply cache and trusted users.
+
+    A reload starts a new one before it retires the old one. A job uses the one that was in force when it
+    arrived, so no job sees parts of two policies.
+    """
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.loaded_at = time.time()
@@ -40,20 +47,21 @@ class RunningPolicy:
         self.refreshers: dict[str, Refresher] = {}
         self.watcher: ClusterWatcher | None = None
         self.needs_groups = "groups" in policy.dependencies.reads
-        self.in_flight = 0
+        self.in_flight = 0  # jobs that are waiting for a worker or for their user's groups
         self._watching: asyncio.Task[None] | None = None
         self._cluster_age = float(policy.cluster.max_age) if policy.cluster else 0.0
 
     @classmethod
     async def load(cls, path: Path, previous: RunningPolicy) -> RunningPolicy:
-        generation = cls(await in_thread(lambda: load_policy(path, BUILTINS)))
-        await generation.start(previous)
-        return generation
+        running = cls(await in_thread(lambda: load_policy(path, BUILTINS)))
+        await running.start(previous)
+        return running
 
     async def start(self, previous: RunningPolicy | None = None) -> None:
-        """Raises PolicyError, leaving nothing running."""
+        """Start the workers and refreshers. On failure, raise PolicyError and leave nothing running."""
         names = self.policy.daemon.trusted_users
-        # An outage of the directory looks like a deleted user, and must not cost qmaster its trust.
+        # An outage of the directory service looks like a deleted user. Keep the uids that we knew, so that
+        # qmaster stays trusted.
         known = (previous.trusted_names if previous else {}) | await in_thread(lambda: _uids(names))
         self.trusted_names = {name: known[name] for name in names if name in known}
         self.trusted.update(self.trusted_names.values())
@@ -73,7 +81,7 @@ class RunningPolicy:
 
     @property
     def warnings(self) -> list[str]:
-        """What is amiss in a policy that loaded."""
+        """Problems that did not stop the policy from loading."""
         settings = self.policy.daemon
         named = settings.trusted_users if "trusted_users" in settings.model_fields_set else []
         found = [
@@ -94,6 +102,7 @@ class RunningPolicy:
         return snapshot if snapshot and now - snapshot.taken_at <= self._cluster_age else None
 
     async def retire(self) -> None:
+        """Wait for the jobs that still use this policy, and then stop everything."""
         while self.in_flight:
             await asyncio.sleep(0.01)
         for refresher in self.refreshers.values():
@@ -112,9 +121,8 @@ class RunningPolicy:
             if same and previous and name in previous.readings:
                 self.readings[name] = previous.readings[name]
             directory = self.policy.path.absolute().parent
-            self.refreshers[name] = Refresher(
-                name, settings, directory, self.readings, old.failures if old else 0
-            )
+            self.refreshers[name] = Refresher(name, settings, directory, self.readings)
+            self.refreshers[name].failures = old.failures if old else 0
 
     def _start_watcher(self, previous: RunningPolicy | None) -> None:
         if (settings := self.policy.cluster) is None:
@@ -124,12 +132,8 @@ class RunningPolicy:
         cell = Cell(settings.root, settings.cell, settings.port, float(settings.timeout))
         self.watcher = ClusterWatcher(cell, float(settings.refresh), float(settings.usage_refresh))
         old = previous.policy.cluster if previous else None
-        if (
-            previous
-            and previous.watcher
-            and old
-            and (old.root, old.cell, old.port) == (cell.root, cell.cell, cell.port)
-        ):
+        same_cell = old and (old.root, old.cell, old.port) == (cell.root, cell.cell, cell.port)
+        if same_cell and previous and previous.watcher:
             self.watcher.snapshot = previous.watcher.snapshot
         self._watching = asyncio.create_task(self.watcher.run())
 

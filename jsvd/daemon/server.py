@@ -1,4 +1,4 @@
-"""Connections: one request at a time on each, and a fault in one costs no other."""
+"""Accepts connections and serves one request at a time on each. A fault in one affects no other."""
 
 from __future__ import annotations
 
@@ -11,17 +11,15 @@ from collections.abc import Coroutine
 from typing import Any
 
 from jsvd.daemon.control import Control
-from jsvd.daemon.service import Service
+from jsvd.daemon.service import Reply, Service
 from jsvd.daemon.untrusted import UntrustedPeers
-from jsvd.job.dialect import (
-    UNKNOWN_ENGINE,
-)
+from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.process.channel import Channel
 from jsvd.protocol.encode import result_line
 from jsvd.protocol.frames import VERSION, FrameError, FrameReader, frame
 
-_ACCEPTS_A_TURN = 16
-_GUEST_GRACE = 0.25
+_ACCEPTS_PER_TURN = 16
+_UNTRUSTED_GRACE = 0.25
 _CREDENTIALS = struct.Struct("iII")
 # An answer, not a closed connection, since `on_failure = accept` would let the job through unchecked.
 _INTERNAL_ERROR = frame(
@@ -32,9 +30,11 @@ _log = logging.getLogger(__name__)
 
 
 class Server:
+    """Accepts connections on the listening socket, and asks the kernel for each peer's uid."""
+
     def __init__(self, listener: socket.socket, service: Service, control: Control) -> None:
         self.service, self.control = service, control
-        self.guests = UntrustedPeers()
+        self.untrusted_peers = UntrustedPeers()
         self.connections: set[_Connection] = set()
         self.tasks: set[asyncio.Task[None]] = set()
         self.closing = False
@@ -62,7 +62,7 @@ class Server:
             self.loop.add_reader(self._listener.fileno(), self._accept)
 
     def _accept(self) -> None:
-        for _ in range(_ACCEPTS_A_TURN):
+        for _ in range(_ACCEPTS_PER_TURN):
             try:
                 peer, _ = self._listener.accept()
             except BlockingIOError:
@@ -79,34 +79,40 @@ class Server:
 
 
 class _Connection:
+    """One peer. `_limits` is None if it is trusted, and otherwise the limits that it is counted in."""
+
     def __init__(self, server: Server, fd: int, uid: int) -> None:
         self.uid = uid
         self._server = server
         self._frames = FrameReader(requests=True)
-        self._working = self._resting = False
+        # Working: a task is preparing the reply. Paused: a timer will let the next request start.
+        self._working = self._paused = False
         self._request_size = 0
         self._channel = Channel(fd, self._received)
         self._channel.on_drained = self._advance
-        self._guests = None if uid in server.service.generation.trusted else server.guests
+        self._limits = None if uid in server.service.running.trusted else server.untrusted_peers
         server.connections.add(self)
-        if self._guests:
-            self._guests.admit(self)
+        if self._limits:
+            self._limits.admit(self)
 
     @property
     def busy(self) -> bool:
         return self._working or bool(self._channel.unsent)
 
     def grace(self, seconds: float) -> float:
-        """How long a stop waits for it. qmaster's next jobs wait too, so a guest cannot drag that out."""
-        return min(seconds, _GUEST_GRACE) if self._guests else seconds
+        """How long a stop waits for this connection.
+
+        qmaster's next jobs are waiting for the next daemon, so an untrusted peer gets only a short time.
+        """
+        return min(seconds, _UNTRUSTED_GRACE) if self._limits else seconds
 
     def close(self) -> None:
         self._channel.close()
         if self in self._server.connections:
             self._server.connections.remove(self)
             self._frames = FrameReader()
-            if self._guests:
-                self._guests.leave(self)
+            if self._limits:
+                self._limits.leave(self)
 
     def drop(self, reason: str) -> None:
         self._server.service.recorder.counts.dropped_connections[reason] += 1
@@ -120,31 +126,33 @@ class _Connection:
             self.close()
 
     def _advance(self) -> None:
-        """Answer the next request, if the last is done with and the peer may have the time."""
-        channel, guests = self._channel, self._guests
+        """Serve the next request, if the last reply is sent and the peer is within its share of time."""
+        channel, limits = self._channel, self._limits
         if channel.closed:
             return
-        if not (self._working or self._resting or channel.unsent or self._server.closing):
-            if guests is None:
+        if not (self._working or self._paused or channel.unsent or self._server.closing):
+            if limits is None:
                 self._serve()
-            elif (delay := guests.delay(self.uid)) > 0:
-                self._rest(delay)
+            elif (delay := limits.delay(self.uid)) > 0:
+                self._pause(delay)
             else:
                 started = time.perf_counter()
                 self._serve()
-                guests.charge(self.uid, time.perf_counter() - started + 50e-6)  # and the books, kept later
-        if guests and not channel.closed:
-            guests.hold(self, len(self._frames) + self._request_size + len(channel.unsent))
-        # A guest that waits is not read, so it cannot slip its limits by closing and connecting again.
-        waiting = self._working or self._resting or bool(channel.unsent)
-        channel.read(not waiting or (guests is None and not len(self._frames)))
+                # The constant is for the recorder's work on this job, which is done later.
+                limits.charge(self.uid, time.perf_counter() - started + 50e-6)
+        if limits and not channel.closed:
+            limits.hold(self, len(self._frames) + self._request_size + len(channel.unsent))
+        # While an untrusted peer waits we do not read, and so do not see it close. Its connection keeps
+        # counting, so it cannot avoid its limits by closing and connecting again.
+        waiting = self._working or self._paused or bool(channel.unsent)
+        channel.read(not waiting or (limits is None and not len(self._frames)))
 
-    def _rest(self, seconds: float) -> None:
+    def _pause(self, seconds: float) -> None:
         def wake() -> None:
-            self._resting = False
+            self._paused = False
             self._advance()
 
-        self._resting = True
+        self._paused = True
         self._server.loop.call_later(seconds, wake)
 
     def _serve(self) -> None:
@@ -162,14 +170,14 @@ class _Connection:
             self._request_size = 0
             self._channel.send(reply)
             if len(self._frames):
-                self._rest(0)
+                self._pause(0)  # let other connections go first
         elif reply is not None:
             self._working = True
             task = self._server.loop.create_task(self._await(reply))
             self._server.tasks.add(task)
             task.add_done_callback(self._server.tasks.discard)
 
-    def _dispatch(self, message: list[Any]) -> bytes | Coroutine[Any, Any, bytes]:
+    def _dispatch(self, message: list[Any]) -> Reply:
         match message:
             case [_, "job", bytes() as job, int() as timeout_ms, *_] if timeout_ms > 0:
                 self._request_size = len(job)

@@ -1,4 +1,28 @@
-"""From a job's bytes to its reply's, and everything that the daemon keeps between jobs."""
+"""The path of a job through the daemon, from the bytes of the request to the bytes of the reply.
+
+Theory of operation
+
+A *peer* is the process at the other end of a connection, known by the uid that the kernel reports. A
+*trusted* peer (root, the daemon's user, or one of `trusted_users`) may send any user's jobs, as qmaster does.
+Any other peer is *untrusted*, and `untrusted_uid` is its uid. For a trusted peer that value is None. The
+*facts* are all that rules read besides the job: the time, groups, lookups, snapshot and counters.
+
+`jsvd.daemon.server` reads a frame and calls `Service.verify`. Then:
+
+  1. The job takes the RunningPolicy that is in force, and keeps it even if a reload happens.
+  2. If the reply cache has a valid reply for a trusted peer's job, that is the answer.
+  3. The job is decoded. If its user's groups are needed and not cached, it waits for them.
+  4. An untrusted peer's job must name that peer's own user and group, and becomes a client job.
+  5. During a drain the job is deferred. Otherwise the policy is evaluated. The evaluation is a
+     generator, which yields a Call whenever a worker must run the site's Python or its old JSV.
+  6. A server job's decision is committed to the rate limits, and the reply is encoded.
+  7. The decision is queued in the Recorder, which counts, logs and stores it after the reply is sent.
+
+Everything runs on one event loop, so nothing here needs a lock. A job can wait only at steps 3 and 5, both
+under a deadline. Most jobs wait at neither, and a task would cost them time, so `verify` is a plain function
+that returns a coroutine only for a job that must wait. Such a job is counted in `RunningPolicy.in_flight`,
+which keeps its policy's workers alive until it is answered.
+"""
 
 import asyncio
 import logging
@@ -12,9 +36,7 @@ from jsvd.daemon.recorder import Recorder
 from jsvd.daemon.reply_cache import CachedReply, CacheKey
 from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.user_cache import UserCache
-from jsvd.job.dialect import (
-    UNKNOWN_ENGINE,
-)
+from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.verdicts import Verdict
@@ -28,110 +50,113 @@ from jsvd.protocol import encode
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import VERSION, frame
 
+# A reply frame, or a coroutine that returns one if the request has to wait.
+Reply = bytes | Coroutine[Any, Any, bytes]
+
 _log = logging.getLogger(__name__)
 
 
 class Submission(NamedTuple):
-    generation: RunningPolicy
-    guest: int | None  # the uid of a peer that speaks only for itself
-    started: float
-    seconds: float
-    size: int
-    likeness: CacheKey | None
+    """What the daemon knows about a request, apart from the job itself."""
+
+    running: RunningPolicy
+    untrusted_uid: int | None  # None for a trusted peer
+    started: float  # by time.perf_counter
+    seconds: float  # the time allowed
+    size: int  # in bytes
+    cache_key: CacheKey | None
 
 
 class Service:
-    def __init__(self, generation: RunningPolicy, state_dir: Path) -> None:
-        self.generation = generation
+    """Answers jobs, and holds the state that outlasts a reload: the drain, counters and recorder."""
+
+    def __init__(self, running: RunningPolicy, state_dir: Path) -> None:
+        self.running = running
         self.state_dir = state_dir
         self.started_at = time.time()
         self.reload_succeeded = True
         self.drain: Drain | None = load_drain(state_dir)
         self.user_cache = UserCache()
         self.counters = Counters()
-        self.recorder = Recorder(state_dir, generation.policy)
+        self.recorder = Recorder(state_dir, running.policy)
         self._loop = asyncio.get_running_loop()
 
     def draining(self, now: float) -> Drain | None:
         drain = self.drain
         return drain if drain and (drain.until is None or now < drain.until) else None
 
-    def verify(self, payload: bytes, uid: int, timeout_ms: float) -> bytes | Coroutine[Any, Any, bytes]:
-        """The reply; or, for a job that must wait for its user's groups or a worker, a coroutine for it."""
-        started, generation = time.perf_counter(), self.generation
-        policy = generation.policy
-        guest = None if uid in generation.trusted else uid
-        likeness = generation.reply_cache.likeness(payload) if guest is None else None
-        cached = generation.reply_cache.find(likeness) if likeness else None
-        if cached and (facts := self._still_holding(cached)):
-            self.recorder.enter_like(cached.decision, payload, facts, policy, time.perf_counter() - started)
+    def verify(self, payload: bytes, uid: int, timeout_ms: float) -> Reply:
+        """Answer the job in `payload`, sent by the peer `uid`, whose shim waits for `timeout_ms`."""
+        started, running = time.perf_counter(), self.running
+        policy = running.policy
+        untrusted_uid = None if uid in running.trusted else uid
+        key = running.reply_cache.key_of(payload) if untrusted_uid is None else None
+        cached = running.reply_cache.find(key) if key else None
+        if cached and (facts := self._facts_if_valid(cached)):
+            self.recorder.record_hit(cached.decision, payload, facts, policy, time.perf_counter() - started)
             return cached.reply
-        job = Submission(generation, guest, started, job_deadline(timeout_ms / 1000), len(payload), likeness)
+        job = Submission(running, untrusted_uid, started, job_deadline(timeout_ms / 1000), len(payload), key)
         try:
             draft = decode(payload, policy.resources, policy.dialect)
         except BadRequest as error:
             return self._refuse(job, "reject", str(error))
-        account = None
-        if guest is not None or generation.needs_groups or (self.drain and self.drain.except_groups):
-            entry = self.user_cache.cached(draft.sent["USER"] if guest is None else guest)
+        user = None
+        if untrusted_uid is not None or running.needs_groups or (self.drain and self.drain.except_groups):
+            entry = self.user_cache.cached(draft.sent["USER"] if untrusted_uid is None else untrusted_uid)
             if entry is None:
-                generation.in_flight += 1
-                return self._after_lookup(job, draft)
-            account = entry.account
-        return self._judge(job, draft, account)
+                running.in_flight += 1
+                return self._with_user_lookup(job, draft)
+            user = entry.system_user
+        return self._decide(job, draft, user)
 
-    def _still_holding(self, cached: CachedReply) -> Facts | None:
-        """The present facts, if the precedent holds under them."""
-        generation, groups = self.generation, None
-        if generation.needs_groups or cached.facts.groups is not None:
+    def _facts_if_valid(self, cached: CachedReply) -> Facts | None:
+        """The current facts, or None if the cached reply is not valid under them."""
+        running, groups = self.running, None
+        if running.needs_groups or cached.facts.groups is not None:
             if (entry := self.user_cache.cached(cached.decision.draft.sent["USER"])) is None:
                 return None
-            groups = entry.account.groups if entry.account else None
-        facts = self._facts(generation, groups)
-        return facts if cached.holds(facts) and not self.draining(facts.now) else None
+            groups = entry.system_user.groups if entry.system_user else None
+        facts = self._facts(running, groups)
+        return facts if cached.is_valid(facts) and not self.draining(facts.now) else None
 
-    def _facts(self, generation: RunningPolicy, groups: tuple[str, ...] | None) -> Facts:
+    def _facts(self, running: RunningPolicy, groups: tuple[str, ...] | None) -> Facts:
         now = time.time()
-        return Facts(now, groups, generation.readings.copy(), generation.snapshot(now), self.counters)
+        return Facts(now, groups, running.readings.copy(), running.snapshot(now), self.counters)
 
-    async def _after_lookup(self, job: Submission, draft: Draft) -> bytes:
+    async def _with_user_lookup(self, job: Submission, draft: Draft) -> bytes:
         try:
-            account = await self.user_cache.find(
-                draft.sent["USER"] if job.guest is None else job.guest, job.seconds
-            )
-            reply = self._judge(job, draft, account)
+            name_or_uid = draft.sent["USER"] if job.untrusted_uid is None else job.untrusted_uid
+            reply = self._decide(job, draft, await self.user_cache.find(name_or_uid, job.seconds))
             return reply if isinstance(reply, bytes) else await reply
         finally:
-            job.generation.in_flight -= 1
+            job.running.in_flight -= 1
 
-    def _judge(
-        self, job: Submission, draft: Draft, account: SystemUser | None
-    ) -> bytes | Coroutine[Any, Any, bytes]:
-        generation, sent = job.generation, draft.sent
-        if job.guest is not None:
-            if account is None:
-                return self._refuse(job, "defer", f"Your account (uid {job.guest}) could not be looked up.")
-            if sent["USER"] != account.name or sent["GROUP"] not in account.groups:
-                return self._refuse(
-                    job, "reject", _IMPOSTOR.format(account.name, sent["USER"][:40], sent["GROUP"][:40])
-                )
+    def _decide(self, job: Submission, draft: Draft, user: SystemUser | None) -> Reply:
+        running, sent = job.running, draft.sent
+        if job.untrusted_uid is not None:
+            if user is None:
+                return self._refuse(job, "defer", f"Your uid ({job.untrusted_uid}) could not be looked up.")
+            if sent["USER"] != user.name or sent["GROUP"] not in user.groups:
+                reason = _WRONG_USER.format(user.name, sent["USER"][:40], sent["GROUP"][:40])
+                return self._refuse(job, "reject", reason)
+            # Only qmaster's jobs count toward rate limits and have job ids, so nobody else may act as it.
             for params in (sent, draft.params):
                 params["CONTEXT"] = "client"
                 params.pop("JOB_ID", None)
-        groups = draft.groups = account.groups if account else None
-        facts = self._facts(generation, groups)
+        groups = draft.groups = user.groups if user else None
+        facts = self._facts(running, groups)
         drain = self.draining(facts.now)
         if drain and {sent["GROUP"], *(groups or ())}.isdisjoint(drain.except_groups):
             return self._finish(job, Decision.refusal(draft, "(drain)", "defer", drain.reason), facts)
-        evaluation = evaluate(generation.policy, draft, facts)
+        evaluation = evaluate(running.policy, draft, facts)
         try:
             call = next(evaluation)
         except StopIteration as end:
             reply = self._finish(job, end.value, facts)
-            if job.likeness:
-                generation.reply_cache.keep(job.likeness, end.value, facts, reply)
+            if job.cache_key:
+                running.reply_cache.store(job.cache_key, end.value, facts, reply)
             return reply
-        generation.in_flight += 1
+        running.in_flight += 1
         return self._with_workers(job, evaluation, call, facts)
 
     async def _with_workers(self, job: Submission, evaluation: Evaluation, call: Call, facts: Facts) -> bytes:
@@ -139,7 +164,7 @@ class Service:
         try:
             while True:
                 try:
-                    await job.generation.workers.perform(call, deadline, job.guest)
+                    await job.running.workers.perform(call, deadline, job.untrusted_uid)
                 except Exception as error:
                     call = evaluation.throw(error)
                 else:
@@ -147,29 +172,28 @@ class Service:
         except StopIteration as end:
             return self._finish(job, end.value, facts)
         finally:
-            job.generation.in_flight -= 1
+            job.running.in_flight -= 1
 
     def _finish(self, job: Submission, decision: Decision, facts: Facts) -> bytes:
-        policy = job.generation.policy
+        policy = job.running.policy
         server = decision.draft.sent["CONTEXT"] == "server"
         if server:
             decision = decision.commit(facts)
         reply = _reply_to(decision, policy, server or policy.daemon.client_notes)
-        self.recorder.enter(decision, facts, policy, job.guest, time.perf_counter() - job.started, job.size)
+        seconds = time.perf_counter() - job.started
+        self.recorder.record(decision, facts, policy, job.untrusted_uid, seconds, job.size)
         return reply
 
     def _refuse(self, job: Submission, verdict: Verdict, reason: str) -> bytes:
-        """For a job that cannot be read, or whose user is in doubt."""
-        _log.warning(
-            "a job from %s was refused unread: %s",
-            "a trusted peer" if job.guest is None else f"uid {job.guest}",
-            reason,
-        )
-        self.recorder.counts.submissions[verdict, "server" if job.guest is None else "client"] += 1
+        """Answer a job that cannot be decoded, or whose user cannot be confirmed."""
+        trusted = job.untrusted_uid is None
+        peer = "a trusted peer" if trusted else f"uid {job.untrusted_uid}"
+        _log.warning("a job from %s was refused before any rule ran: %s", peer, reason)
+        self.recorder.counts.submissions[verdict, "server" if trusted else "client"] += 1
         return frame([VERSION, b"", encode.result_line(verdict, [reason], UNKNOWN_ENGINE)])
 
 
-_IMPOSTOR = (
+_WRONG_USER = (
     "jsvd takes jobs from {0} only in that user's name and groups, not as {1}:{2}. "
     "If {0} runs qmaster, the administrator must add it to trusted_users under [daemon]."
 )
@@ -180,6 +204,5 @@ def _reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
     lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []
     if with_notes and (notes := decision.notes):
         lines += encode.log_lines([policy.secrets.hide_in(note, draft) for note in notes[:50]], draft.dialect)
-    return frame(
-        [VERSION, encode.join_lines(lines), encode.result_line(verdict, decision.reasons, draft.dialect)]
-    )
+    result = encode.result_line(verdict, decision.reasons, draft.dialect)
+    return frame([VERSION, encode.join_lines(lines), result])

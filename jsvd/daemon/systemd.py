@@ -18,8 +18,8 @@ class Systemd:
         self._address = take("NOTIFY_SOCKET", "")
         watchdog, watched = take("WATCHDOG_USEC", "0"), take("WATCHDOG_PID", me)
         self._watchdog = int(watchdog) / 1e6 if watched == me else 0
-        count, heir, _ = take("LISTEN_FDS", "0"), take("LISTEN_PID", ""), take("LISTEN_FDNAMES", "")
-        self.socket = socket.socket(fileno=_FIRST_FD) if heir == me and count != "0" else None
+        count, listen_pid, _ = take("LISTEN_FDS", "0"), take("LISTEN_PID", ""), take("LISTEN_FDNAMES", "")
+        self.socket = socket.socket(fileno=_FIRST_FD) if listen_pid == me and count != "0" else None
         if self.socket:
             self.socket.set_inheritable(False)
 
@@ -30,8 +30,11 @@ class Systemd:
                 sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)
 
     def turn_away(self) -> None:
-        """After a failed start. A job left waiting on the socket would hold a thread of qmaster until its
-        deadline; one whose connection is closed gets `on_failure` at once. This also paces the restarts."""
+        """Close incoming connections for a short time, after a failed start.
+
+        A job left waiting on the socket would block a thread of qmaster until its deadline. If its connection
+        is closed, it gets `on_failure` at once. The delay also slows down systemd's restarts.
+        """
         deadline = time.monotonic() + _TURN_AWAY_SECONDS
         with contextlib.suppress(OSError):
             while self.socket and (left := deadline - time.monotonic()) > 0:
@@ -39,7 +42,7 @@ class Systemd:
                 self.socket.accept()[0].close()
 
     async def feed_watchdog(self) -> None:
-        """From the event loop itself, so that a stuck loop is what it detects."""
+        """Ping the watchdog from the event loop, so that systemd notices when the loop is stuck."""
         while self._watchdog:
             self.notify("WATCHDOG=1")
             await asyncio.sleep(self._watchdog / 4)

@@ -1,6 +1,4 @@
-"""What peers that are not trusted may use, each and together, so that qmaster never goes short."""
-
-from __future__ import annotations
+"""Limits on untrusted peers, for each user and in total, so that they cannot starve qmaster."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,54 +12,60 @@ _SHARE = 0.25  # of the event loop's time, for one user
 _BURST = 0.02  # seconds of it that may be spent at once
 
 
-class Held(Protocol):
+class Connection(Protocol):
     uid: int
 
     def drop(self, reason: str) -> None: ...
 
 
 @dataclass
-class _Guest:
-    connections: dict[Held, int] = field(default_factory=dict)  # the bytes that each holds, oldest first
+class _Usage:
+    # The bytes that each connection has buffered, oldest connection first.
+    connections: dict[Connection, int] = field(default_factory=dict)
     size: int = 0
-    free_at: float = 0.0
+    free_at: float = 0.0  # when this user's next request may be served
 
 
 class UntrustedPeers:
-    """Over a limit, the user who holds most loses a connection; a shim then connects again."""
+    """Counts the connections, buffered bytes and event loop time of each untrusted user.
+
+    Over a limit on connections or bytes, the user who has most loses their oldest connection, and the shim
+    connects again. Over the limit on time, the user's next request waits.
+    """
 
     def __init__(self) -> None:
-        self._guests: dict[int, _Guest] = {}
+        self._users: dict[int, _Usage] = {}
         self._count = self._size = 0
 
-    def admit(self, connection: Held) -> None:
-        guest = self._guests.setdefault(connection.uid, _Guest())
-        guest.connections[connection] = 0
+    def admit(self, connection: Connection) -> None:
+        usage = self._users.setdefault(connection.uid, _Usage())
+        usage.connections[connection] = 0
         self._count += 1
         if self._count > CONNECTIONS_IN_ALL:
-            guest = max(self._guests.values(), key=lambda other: len(other.connections))
-        if self._count > CONNECTIONS_IN_ALL or len(guest.connections) > CONNECTIONS_EACH:
-            next(iter(guest.connections)).drop("limit")
+            usage = max(self._users.values(), key=lambda other: len(other.connections))
+        if self._count > CONNECTIONS_IN_ALL or len(usage.connections) > CONNECTIONS_EACH:
+            next(iter(usage.connections)).drop("limit")
 
-    def leave(self, connection: Held) -> None:
-        guest = self._guests[connection.uid]
-        size = guest.connections.pop(connection)
-        guest.size, self._size, self._count = guest.size - size, self._size - size, self._count - 1
+    def leave(self, connection: Connection) -> None:
+        usage = self._users[connection.uid]
+        size = usage.connections.pop(connection)
+        usage.size, self._size, self._count = usage.size - size, self._size - size, self._count - 1
 
-    def hold(self, connection: Held, size: int) -> None:
-        guest = self._guests[connection.uid]
-        growth = size - guest.connections[connection]
-        guest.connections[connection], guest.size, self._size = size, guest.size + growth, self._size + growth
-        while guest.size > BYTES_EACH or self._size > BYTES_IN_ALL:
-            holder = (
-                guest if guest.size > BYTES_EACH else max(self._guests.values(), key=lambda other: other.size)
-            )
-            next(held for held, count in holder.connections.items() if count).drop("limit")
+    def hold(self, connection: Connection, size: int) -> None:
+        """Note that a connection now has `size` bytes buffered."""
+        usage = self._users[connection.uid]
+        growth = size - usage.connections[connection]
+        usage.connections[connection], usage.size, self._size = size, usage.size + growth, self._size + growth
+        while usage.size > BYTES_EACH or self._size > BYTES_IN_ALL:
+            over = [usage] if usage.size > BYTES_EACH else self._users.values()
+            largest = max(over, key=lambda other: other.size)
+            next(one for one, count in largest.connections.items() if count).drop("limit")
 
     def charge(self, uid: int, seconds: float) -> None:
-        guest = self._guests[uid]
-        guest.free_at = max(guest.free_at, time.monotonic() - _BURST / _SHARE) + seconds / _SHARE
+        """Count time spent on this user. Unused time is saved up, but only up to `_BURST`."""
+        usage = self._users[uid]
+        usage.free_at = max(usage.free_at, time.monotonic() - _BURST / _SHARE) + seconds / _SHARE
 
     def delay(self, uid: int) -> float:
         """How long this user must wait for the loop's time."""
-        return self._guests[uid].free_at - time.monotonic()
+        return self._users[uid].free_at - time.monotonic()

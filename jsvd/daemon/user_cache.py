@@ -8,30 +8,33 @@ from jsvd.lookups.users import SystemUser, find_user
 from jsvd.process.threads import in_thread
 
 _WAIT_SECONDS = 1.0
-_FRESH = 300.0
-_RETRY = 5.0
-_KEPT = 3600.0  # also through failures, since an outage of the directory looks the same as a deleted user
+_FRESH = 300.0  # seconds until a user is looked up again
+_RETRY = 5.0  # the same, after a failure
+# An entry is used this long even if lookups fail, because an outage of the directory service looks the same
+# as a deleted user.
+_KEPT = 3600.0
 _SIZE = 50_000
-_THREADS = 16  # for names and for uids each, so that guests cannot take qmaster's
+_THREADS = 16  # for names and for uids separately, so that untrusted peers cannot take qmaster's threads
 
 
 class CachedUser(NamedTuple):
-    account: SystemUser | None
+    system_user: SystemUser | None  # None if the lookup failed
     found_at: float
-    due: float
+    due: float  # when to look the user up again
 
 
 class UserCache:
-    """By name for the users that qmaster names, and by uid for peers that speak for themselves."""
+    """Finds users by name for a trusted peer's jobs, and by uid for untrusted peers."""
 
     def __init__(self) -> None:
         self._entries: dict[str | int, CachedUser] = {}
         self._pending: dict[str | int, asyncio.Future[SystemUser | None]] = {}
 
     def cached(self, user: str | int) -> CachedUser | None:
+        """The entry, without waiting. An old one is still returned while it is refreshed."""
         entry = self._entries.get(user)
         if entry is not None and (now := time.monotonic()) > entry.due:
-            if entry.account is None or now - entry.found_at > _KEPT:
+            if entry.system_user is None or now - entry.found_at > _KEPT:
                 del self._entries[user]
                 return None
             self._start(user)
@@ -41,7 +44,7 @@ class UserCache:
         if lookup := self._start(user):
             await asyncio.wait([lookup], timeout=min(seconds, _WAIT_SECONDS))
         entry = self._entries.get(user)
-        return entry.account if entry else None
+        return entry.system_user if entry else None
 
     def clear(self) -> None:
         self._entries.clear()
@@ -54,10 +57,10 @@ class UserCache:
 
     def _store(self, user: str | int) -> None:
         lookup, now = self._pending.pop(user), time.monotonic()
-        account, old = None if lookup.exception() else lookup.result(), self._entries.pop(user, None)
-        if account is None and old is not None and now - old.found_at < _KEPT:
+        found, old = None if lookup.exception() else lookup.result(), self._entries.pop(user, None)
+        if found is None and old is not None and now - old.found_at < _KEPT:
             self._entries[user] = old._replace(due=now + _RETRY)
         else:
-            self._entries[user] = CachedUser(account, now, now + (_FRESH if account else _RETRY))
+            self._entries[user] = CachedUser(found, now, now + (_FRESH if found else _RETRY))
         if len(self._entries) > _SIZE:
             del self._entries[next(iter(self._entries))]

@@ -6,7 +6,11 @@ from collections.abc import Callable
 
 
 class Alarm:
-    """It rings once, by the earliest time asked for. `ring` sees what is due, and asks again for the rest."""
+    """One timer shared by many deadlines.
+
+    It calls `ring(now)` once, at the earliest time given to `ring_by`. `ring` must handle the deadlines that
+    have passed, and call `ring_by` again for the others.
+    """
 
     def __init__(self, ring: Callable[[float], None]) -> None:
         self._ring, self._at = ring, math.inf

@@ -6,7 +6,12 @@ from collections.abc import Callable
 
 
 class Channel:
-    """Owns `fd`. `on_data` gets each read, and at the end, once, empty bytes."""
+    """Reads and writes `fd` without blocking, and closes it.
+
+    `on_data` is called with the bytes of each read, and once with empty bytes at the end of the input. Pass
+    None to write only. What cannot be written at once waits in `unsent`, and `on_drained` is called when that
+    is empty again.
+    """
 
     def __init__(self, fd: int, on_data: Callable[[bytes], None] | None) -> None:
         os.set_blocking(fd, False)

@@ -1,4 +1,4 @@
-"""A child process that, with all that it starts, cannot outlive this process."""
+"""How the daemon starts a child process, and makes sure that none is left behind."""
 
 import contextlib
 import fcntl
@@ -10,20 +10,28 @@ from pathlib import Path
 
 
 class Child:
-    """It leads a process group of its own, and inherits the reading end of a pipe that nobody writes to.
+    """A child process that is killed, with everything that it started, when this process ends.
 
-    The kernel is told to send the group SIGKILL when that pipe's other end closes, which it does however
-    this process ends. Unlike a parent-death signal, that reaches grandchildren, and is tied to no thread.
+    The child leads its own process group, and inherits the reading end of the "lifeline", a pipe that nobody
+    writes to. We ask the kernel to send SIGKILL to the group when the writing end closes, which happens
+    however this process ends. Unlike a parent-death signal, this reaches grandchildren, and does not depend
+    on the thread that started the child.
     """
 
     def __init__(
         self,
         argv: Sequence[str],
-        directory: Path,
+        directory: Path | None = None,
         env: Mapping[str, str] | None = None,
         inherited: Sequence[int] = (),
+        outlives_parent: bool = False,
     ) -> None:
-        """The caller owns the descriptors `stdin`, `stdout` and `stderr`."""
+        """Start `argv`. The caller must close the descriptors `stdin`, `stdout` and `stderr`.
+
+        `inherited` lists more descriptors to pass on. With `outlives_parent`, the child is not killed when
+        this process ends, and must exit by itself when its input closes. It then shares our stderr, because a
+        pipe would have no reader, and `stderr` is -1.
+        """
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
 
             def pipe(we_write: bool) -> tuple[int, int]:
@@ -34,7 +42,7 @@ class Child:
 
             stdin, self.stdin = pipe(True)
             stdout, self.stdout = pipe(False)
-            stderr, self.stderr = pipe(False)
+            stderr, self.stderr = (None, -1) if outlives_parent else pipe(False)
             lifeline, self._lifeline = pipe(True)
             self._process = subprocess.Popen(
                 argv,
@@ -49,11 +57,14 @@ class Child:
             self.pid = self._process.pid
             fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.pid)
             fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-            ours.pop_all()
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, 0 if outlives_parent else os.O_ASYNC)  # O_ASYNC arms it
+            ours.pop_all()  # our ends are closed only if the start fails
 
     def status(self) -> int | None:
-        """Its exit status, or minus its signal. It stays unreaped, so its id cannot go to another process."""
+        """The exit status, or minus the signal that ended it, or None while it runs.
+
+        This does not reap the child, so its id cannot pass to another process before `kill`.
+        """
         end = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
 
@@ -63,7 +74,7 @@ class Child:
                 os.killpg(self.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        """Call it once, and then `reaped` until that is true."""
+        """Kill the process group. Call this once, and then call `reaped` until it returns True."""
         self.kill()
         os.close(self._lifeline)
 

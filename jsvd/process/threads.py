@@ -1,4 +1,4 @@
-"""Work off the event loop that may never come back, and so must not keep the daemon from ending."""
+"""Runs blocking work outside the event loop."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,10 @@ T = TypeVar("T")
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Like `asyncio.to_thread`, but in a daemon thread.
+
+    A call to a dead file server or directory service may never return, and must not stop jsvd from exiting.
+    """
     loop = asyncio.get_running_loop()
     future: asyncio.Future[T] = loop.create_future()
 

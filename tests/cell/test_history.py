@@ -38,10 +38,10 @@ def daemon(cell):
 def test_why_explains_a_corrected_job_as_the_engine_has_it_and_a_rejected_one(cell, daemon):
     job = cell.submit("-l", "h_vmem=1M", "-pe", "smp", "2", "job.sh")
     assert cell.show(job)["hard resource_list"] in ("h_vmem=256M,h_rt=3600", "h_rt=3600,h_vmem=256M")
-    told = daemon.command("why", job).stdout
-    assert f'Job {job} ("job.sh") was accepted, with changes.' in told
-    assert "Rule default-runtime:\n  set the run time limit (-l h_rt) to 1:00:00" in told
-    assert "Rule memory-floor:\n  changed the memory limit (-l h_vmem) from 1M to 256M" in told
+    output = daemon.command("why", job).stdout
+    assert f'Job {job} ("job.sh") was accepted, with changes.' in output
+    assert "Rule default-runtime:\n  set the run time limit (-l h_rt) to 1:00:00" in output
+    assert "Rule memory-floor:\n  changed the memory limit (-l h_vmem) from 1M to 256M" in output
     reason = "At most 168 hours; you asked for 200:00:00."
     assert reason in cell.qsub("-l", "h_rt=200:00:00", "job.sh").stderr
     assert f"Rule week-at-most:\n  rejected the job: {reason}" in daemon.command("why").stdout

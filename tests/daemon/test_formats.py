@@ -1,4 +1,4 @@
-"""What earlier releases stored. Add a folder for each new format, and never change an old one."""
+"""What earlier releases stored. Add a directory for each new format, and never change an old one."""
 
 import json
 import shutil

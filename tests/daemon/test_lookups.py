@@ -16,9 +16,9 @@ reject = "{lookup.word.text}"
 [[rule]]
 name = "by-python"
 when = "name == 'python'"
-use = "site.py:judge"
+use = "site.py:check"
 """
-SITE = "def judge(job, rule): rule.reject(rule.lookup.word['text'])"
+SITE = "def check(job, rule): rule.reject(rule.lookup.word['text'])"
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +66,9 @@ def test_the_last_good_value_outlasts_failures_and_reloads_and_the_cause_is_logg
     assert "not valid JSON" in daemon.status()["lookups"]["word"]["error"]
     daemon.load(daemon.policy.read_text().replace("0.05", "0.06"))
     assert both_say(daemon, "good")
-    save(daemon, {"text": "mended"})
+    save(daemon, {"text": "fixed"})
     daemon.wait_for_log("lookup word works again")
-    assert both_say(daemon, "mended")
+    assert both_say(daemon, "fixed")
 
 
 def test_a_lookup_that_never_loaded_defers_only_the_jobs_that_need_it(daemon):

@@ -20,12 +20,12 @@ from tests.rig.daemon import jsvd, running_daemon, write_files
 NOBODY = pwd.getpwnam("nobody").pw_uid
 HEAD = "[history]\nenabled = false\n[daemon]\nworkers = 1\n"
 PYTHON = HEAD + '[[rule]]\nuse = "site.py:f"\ntimeout = "2s"\n'
-# It says when it has reached the gate, and stands there until the gate is opened.
-GATE = """
+# `wait` creates the file NAME.reached, and then blocks until the file NAME exists.
+BARRIER = """
 import os, time
-def wait(gate):
-    open(gate + ".reached", "w").close()
-    while not os.path.exists(gate):
+def wait(barrier):
+    open(barrier + ".reached", "w").close()
+    while not os.path.exists(barrier):
         time.sleep(0.005)
 """
 
@@ -41,7 +41,7 @@ def replace(path, text):
 
 def site(daemon, text, before=""):
     code = f"def f(job, rule):\n    job.name == 'held' and wait('job')\n    rule.reject('{text}')\n"
-    (daemon.directory / "site.py").write_text(f"{GATE}{before}\n{code}")
+    (daemon.directory / "site.py").write_text(f"{BARRIER}{before}\n{code}")
 
 
 @pytest.fixture
@@ -200,18 +200,18 @@ def test_only_a_trusted_user_may_reload_and_trust_follows_the_policy(daemon):
 async def service(scratch):
     (scratch / "policy.toml").write_text('[history]\nenabled = false\n[daemon]\ntrusted_users = ["nobody"]')
     started = Service(running_policy.RunningPolicy(load_policy(scratch / "policy.toml", {})), scratch)
-    await started.generation.start()
+    await started.running.start()
     return started
 
 
 async def test_a_reload_during_an_outage_of_the_directory_keeps_qmaster_trusted(service, monkeypatch):
     monkeypatch.setattr(running_policy.pwd, "getpwnam", {}.__getitem__)
     assert (await control.Control(service).reload())["reloaded"]
-    assert NOBODY in service.generation.trusted
+    assert NOBODY in service.running.trusted
 
 
 async def test_a_reload_that_hangs_is_given_up_and_holds_up_no_other(service, monkeypatch):
-    path, controller = service.generation.policy.path, control.Control(service)
+    path, controller = service.running.policy.path, control.Control(service)
     path.rename(kept := path.with_name("kept"))
     os.mkfifo(path)
     with monkeypatch.context() as patch:

@@ -1,4 +1,4 @@
-"""A job that follows a precedent gets what evaluating it would have given."""
+"""A cached reply is what evaluating the job would have given."""
 
 import contextlib
 import random
@@ -25,19 +25,19 @@ from tests.rig.paper_cluster import changed, paper_snapshot
 from tests.rig.policy import policy_of
 
 START = datetime.fromisoformat("2027-03-02 17:59:58.1").timestamp()
-GUEST = 4242
+UNTRUSTED_UID = 4242
 HOURS = '[lookup.hours]\nfile = "hours.json"\nmax_age = 100\n'
 FILES = {"hours.json": "1", "projects.csv": "group,project\nchem,chem\n"}
 
 
-class Desk:
+class Rig:
     """The daemon's service in this process, on a clock and facts that the test sets."""
 
     def __init__(self, text, state_dir, monkeypatch):
         self.now, self.groups, self.evaluations, self.recorded = START, ("chem",), 0, []
-        self.generation = RunningPolicy(policy_of(f"history.enabled = false\n{text}", FILES))
-        self.generation.watcher = SimpleNamespace(snapshot=None)
-        self.service = service.Service(self.generation, state_dir)
+        self.running = RunningPolicy(policy_of(f"history.enabled = false\n{text}", FILES))
+        self.running.watcher = SimpleNamespace(snapshot=None)
+        self.service = service.Service(self.running, state_dir)
         evaluate = service.evaluate
 
         def counted(*args):
@@ -46,8 +46,10 @@ class Desk:
 
         def record(_, decision, facts, *rest):
             draft = decision.draft
-            steps = [vars(step) for step in decision.results]
-            self.recorded.append((draft.sent, draft.params, draft.env, draft.groups, steps, decision.edits()))
+            results = [vars(result) for result in decision.results]
+            self.recorded.append(
+                (draft.sent, draft.params, draft.env, draft.groups, results, decision.edits())
+            )
 
         clock = SimpleNamespace(time=lambda: self.now, perf_counter=time.perf_counter)
         monkeypatch.setattr(service, "time", clock)
@@ -59,8 +61,8 @@ class Desk:
         return user_cache.CachedUser(SystemUser("alice", self.groups), 0, 0)
 
     def show(self, snapshot):
-        self.generation.watcher.snapshot = snapshot
-        self.generation._cluster_age = float("inf")
+        self.running.watcher.snapshot = snapshot
+        self.running._cluster_age = float("inf")
 
     def answer(self, payload, uid=0):
         reader = FrameReader()
@@ -83,21 +85,21 @@ class Desk:
 
 
 @pytest.fixture
-def desk_for(tmp_path, monkeypatch):
+def rig_for(tmp_path, monkeypatch):
     def make(text):
         monkeypatch.undo()
-        return Desk(text, tmp_path, monkeypatch)
+        return Rig(text, tmp_path, monkeypatch)
 
     return make
 
 
-async def test_a_burst_is_evaluated_once_a_second(desk_for):
-    desk = desk_for('[[rule]]\nset.account = "{user}"')
+async def test_a_burst_is_evaluated_once_a_second(rig_for):
+    rig = rig_for('[[rule]]\nset.account = "{user}"')
     for number in range(30):
-        desk.now = START + number / 10
-        particulars = dict.fromkeys(("N", "CMDNAME", "CMDARG0", "cwd", "i", "o", "e"), f"x{number}")
-        assert desk.ask(JOB_ID=number, CMDARGS=1, **particulars) == "PARAM A alice\nRESULT STATE CORRECT\n"
-    assert desk.evaluations == 4
+        rig.now = START + number / 10
+        per_job = dict.fromkeys(("N", "CMDNAME", "CMDARG0", "cwd", "i", "o", "e"), f"x{number}")
+        assert rig.ask(JOB_ID=number, CMDARGS=1, **per_job) == "PARAM A alice\nRESULT STATE CORRECT\n"
+    assert rig.evaluations == 4
 
 
 USES = {
@@ -114,13 +116,13 @@ USES = {
 
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("field", reply_cache.PER_JOB_FIELDS)
-async def test_jobs_differ_in_a_field_that_the_policy_reads(desk_for, field, use):
+async def test_jobs_differ_in_a_field_that_the_policy_reads(rig_for, field, use):
     param = reply_cache.PER_JOB_FIELDS[field].replace("[0-9]+", "0")
     first = {"job_id": "1", "args": "['1']"}.get(field, "'1'")
-    desk = desk_for(f"[[rule]]\n{USES[use].format(field=field, first=first)}")
-    one, two, again = (desk.ask(CMDARGS=1, env={"1": "a", "2": "b"}, **{param: value}) for value in "121")
+    rig = rig_for(f"[[rule]]\n{USES[use].format(field=field, first=first)}")
+    one, two, again = (rig.ask(CMDARGS=1, env={"1": "a", "2": "b"}, **{param: value}) for value in "121")
     assert one == again != two
-    assert desk.evaluations == 2
+    assert rig.evaluations == 2
 
 
 @pytest.mark.parametrize(
@@ -135,13 +137,13 @@ async def test_jobs_differ_in_a_field_that_the_policy_reads(desk_for, field, use
         ('default.l.h_rt = "1:00:00"', "l_hard", ["h_rt=5", "h_vmem=1G"]),
     ],
 )
-async def test_jobs_differ_in_what_the_policy_writes_or_reads_raw(desk_for, rule, param, values):
-    desk = desk_for(f"[[rule]]\n{rule}")
-    one, two = (desk.ask(CMDARGS=1, **{"CMDARG0": "x", param: value}) for value in values)
+async def test_jobs_differ_in_what_the_policy_writes_or_reads_raw(rig_for, rule, param, values):
+    rig = rig_for(f"[[rule]]\n{rule}")
+    one, two = (rig.ask(CMDARGS=1, **{"CMDARG0": "x", param: value}) for value in values)
     assert one != two
 
 
-def test_no_other_field_stands_on_a_parameter_that_is_left_out():
+def test_no_other_field_depends_on_a_parameter_that_is_left_out():
     """A new field that reads one must be added to PER_JOB_FIELDS."""
 
     class Watched(dict):
@@ -168,75 +170,75 @@ def test_no_other_field_stands_on_a_parameter_that_is_left_out():
         assert owners == {field} & reply_cache.PER_JOB_FIELDS.keys()
 
 
-async def test_a_parameter_sent_twice_is_ambiguous_even_after_a_like_job(desk_for):
-    desk = desk_for('[[rule]]\nnote = "x"')
-    assert "ACCEPT" in desk.answer(job_bytes() + b"\0PARAM cwd other")
-    assert "gives N twice" in desk.answer(job_bytes() + b"\0PARAM N other")
+async def test_a_parameter_sent_twice_is_ambiguous_even_after_an_identical_job(rig_for):
+    rig = rig_for('[[rule]]\nnote = "x"')
+    assert "ACCEPT" in rig.answer(job_bytes() + b"\0PARAM cwd other")
+    assert "gives N twice" in rig.answer(job_bytes() + b"\0PARAM N other")
 
 
 @pytest.mark.parametrize("value", ["now", "next_time('Mon-Sun')"])
-async def test_a_policy_that_reads_the_exact_time_has_no_precedents(desk_for, value):
-    desk = desk_for(f"[[rule]]\nwhen = \"{value} > time('2027-03-02 17:59:58.5')\"\nreject = 'late'")
-    assert "ACCEPT" in desk.ask()
-    desk.now += 0.6
-    assert "late" in desk.ask()
+async def test_a_policy_that_reads_the_exact_time_caches_nothing(rig_for, value):
+    rig = rig_for(f"[[rule]]\nwhen = \"{value} > time('2027-03-02 17:59:58.5')\"\nreject = 'late'")
+    assert "ACCEPT" in rig.ask()
+    rig.now += 0.6
+    assert "late" in rig.ask()
 
 
-async def test_a_window_opens_on_time_and_also_when_the_clock_is_set_back(desk_for):
-    desk = desk_for("[[rule]]\nwhen = \"during('18:00-19:00')\"\nreject = 'closed'")
-    for desk.now, state in ((START + 1.8, "ACCEPT"), (START + 1.95, "closed"), (START + 1.85, "ACCEPT")):
-        assert state in desk.ask()
+async def test_a_window_opens_on_time_and_also_when_the_clock_is_set_back(rig_for):
+    rig = rig_for("[[rule]]\nwhen = \"during('18:00-19:00')\"\nreject = 'closed'")
+    for rig.now, state in ((START + 1.8, "ACCEPT"), (START + 1.95, "closed"), (START + 1.85, "ACCEPT")):
+        assert state in rig.ask()
 
 
-async def test_a_new_value_of_a_lookup_and_its_going_stale_count_at_once(desk_for):
-    desk = desk_for(f'{HOURS}[[rule]]\nnote = "has {{lookup.hours}}"')
-    assert "has not loaded" in desk.ask()
+async def test_a_new_value_of_a_lookup_and_its_going_stale_count_at_once(rig_for):
+    rig = rig_for(f'{HOURS}[[rule]]\nnote = "has {{lookup.hours}}"')
+    assert "has not loaded" in rig.ask()
     for value in (1, 2):
-        desk.generation.readings["hours"] = Reading(value, START - 99.7)
-        assert f"has {value}" in desk.ask()
-    desk.now += 0.4
-    assert "has had no answer" in desk.ask()
+        rig.running.readings["hours"] = Reading(value, START - 99.7)
+        assert f"has {value}" in rig.ask()
+    rig.now += 0.4
+    assert "has had no answer" in rig.ask()
 
 
-async def test_new_groups_a_new_snapshot_and_a_drain_count_at_once(desk_for):
-    desk = desk_for("[[rule]]\nwhen = \"'banned' in groups\"\nreject = 'banned'\n[[rule]]\nuse = 'can-run'")
+async def test_new_groups_a_new_snapshot_and_a_drain_count_at_once(rig_for):
+    rig = rig_for("[[rule]]\nwhen = \"'banned' in groups\"\nreject = 'banned'\n[[rule]]\nuse = 'can-run'")
     job = {"q_hard": "short.q", "l_hard": "h_rt=60"}
-    desk.show(paper_snapshot())
-    assert "ACCEPT" in desk.ask(**job)
-    desk.groups = ("chem", "banned")
-    assert "banned" in desk.ask(**job)
-    desk.groups = ("chem",)
-    assert "ACCEPT" in desk.ask(**job)
-    desk.service.drain = Drain(START, "Closed")
-    assert "Closed" in desk.ask(**job)
-    desk.service.drain = None
-    assert "ACCEPT" in desk.ask(**job)
-    desk.show(paper_snapshot(changed("queue", "short.q", h_rt="0:0:30")))
-    assert "REJECT" in desk.ask(**job)
+    rig.show(paper_snapshot())
+    assert "ACCEPT" in rig.ask(**job)
+    rig.groups = ("chem", "banned")
+    assert "banned" in rig.ask(**job)
+    rig.groups = ("chem",)
+    assert "ACCEPT" in rig.ask(**job)
+    rig.service.drain = Drain(START, "Closed")
+    assert "Closed" in rig.ask(**job)
+    rig.service.drain = None
+    assert "ACCEPT" in rig.ask(**job)
+    rig.show(paper_snapshot(changed("queue", "short.q", h_rt="0:0:30")))
+    assert "REJECT" in rig.ask(**job)
 
 
-async def test_every_job_of_a_burst_counts_toward_a_rate_limit(desk_for):
-    desk = desk_for('[[rule]]\nuse = "rate-limit"\nwith = { limit = 3, window = "1h" }')
-    assert ["ACCEPT" in desk.ask(JOB_ID=number) for number in range(5)] == [True] * 3 + [False] * 2
+async def test_every_job_of_a_burst_counts_toward_a_rate_limit(rig_for):
+    rig = rig_for('[[rule]]\nuse = "rate-limit"\nwith = { limit = 3, window = "1h" }')
+    assert ["ACCEPT" in rig.ask(JOB_ID=number) for number in range(5)] == [True] * 3 + [False] * 2
 
 
-async def test_a_guest_cannot_follow_a_trusted_peers_precedent(desk_for):
-    desk = desk_for('[[rule]]\nset.account = "{side}"')
-    assert "A server" in desk.ask()
-    assert "A client" in desk.ask(uid=GUEST)
-    assert "A server" in desk.ask()
-    assert "ACCEPT" not in desk.ask(USER="bob") and "not as bob" in desk.ask(uid=GUEST, USER="bob")
+async def test_an_untrusted_peer_never_gets_a_trusted_peers_cached_reply(rig_for):
+    rig = rig_for('[[rule]]\nset.account = "{side}"')
+    assert "A server" in rig.ask()
+    assert "A client" in rig.ask(uid=UNTRUSTED_UID)
+    assert "A server" in rig.ask()
+    assert "ACCEPT" not in rig.ask(USER="bob") and "not as bob" in rig.ask(uid=UNTRUSTED_UID, USER="bob")
 
 
-async def test_only_so_many_precedents_are_kept_and_none_for_a_large_job(desk_for):
-    desk = desk_for('[[rule]]\nnote = "x"')
+async def test_only_so_many_replies_are_cached_and_none_for_a_large_job(rig_for):
+    rig = rig_for('[[rule]]\nnote = "x"')
     for _ in range(2):
-        desk.ask(env={"LARGE": "x" * 40_000})
-    assert desk.evaluations == 2
+        rig.ask(env={"LARGE": "x" * 40_000})
+    assert rig.evaluations == 2
     for _ in range(2):
         for number in range(200):
-            desk.ask(P=f"project{number}")
-    assert desk.evaluations == 2 + 200 + (200 - 128)
+            rig.ask(P=f"project{number}")
+    assert rig.evaluations == 2 + 200 + (200 - 128)
 
 
 def _burst(seed):
@@ -256,22 +258,22 @@ def _burst(seed):
 
 @pytest.mark.parametrize("mode", ["enforce", "audit"])
 @pytest.mark.parametrize("file", ["bench/twenty_rules.toml", "examples/university/policy.toml"])
-async def test_replies_and_books_are_the_same_as_with_no_precedents(desk_for, file, mode):
+async def test_replies_and_records_are_the_same_as_with_no_cache(rig_for, file, mode):
     text = f'mode = "{mode}"\n{(ROOT / file).read_text()}\n[[rule]]\nuse = "can-run"\nmode = "audit"'
     snapshot, outcomes = paper_snapshot(), []
-    for follow in (True, False):
-        desk = desk_for(text)
-        desk.show(snapshot)
-        if "projects" in desk.generation.policy.lookups:
-            desk.generation.readings["projects"] = Reading({"chem": "chem"}, START)
-        if not follow:
-            desk.generation.reply_cache.find = lambda likeness: None
+    for cached in (True, False):
+        rig = rig_for(text)
+        rig.show(snapshot)
+        if "projects" in rig.running.policy.lookups:
+            rig.running.readings["projects"] = Reading({"chem": "chem"}, START)
+        if not cached:
+            rig.running.reply_cache.find = lambda key: None
         replies = []
         for job in _burst(file):
-            desk.now += 0.01
-            replies.append(desk.ask(**job))
-        outcomes.append((replies, desk.recorder()))
-        assert desk.evaluations < 100 if follow else desk.evaluations == 250
+            rig.now += 0.01
+            replies.append(rig.ask(**job))
+        outcomes.append((replies, rig.recorder()))
+        assert rig.evaluations < 100 if cached else rig.evaluations == 250
     assert outcomes[0] == outcomes[1] and len(outcomes[0][1][0]) == 250
 
 

@@ -74,7 +74,7 @@ def test_a_bad_frame_costs_only_its_own_connection(daemon, data):
         assert bystander.verify().state == "CORRECT"
 
 
-def test_a_guest_speaks_only_for_itself_and_only_as_a_client(daemon):
+def test_an_untrusted_peer_speaks_only_for_itself_and_only_as_a_client(daemon):
     assert daemon.verify(NOBODY, **OWN).lines == ["ENV ADD SEEN client nobody job.sh 0"]
     for claim in ({"USER": "root"}, {"GROUP": "root"}):
         reply = daemon.verify(NOBODY, **OWN | claim)
@@ -90,16 +90,16 @@ def test_a_trusted_user_speaks_for_anyone():
         assert daemon.verify(NOBODY).lines[0] == "ENV ADD SEEN server root job.sh 0"
 
 
-def test_2000_idle_or_slow_connections_of_a_guest_take_nothing_from_qmaster(daemon):
+def test_2000_idle_or_slow_connections_of_an_untrusted_peer_take_nothing_from_qmaster(daemon):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), max(hard, 4096)))
     with contextlib.ExitStack() as stack:
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
         qmaster = stack.enter_context(daemon.connect())
         for count in range(2000):
-            guest = stack.enter_context(daemon.connect(NOBODY))
+            peer = stack.enter_context(daemon.connect(NOBODY))
             with contextlib.suppress(ConnectionError):
-                guest.socket.sendall(b"\0\0\1" * (count % 2))
+                peer.socket.sendall(b"\0\0\1" * (count % 2))
             if count % 100 == 0:
                 assert qmaster.verify().state == daemon.verify().state == "CORRECT"
         fds = f"/proc/{daemon.process.pid}/fd"
@@ -108,7 +108,7 @@ def test_2000_idle_or_slow_connections_of_a_guest_take_nothing_from_qmaster(daem
         assert daemon.metric("jsvd_dropped_connections_total", reason="limit") >= 2000 - CONNECTIONS_EACH
 
 
-def test_a_guests_unfinished_jobs_cannot_fill_the_daemons_memory(daemon):
+def test_an_untrusted_peers_unfinished_jobs_cannot_fill_the_daemons_memory(daemon):
     data = frame([1, "job", b"x" * (8 << 20), 3000])[:-1]
     with contextlib.ExitStack() as stack:
         for _ in range(25):
@@ -118,20 +118,20 @@ def test_a_guests_unfinished_jobs_cannot_fill_the_daemons_memory(daemon):
         assert daemon.verify().state == "CORRECT"
 
 
-def test_a_guest_that_never_reads_is_no_longer_read(daemon):
+def test_an_untrusted_peer_that_never_reads_is_no_longer_read(daemon):
     request = frame([1, "job", job_bytes(**OWN, N="bad", CMDARGS=1, CMDARG0="x" * 3000), 3000])
-    with daemon.connect(NOBODY) as guest:
-        guest.socket.settimeout(1)
+    with daemon.connect(NOBODY) as peer:
+        peer.socket.settimeout(1)
         with pytest.raises(socket.timeout):
             for _ in range(10_000):
-                guest.socket.sendall(request)
+                peer.socket.sendall(request)
         assert daemon.verify().state == "CORRECT"
 
 
-def test_a_guests_slow_job_does_not_hold_up_a_stop():
+def test_an_untrusted_peers_slow_job_does_not_hold_up_a_stop():
     site = "import time\ndef slow(job, rule):\n    open('started', 'w')\n    time.sleep(60)"
     policy = "[[rule]]\nuse = 'site.py:slow'\ntimeout = '2.4s'"
-    with running_daemon(policy, {"site.py": site}) as daemon, daemon.connect(NOBODY) as guest:
-        guest.send(timeout_ms=4500, **OWN)
+    with running_daemon(policy, {"site.py": site}) as daemon, daemon.connect(NOBODY) as peer:
+        peer.send(timeout_ms=4500, **OWN)
         wait_for((daemon.directory / "started").exists, "the rule to start")
-        assert daemon.stop() == 0 and guest.receive() is None
+        assert daemon.stop() == 0 and peer.receive() is None

@@ -16,9 +16,9 @@ SITE = """
 import os, time
 def f(job, rule):
     open("reached", "w").close()
-    while not os.path.exists("gate"):
+    while not os.path.exists("proceed"):
         time.sleep(0.005)
-    rule.reject("Judged.")
+    rule.reject("Checked.")
 """
 
 
@@ -51,13 +51,13 @@ def test_a_second_daemon_on_a_live_socket_is_refused(serve):
 
 
 def test_a_killed_daemon_leaves_no_process_and_its_stale_socket_is_replaced():
-    with running_daemon(SLOW, {"site.py": SITE, "gate": ""}) as daemon:
+    with running_daemon(SLOW, {"site.py": SITE, "proceed": ""}) as daemon:
         children = descendants(daemon.process.pid)
         daemon.stop(signal.SIGKILL)
         wait_for(lambda: not any(map(alive, children)), "its children to end")
         assert children and daemon.socket.is_socket()
         daemon.start()
-        assert daemon.verify().text == "Judged."
+        assert daemon.verify().text == "Checked."
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
@@ -74,8 +74,8 @@ def test_a_stop_finishes_the_job_in_flight_and_leaves_nothing(how):
         assert idle.receive() is None
         daemon.process.send_signal(signal.SIGHUP)
         daemon.process.send_signal(how)
-        (daemon.directory / "gate").touch()
-        assert busy.reply().text == "Judged."
+        (daemon.directory / "proceed").touch()
+        assert busy.reply().text == "Checked."
         assert daemon.process.wait(30) == 0
         assert not daemon.socket.exists() and "Traceback" not in daemon.log
         wait_for(lambda: not any(map(alive, children)), "its children to end")
@@ -143,12 +143,14 @@ def activated(address):
     return ["systemd-socket-activate", "-l", str(address), *(f"-E{name}" for name in ENV)]
 
 
-def test_an_inherited_socket_is_used_and_kept_and_an_abstract_notify_socket_is_told(scratch, serve, spawn):
+def test_an_inherited_socket_is_used_and_kept_and_an_abstract_notify_socket_is_notified(
+    scratch, serve, spawn
+):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0{scratch}")
         manager.settimeout(30)
-        told = [f"-ENOTIFY_SOCKET=@{scratch}", "-EWATCHDOG_USEC=100000"]
-        process = spawn([*activated(scratch / "s"), *told, *JSVD, *serve])
+        variables = [f"-ENOTIFY_SOCKET=@{scratch}", "-EWATCHDOG_USEC=100000"]
+        process = spawn([*activated(scratch / "s"), *variables, *JSVD, *serve])
         wait_for((scratch / "s").exists)
         with Client(scratch / "s") as client:
             assert client.verify().state == "ACCEPT"

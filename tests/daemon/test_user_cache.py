@@ -43,7 +43,7 @@ async def test_known_groups_are_used_at_once_and_kept_through_an_outage(director
     cache = user_cache.UserCache()
     await cache.find("ann", 10)
     directory.up.clear()
-    assert cache.cached("ann").account.groups == ("chem",)
+    assert cache.cached("ann").system_user.groups == ("chem",)
     directory.groups = None
     directory.up.set()
     assert (await cache.find("ann", 10)).groups == ("chem",)
@@ -55,7 +55,7 @@ async def test_a_change_of_groups_is_taken_up_in_the_background(directory, monke
     await cache.find("ann", 10)
     directory.groups = ("phys",)
     async with asyncio.timeout(10):
-        while cache.cached("ann").account.groups != ("phys",):
+        while cache.cached("ann").system_user.groups != ("phys",):
             await asyncio.sleep(0.01)
 
 

@@ -1,4 +1,4 @@
-"""The units, as systemd's own tools judge them."""
+"""The units, as systemd's own tools check them."""
 
 import subprocess
 
