@@ -18,7 +18,7 @@ from jsvd.policy.facts import Facts
 from tests.rig.common import descendants, open_directory, wait_for
 from tests.rig.daemon import jsvd, running_daemon
 from tests.rig.large_cluster import QUEUES, RULES_IN_SET, USERS, large_cluster, large_jobs
-from tests.rig.paper_cluster import PaperCell
+from tests.rig.offline_cluster import FakeCell
 from tests.rig.policy import draft_of, policy_of
 from tests.rig.random_cluster import qsub_args
 
@@ -37,7 +37,7 @@ REPORT = '#!/bin/sh\nexec cat "$SGE_ROOT/answers/${0##*/}.$1"\n'
 
 def _write_cell(root):
     """Write the stand-in programs and their output. Returns the environment in which jsvd finds them."""
-    answers = PaperCell(large_cluster()).answers
+    answers = FakeCell(large_cluster()).answers
     counts = {"used": 1000, "available": 1000, "total": 2000, "temp_disabled": 0, "manual_intervention": 0}
     slots = "".join(f"<{tag}>{count}</{tag}>" for tag, count in counts.items())
     answers["qstat -g"] = "".join(

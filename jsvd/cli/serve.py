@@ -46,5 +46,5 @@ def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None,
         serve(policy, socket_path, state_dir or directory / settings.state_dir, metrics, systemd)
     except JsvdError as error:
         status = report_error(error)
-        systemd.turn_away()
+        systemd.refuse_connections()
         raise click.exceptions.Exit(status) from None

@@ -28,12 +28,12 @@ def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: 
       verdict = "reject"
       reasons = ["168"]
     """
-    from jsvd.testing._run import Result, failure_lines, run_table
+    from jsvd.testing._run import CaseResult, failure_lines, run_table
     from jsvd.testing._site import Site
     from jsvd.testing._table import load_table
 
     origin = click.get_current_context().get_parameter_source("policy_path")
-    results: list[Result] = []
+    results: list[CaseResult] = []
     unreached: dict[str, list[str]] = {}
     titles: dict[Path, str] = {}  # tables in different directories spell one policy's path differently
     for file in files:

@@ -14,7 +14,7 @@ def idle_since(usage: Usage, queue: str) -> float | None:
     return float(usage.document["queues"][queue].get("idle_since", usage.taken_at))
 
 
-def continuing(document: dict[str, Any], previous: Usage | None) -> dict[str, Any]:
+def carry_idle_times(document: dict[str, Any], previous: Usage | None) -> dict[str, Any]:
     """Copy `idle_since` from the previous reading into a new document, for queues that are still idle."""
     for name, queue in document["queues"].items():
         if previous and not queue["used"] and (since := idle_since(previous, name)) is not None:

@@ -9,7 +9,7 @@ import time
 from dataclasses import asdict
 
 from jsvd.cluster.cell import Cell, ClusterError
-from jsvd.cluster.idleness import continuing
+from jsvd.cluster.idleness import carry_idle_times
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage
 from jsvd.process.channel import Channel
@@ -64,7 +64,7 @@ class ClusterWatcher:
         if self.snapshot and topic == "usage":
             previous = self.snapshot.usage
             usage = await asyncio.to_thread(
-                lambda: Usage.from_document(continuing(json.loads(data), previous))
+                lambda: Usage.from_document(carry_idle_times(json.loads(data), previous))
             )
             self.snapshot = self.snapshot.with_usage(usage)
         else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jsvd.job.text import printable
 from jsvd.lookups.fetch import Fetcher
-from jsvd.policy.facts import Reading
+from jsvd.policy.facts import LookupReading
 from jsvd.policy.schema import LookupSettings
 from jsvd.process.threads import in_thread
 
@@ -19,7 +19,9 @@ _log = logging.getLogger(__name__)
 class Refresher:
     """Fetches one lookup again and again, and keeps `readings[name]` up to date until `stop`."""
 
-    def __init__(self, name: str, settings: LookupSettings, directory: Path, readings: dict[str, Reading]):
+    def __init__(
+        self, name: str, settings: LookupSettings, directory: Path, readings: dict[str, LookupReading]
+    ):
         self.name, self.settings, self.failures = name, settings, 0
         self.error: str | None = None
         self.tried = asyncio.Event()  # set once the first fetch has succeeded or failed
@@ -34,7 +36,7 @@ class Refresher:
         while True:
             pause = float(self.settings.refresh)
             try:
-                self._readings[self.name] = Reading(await in_thread(self._fetcher.fetch), time.time())
+                self._readings[self.name] = LookupReading(await in_thread(self._fetcher.fetch), time.time())
             except Exception as error:
                 self.failures += 1
                 if (text := printable(str(error))) != self.error:

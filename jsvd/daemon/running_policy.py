@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jsvd.cluster.cell import Cell
 from jsvd.daemon.lookups import Refresher
 from jsvd.daemon.reply_cache import ReplyCache
-from jsvd.policy.facts import Reading
+from jsvd.policy.cell import cell_of
+from jsvd.policy.facts import LookupReading
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
 from jsvd.process.threads import in_thread
@@ -43,7 +43,7 @@ class RunningPolicy:
         self.reply_cache = ReplyCache(policy)
         self.trusted = {0, os.geteuid()}
         self.trusted_names: dict[str, int] = {}
-        self.readings: dict[str, Reading] = {}
+        self.readings: dict[str, LookupReading] = {}
         self.refreshers: dict[str, Refresher] = {}
         self.watcher: ClusterWatcher | None = None
         self.needs_groups = "groups" in policy.dependencies.reads
@@ -129,7 +129,7 @@ class RunningPolicy:
             return
         from jsvd.daemon.cluster import ClusterWatcher
 
-        cell = Cell(settings.root, settings.cell, settings.port, float(settings.timeout))
+        cell = cell_of(self.policy)
         self.watcher = ClusterWatcher(cell, float(settings.refresh), float(settings.usage_refresh))
         old = previous.policy.cluster if previous else None
         same_cell = old and (old.root, old.cell, old.port) == (cell.root, cell.cell, cell.port)

@@ -29,7 +29,7 @@ class Systemd:
                 address = "\0" + self._address[1:] if self._address[0] == "@" else self._address
                 sender.sendto(state.encode(), socket.MSG_DONTWAIT, address)
 
-    def turn_away(self) -> None:
+    def refuse_connections(self) -> None:
         """Close incoming connections for a short time, after a failed start.
 
         A job left waiting on the socket would block a thread of qmaster until its deadline. If its connection

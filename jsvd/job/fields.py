@@ -17,7 +17,7 @@ from jsvd.job.binding import read_binding
 from jsvd.job.draft import READERS, Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.params import OPEN_RANGE, Form
-from jsvd.job.tables import Requests, as_text
+from jsvd.job.tables import RequestTable, as_text
 from jsvd.job.values import Duration, engine_number
 
 FIELDS: dict[str, "Field"] = {}
@@ -163,7 +163,7 @@ def duration(param: str, **about: Any) -> Any:
 
 
 def requests(param: str, label: str) -> Any:
-    return table(lambda draft: Requests(draft, param), label, param, form=p.NAMES, in_accounting=True)
+    return table(lambda draft: RequestTable(draft, param), label, param, form=p.NAMES, in_accounting=True)
 
 
 def table(view: Reader, label: str, *params: str, **about: Any) -> Any:

@@ -98,7 +98,7 @@ class Context(Table):
         self._draft.set_param("ac", ",".join(filter(None, entries.values())))
 
 
-class Requests(Table):
+class RequestTable(Table):
     """`-l`, by full name or shortcut. With OCS's master and slave lists, a name reads as its largest."""
 
     __slots__ = ("_param", "_scopes")

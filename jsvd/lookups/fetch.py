@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jsvd.lookups.parse import SIZE_LIMIT, parse_lookup
-from jsvd.policy.facts import Reading
+from jsvd.policy.facts import LookupReading
 from jsvd.policy.policy import Policy
 from jsvd.policy.schema import LookupSettings
 from jsvd.process.child import Child, ending_text
@@ -108,12 +108,12 @@ def _collect(child: Child, seconds: float) -> bytes:
     return bytes(output)
 
 
-def fetch_all(policy: Policy, now: float) -> tuple[dict[str, Reading], dict[str, str]]:
+def fetch_all(policy: Policy, now: float) -> tuple[dict[str, LookupReading], dict[str, str]]:
     """Read every lookup once, dated `now`. Returns the readings, and the errors of those that failed."""
     readings, errors = {}, {}
     for name, settings in policy.lookups.items():
         try:
-            readings[name] = Reading(Fetcher(settings, policy.path.absolute().parent).fetch(), now)
+            readings[name] = LookupReading(Fetcher(settings, policy.path.absolute().parent).fetch(), now)
         except ValueError as error:
             errors[name] = str(error)
     return readings, errors

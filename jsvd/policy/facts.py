@@ -18,7 +18,7 @@ _RESEND_SECONDS = 60  # the engine sends a job again after 10 s of silence, and 
 _REMEMBERED = 100_000
 
 
-class Reading(NamedTuple):
+class LookupReading(NamedTuple):
     """A lookup's last good value, and when it was read."""
 
     value: Any
@@ -78,6 +78,6 @@ class Facts:
 
     now: float
     groups: tuple[str, ...] | None = None  # None: they could not be looked up
-    lookups: Mapping[str, Reading] = field(default_factory=dict)
+    lookups: Mapping[str, LookupReading] = field(default_factory=dict)
     cluster: Snapshot | None = None  # None: there is none, or it is stale
     counters: Counters = field(default_factory=Counters)

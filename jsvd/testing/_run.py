@@ -11,7 +11,7 @@ from jsvd.testing._site import Lookup, Outcome, Site
 from jsvd.testing._table import Case, Table, load_table
 
 
-class Result(NamedTuple):
+class CaseResult(NamedTuple):
     """One case that was run. It passed if there are no differences."""
 
     file: str
@@ -21,7 +21,7 @@ class Result(NamedTuple):
     differences: list[str]
 
 
-def run_table(table: Table, site: Site) -> tuple[list[Result], set[str]]:
+def run_table(table: Table, site: Site) -> tuple[list[CaseResult], set[str]]:
     """The results, and the rules that applied to some case. Raises PolicyError for cases that cannot run."""
     results, reached = [], set()
     names = [rule.name for rule in site._policy.rules]
@@ -36,7 +36,7 @@ def run_table(table: Table, site: Site) -> tuple[list[Result], set[str]]:
         reached |= {name for name, result in outcome.rules.items() if result != "unmatched"}
         line = table.source.find(location.block, ())
         found = differences(case, outcome)
-        results.append(Result(str(table.source.path), line, location.name or "", case.qsub, found))
+        results.append(CaseResult(str(table.source.path), line, location.name or "", case.qsub, found))
     table.source.raise_mistakes()
     return results, reached
 
@@ -47,7 +47,7 @@ def _submit(site: Site, case: Case) -> Outcome:
     return site.submit(case.qsub, lookups=lookups, repeat=case.repeat, **given)
 
 
-def failure_lines(result: Result) -> list[str]:
+def failure_lines(result: CaseResult) -> list[str]:
     head = f"FAIL {result.name} ({result.file}:{result.line}): {result.qsub}"
     return [head, *(f"     {line}" for line in result.differences)]
 

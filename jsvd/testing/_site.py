@@ -23,7 +23,7 @@ from jsvd.job.values import Duration
 from jsvd.job.verdicts import Side, Verdict
 from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.decision import Decision
-from jsvd.policy.facts import Facts, Reading
+from jsvd.policy.facts import Facts, LookupReading
 from jsvd.policy.load import load_policy
 from jsvd.policy.options import split_names
 from jsvd.protocol.encode import refusal_text
@@ -138,7 +138,7 @@ class Site:
         except OSError:
             return None
 
-    def _readings(self, given: Mapping[str, Lookup], now: float) -> dict[str, Reading]:
+    def _readings(self, given: Mapping[str, Lookup], now: float) -> dict[str, LookupReading]:
         declared = self._policy.lookups
         for name in given.keys() - declared.keys():
             raise ValueError(f"the policy has no [lookup.{name}].{suggest(name, declared)}")
@@ -146,7 +146,7 @@ class Site:
         for name in declared:
             if (state := given.get(name, Lookup())).loaded:
                 value = self._fetch(name) if state.value is None else freeze(state.value)
-                readings[name] = Reading(value, now - float(Duration(state.age)))
+                readings[name] = LookupReading(value, now - float(Duration(state.age)))
         return readings
 
     def _fetch(self, name: str) -> Any:

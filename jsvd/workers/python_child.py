@@ -30,7 +30,7 @@ from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.decision import RuleResult
-from jsvd.policy.facts import Counters, Facts, Reading
+from jsvd.policy.facts import Counters, Facts
 from jsvd.policy.policy import SiteCode
 from jsvd.policy.rule import Rule
 from jsvd.protocol.frames import VERSION, frame
@@ -130,7 +130,7 @@ class _Runner:
         """Run one rule on one job, and return the message for the daemon."""
         params, env, engine, groups = sent
         now, times, stamps, lets, item, explaining = context
-        lookups = {key: Reading(None, at) for key, at in times.items()}
+        lookups = {key: LookupReading(None, at) for key, at in times.items()}
         facts = Facts(now, groups, lookups, None, self._counters)
         draft = Draft(params, env, self._resources, dialect_named(engine), groups)
         rule = _WorkerRule(facts, self._data, self._max_ages, explaining)

@@ -9,7 +9,7 @@ from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
-from tests.rig.paper_cluster import changed, with_quota
+from tests.rig.offline_cluster import changed, with_quota
 from tests.rig.simulated import drain, example_cluster, simulated_cell, snapshot_of
 
 RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\n'

@@ -14,7 +14,7 @@ from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
 from tests.rig.accounts import passing_host
 from tests.rig.common import alive, descendants, free_port, wait_for
-from tests.rig.paper_cluster import paper_snapshot
+from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.simulated import address, example_cluster, jobs, schedule, simulated_cell, snapshot_of
 
 
@@ -104,7 +104,7 @@ def test_the_configuration_and_usage_are_those_of_the_cell():
         unprivileged = read.read_snapshot(_AsUser(cell, "fzgus"))
     assert (unprivileged.queues, unprivileged.quotas) == (snapshot.queues, snapshot.quotas)
     assert unprivileged.usage == dataclasses.replace(snapshot.usage, taken_at=unprivileged.usage.taken_at)
-    paper = paper_snapshot()
+    paper = offline_snapshot()
     assert snapshot.pes == paper.pes and snapshot.projects == paper.projects
     assert {name: (q.hosts, q.limits) for name, q in snapshot.queues.items()} == {
         name: (q.hosts, q.limits) for name, q in paper.queues.items()

@@ -9,7 +9,7 @@ from jsvd.fit.solver import Fit
 from tests.rig.accounts import USERS
 from tests.rig.common import ROOT
 from tests.rig.differential import observe
-from tests.rig.paper_cluster import changed, with_quota
+from tests.rig.offline_cluster import changed, with_quota
 from tests.rig.simulated import drain, example_cluster, jobs, simulated_cell, snapshot_of
 
 

@@ -19,7 +19,7 @@ from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Fit
-from tests.rig.paper_cluster import PaperCell, paper_snapshot
+from tests.rig.offline_cluster import FakeCell, offline_snapshot
 from tests.rig.simulated import example_cluster
 
 ANN, CAT = Request("fzann", "fzphys"), Request("fzcat", "fzstud")
@@ -97,12 +97,12 @@ def check_all_jobs(snapshot):
 
 @functools.cache
 def clean_answers():
-    return PaperCell(example_cluster()).answers | USAGE
+    return FakeCell(example_cluster()).answers | USAGE
 
 
 @functools.cache
 def clean_file():
-    return read_snapshot(PaperCell(answers=clean_answers())).encode()
+    return read_snapshot(FakeCell(answers=clean_answers())).encode()
 
 
 def test_the_clean_answers_give_rejections_and_a_full_quota():
@@ -121,7 +121,7 @@ def test_damaged_answers_of_qconf_qstat_and_qquota(seed, words):
         parts[position : position + chance.choice([0, 1, 1, 1, 1, 5, 999])] = [word]
         answers[name] = "".join(parts)
     try:
-        snapshot = read_snapshot(PaperCell(answers=answers))
+        snapshot = read_snapshot(FakeCell(answers=answers))
     except ClusterError as error:
         assert "try again" in str(error)
     else:
@@ -178,8 +178,8 @@ def test_pairs_are_read_back_whatever_their_values_hold(pairs, comma):
 
 @pytest.mark.parametrize("engine", ["soge", "ocs"])
 def test_the_stand_in_cell_reads_as_the_files_do(engine):
-    read = read_snapshot(PaperCell(example_cluster(), banner="SGE 8.1.9" if engine == "soge" else "OCS 9.2"))
-    paper = paper_snapshot(engine=engine)
+    read = read_snapshot(FakeCell(example_cluster(), banner="SGE 8.1.9" if engine == "soge" else "OCS 9.2"))
+    paper = offline_snapshot(engine=engine)
     assert (read.engine, read.queues, read.quotas, read.pes) == (
         engine,
         paper.queues,

@@ -8,12 +8,12 @@ from jsvd.cluster.snapshot import Snapshot, load_snapshot, save_snapshot
 from jsvd.cluster.usage import Usage, usage_document
 from tests.rig.common import ROOT
 from tests.rig.large_cluster import KINDS, large_cluster
-from tests.rig.paper_cluster import changed, paper_snapshot
+from tests.rig.offline_cluster import changed, offline_snapshot
 
 
 def test_a_saved_snapshot_loads_as_it_was(tmp_path):
     usage = Usage.from_document({"taken_at": 5, "queues": {}, "quotas": []})
-    snapshot = paper_snapshot().with_usage(usage)
+    snapshot = offline_snapshot().with_usage(usage)
     save_snapshot(tmp_path / "cluster", snapshot)
     loaded = load_snapshot(tmp_path / "cluster")
     assert (loaded.queues, loaded.quotas, loaded.usage) == (snapshot.queues, snapshot.quotas, usage)
@@ -23,19 +23,19 @@ def test_a_saved_snapshot_loads_as_it_was(tmp_path):
 
 def test_a_file_of_version_1_still_loads():
     snapshot = load_snapshot(ROOT / "examples/cluster.json")
-    assert snapshot.pes == paper_snapshot().pes and snapshot.usage.jobs_by_user == {"fzcat": 1}
+    assert snapshot.pes == offline_snapshot().pes and snapshot.usage.jobs_by_user == {"fzcat": 1}
 
 
 def test_new_usage_leaves_the_old_snapshot_alone():
-    old = paper_snapshot()
+    old = offline_snapshot()
     new = old.with_usage(Usage.from_document({"taken_at": 5, "queues": {}, "quotas": []}))
     assert Snapshot.decode(old.encode()).usage is None and Snapshot.decode(new.encode()).usage.taken_at == 5
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_that_passed_through_an_editor_still_loads(encoding):
-    text = json.dumps(json.loads(paper_snapshot().encode()), indent=2).replace("\n", "\r\n")
-    assert Snapshot.decode(text.encode(encoding)).queues == paper_snapshot().queues
+    text = json.dumps(json.loads(offline_snapshot().encode()), indent=2).replace("\n", "\r\n")
+    assert Snapshot.decode(text.encode(encoding)).queues == offline_snapshot().queues
 
 
 @pytest.mark.parametrize(
@@ -61,13 +61,13 @@ def test_a_file_that_passed_through_an_editor_still_loads(encoding):
     ],
 )
 def test_a_bad_file_is_an_error_that_names_the_fix(tmp_path, damage, words):
-    (tmp_path / "cluster").write_bytes(damage(paper_snapshot().encode()))
+    (tmp_path / "cluster").write_bytes(damage(offline_snapshot().encode()))
     with pytest.raises(ClusterError, match=f"{tmp_path}/cluster .*{words}.*jsvd snapshot"):
         load_snapshot(tmp_path / "cluster")
 
 
 def test_a_name_that_is_not_utf_8_loads_from_a_file(tmp_path):
-    save_snapshot(tmp_path / "cluster", paper_snapshot(default_projects={"ann\udcff": "ml\udcff"}))
+    save_snapshot(tmp_path / "cluster", offline_snapshot(default_projects={"ann\udcff": "ml\udcff"}))
     assert load_snapshot(tmp_path / "cluster").default_projects == {"ann\udcff": "ml\udcff"}
 
 
@@ -87,19 +87,19 @@ def test_programs_are_found_under_the_root_and_given_the_cell(tmp_path):
 
 
 def test_hosts_that_differ_only_in_load_rack_and_a_few_pages_of_memory_are_one_kind():
-    snapshot = paper_snapshot(large_cluster(hosts=400))
+    snapshot = offline_snapshot(large_cluster(hosts=400))
     assert len(snapshot.hosts) == 400 and len(snapshot.kinds) == KINDS
     assert len(snapshot.host_groups["@rack3"].hosts) == 40 and len(snapshot.host_groups["@all"].hosts) == 400
     assert snapshot.hosts["NODE0021"].name == "node0021.cluster.example"
 
 
 def test_host_names_keep_their_domain_where_the_cell_says_so():
-    snapshot = paper_snapshot(ignore_fqdn=False, default_domain="lab.example")
+    snapshot = offline_snapshot(ignore_fqdn=False, default_domain="lab.example")
     assert "fzn1.lab.example" in snapshot.hosts and "fzn1.other.example" not in snapshot.hosts
 
 
 def test_a_queue_has_the_largest_limits_of_its_instances():
-    queues = paper_snapshot().queues
+    queues = offline_snapshot().queues
     assert list(queues) == ["short.q", "long.q", "gpu.q", "himem.q"]
     long = queues["long.q"]
     assert (long.h_rt, long.h_vmem, long.s_rt, long.slots, long.total_slots) == (
@@ -113,7 +113,7 @@ def test_a_queue_has_the_largest_limits_of_its_instances():
 
 
 def test_a_queue_admits_by_primary_group_project_and_host():
-    queues = paper_snapshot(changed("host", "fzb1", xuser_lists="guests")).queues
+    queues = offline_snapshot(changed("host", "fzb1", xuser_lists="guests")).queues
     assert not queues["himem.q"].admits("fzgus", "fzphys", None)
     assert queues["himem.q"].admits("fzeve", "fzphys", None) and queues["himem.q"].admits("fzbob", "x", None)
     assert not queues["himem.q"].admits("fzdan", "fzchem", None)
@@ -134,11 +134,13 @@ def test_a_queue_admits_by_primary_group_project_and_host():
     ],
 )
 def test_urgency_slots_of_a_range(setting, low, high, slots):
-    assert paper_snapshot(changed("pe", "mpi", urgency_slots=setting)).pes["mpi"].urgency(low, high) == slots
+    assert (
+        offline_snapshot(changed("pe", "mpi", urgency_slots=setting)).pes["mpi"].urgency(low, high) == slots
+    )
 
 
 def test_a_pe_is_kept_whole():
-    pe = paper_snapshot(changed("pe", "hybrid", start_proc_args="/bin/go $pe_hostfile", newer="FALSE")).pes[
+    pe = offline_snapshot(changed("pe", "hybrid", start_proc_args="/bin/go $pe_hostfile", newer="FALSE")).pes[
         "hybrid"
     ]
     assert (pe.slots_per_host, pe.single_host, pe.user_lists) == (4, False, ("physics",))

@@ -16,12 +16,11 @@ from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
 from jsvd.lookups.users import SystemUser
-from jsvd.policy.facts import Reading
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import FrameReader
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import job_bytes, running_daemon
-from tests.rig.paper_cluster import changed, paper_snapshot
+from tests.rig.offline_cluster import changed, offline_snapshot
 from tests.rig.policy import policy_of
 
 START = datetime.fromisoformat("2027-03-02 17:59:58.1").timestamp()
@@ -194,7 +193,7 @@ async def test_a_new_value_of_a_lookup_and_its_going_stale_count_at_once(rig_for
     rig = rig_for(f'{HOURS}[[rule]]\nnote = "has {{lookup.hours}}"')
     assert "has not loaded" in rig.ask()
     for value in (1, 2):
-        rig.running.readings["hours"] = Reading(value, START - 99.7)
+        rig.running.readings["hours"] = LookupReading(value, START - 99.7)
         assert f"has {value}" in rig.ask()
     rig.now += 0.4
     assert "has had no answer" in rig.ask()
@@ -203,7 +202,7 @@ async def test_a_new_value_of_a_lookup_and_its_going_stale_count_at_once(rig_for
 async def test_new_groups_a_new_snapshot_and_a_drain_count_at_once(rig_for):
     rig = rig_for("[[rule]]\nwhen = \"'banned' in groups\"\nreject = 'banned'\n[[rule]]\nuse = 'can-run'")
     job = {"q_hard": "short.q", "l_hard": "h_rt=60"}
-    rig.show(paper_snapshot())
+    rig.show(offline_snapshot())
     assert "ACCEPT" in rig.ask(**job)
     rig.groups = ("chem", "banned")
     assert "banned" in rig.ask(**job)
@@ -213,7 +212,7 @@ async def test_new_groups_a_new_snapshot_and_a_drain_count_at_once(rig_for):
     assert "Closed" in rig.ask(**job)
     rig.service.drain = None
     assert "ACCEPT" in rig.ask(**job)
-    rig.show(paper_snapshot(changed("queue", "short.q", h_rt="0:0:30")))
+    rig.show(offline_snapshot(changed("queue", "short.q", h_rt="0:0:30")))
     assert "REJECT" in rig.ask(**job)
 
 
@@ -260,12 +259,12 @@ def _burst(seed):
 @pytest.mark.parametrize("file", ["bench/twenty_rules.toml", "examples/university/policy.toml"])
 async def test_replies_and_records_are_the_same_as_with_no_cache(rig_for, file, mode):
     text = f'mode = "{mode}"\n{(ROOT / file).read_text()}\n[[rule]]\nuse = "can-run"\nmode = "audit"'
-    snapshot, outcomes = paper_snapshot(), []
+    snapshot, outcomes = offline_snapshot(), []
     for cached in (True, False):
         rig = rig_for(text)
         rig.show(snapshot)
         if "projects" in rig.running.policy.lookups:
-            rig.running.readings["projects"] = Reading({"chem": "chem"}, START)
+            rig.running.readings["projects"] = LookupReading({"chem": "chem"}, START)
         if not cached:
             rig.running.reply_cache.find = lambda key: None
         replies = []

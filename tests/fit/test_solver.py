@@ -12,11 +12,11 @@ from jsvd.fit.remedy import remedies
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import HostSet
 from jsvd.fit.solver import Fit
-from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
+from tests.rig.offline_cluster import changed, offline_snapshot, with_quota
 from tests.rig.random_cluster import RandomCluster
 
 ANN = Request("fzann", "fzphys")
-PES = paper_snapshot(changed("pe", "hybrid", allocation_rule="2")).pes
+PES = offline_snapshot(changed("pe", "hybrid", allocation_rule="2")).pes
 
 
 @pytest.mark.parametrize(
@@ -42,36 +42,36 @@ PES = paper_snapshot(changed("pe", "hybrid", allocation_rule="2")).pes
     ],
 )
 def test_quota_filters(filters, changes, binds):
-    snapshot = paper_snapshot(with_quota(f"{filters} to slots=0"))
+    snapshot = offline_snapshot(with_quota(f"{filters} to slots=0"))
     assert Fit(snapshot, ANN._replace(**changes)).possible() != binds
 
 
 def test_a_matching_rule_hides_later_ones_that_limit_something_else():
-    assert Fit(paper_snapshot(with_quota("users fzann to gpu=1", "to slots=0")), ANN).possible()
+    assert Fit(offline_snapshot(with_quota("users fzann to gpu=1", "to slots=0")), ANN).possible()
 
 
 @pytest.mark.parametrize(
     "limits", [("hosts {*} to slots=$m_core",), ("users [[:alpha:]]* to gpu=1", "to slots=0")]
 )
 def test_a_quota_that_cannot_be_worked_out_stops_no_job(limits):
-    assert Fit(paper_snapshot(with_quota(*limits)), ANN._replace(pe="smp", slots=32)).certain()
+    assert Fit(offline_snapshot(with_quota(*limits)), ANN._replace(pe="smp", slots=32)).certain()
 
 
 def test_a_default_request_binds_capacities_and_quotas_but_not_queue_limits():
-    assert Fit(paper_snapshot(changed("queue", "short.q", h_vmem="512M")), ANN).certain("short.q")
-    fit = Fit(paper_snapshot(with_quota("to h_vmem=512M")), ANN)
+    assert Fit(offline_snapshot(changed("queue", "short.q", h_vmem="512M")), ANN).certain("short.q")
+    fit = Fit(offline_snapshot(with_quota("to h_vmem=512M")), ANN)
     assert "allows h_vmem=512M, not the default of 1G. Ask for at most h_vmem=512M." in rejection(fit)
 
 
 def test_settings_that_change_how_the_scheduler_counts_are_not_judged():
     with pytest.raises(CannotJudge, match="secondary groups"):
-        Fit(paper_snapshot(secondary_groups=True), ANN)
+        Fit(offline_snapshot(secondary_groups=True), ANN)
     with pytest.raises(CannotJudge, match="charges resources"):
-        Fit(paper_snapshot(changed("pe", "mpi", master_forks_slaves="TRUE")), ANN._replace(pe="mpi"))
+        Fit(offline_snapshot(changed("pe", "mpi", master_forks_slaves="TRUE")), ANN._replace(pe="mpi"))
 
 
 def test_routing_asks_about_one_queue():
-    snapshot = paper_snapshot(changed("queue", "long.q", qtype="INTERACTIVE"))
+    snapshot = offline_snapshot(changed("queue", "long.q", qtype="INTERACTIVE"))
     batch = Fit(snapshot, ANN._replace(immediate=False))
     assert [batch.possible(queue) for queue in snapshot.queues] == [True, False, False, False]
     assert Fit(snapshot, ANN._replace(immediate=True)).possible("long.q")
@@ -82,7 +82,7 @@ def test_routing_asks_about_one_queue():
 @pytest.mark.parametrize("seed", range(8))
 def test_every_verdict_is_explained_and_every_remedy_fits(seed):
     cluster = RandomCluster(random.Random(seed))
-    snapshot = paper_snapshot(cluster.objects)
+    snapshot = offline_snapshot(cluster.objects)
     for _ in range(100):
         try:
             fit = Fit(snapshot, cluster.job())

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jsvd.lookups.parse import CELL_LIMIT, COLUMN_LIMIT, parse_lookup
-from jsvd.policy.facts import Reading
 from tests.rig.policy import TUESDAY, decide, mistakes_of
 
 CSV = "project,hours,owner\nchem,1500,José\nphys,0.25,\n"
@@ -183,7 +182,7 @@ reject = "No."
 
 
 def with_age(seconds):
-    return {"blocked": Reading(("ml",), datetime.fromisoformat(TUESDAY).timestamp() - seconds)}
+    return {"blocked": LookupReading(("ml",), datetime.fromisoformat(TUESDAY).timestamp() - seconds)}
 
 
 def test_could_not_ask_is_told_from_no():

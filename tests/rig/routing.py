@@ -8,7 +8,7 @@ from unittest import mock
 
 from jsvd.cluster.usage import Usage
 from jsvd.rules.pack.clock import moment_text
-from tests.rig.paper_cluster import paper_snapshot
+from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.random_cluster import record
 from tests.rig.simulated import example_cluster
 
@@ -38,7 +38,7 @@ def plain_cluster(queues, complexes=(), capacities="NONE"):
 
 
 def plain_snapshot(queues, **more):
-    return paper_snapshot(plain_cluster(queues, **more))
+    return offline_snapshot(plain_cluster(queues, **more))
 
 
 def in_use(snapshot, taken_at, queues=None):

@@ -2,10 +2,10 @@ import functools
 
 import pytest
 
-from tests.rig.paper_cluster import changed, paper_snapshot
+from tests.rig.offline_cluster import changed, offline_snapshot
 from tests.rig.policy import decide, edits, mistakes_of, policy_of
 
-example = functools.cache(paper_snapshot)
+example = functools.cache(offline_snapshot)
 
 
 def text(options="", engine="soge"):
@@ -69,7 +69,7 @@ def test_without_a_snapshot_only_the_named_pes_are_known_to_keep_to_one_host(eng
 
 def test_the_snapshot_outranks_a_name():
     assert (
-        bound("-pe smp 4", cluster=paper_snapshot(changed("pe", "smp", allocation_rule="$fill_up"))) is None
+        bound("-pe smp 4", cluster=offline_snapshot(changed("pe", "smp", allocation_rule="$fill_up"))) is None
     )
 
 

@@ -6,13 +6,13 @@ from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.usage import Usage
 from jsvd.policy.facts import Facts
 from tests.rig.accounts import USERS
-from tests.rig.paper_cluster import changed, paper_snapshot, with_quota
+from tests.rig.offline_cluster import changed, offline_snapshot, with_quota
 from tests.rig.policy import decide, draft_of, edits, mistakes_of, policy_of
 from tests.rig.simulated import cases
 
 RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\n'
 NARROW = RULE + "with.narrow_queues = true\n"
-example = functools.cache(paper_snapshot)
+example = functools.cache(offline_snapshot)
 
 
 def judged(line, user="fzann", policy=RULE, cluster=example, **options):
@@ -77,7 +77,7 @@ def test_a_slot_list_is_mentioned_only_where_an_unseen_range_could_fit(line, see
 
 def test_a_group_with_a_space_is_not_guessed_at_on_another_engine():
     def verdict(engine, entries):
-        cluster = paper_snapshot(changed("userset", "students", entries=entries), engine=engine)
+        cluster = offline_snapshot(changed("userset", "students", entries=entries), engine=engine)
         return decide(RULE, "-q long.q job.sh", user="fzeve", groups=("lab 3",), cluster=cluster).verdict
 
     assert (verdict("soge", "@lab"), verdict("ocs", "@lab")) == ("reject", "accept")
@@ -100,7 +100,7 @@ def test_advice_names_no_queues_where_the_rule_will_name_them_itself():
     ],
 )
 def test_the_cause_is_about_what_the_job_asked_for(line, reason):
-    assert reason in said(judged(line, cluster=paper_snapshot(with_quota("queues {*} to slots=24"))))
+    assert reason in said(judged(line, cluster=offline_snapshot(with_quota("queues {*} to slots=24"))))
 
 
 def test_what_rests_on_a_load_value_only_may_fit_and_is_no_advice():
@@ -109,12 +109,12 @@ def test_what_rests_on_a_load_value_only_may_fit_and_is_no_advice():
 
 
 def test_a_job_that_needs_two_queues_is_reported_as_such():
-    lines = details(judged("-pe mpi 8", cluster=paper_snapshot(with_quota("queues {*} to slots=5"))))
+    lines = details(judged("-pe mpi 8", cluster=offline_snapshot(with_quota("queues {*} to slots=5"))))
     assert all(": no: " in line for line in lines[:-1]) and lines[-1] == "several queues together: fits"
 
 
 def test_where_no_request_would_help_the_user_is_sent_to_the_administrators():
-    closed = paper_snapshot(with_quota("users fzann to slots=0"))
+    closed = offline_snapshot(with_quota("users fzann to slots=0"))
     assert said(judged("", cluster=closed)) == (
         "This job can never run: quota only/1 allows 0 slots. Ask the cluster's administrators for help."
     )
@@ -197,16 +197,16 @@ def test_only_a_job_that_could_starve_has_its_queues_narrowed(line, queues):
 
 @pytest.mark.parametrize("engine", ["ocs", None])
 def test_the_faults_of_one_engine_are_not_held_against_jobs_on_another(engine):
-    other = paper_snapshot(engine=engine)
+    other = offline_snapshot(engine=engine)
     assert said(judged("-P teach -pe smp 2 -l h_rt=1:00:00", "fzcat", cluster=other)) == ""
     assert "allows h_rt=2:00:00" in said(judged("-P teach -pe smp 2 -l h_rt=3:00:00", "fzcat", cluster=other))
     assert edits(judged("-pe smp 4 -l h_rt=10:00:00 -P astro", policy=NARROW, cluster=other)) == {}
-    closed = paper_snapshot(with_quota("queues short.q to slots=0", "to slots=3"), engine=engine)
+    closed = offline_snapshot(with_quota("queues short.q to slots=0", "to slots=3"), engine=engine)
     assert "allows 3 slots" in said(judged("-pe mpi 4", cluster=closed))
 
 
 def test_a_checkpointing_job_needs_a_queue_that_offers_its_environment():
-    cluster = paper_snapshot(changed("queue", "long.q", ckpt_list="dmtcp"))
+    cluster = offline_snapshot(changed("queue", "long.q", ckpt_list="dmtcp"))
     assert said(judged("-ckpt dmtcp", cluster=cluster)) == ""
     assert "does not offer the checkpointing environment" in said(
         judged("-ckpt dmtcp -q short.q", cluster=cluster)
@@ -232,7 +232,7 @@ def test_a_full_quota_is_reported_only_when_no_other_queue_or_host_has_room(limi
         ["only/1", "slots", used, 8, user, None, None, queue, host] for used, user, queue, host in lines
     ]
     usage = Usage.from_document({"taken_at": 0, "queues": {}, "quotas": quotas})
-    decision = judged(line, cluster=paper_snapshot(with_quota(limit)).with_usage(usage))
+    decision = judged(line, cluster=offline_snapshot(with_quota(limit)).with_usage(usage))
     assert said(decision) == ""
     assert any("not now: quota only/1 has" in line for line in details(decision)) == waits
 
@@ -249,7 +249,7 @@ def test_policies_read_the_cluster():
 
 def test_an_expression_reads_the_urgency_slots_of_a_range():
     policy = '[[rule]]\nname = "read"\nnote = "{urgency_slots(cluster.pes[pe], slots, max_slots)}"\n'
-    cluster = paper_snapshot(changed("pe", "mpi", urgency_slots="avg"))
+    cluster = offline_snapshot(changed("pe", "mpi", urgency_slots="avg"))
     notes = [judged(f"-pe mpi {r}", policy=policy, cluster=cluster).results[0].notes for r in ("4-8", "4-")]
     assert notes == [("6",), ("52",)]
 
@@ -260,7 +260,7 @@ def test_an_unknown_option_is_an_error():
 
 def test_a_request_that_fitted_is_judged_afresh_for_another_user_or_snapshot():
     policy = policy_of(RULE)
-    limited = paper_snapshot(with_quota("users fzann to slots=2"))
+    limited = offline_snapshot(with_quota("users fzann to slots=2"))
 
     def verdict(user, cluster):
         draft = draft_of("-pe smp 4 job.sh", user=user, group=USERS[user])

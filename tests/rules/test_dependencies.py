@@ -8,11 +8,11 @@ from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
-from jsvd.policy.facts import Counters, Facts, Reading
+from jsvd.policy.facts import Counters, Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from tests.rig.accounts import USERS
-from tests.rig.paper_cluster import paper_snapshot
+from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.policy import TUESDAY, decide, draft_of, edits, policy_of
 from tests.rig.routing import in_use, stamp
 from tests.rig.simulated import cases
@@ -164,8 +164,8 @@ def test_a_builtin_uses_only_what_it_declares(use, options):
     text = f'lookup.hours.file = "hours.json"\n[[rule]]\nuse = "{use}"\nwith = {{ {options} }}'
     policy = policy_of(text, {"hours.json": "{}"})
     (rule,) = policy.rules
-    watch, lookups = Watch(policy, rule.action), {"hours": Reading({}, NOW)}
-    clusters = (None, in_use(paper_snapshot(), NOW))
+    watch, lookups = Watch(policy, rule.action), {"hours": LookupReading({}, NOW)}
+    clusters = (None, in_use(offline_snapshot(), NOW))
     for cluster, (user, line), side in itertools.product(clusters, JOBS, ("server", "client")):
         facts = Facts(NOW, ("chem",), lookups, cluster, Counters())
         for explaining in (False, True):

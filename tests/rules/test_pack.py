@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsvd.analysis.offline import OfflineEvaluator
-from jsvd.cluster.idleness import continuing
+from jsvd.cluster.idleness import carry_idle_times
 from jsvd.cluster.usage import Usage
 from jsvd.fit.request import request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.job import Job
-from jsvd.policy.facts import Counters, Facts, Reading
+from jsvd.policy.facts import Counters, Facts
 from tests.rig.accounts import USERS
-from tests.rig.paper_cluster import paper_snapshot
+from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.policy import TUESDAY, decide, draft_of, edits, policy_of
 from tests.rig.routing import in_use, plain_snapshot, stamp, time_zone
 from tests.rig.simulated import cases
@@ -172,7 +172,7 @@ def test_a_job_that_fits_nowhere_is_told_each_limit_that_it_missed():
 
 @pytest.mark.parametrize("full", [(), ("short.q", "gpu.q"), ("short.q", "gpu.q", "himem.q", "long.q")])
 def test_can_run_agrees_with_the_queue_chosen_and_the_daemon_chooses_as_check_does(full):
-    cluster = in_use(paper_snapshot(), stamp(TUESDAY), {name: {"free": 0} for name in full})
+    cluster = in_use(offline_snapshot(), stamp(TUESDAY), {name: {"free": 0} for name in full})
     text = policy_of('[[rule]]\nuse = "pack"\nwith.queues = ["gpu.q", "short.q", "himem.q", "long.q"]')
     routed = set()
     for case in (case for case in cases() if case["truth"] != "qmaster-rejects"):
@@ -387,7 +387,7 @@ def test_idleness_is_carried_from_reading_to_reading_until_one_finds_a_job():
     previous, found = None, []
     for second, used in enumerate((0, 0, 1, 0, 0)):
         document = in_use(PLAIN, second, {"a.q": {"used": used}}).usage.document
-        previous = Usage.from_document(continuing(document, previous))
+        previous = Usage.from_document(carry_idle_times(document, previous))
         found.append(document["queues"]["a.q"].get("idle_since"))
     assert found == [None, 0, None, None, 3]
 
@@ -584,7 +584,7 @@ AGAIN = policy_of(policy(rest=PRIME + 'prime_runtime = "90m"\ndedicated = "Wed 0
 
 def allocated(table, options="", **facts):
     text = '[lookup.hours]\nfile = "hours.json"\n' + policy(rest='allocations = "hours"')
-    return decide(text, f"{options} job.sh", lookups={"hours": Reading(table, stamp(TUESDAY))}, **facts)
+    return decide(text, f"{options} job.sh", lookups={"hours": LookupReading(table, stamp(TUESDAY))}, **facts)
 
 
 @pytest.mark.parametrize(

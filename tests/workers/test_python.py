@@ -11,13 +11,13 @@ from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.read import read_usage
 from jsvd.job.draft import Draft
 from jsvd.policy.errors import PolicyError
-from jsvd.policy.facts import Facts, Reading
+from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from jsvd.workers.pools import WorkerPools
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd
-from tests.rig.paper_cluster import PaperCell, changed, paper_snapshot
+from tests.rig.offline_cluster import FakeCell, changed, offline_snapshot
 from tests.rig.policy import TUESDAY, decide, draft_of, edits
 from tests.rig.simulated import example_cluster
 
@@ -91,7 +91,7 @@ def test_it_reads_what_expressions_read(run):
         seen += [rule.let.half, rule.let.table, rule.let.requests, rule.let.when == rule.now, job.groups]
         rule.note(" ".join(map(str, seen)))
     """
-    decision = run(body, "-l h_rt=60 job.sh", policy, lookups={"hours": Reading({"chem": 7}, NOW)})
+    decision = run(body, "-l h_rt=60 job.sh", policy, lookups={"hours": LookupReading({"chem": 7}, NOW)})
     rest = "mine 3 (1, 2) 7 0:00:30 {'chem': 7} {'h_rt': Duration('0:01:00')} True ('chem',)"
     assert decision.results[1].notes == (f"a {rest}", f"b {rest}")
 
@@ -106,7 +106,7 @@ def test_a_lookup_that_never_loaded_is_told_as_could_not_ask(run, reading):
 @pytest.mark.parametrize("table", ["rule.options", "rule.data.t", "rule.lookup.t['inner']"])
 def test_the_policys_tables_cannot_be_changed_for_the_next_job(run, table):
     policy = f'data.t = {{}}\nlookup.t.file = "t.json"\n{RULE}'
-    decision = run(f"{table}['x'] = 1", policy=policy, lookups={"t": Reading({"inner": {}}, NOW)})
+    decision = run(f"{table}['x'] = 1", policy=policy, lookups={"t": LookupReading({"inner": {}}, NOW)})
     assert "read-only" in decision.results[0].error
 
 
@@ -156,8 +156,8 @@ def test_it_reads_the_cluster_and_sees_each_new_snapshot(load):
             usage = rule.cluster.usage
             rule.note([rule.let.all.pes["smp"].slots, rule.let.pe.slots, usage and usage.taken_at])
     """
-    small, large = (paper_snapshot(changed("pe", "smp", slots=slots)) for slots in (7, 70))
-    busy = large.with_usage(usage := read_usage(PaperCell(example_cluster())))
+    small, large = (offline_snapshot(changed("pe", "smp", slots=slots)) for slots in (7, 70))
+    busy = large.with_usage(usage := read_usage(FakeCell(example_cluster())))
     with OfflineEvaluator(
         load(site, RULE + 'let = { pe = "cluster.pes.smp", all = "cluster" }')
     ) as evaluator:

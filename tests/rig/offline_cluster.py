@@ -35,7 +35,7 @@ def complexes_text(objects):
     return "\n".join([*rows, *objects["complexes"]])
 
 
-def paper_snapshot(objects=None, engine="soge", default_projects=(), **settings):
+def offline_snapshot(objects=None, engine="soge", default_projects=(), **settings):
     """`objects` as `simulated_cell` takes them; by default the example cluster."""
     objects = objects or example_cluster()
 
@@ -59,7 +59,7 @@ def paper_snapshot(objects=None, engine="soge", default_projects=(), **settings)
     return Snapshot.decode(Snapshot(group_hosts(found)).encode())
 
 
-class PaperCell:
+class FakeCell:
     """Stands in for a `Cell`. `answers` holds what each program prints, as {"qconf -sq all.q": text}."""
 
     def __init__(self, objects=None, answers=None, banner="SGE 8.1.9"):
