@@ -30,7 +30,7 @@ from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.decision import RuleResult
-from jsvd.policy.facts import Counters, Facts
+from jsvd.policy.facts import Counters, Facts, LookupReading
 from jsvd.policy.policy import SiteCode
 from jsvd.policy.rule import Rule
 from jsvd.protocol.frames import VERSION, frame

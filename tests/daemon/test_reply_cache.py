@@ -16,6 +16,7 @@ from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
 from jsvd.lookups.users import SystemUser
+from jsvd.policy.facts import LookupReading
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import FrameReader
 from tests.rig.common import ROOT, wait_for

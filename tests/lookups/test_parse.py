@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jsvd.lookups.parse import CELL_LIMIT, COLUMN_LIMIT, parse_lookup
+from jsvd.policy.facts import LookupReading
 from tests.rig.policy import TUESDAY, decide, mistakes_of
 
 CSV = "project,hours,owner\nchem,1500,José\nphys,0.25,\n"

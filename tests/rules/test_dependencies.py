@@ -8,7 +8,7 @@ from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
-from jsvd.policy.facts import Counters, Facts
+from jsvd.policy.facts import Counters, Facts, LookupReading
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from tests.rig.accounts import USERS

@@ -12,7 +12,7 @@ from jsvd.cluster.usage import Usage
 from jsvd.fit.request import request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.job import Job
-from jsvd.policy.facts import Counters, Facts
+from jsvd.policy.facts import Counters, Facts, LookupReading
 from tests.rig.accounts import USERS
 from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.policy import TUESDAY, decide, draft_of, edits, policy_of

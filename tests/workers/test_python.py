@@ -11,7 +11,7 @@ from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.read import read_usage
 from jsvd.job.draft import Draft
 from jsvd.policy.errors import PolicyError
-from jsvd.policy.facts import Facts
+from jsvd.policy.facts import Facts, LookupReading
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from jsvd.workers.pools import WorkerPools
