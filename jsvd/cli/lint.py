@@ -27,7 +27,8 @@ def command(policy_path: Path, as_json: bool) -> None:
     try:
         policy = load_policy(policy_path, BUILTINS) if as_json else read_policy(policy_path)
         with OfflineEvaluator(policy):
-            warnings = [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
+            warnings = [str(warning) for warning in policy.warnings]
+            warnings += [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
     except PolicyError as error:
         if not as_json:
             raise

@@ -121,7 +121,11 @@ def _value(location: Location, field: str, key: Code | None, value: object, scop
     errors: list[ExpressionError] = []
     code = template(value, scope, errors, wanted=wanted)
     location.report_errors(errors, value)
-    if errors or wanted == "any" or code.kind in kinds.OPEN:
+    if (
+        any(not getattr(error, "warning", False) for error in errors)
+        or wanted == "any"
+        or code.kind in kinds.OPEN
+    ):
         return code
     if code.value is not UNKNOWN and name is not UNKNOWN:
         _try_out(field, name, code.value, scope)

@@ -56,6 +56,10 @@ class RuleCompiler:
             location.within("with").report("`with` gives options to `use`, but this rule has no `use`.")
         if "timeout" in table and rule.action is not None and not isinstance(rule.action, SiteCode):
             location.within("timeout").report("only a Python rule and the jsv rule have a timeout.")
+        elif "timeout" in table and spec.use is None:
+            location.within("timeout").warn(
+                "this has no effect: only a Python rule and the jsv rule have a timeout."
+            )
         if spec.each:  # a let that reads `item` belongs to this rule alone
             scope.lets = {name: let for name, let in scope.lets.items() if not let.dependencies.item}
         if scope.found.guards or spec.reject or spec.defer or spec.accept or spec.use:

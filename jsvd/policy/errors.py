@@ -8,7 +8,7 @@ from jsvd.job.text import printable
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One mistake in a policy or a table of cases. `str()` shows it as `jsvd lint` does."""
+    """One mistake or warning in a policy or a table of cases. `str()` shows it as `jsvd lint` does."""
 
     file: str
     line: int | None

@@ -15,7 +15,7 @@ from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.options import find_program
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.policy.setup import Builder
-from jsvd.policy.source import Location, Model, Source
+from jsvd.policy.source import Location, Model, Source, in_order
 
 # The names that `qconf -sc` gives to the types.
 _ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "rsmap": "int"}
@@ -61,6 +61,7 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
         history=history,
         cluster=cluster if wants_cluster else None,
         lookups=lookups,
+        warnings=in_order(source.warnings),
     )
 
 

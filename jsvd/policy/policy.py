@@ -14,6 +14,7 @@ from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Mode
 from jsvd.policy.context import RuleContext
+from jsvd.policy.errors import Diagnostic
 from jsvd.policy.rule import Rule
 from jsvd.policy.secrets import Secrets
 
@@ -83,6 +84,7 @@ class Policy:
     history: HistorySettings
     cluster: ClusterSettings | None  # None: no rule needs a snapshot, and the policy asks for none
     lookups: Mapping[str, LookupSettings]
+    warnings: list[Diagnostic] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))

@@ -69,6 +69,10 @@ class Setup:
         """Report a mistake in an option, and go on to find more."""
         self._location.within(*((key,) if isinstance(key, str) else key)).report(message)
 
+    def warn(self, key: str | tuple[str | int, ...], message: str) -> None:
+        """Point out an option that is probably wrong. The policy still loads."""
+        self._location.within(*((key,) if isinstance(key, str) else key)).warn(message)
+
     def abandon(self, key: str, message: str) -> NoReturn:
         self.report(key, message)
         raise Abandoned

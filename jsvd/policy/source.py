@@ -28,6 +28,11 @@ _TYPES = {
 }
 
 
+def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """By line, and each once."""
+    return sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.line or 0)
+
+
 class Source:
     """A parsed TOML file. It collects mistakes, so that all can be reported together.
 
@@ -38,6 +43,7 @@ class Source:
     def __init__(self, path: Path, blocks: str) -> None:
         self.path, self.blocks = path, blocks
         self.mistakes: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []  # these do not stop the file from being used
         self.text = self._read()
         self._lines = self.text.split("\n")
         header = re.compile(rf"\s*\[\[\s*{blocks}\s*\]\]")
@@ -78,7 +84,7 @@ class Source:
 
     def raise_mistakes(self) -> None:
         if self.mistakes:
-            raise PolicyError(sorted(dict.fromkeys(self.mistakes), key=lambda mistake: mistake.line or 0))
+            raise PolicyError(in_order(self.mistakes))
 
     def find(self, block: int | None, key: Key) -> int | None:
         """The number of the line that best matches `key`, within a block if one is given."""
@@ -111,6 +117,13 @@ class Location:
 
     def report(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
         """The caret goes under a part of `text`, or without one, under the key in the file's line."""
+        self.source.mistakes.append(self._diagnostic(message, text, start, end))
+
+    def warn(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
+        """Like `report`, for what is probably wrong but does not stop the policy from loading."""
+        self.source.warnings.append(self._diagnostic(message, text, start, end))
+
+    def _diagnostic(self, message: str, text: str | None, start: int, end: int | None) -> Diagnostic:
         line = self.source.find(self.block, self.key)
         names = [part for part in self.key if isinstance(part, str)]
         if text is None:
@@ -118,13 +131,14 @@ class Location:
             start = max(0, text.find(names[-1])) if names else 0
             end = start + len(names[-1]) if names and names[-1] in text else None
         path, stop = str(self.source.path), len(text) if end is None else end
-        self.source.mistakes.append(
-            Diagnostic(path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks)
+        return Diagnostic(
+            path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks
         )
 
     def report_errors(self, errors: list[ExpressionError], text: object) -> None:
         for error in errors:
-            self.report(error.message, text if isinstance(text, str) else None, error.start, error.end)
+            record = self.warn if getattr(error, "warning", False) else self.report
+            record(error.message, text if isinstance(text, str) else None, error.start, error.end)
 
     def validate(self, model: type[Model], table: object) -> Model | None:
         """Report what is wrong, and go on with the keys that are right, so that all mistakes show at once."""
