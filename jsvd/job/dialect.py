@@ -1,10 +1,11 @@
 """How the Grid Engines differ. Code elsewhere asks a Dialect, and never tests an engine's name."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-EngineName = Literal["auto", "soge", "ocs"]
+EngineName = Literal["auto", "soge", "ocs", "ocs-9.0", "ocs-9.1", "ocs-9.2", "univa"]
 
 # Open Cluster Scheduler sends these beside their older names, and takes edits under the older names.
 # No other engine sends them, so they are read in every dialect.
@@ -17,19 +18,29 @@ ALIASES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Dialect:
     """What is particular to one engine. The defaults are safe on an engine that is not known."""
 
     name: EngineName
-    banners: tuple[str, ...] = ()
-    """How the output of `qconf -help` begins."""
+    family: Literal["soge", "ocs"] | None = None
+    """What policies read as `cluster.engine`."""
+    banner: str = ""
+    """A regular expression for how the output of `qconf -help` begins."""
     percent_is_format: bool = True
     """The engine uses a JSV's text as a printf format, so each % must be doubled."""
     scopes: tuple[str, ...] = ()
     """Prefixes of the parameters that hold requests for only some of a parallel job's tasks."""
     binding_options: tuple[str, ...] = ()
     """qsub's binding options, which are parameters too. With none, it has -binding and `binding_*`."""
+    binding_is_constraint: bool = False
+    """A job with a binding waits until a host has that many cores free. Otherwise it runs unbound."""
+    binding_needs_empty_list: bool = False
+    """A JSV can give a job its first binding only together with an empty list of explicit cores."""
+    has_par: bool = False
+    """qsub's -par overrides the allocation rule of a PE, and a JSV is not told of it."""
+    takes_terabytes: bool = False
+    """It takes sizes in T and t."""
     group_ends_at_space: bool = False
     """qmaster reads the group `domain users` as `domain`."""
     has_quota_faults: bool = False
@@ -39,23 +50,61 @@ class Dialect:
     def binds_per_slot(self) -> bool:
         return bool(self.binding_options)
 
+    def covers(self, engine: str | None) -> bool:
+        """Whether this is a right setting for that engine: "auto" is for all, and "ocs" for each version."""
+        return self is UNKNOWN_ENGINE or self.name in (engine, dialect_named(engine).family)
+
     def for_job(self, params: Mapping[str, str]) -> "Dialect":
         """If the job's parameters show which engine sent it, that overrides the policy's setting."""
-        return OCS if "bamount" in params else self
+        return OCS if "bamount" in params and not self.binding_options else self
 
 
 UNKNOWN_ENGINE = Dialect("auto")
-SOGE = Dialect("soge", ("SGE 8.",), percent_is_format=False, group_ends_at_space=True, has_quota_faults=True)
-_OCS_BINDING = ("bamount", "bfilter", "binstance", "bsort", "bstart", "bstop", "bstrategy", "btype", "bunit")
-OCS = Dialect("ocs", ("OCS", "GCS"), scopes=("master_", "slave_"), binding_options=_OCS_BINDING)
-_DIALECTS = (UNKNOWN_ENGINE, SOGE, OCS)
+SOGE = Dialect(
+    "soge",
+    "soge",
+    r"SGE 8\.",
+    percent_is_format=False,
+    takes_terabytes=True,
+    group_ends_at_space=True,
+    has_quota_faults=True,
+)
+UNIVA = Dialect("univa", banner="UGE|AGE")
+
+# Open Cluster Scheduler, or Gridware Cluster Scheduler, which is built on it. With no version, the latest.
+OCS = Dialect(
+    "ocs",
+    "ocs",
+    "[OG]CS",
+    scopes=("master_", "slave_"),
+    binding_options=(
+        *("bamount", "bfilter", "binstance", "bsort", "bstart"),
+        *("bstop", "bstrategy", "btype", "bunit"),
+    ),
+    binding_is_constraint=True,
+    has_par=True,
+)
+OCS_9_2 = replace(OCS, name="ocs-9.2", banner=r"[OG]CS 9\.2\b")
+OCS_9_1 = replace(OCS, name="ocs-9.1", banner=r"[OG]CS 9\.1\b")
+OCS_9_0 = replace(
+    OCS,
+    name="ocs-9.0",
+    banner=r"[OG]CS 9\.0\b",
+    binding_options=(),
+    binding_is_constraint=False,
+    binding_needs_empty_list=True,
+    has_par=False,
+)
+_DIALECTS = {
+    d.name: d for d in (UNKNOWN_ENGINE, SOGE, UNIVA, OCS_9_0, OCS_9_1, OCS_9_2, OCS)
+}  # exact ones first
 
 
 def dialect_named(name: str | None) -> Dialect:
     """For the `engine` of a policy or of a snapshot."""
-    return next((dialect for dialect in _DIALECTS if dialect.name == name), UNKNOWN_ENGINE)
+    return _DIALECTS.get(name, UNKNOWN_ENGINE)  # type: ignore[arg-type]
 
 
 def engine_of_banner(banner: str) -> EngineName | None:
-    """The engine whose `qconf -help` prints this, or None for one that is not known."""
-    return next((dialect.name for dialect in _DIALECTS if banner.startswith(dialect.banners)), None)
+    """The most exact name of the engine whose `qconf -help` prints this. None if it is not known."""
+    return next((d.name for d in _DIALECTS.values() if d.banner and re.match(d.banner, banner)), None)
