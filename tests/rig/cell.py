@@ -8,8 +8,7 @@ import subprocess
 from pathlib import Path
 
 from tests.rig.common import alive, as_user, descendants, free_port, open_directory, wait_for
-
-PROGRAMS = "/usr/lib/gridengine"
+from tests.rig.engine import ENGINE
 
 
 class Cell:
@@ -23,17 +22,15 @@ class Cell:
             "SGE_QMASTER_PORT": str(self.port),
             "SGE_EXECD_PORT": str(self.port + 1),
             "SGE_SINGLE_LINE": "1",
-            "PATH": f"{PROGRAMS}:/usr/sbin:/usr/bin:/sbin:/bin",
             "HOME": str(self.work),
+            **ENGINE.env,
         }
 
     def start(self, admin=""):
-        if not Path(PROGRAMS, "sge_qmaster").exists():
-            raise RuntimeError("Grid Engine is not installed: run `make test`, which installs it")
         self.work.mkdir()
         self.work.chmod(0o1777)
         (self.work / "job.sh").write_text("#!/bin/sh\ntrue\n")
-        self.must("bash", Path(__file__).with_name("cell.sh"), self.root, self.port, admin)
+        self.must("bash", Path(__file__).with_name("cell.sh"), self.root, self.port, admin, ENGINE.root)
 
     def stop(self):
         for file in [*self.root.glob("execd/*/execd.pid"), *self.root.glob("qmaster/qmaster.pid")]:
@@ -42,6 +39,11 @@ class Cell:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(victim, signal.SIGKILL)
             wait_for(lambda pid=pid: not alive(pid), "the cell to stop")
+
+    @property
+    def engine(self):
+        """`soge`, `ocs-9.0`, `ocs-9.1` or `ocs-9.2`."""
+        return ENGINE.name
 
     @property
     def pid(self):
@@ -94,6 +96,8 @@ class Cell:
         self.load("-Msconf", re.sub(r"(?m)^schedule_interval.*", "schedule_interval 0:0:1", scheduler))
         self.must("sge_execd")
         wait_for(lambda: self.run("qselect", "-qs", "u").stdout == "", "the execd to report", 90)
+        if not ENGINE.is_one_of("soge", "ocs-9.0"):  # later ones limit a new host's slots to its cores
+            self.must("qconf", "-mattr", "exechost", "complex_values", "slots=64", "localhost")
 
     def qsub(self, *args, **options):
         return self.run("qsub", "-terse", *args, **options)
