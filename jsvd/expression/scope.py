@@ -46,6 +46,7 @@ class Scope:
     visible_env: Collection[str] = ()
     lets: dict[str, Let] = field(default_factory=dict)
     has_item: bool = False
+    each: object = None  # the rule's `each` as it is written, which gives `item` its kind
     # These two are filled in while compiling.
     found: Dependencies = field(default_factory=Dependencies)
     limits: set[str] = field(default_factory=set)  # resources compared by < or > and not tested by `is`

@@ -2,11 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
-from jsvd.job.values import number_text
+from jsvd.job.values import Size, number_text
 
+_COLLECTIONS = (tuple, list, set, frozenset, Mapping)
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -21,7 +22,7 @@ def printable(text: str) -> str:
 
 
 def show(value: object) -> str:
-    """A value as it stands in a message."""
+    """A value as text. A size is exact, so the engine can be given it."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -32,11 +33,21 @@ def show(value: object) -> str:
         return number_text(value)
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
-    if isinstance(value, Mapping):
-        return ", ".join(f"{key}={show(item)}" for key, item in value.items()) or "(none)"
-    if isinstance(value, tuple | list):
-        return ", ".join(map(show, value)) or "(none)"
-    return str(value)
+    return _listed(value, show) if isinstance(value, _COLLECTIONS) else str(value)
+
+
+def readable(value: object) -> str:
+    """A value as it stands in a message: like `show`, but a size is written as a person would."""
+    if isinstance(value, Size):
+        return value.readable()
+    return _listed(value, readable) if isinstance(value, _COLLECTIONS) else show(value)
+
+
+def _listed(values: Iterable[object], text_of: Callable[[object], str]) -> str:
+    if isinstance(values, Mapping):
+        return ", ".join(f"{key}={text_of(item)}" for key, item in values.items()) or "(none)"
+    texts = map(text_of, values)
+    return ", ".join(sorted(texts) if isinstance(values, set | frozenset) else texts) or "(none)"
 
 
 def plural(noun: str, count: float) -> str:
@@ -51,5 +62,20 @@ def counted(count: float, noun: str, commas: bool = False) -> str:
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence naming the valid name nearest to a wrong one, or nothing."""
     by_case = {candidate.lower(): candidate for candidate in valid}
-    nearest = difflib.get_close_matches(name.lower(), by_case, n=1)
-    return f" Did you mean {by_case[nearest[0]]}?" if nearest else ""
+    wrong = name.lower()
+    close = difflib.get_close_matches(wrong, by_case, n=5) if len(wrong) <= 200 else []
+    nearest = next((candidate for candidate in close if _is_slip(wrong, candidate)), None)
+    return f" Did you mean {by_case[nearest]}?" if nearest else ""
+
+
+def _is_slip(wrong: str, right: str) -> bool:
+    """Whether one name is the other cut short, with a word more, in another order, or mistyped."""
+    short, long = sorted((wrong, right), key=len)
+    words = [set(re.split(r"[\W_]+", name)) for name in (short, long)]
+    if len(short) >= 3 and (long.startswith(short) or words[0] <= words[1]):
+        return True
+    if sorted(short) == sorted(long):
+        return True
+    changes = difflib.SequenceMatcher(None, short, long).get_opcodes()
+    slips = sum(max(b - a, d - c) for change, a, b, c, d in changes if change != "equal")
+    return slips <= max(1, (len(long) + 1) // 4)

@@ -24,6 +24,31 @@ _SPAN = re.compile(rf"({_DECIMAL}) ?(ms|[wdhms]) ?")
 _WORDS = {"infinity": math.inf, "inf": math.inf, "true": 1.0, "false": 0.0}
 
 
+def tidy(number: float) -> float:
+    """A result without the error of binary fractions: 3600 * 1.1 is 3960, and not a little more."""
+    if number.is_integer() or not math.isfinite(number):
+        return number
+    for near in (float(round(number)), float(f"{number:.12g}")):
+        if abs(number - near) <= abs(number) * 1e-14:
+            return near
+    return number
+
+
+class Numeral(float):
+    """A number that keeps its spelling, such as a table's cell `1.10`, which may really be a name."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Numeral, (self.text,)
+
+
 def engine_number(text: str) -> float:
     """Read a number as Grid Engine does, whatever the resource's type: `h_rt=2m` is two million seconds."""
     if match := _NUMBER.fullmatch(text):
@@ -32,10 +57,10 @@ def engine_number(text: str) -> float:
             number = float(plain or (int(octal, 8) if octal else int(hexadecimal, 16)))
         except OverflowError:
             return math.inf
-        return number * UNITS[unit] if unit else number
+        return tidy(number * UNITS[unit]) if unit else number
     if match := _CLOCK.fullmatch(text):
         hours, minutes, seconds = (float(field or 0) for field in match.groups())
-        return hours * 3600 + minutes * 60 + seconds
+        return tidy(hours * 3600 + minutes * 60 + seconds)
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     raise ValueError(f"{text!r} is not a number")
@@ -55,7 +80,10 @@ class _Amount(float):
     noun: ClassVar[str]
 
     def __new__(cls, value: float | str = 0) -> Self:
-        return float.__new__(cls, cls._number(value))
+        return float.__new__(cls, tidy(float(cls._number(value))))
+
+    def _with(self, number: float) -> Self:
+        return float.__new__(type(self), tidy(number))
 
     @classmethod
     def _parse(cls, text: str) -> float:
@@ -64,7 +92,7 @@ class _Amount(float):
     @classmethod
     def _number(cls, value: object) -> float:
         kind = type(value)
-        if kind is cls or kind is int or kind is float:
+        if kind is cls or kind is int or kind is float or kind is Numeral:
             return value  # type: ignore[return-value]
         if isinstance(value, str):
             return cls._parse(value.strip())
@@ -101,13 +129,13 @@ class _Amount(float):
         return float.__ge__(self, self._number(other))
 
     def __add__(self, other: float | str) -> Self:
-        return float.__new__(type(self), float.__add__(self, self._number(other)))
+        return self._with(float.__add__(self, self._number(other)))
 
     def __radd__(self, other: Any) -> Any:
         return self + other
 
     def __sub__(self, other: float | str) -> Self:
-        return float.__new__(type(self), float.__sub__(self, self._number(other)))
+        return self._with(float.__sub__(self, self._number(other)))
 
     def __rsub__(self, other: Any) -> Any:
         return -self + other
@@ -121,21 +149,21 @@ class _Amount(float):
     def __mul__(self, other: float) -> Self:
         if isinstance(other, _Amount) or not isinstance(other, int | float):
             raise TypeError(f"a {self.noun} can be multiplied only by a plain number")
-        return float.__new__(type(self), float.__mul__(self, other) if other and self else 0.0)
+        return self._with(float.__mul__(self, other) if other and self else 0.0)
 
     __rmul__ = __mul__
 
     def __truediv__(self, other: float | str) -> Any:
         """Dividing by a number gives an amount. Dividing by an amount gives a plain number."""
-        ratio = float.__truediv__(self, self._number(other))
-        return ratio if isinstance(other, _Amount | str) else float.__new__(type(self), ratio)
+        ratio = tidy(float.__truediv__(self, self._number(other)))
+        return ratio if isinstance(other, _Amount | str) else self._with(ratio)
 
     def __floordiv__(self, other: float | str) -> Any:
-        ratio = float.__floordiv__(self, self._number(other))
-        return ratio if isinstance(other, _Amount | str) else float.__new__(type(self), ratio)
+        ratio = tidy(float.__truediv__(self, self._number(other))) // 1
+        return ratio if isinstance(other, _Amount | str) else self._with(ratio)
 
     def __mod__(self, other: float | str) -> Self:
-        return float.__new__(type(self), float.__mod__(self, self._number(other)))
+        return self._with(float.__mod__(self, self._number(other)))
 
 
 class Size(_Amount):
@@ -160,6 +188,26 @@ class Size(_Amount):
                 return f"{count // UNITS[unit]}{unit}"
         return f"{number_text(count / 1000)}k"
 
+    def readable(self) -> str:
+        """As a person would write it. This may be rounded, so it is only for messages."""
+        count = float(self)
+        if not math.isfinite(count):
+            return number_text(count)
+        if count < 0:
+            return f"-{(-self).readable()}"
+        if count < 1000:
+            return {0: "0", 1: "1 byte"}.get(math.ceil(count), f"{math.ceil(count)} bytes")
+        if (exact := str(self))[:-1].isdigit() and len(exact) <= 5:
+            return exact
+        binary, decimal = (next((u for u in units if count >= UNITS[u]), "k") for units in ("TGMK", "tgmk"))
+        for unit in (binary, decimal):
+            if abs(round(count / UNITS[unit], 2) * UNITS[unit] - count) < 1:
+                return f"{number_text(round(count / UNITS[unit], 2))}{unit}"
+        rounded = round(count / UNITS[binary], 2)
+        # A size that is over a limit of 4G must not be shown as 4G.
+        side = "just over " if count > rounded * UNITS[binary] else "just under "
+        return f"{side if (rounded * 2).is_integer() else ''}{number_text(rounded)}{binary}"
+
 
 class Duration(_Amount):
     """Seconds. `Duration("4:00:00")`, or with the units w, d, h, m, s and ms: `Duration("1h30m")`."""
@@ -174,7 +222,7 @@ class Duration(_Amount):
         if re.fullmatch(_DECIMAL, text):
             return float(text)
         if re.fullmatch(f"(?:{_SPAN.pattern})+", text):
-            return sum(float(count) * SPANS[unit] for count, unit in _SPAN.findall(text))
+            return tidy(sum(float(count) * SPANS[unit] for count, unit in _SPAN.findall(text)))
         raise ValueError(f"{text!r} is not a duration: write hours:minutes:seconds (4:00:00), or 90s, 4h, 7d")
 
     def __str__(self) -> str:
