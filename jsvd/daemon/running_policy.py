@@ -84,7 +84,8 @@ class RunningPolicy:
         """Problems that did not stop the policy from loading."""
         settings = self.policy.daemon
         named = settings.trusted_users if "trusted_users" in settings.model_fields_set else []
-        found = [
+        found = list(map(str, self.policy.warnings))
+        found += [
             f"the trusted user {name} does not exist" for name in named if name not in self.trusted_names
         ]
         for name, refresher in self.refreshers.items():

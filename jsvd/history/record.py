@@ -74,10 +74,7 @@ _new_result: Callable[[Sequence[Any]], StoredRuleResult] = functools.partial(tup
 
 def raw_results(results: Iterable[Any]) -> list[tuple[Any, ...]]:
     """A decision's RuleResults as plain tuples, in the order of StoredRuleResult's fields."""
-    return [
-        (r.rule, r.mode, r.outcome, r.changes, r.rejections + r.deferrals, r.notes, r.details, r.error)
-        for r in results
-    ]
+    return [(r.rule, r.mode, r.outcome, r.changes, r.reasons, r.notes, r.details, r.error) for r in results]
 
 
 class StoredDecision(NamedTuple):

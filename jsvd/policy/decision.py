@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, as_sent, edits_of
 from jsvd.job.verdicts import Mode, RuleOutcome, Verdict
 from jsvd.policy.facts import Effect, Facts
+
+_FEW = 20
 
 
 class RuleResult:
@@ -25,6 +28,7 @@ class RuleResult:
     accepts = False
     error: str | None = None
     traceback = ""
+    growing = False  # see `add`
 
     def __init__(self, rule: str, mode: Mode) -> None:
         self.rule = rule
@@ -32,7 +36,24 @@ class RuleResult:
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        return self.rejections + self.deferrals
+        return (*self.rejections, *self.deferrals)
+
+    def add(
+        self, kind: Literal["rejections", "deferrals", "notes", "logs", "details", "effects"], *items: Any
+    ) -> None:
+        """A tuple is copied to grow, so for many items, as under `each`, a list stands in until `finish`."""
+        held = getattr(self, kind)
+        if type(held) is list:
+            held += items
+        elif len(held) < _FEW:
+            setattr(self, kind, held + items)
+        else:
+            setattr(self, kind, [*held, *items])
+            self.growing = True
+
+    def finish(self) -> None:
+        vars(self).update({kind: tuple(held) for kind, held in vars(self).items() if type(held) is list})
+        self.growing = False
 
 
 @dataclass(slots=True)
@@ -52,6 +73,9 @@ class Decision:
 
     @classmethod
     def of(cls, draft: Draft, results: list[RuleResult], audit: bool = False) -> Decision:
+        for result in results:
+            if result.growing:
+                result.finish()
         refusing = [one for one in results if (one.rejections or one.deferrals) and one.mode == "enforce"]
         if refusing:
             verdict: Verdict = "reject" if any(result.rejections for result in refusing) else "defer"
@@ -81,13 +105,13 @@ class Decision:
 
     def edits(self) -> list[Edit]:
         """The difference between the job as submitted and as accepted."""
-        return edits_of(as_sent(self.draft), self.draft.change_log) if self.verdict == "correct" else []
+        return edits_of(as_sent(self.draft), _net(self.draft.change_log)) if self.verdict == "correct" else []
 
     def edits_by_rule(self) -> Iterator[tuple[RuleResult, list[Edit]]]:
         draft = as_sent(self.draft)
         for result in self.results:
             length = len(draft.change_log)
-            yield result, edits_of(draft, result.changes) if result.changes else []
+            yield result, edits_of(draft, _net(result.changes)) if result.changes else []
             if result.mode == "audit":
                 draft.roll_back(length)
 
@@ -98,15 +122,20 @@ class Decision:
         and the decision that is returned may be a deferral.
         """
         counting = [result for result in self.results if result.effects]
-        if not counting or self.reasons or facts.counters.has_counted(self.draft, facts.now):
+        if not counting or self.reasons or facts.counters.has_counted(self.draft, facts.steady):
             return self
         for result in counting:
             if refusals := tuple(filter(None, (effect.refusal() for effect in result.effects))):
-                result.outcome, result.deferrals, result.effects = "defer", result.deferrals + refusals, ()
+                result.outcome, result.deferrals, result.effects = "defer", (*result.deferrals, *refusals), ()
         if any(result.deferrals and result.mode == "enforce" for result in counting):
             return Decision.of(self.draft, self.results, self.audit)
         for result in counting:
             for effect in result.effects if not result.reasons else ():
                 effect.commit()
-        facts.counters.mark_counted(self.draft, facts.now)
+        facts.counters.mark_counted(self.draft, facts.steady)
         return self
+
+
+def _net(changes: Iterable[Change]) -> Iterable[Change]:
+    """The last change to each name. Describing a change to a table takes a pass over the whole table."""
+    return {change[:2]: change for change in changes}.values()

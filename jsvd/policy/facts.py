@@ -19,7 +19,7 @@ _REMEMBERED = 100_000
 
 
 class LookupReading(NamedTuple):
-    """A lookup's last good value, and when it was read."""
+    """A lookup's last good value, and when it was read, on the steady clock."""
 
     value: Any
     at: float
@@ -81,3 +81,9 @@ class Facts:
     lookups: Mapping[str, LookupReading] = field(default_factory=dict)
     cluster: Snapshot | None = None  # None: there is none, or it is stale
     counters: Counters = field(default_factory=Counters)
+    clock_step: float = 0.0  # how far the system's clock has been set forward since the daemon started
+
+    @property
+    def steady(self) -> float:
+        """`now` on the steady clock (`jsvd.process.clock`). Measure every age and window with this."""
+        return self.now - self.clock_step
