@@ -74,6 +74,7 @@ def test_check_imports_nothing_that_only_the_daemon_or_a_table_needs():
         "check",
         "-c",
         "bench/twenty_rules.toml",
+        *("--user", "root"),
         "--",
         "-b",
         "y",

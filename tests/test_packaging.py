@@ -86,6 +86,7 @@ def test_an_installation_verifies_a_real_job(way, checkout, cell, scratch):
             daemon.terminate()
 
 
+@pytest.mark.system
 def test_make_demo_needs_only_python_and_a_c_compiler(checkout, scratch):
     for tool in ("make", "cc", "as", "ld", "touch", "id", "cat", "uname"):
         (scratch / tool).symlink_to(shutil.which(tool))

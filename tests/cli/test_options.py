@@ -6,6 +6,7 @@ from jsvd.cli import options
 from jsvd.cli.errors import CommandError
 
 
+@pytest.mark.system
 def test_a_missing_default_policy_and_an_unreadable_one_get_different_messages(scratch, monkeypatch):
     monkeypatch.setattr(options, "DEFAULT_POLICY", path := scratch / "policy.toml")
     with pytest.raises(CommandError, match="write one with `jsvd init`"):
