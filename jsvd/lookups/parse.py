@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from jsvd.expression.kinds import freeze
+from jsvd.expression.rows import Columns, Row
 from jsvd.job.text import suggest
+from jsvd.policy.nesting import line_of_long_key
 
 SIZE_LIMIT = 8 << 20
 CELL_LIMIT = 1_000_000
@@ -20,7 +22,6 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+][0-9]{1,2})?"
 _WITH_COMMA = re.compile(r"-?[0-9]+(?:[.'\xa0\u202f ][0-9]{3})*,[0-9]+(?:[,.][0-9]+)*")
 _WITH_POINTS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")  # thousands, where spreadsheets use semicolons
 _WORDS = {"": None, "true": True, "false": False}
-_DEEP_KEY = re.compile(r"""(?m)^\[*+(?:[\w \t"'-]++\.){100}""")  # tomllib needs quadratic memory
 _FIRST_ROW = re.compile(r'(?m)^(?![ \t"]*#)[ \t,;"]*[^ \t,;"\n].*')
 
 
@@ -40,10 +41,10 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
         if form == "csv":
             return _table(text, key, value)
         if form == "toml":
-            if _DEEP_KEY.search(text):
-                raise ValueError("its keys are nested too deeply")
-            return freeze(tomllib.loads(text, parse_float=_not_nan))
-        return freeze(json.loads(text, parse_constant=_not_nan, object_pairs_hook=_unique))
+            if line := line_of_long_key(text):
+                raise ValueError(f"its keys are nested too deeply, on line {line}")
+            return _with_rows(freeze(tomllib.loads(text, parse_float=_not_nan)))
+        return _with_rows(freeze(json.loads(text, parse_constant=_not_nan, object_pairs_hook=_unique)))
     except json.JSONDecodeError as error:
         near = text[max(0, error.pos - 10) : error.pos + 20].strip()
         raise ValueError(f"it is not valid JSON: {error.msg}, on line {error.lineno} near {near!r}") from None
@@ -51,6 +52,17 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
         raise ValueError(f"it is not valid TOML: {error}") from None
     except RecursionError:
         raise ValueError("its lists or tables are nested too deeply") from None
+
+
+def _with_rows(value: Any) -> Any:
+    """Where all the members of a list or a table are tables, they become rows."""
+    if not isinstance(value, dict | tuple):
+        return value
+    members = list(map(_with_rows, value.values() if isinstance(value, dict) else value))
+    if all(isinstance(member, dict | None) for member in members):
+        columns = Columns((name for member in members for name in member or ()), is_header=False)
+        members = [None if member is None else Row(member, columns) for member in members]
+    return dict(zip(value, members, strict=True)) if isinstance(value, dict) else tuple(members)
 
 
 def _not_nan(text: str) -> float:
@@ -92,7 +104,8 @@ def _table(text: str, key: str | None, value: str | None) -> Any:
     if declared:
         next(rows, None)
     first, header = next(rows, (1, []))
-    names = _columns(first, header, key, value)
+    columns = _columns(first, header, key, value)
+    names, key, value = columns.names, columns.find(key), columns.find(value)
     indexes = {name: header.index(name) for name in names if not value or name in (key, value)}
     table: dict[Any, Any] = {}
     for line, row in rows:
@@ -114,11 +127,11 @@ def _table(text: str, key: str | None, value: str | None) -> Any:
         if name == "" or name in table:
             problem = f"the {key} {str(name)[:80]} again" if name else f"no {key}"
             raise ValueError(f"line {line} has {problem}")
-        table[name] = record[value] if value else record
+        table[name] = record[value] if value else Row(record, columns)
     return table if key else tuple(table.values())
 
 
-def _columns(line: int, header: list[str], key: str | None, value: str | None) -> list[str]:
+def _columns(line: int, header: list[str], key: str | None, value: str | None) -> Columns:
     names = [name for name in header if name]
     if not names:
         raise ValueError("it is empty: a CSV table begins with a line of column names")
@@ -126,11 +139,12 @@ def _columns(line: int, header: list[str], key: str | None, value: str | None) -
         raise ValueError(f"line {line} has more than the limit of {COLUMN_LIMIT:,} columns")
     if len(set(names)) < len(names):
         raise ValueError(f"line {line} names a column twice")
+    columns = Columns(names, is_header=True)
     for column in filter(None, (key, value)):
-        if column not in names:
+        if columns.lacks(column):
             found, hint = ", ".join(names)[:200], suggest(column, [name[:80] for name in names])
             raise ValueError(f"line {line} should name the columns, and has no {column}: {found}.{hint}")
-    return names
+    return columns
 
 
 def _cell(text: str, line: int, separator: str) -> str | float | None:

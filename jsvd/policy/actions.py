@@ -11,6 +11,7 @@ from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.errors import ExpressionError
 from jsvd.expression.scope import UNKNOWN, Code, Expression, Scope
 from jsvd.expression.template import template
+from jsvd.job.dialect import ALIASES
 from jsvd.job.draft import Draft
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, set_field
@@ -92,13 +93,25 @@ def _entries(table: Mapping[str, Any]) -> Iterator[tuple[str, str | None, Any]]:
 def _check_field(name: str, has_key: bool, scope: Scope) -> None:
     field = FIELDS.get(name)
     if field is None:
-        hint = f" Did you mean l.{name}?" if name in scope.resources.types else suggest(name, FIELDS)
-        raise ExpressionError(f"unknown field {name}.{hint}")
+        raise ExpressionError(f"unknown field {name}.{_hint(name, scope)}")
     if field.kind != "table" and field.write is None:
         reason = UNWRITABLE.get(field.params[0]) if name in ("command", "shell") else None
         raise ExpressionError(f"{name} is read-only{f': {reason}' if reason else ''}.")
     if field.kind != "table" and has_key:
         raise ExpressionError(f"{name} has no parts; set it whole.")
+
+
+def _hint(name: str, scope: Scope) -> str:
+    """For a name that is no field. People also know a field by its JSV parameter or its qsub option."""
+    if name in scope.resources.types:
+        return f" Did you mean l.{name}?"
+    param = ALIASES.get(name, name)
+    known = [one.name for one in FIELDS.values() if param in one.params or one.option == f"-{name}"]
+    if known:
+        return f" Did you mean {' or '.join(known)}?"
+    if name in scope.resources.shortcuts:
+        return f" Did you mean l.{name}?"
+    return suggest(name, FIELDS)
 
 
 def _key(location: Location, field: str, key: str, scope: Scope) -> Code:

@@ -42,8 +42,15 @@ class PolicyError(JsvdError):
 
 
 class RuleFailure(JsvdError):
-    """A site's own code failed in a worker. The text is for the log; `where` is its traceback."""
+    """A site's own code failed in a worker. The text is for the log; `where` is its traceback.
 
-    def __init__(self, message: str, where: str = "") -> None:
+    It is `lasting` if it would come back on every try, as a bug does and a timeout does not.
+    """
+
+    def __init__(self, message: str, where: str = "", lasting: bool = False) -> None:
         super().__init__(message)
-        self.where = where
+        self.where, self.lasting = where, lasting
+
+
+class LastingFault(JsvdError):
+    """A rule cannot work until the administrator mends something. Submitters see the text."""

@@ -13,19 +13,20 @@ from typing import Any, NamedTuple
 
 from jsvd.expression.operators import items
 from jsvd.expression.scope import Expression
+from jsvd.job.advice import TELL_ADMINISTRATOR
 from jsvd.job.draft import Draft
 from jsvd.job.edits import read_path
-from jsvd.job.errors import BadEdit, BadRequest, Unavailable
-from jsvd.job.fields import FIELDS
-from jsvd.job.job import Job, set_field
+from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
+from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, RuleResult
-from jsvd.policy.errors import RuleFailure
+from jsvd.policy.errors import LastingFault, RuleFailure
 from jsvd.policy.facts import Facts
+from jsvd.policy.plan import apply_in_order, apply_in_stages, plan_actions
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 
 EACH_LIMIT = 10_000
-_Plan = list[tuple[str, Any, Any, bool]]  # a field, a key within it, a value, and "only if absent"
+_RECORDS = ("rejections", "deferrals", "notes", "logs", "details", "effects")
 
 
 class Call(NamedTuple):
@@ -57,7 +58,8 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
                 continue
             result = rule.begin(compiled.name, compiled.mode)
             if compiled.each is None and compiled.action is None:
-                _apply(_plan(compiled, job, rule), job, draft)
+                apply = apply_in_stages if compiled.removals else apply_in_order
+                apply(plan_actions(compiled, job, rule), job, draft)
             elif not (yield from _run(compiled, job, rule, draft)):
                 if explaining:
                     results.append(_unmatched(compiled, job))
@@ -110,8 +112,9 @@ def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> G
     """A rule with `each` or `use`. Returns whether it applied to anything."""
     elements = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
     if len(elements) > EACH_LIMIT:
-        raise Unavailable(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
-    plan: _Plan = []
+        raise LastingFault(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
+    plan: Plan = []
+    records: dict[str, list[Any]] = {}
     matched = False
     rule.options = compiled.options
     for rule.item in elements:
@@ -121,56 +124,26 @@ def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> G
             continue
         matched = True
         if compiled.action is None:
-            plan += _plan(compiled, job, rule)
+            plan += plan_actions(compiled, job, rule)
         elif isinstance(compiled.action, SiteCode):
             yield Call(compiled, draft, rule)
         else:
             compiled.action(job, rule)
+        if compiled.each is not None:
+            _move_records(rule.result, records)
+    for name, entries in records.items():
+        setattr(rule.result, name, tuple(entries))
     if plan:
-        _apply(sorted(plan, key=lambda edit: (edit[2] is not None, not edit[3])), job, draft)
+        apply_in_stages(plan, job, draft)
     return matched
 
 
-def _plan(compiled: CompiledRule, job: Job, rule: RuleContext) -> _Plan:
-    """Work out every value before changing anything, so that all see the job as it stood before the rule."""
-    plan: _Plan = []
-    for field, keys in compiled.removals:
-        if keys is None:
-            plan.append((field, None, None, False))
-        else:
-            plan += [(field, key, None, False) for key in keys(job, rule)]
-    for field, key_of, value_of, only_if_absent in compiled.assignments:
-        key = None
-        if key_of is not None and (key := key_of(job, rule)) is None:
-            continue
-        if only_if_absent and not compiled.removals and _has(job, field, key):
-            continue
-        if (value := value_of(job, rule)) is not None:
-            plan.append((field, key, value, only_if_absent and bool(compiled.removals or compiled.each)))
-    for record, text_of in compiled.messages:
-        record(rule, text_of(job, rule))
-    if compiled.accept:
-        rule.accept()
-    return plan
-
-
-def _apply(plan: _Plan, job: Job, draft: Draft) -> None:
-    for field, key, value, only_if_absent in plan:
-        if only_if_absent and _has(job, field, key):
-            continue
-        if key is None:
-            set_field(draft, field, value)
-        else:
-            getattr(job, field)[key] = value
-
-
-def _has(job: Job, name: str, key: str | None) -> bool:
-    if key is not None:
-        return key in getattr(job, name)
-    field = FIELDS[name]
-    if field.kind in ("number", "bool"):
-        return field.params[0] in job._draft.params
-    return getattr(job, name) not in (None, ())
+def _move_records(result: RuleResult, records: dict[str, list[Any]]) -> None:
+    """A result holds tuples, and to add to one for each item would copy all that is there each time."""
+    for name in _RECORDS:
+        if entries := getattr(result, name):
+            records.setdefault(name, []).extend(entries)
+            setattr(result, name, ())
 
 
 def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
@@ -190,16 +163,23 @@ def _failed(compiled: CompiledRule, error: Exception) -> RuleResult:
     if isinstance(error, BadRequest):  # whatever on_error says, or a malformed request would pass a limit
         result.outcome, result.rejections = "reject", (str(error),)
         return result
-    is_public = isinstance(error, Unavailable | BadEdit)
+    is_public = isinstance(error, Unavailable | BadEdit | LastingFault)
     result.outcome = "error"
-    is_ours = is_public or isinstance(error, RuleFailure)
-    result.error = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    result.error = str(error) if isinstance(error, JsvdError) else f"{type(error).__name__}: {error}"
     result.traceback = error.where if isinstance(error, RuleFailure) else ""
     # What a site's own code raised is for the administrator alone.
     cause = f"{str(error).rstrip('.')} (rule {result.rule})" if is_public else f"rule {result.rule} failed"
     if compiled.on_error == "defer":
-        advice = "" if isinstance(error, Unavailable) else ", and tell your administrator if it persists"
-        result.deferrals = (f"The job could not be checked: {cause}. Please try again later{advice}.",)
+        result.deferrals = (f"The job could not be checked: {cause}. {_advice(error)}",)
     elif compiled.on_error == "reject":
-        result.rejections = (f"The job could not be checked: {cause}. Please tell your administrator.",)
+        result.rejections = (f"The job could not be checked: {cause}. {TELL_ADMINISTRATOR}",)
     return result
+
+
+def _advice(error: Exception) -> str:
+    """Only an outage or a worker's mishap passes. Any other fault would come back on every try."""
+    if isinstance(error, Unavailable):
+        return "Please try again later."
+    if isinstance(error, OSError | MemoryError) or (isinstance(error, RuleFailure) and not error.lasting):
+        return "Please try again later, and tell your administrator if it persists."
+    return TELL_ADMINISTRATOR

@@ -1,7 +1,5 @@
 """Reads a policy file, and reports all its mistakes together."""
 
-import contextlib
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from jsvd.policy import schema
 from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.options import find_program
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
+from jsvd.policy.revision import revision_of
 from jsvd.policy.setup import Builder
 from jsvd.policy.source import Location, Model, Source, in_order
 
@@ -48,9 +47,10 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     source.raise_mistakes()
 
     wants_cluster = file.cluster is not None or any(rule.dependencies.cluster for rule in rules.values())
+    site_code = [rule.action for rule in rules.values() if isinstance(rule.action, SiteCode)]
     return Policy(
         path=path,
-        revision=_revision(source.text, list(rules.values())),
+        revision=revision_of(source.text, site_code, path.absolute().parent),
         audit=file.mode == "audit",
         rules=list(rules.values()),
         resources=scope.resources,
@@ -103,12 +103,3 @@ def _lookups(location: Location, table: dict[str, Any]) -> dict[str, schema.Look
             except ValueError as error:
                 location.within(name, "command").report(str(error))
     return lookups
-
-
-def _revision(text: str, rules: list[CompiledRule]) -> str:
-    """A digest of the policy and of the site's code that it names."""
-    digest = hashlib.sha256(text.encode())
-    for path in dict.fromkeys(rule.action.path for rule in rules if isinstance(rule.action, SiteCode)):
-        with contextlib.suppress(OSError):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]

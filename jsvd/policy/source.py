@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from jsvd.expression.errors import ExpressionError
 from jsvd.job.text import suggest
 from jsvd.policy.errors import Diagnostic, PolicyError
+from jsvd.policy.nesting import DEPTH_LIMIT, is_too_deep, line_of_long_key
 
 SIZE_LIMIT = 8 << 20
 Model = TypeVar("Model", bound=BaseModel)
@@ -48,13 +49,24 @@ class Source:
         self._lines = self.text.split("\n")
         header = re.compile(rf"\s*\[\[\s*{blocks}\s*\]\]")
         self._starts = [number for number, line in enumerate(self._lines) if header.match(line)]
-        try:
-            self.document = tomllib.loads(self.text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise self._unreadable(str(error)) from None
+        self.document = self._parse()
 
-    def _fatal(self, message: str) -> PolicyError:
-        return PolicyError([Diagnostic(str(self.path), None, None, "", message)])
+    def _fatal(self, message: str, line: int | None = None) -> PolicyError:
+        return PolicyError([Diagnostic(str(self.path), line, None, "", message)])
+
+    def _parse(self) -> dict[str, Any]:
+        if line := line_of_long_key(self.text):
+            advice = "If the dots belong to one name, put it in quotes."
+            raise self._fatal(f"this key has more than the limit of {DEPTH_LIMIT} parts. {advice}", line)
+        try:
+            document = tomllib.loads(self.text)
+        except ValueError as error:
+            raise self._unreadable(str(error)) from None
+        except RecursionError:
+            document = None
+        if document is None or is_too_deep(document):
+            raise self._fatal(f"its tables or lists are nested deeper than the limit of {DEPTH_LIMIT}.")
+        return document
 
     def _read(self) -> str:
         try:
@@ -91,7 +103,9 @@ class Source:
         if block is not None and block >= len(self._starts):
             return None
         first = 0 if block is None else self._starts[block]
-        last = len(self._lines) if block is None else [*self._starts, len(self._lines)][block + 1]
+        last = (
+            len(self._lines) if block is None or block + 1 == len(self._starts) else self._starts[block + 1]
+        )
         best = None if block is None else first
         for part in key:
             if isinstance(part, str):

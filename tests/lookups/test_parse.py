@@ -100,7 +100,7 @@ def test_cells_are_typed_and_keys_stay_text(cell, value):
         ("", ["json"], "empty"),
         ("Budgets,,\n" + CSV, ["csv"], "line 2 has a cell in a column that line 1 does not name"),
         ("Budgets\n" + CSV, ["csv", "project"], "line 1 should name the columns"),
-        (CSV, ["csv", "Project"], "Did you mean project?"),
+        (CSV, ["csv", "projet"], "Did you mean project?"),
         (CSV + "bio,1,Smith, Ann\n", ["csv"], "line 4 has a cell in a column"),
         (CSV + CSV, ["csv"], "line 4 repeats the column names"),
         (CSV + "chem,1,x\n", ["csv", "project"], "line 4 has the project chem again"),

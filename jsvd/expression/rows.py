@@ -1,0 +1,89 @@
+"""The rows of a lookup. They know their table's columns, so a wrong name is not taken for an empty cell."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from jsvd.job.errors import JsvdError
+from jsvd.job.text import suggest
+
+
+class MissingColumn(JsvdError):
+    """An expression names a column that no row has."""
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+class Columns:
+    """The names that the rows of one table have between them.
+
+    With `is_header` they are a CSV table's, which has no others. JSON and TOML may leave a name out of all
+    rows just because none needs it at the moment, so there a name is wrong only if it is like one in use.
+    """
+
+    def __init__(self, names: Iterable[str], is_header: bool) -> None:
+        self.names, self.is_header = dict.fromkeys(names), is_header
+        spellings = Counter(map(_folded, self.names)) if is_header else Counter()
+        self._by_case = {
+            _folded(name): name for name in self.names if is_header and spellings[_folded(name)] == 1
+        }
+        self._hints: dict[str, str] = {}
+
+    def find(self, name: Any) -> Any:
+        """`name` as the table spells it. A name that the table lacks is returned as it is."""
+        if name in self.names or not isinstance(name, str):
+            return name
+        return self._by_case.get(_folded(name), name)
+
+    def lacks(self, name: str) -> bool:
+        return self.find(name) not in self.names
+
+    def is_wrong(self, name: str) -> bool:
+        return self.lacks(name) and (self.is_header or bool(self._hint(name)))
+
+    def complaint(self, name: str) -> str:
+        return f"no row has a column {name}.{self._hint(name) or f' The columns are {self._listed()}.'}"
+
+    def _listed(self) -> str:
+        text = ", ".join(self.names)
+        return text if len(text) <= 200 else f"{text[:200]}.."
+
+    def _hint(self, name: str) -> str:
+        if name not in self._hints:
+            # `left (h)` is the nearest to `left`, however long its unit is.
+            near = [one for one in self.names if _folded(one).partition("(")[0].strip() == _folded(name)]
+            self._hints[name] = f" Did you mean [{near[0][:80]!r}]?" if near else suggest(name, self.names)
+        return self._hints[name]
+
+
+class Row(dict[str, Any]):
+    """A table by column name. In a CSV table, letter case and spaces around a name do not matter."""
+
+    __slots__ = ("columns",)
+
+    def __init__(self, cells: dict[str, Any], columns: Columns) -> None:
+        super().__init__(cells)
+        self.columns = columns
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self), self.columns)
+
+    def __missing__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
+        return self.get(name)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(self.columns.find(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(self.columns.find(name), default)
+
+    def column(self, name: str) -> Any:
+        """The cell of a column that the policy spells out. An empty one is absent."""
+        value = self.get(name)
+        if value is None and self.columns.is_wrong(name):
+            raise MissingColumn(f"in a lookup, {self.columns.complaint(name)}")
+        return value

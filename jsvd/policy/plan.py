@@ -1,0 +1,82 @@
+"""Carries out a declarative rule's actions: first works out all its edits, and then makes them."""
+
+from typing import Any
+
+from jsvd.job.draft import Draft
+from jsvd.job.fields import FIELDS
+from jsvd.job.job import Job, draft_of, set_field
+from jsvd.policy.context import RuleContext
+from jsvd.policy.policy import CompiledRule
+
+# Each edit is a field, a key within it, a value (None to remove it), and whether it is a default.
+Plan = list[tuple[str, Any, Any, bool]]
+
+
+def plan_actions(compiled: CompiledRule, job: Job, rule: RuleContext) -> Plan:
+    """Record the rule's texts, and change nothing yet, so that all values see the job as it stood before."""
+    plan: Plan = []
+    for field, keys in compiled.removals:
+        if keys is None:
+            plan.append((field, None, None, False))
+        else:
+            plan += [(field, key, None, False) for key in keys(job, rule)]
+    for field, key_of, value_of, is_default in compiled.assignments:
+        key = None
+        if key_of is not None and (key := key_of(job, rule)) is None:
+            continue
+        if is_default and not compiled.removals and _has(job, field, key):
+            continue
+        if (value := value_of(job, rule)) is not None:
+            plan.append((field, key, value, is_default))
+    for record, text_of in compiled.messages:
+        record(rule, text_of(job, rule))
+    if compiled.accept:
+        rule.accept()
+    return plan
+
+
+def apply_in_order(plan: Plan, job: Job, draft: Draft) -> None:
+    """For a rule with neither `unset` nor `each`: its plan is short, with only the defaults that apply."""
+    for field, key, value, _ in plan:
+        if key is None:
+            set_field(draft, field, value)
+        else:
+            getattr(job, field)[key] = value
+
+
+def apply_in_stages(plan: Plan, job: Job, draft: Draft) -> None:
+    """All removals, then all defaults, then the rest.
+
+    Which defaults apply is settled before any is set, since one can fill another's field, as pe does slots.
+    Of several defaults for one thing, the first counts.
+    """
+    _apply_together([edit for edit in plan if edit[2] is None], job, draft)
+    defaults: dict[tuple[str, Any], tuple[str, Any, Any, bool]] = {}
+    for edit in plan:
+        field, key, _, is_default = edit
+        if is_default and not _has(job, field, key):
+            name = draft.resources.shortcuts.get(key, key) if field in ("l", "soft") else key
+            defaults.setdefault((field, name), edit)
+    _apply_together(list(defaults.values()), job, draft)
+    _apply_together([edit for edit in plan if edit[2] is not None and not edit[3]], job, draft)
+
+
+def _apply_together(plan: Plan, job: Job, draft: Draft) -> None:
+    """Each table is changed once: `l` and `ac` are single parameters, which every change writes out anew."""
+    tables: dict[str, dict[str, Any]] = {}
+    for field, key, value, _ in plan:
+        if key is None:
+            set_field(draft, field, value)
+        else:
+            tables.setdefault(field, {})[key] = value
+    for field, values in tables.items():
+        getattr(job, field).update(values)
+
+
+def _has(job: Job, name: str, key: str | None) -> bool:
+    if key is not None:
+        return key in getattr(job, name)
+    field = FIELDS[name]
+    if field.kind in ("number", "bool"):
+        return field.params[0] in draft_of(job).params
+    return getattr(job, name) not in (None, ())
