@@ -11,7 +11,8 @@ from typing import Any
 
 from jsvd.expression.kinds import freeze
 from jsvd.expression.rows import Columns, Row
-from jsvd.job.text import suggest
+from jsvd.job.text import show, suggest
+from jsvd.job.values import Numeral
 from jsvd.policy.nesting import line_of_long_key
 
 SIZE_LIMIT = 8 << 20
@@ -153,5 +154,7 @@ def _cell(text: str, line: int, separator: str) -> str | float | None:
         advice = "write numbers like 1500 or 1.5, and save with commas between cells"
         raise ValueError(f"line {line} has {text[:80]}, which could be read in two ways: {advice}")
     if number := _NUMBER.fullmatch(text):
-        return float(text) if number.lastindex else int(text)
+        if not number.lastindex:
+            return int(text)
+        return float(text) if show(float(text)) == text else Numeral(text)  # `1.10` may be a name
     return _WORDS.get(text.lower(), text)

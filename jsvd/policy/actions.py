@@ -1,8 +1,9 @@
 """Checks and compiles a rule's `unset`, `default` and `set`."""
 
 import fnmatch
+import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jsvd.expression import kinds
@@ -17,10 +18,12 @@ from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, set_field
 from jsvd.job.params import UNWRITABLE
 from jsvd.job.text import show, suggest
+from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import Assignment
 from jsvd.policy.source import Location
 
 _ORDER = {"pe": 0, "slots": 1, "max_slots": 2}  # each of these depends on the one before
+_KEY_STEPS = 3  # of the budget, for each key that a pattern is tried on
 _TAKES = {
     "text": ("text", "number", "size", "duration", "bool"),
     "list": ("list", "text"),
@@ -49,12 +52,20 @@ def removal(location: Location, path: str, scope: Scope) -> tuple[str, Expressio
                 raise ExpressionError("name each parameter in full.")
             if field in ("l", "soft") and not any(map(matches, scope.resources.types)):
                 raise ExpressionError(f"no declared resource matches {key}.")
-            return field, lambda job, rule: filter(matches, getattr(job, field))
+            return field, functools.partial(_matching_keys, field, matches)
         key_of = scope.function(_key(location, field, key, scope))
         return field, lambda job, rule: filter(None, (key_of(job, rule),))
     except ExpressionError as error:
         location.report(error.message, path)
         return field, None
+
+
+def _matching_keys(
+    field: str, matches: Callable[[str], object], job: Job, rule: RuleContext
+) -> Iterator[str]:
+    table = getattr(job, field)
+    rule.budget.spend(len(table) * _KEY_STEPS)
+    return filter(matches, table)
 
 
 def assignments(location: Location, table: Mapping[str, Any], scope: Scope) -> list[Assignment]:
@@ -134,11 +145,7 @@ def _value(location: Location, field: str, key: Code | None, value: object, scop
     errors: list[ExpressionError] = []
     code = template(value, scope, errors, wanted=wanted)
     location.report_errors(errors, value)
-    if (
-        any(not getattr(error, "warning", False) for error in errors)
-        or wanted == "any"
-        or code.kind in kinds.OPEN
-    ):
+    if any(not error.warning for error in errors) or wanted == "any" or code.kind in kinds.OPEN:
         return code
     if code.value is not UNKNOWN and name is not UNKNOWN:
         _try_out(field, name, code.value, scope)

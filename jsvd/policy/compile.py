@@ -34,6 +34,7 @@ class RuleCompiler:
             return None
         scope = self.scope
         scope.has_item = spec.each is not None
+        scope.each = spec.each
         line = location.source.find(location.block, ())
         rule = CompiledRule(location.name or "", line, spec.mode, spec.on_error, float(spec.timeout))
         scope.found, scope.limits = rule.dependencies, set()

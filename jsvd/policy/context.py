@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from jsvd.expression.budget import Budget
 from jsvd.job.draft import Draft
 from jsvd.job.errors import Unavailable
 from jsvd.job.verdicts import Mode
@@ -29,6 +30,7 @@ class RuleContext(Rule):
         super().__init__(facts, policy.data, policy.max_ages, explaining)
         self._draft, self._audit = draft, policy.audit
         self.facts, self.dialect, self.lets = facts, draft.dialect, self._lets
+        self.budget = Budget(draft)
         self.timestamp = facts.now
         """`now`, in seconds since 1970."""
 
@@ -58,9 +60,9 @@ class RuleContext(Rule):
 
     def on_accept(self, effect: Effect) -> None:
         """Have `effect` committed if the job is finally accepted."""
-        self._result.effects += (effect,)
+        self._result.add("effects", effect)
 
     @property
     def already_counted(self) -> bool:
         """Whether this job was counted before, and the engine or the shim has sent it again."""
-        return self.facts.counters.has_counted(self._draft, self.timestamp)
+        return self.facts.counters.has_counted(self._draft, self.facts.steady)

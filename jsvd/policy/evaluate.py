@@ -9,8 +9,9 @@ that is in audit mode, are undone by rolling the log back to where it was before
 """
 
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, Budget, OverBudget
 from jsvd.expression.operators import items
 from jsvd.expression.scope import Expression
 from jsvd.job.advice import TELL_ADMINISTRATOR
@@ -22,11 +23,12 @@ from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.errors import LastingFault, RuleFailure
 from jsvd.policy.facts import Facts
-from jsvd.policy.plan import apply_in_order, apply_in_stages, plan_actions
+from jsvd.policy.plan import Plan, apply_in_order, apply_in_stages, plan_actions, steps_to_apply
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
+from jsvd.policy.rule import Rule
 
 EACH_LIMIT = 10_000
-_RECORDS = ("rejections", "deferrals", "notes", "logs", "details", "effects")
+_BUILT_IN_STEPS = 200  # of the budget, for each item that a built-in rule is run on
 
 
 class Call(NamedTuple):
@@ -47,7 +49,12 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     rule = RuleContext(policy, draft, facts, explaining)
     change_log = draft.change_log
     results: list[RuleResult] = []
+    mode, other_budget = "enforce", None
     for compiled in policy.rules:
+        if (
+            compiled.mode != mode
+        ):  # audit rules have a budget of their own, so that they cannot affect the job
+            mode, rule.budget, other_budget = compiled.mode, other_budget or Budget(draft), rule.budget
         start = len(change_log)
         try:
             if compiled.lets:
@@ -99,12 +106,16 @@ def drive(evaluation: Evaluation, perform: Callable[[Call], None]) -> Decision:
         return decision
 
 
-def _compute_lets(lets: list[tuple[str, Expression]], job: Job, rule: RuleContext) -> None:
+def _compute_lets(
+    lets: list[tuple[str, Expression]], job: Job, rule: RuleContext, per_item: bool = False
+) -> None:
     """A let that fails is an error only of a rule that reads it, so `when` can guard one."""
     for name, expression in lets:
         try:
             rule.lets[name] = expression(job, rule)
         except Exception as error:
+            if per_item and isinstance(error, OverBudget):
+                raise
             rule.lets[name] = error
 
 
@@ -112,38 +123,40 @@ def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> G
     """A rule with `each` or `use`. Returns whether it applied to anything."""
     elements = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
     if len(elements) > EACH_LIMIT:
-        raise LastingFault(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
+        raise OverBudget(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
     plan: Plan = []
-    records: dict[str, list[Any]] = {}
     matched = False
+    action_steps = 0 if compiled.each is None else _built_in_steps(draft)
+    rule.budget.spend(len(elements) * ITEM_STEPS)
     rule.options = compiled.options
     for rule.item in elements:
         if compiled.item_lets:
-            _compute_lets(compiled.item_lets, job, rule)
+            _compute_lets(compiled.item_lets, job, rule, per_item=True)
         if compiled.item_when is not None and not compiled.item_when(job, rule):
             continue
         matched = True
         if compiled.action is None:
-            plan += plan_actions(compiled, job, rule)
+            edits = plan_actions(compiled, job, rule)
+            rule.budget.spend(steps_to_apply(edits))
+            plan += edits
         elif isinstance(compiled.action, SiteCode):
             yield Call(compiled, draft, rule)
         else:
+            rule.budget.spend(action_steps)
             compiled.action(job, rule)
-        if compiled.each is not None:
-            _move_records(rule.result, records)
-    for name, entries in records.items():
-        setattr(rule.result, name, tuple(entries))
     if plan:
         apply_in_stages(plan, job, draft)
     return matched
 
 
-def _move_records(result: RuleResult, records: dict[str, list[Any]]) -> None:
-    """A result holds tuples, and to add to one for each item would copy all that is there each time."""
-    for name in _RECORDS:
-        if entries := getattr(result, name):
-            records.setdefault(name, []).extend(entries)
-            setattr(result, name, ())
+def _built_in_steps(draft: Draft) -> int:
+    """A built-in may go through the whole job each time that it runs."""
+    characters = sum(map(len, draft.params.values()))
+    return (
+        _BUILT_IN_STEPS
+        + (len(draft.params) + len(draft.env)) * ITEM_STEPS
+        + characters // CHARACTERS_PER_STEP
+    )
 
 
 def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
@@ -169,16 +182,24 @@ def _failed(compiled: CompiledRule, error: Exception) -> RuleResult:
     result.traceback = error.where if isinstance(error, RuleFailure) else ""
     # What a site's own code raised is for the administrator alone.
     cause = f"{str(error).rstrip('.')} (rule {result.rule})" if is_public else f"rule {result.rule} failed"
-    if compiled.on_error == "defer":
+    # The submitter decides how large a job is, and must not be able to switch a rule off that way.
+    is_unskippable = isinstance(error, OverBudget) and compiled.on_error == "skip" and _restricts(compiled)
+    if compiled.on_error == "defer" or is_unskippable:
         result.deferrals = (f"The job could not be checked: {cause}. {_advice(error)}",)
     elif compiled.on_error == "reject":
         result.rejections = (f"The job could not be checked: {cause}. {TELL_ADMINISTRATOR}",)
     return result
 
 
+def _restricts(compiled: CompiledRule) -> bool:
+    """Whether the rule can refuse or change a job."""
+    refuses = any(record is not Rule.note for record, _ in compiled.messages)
+    return bool(refuses or compiled.action or compiled.removals or compiled.assignments)
+
+
 def _advice(error: Exception) -> str:
     """Only an outage or a worker's mishap passes. Any other fault would come back on every try."""
-    if isinstance(error, Unavailable):
+    if isinstance(error, Unavailable) and not isinstance(error, OverBudget):
         return "Please try again later."
     if isinstance(error, OSError | MemoryError) or (isinstance(error, RuleFailure) and not error.lasting):
         return "Please try again later, and tell your administrator if it persists."

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from jsvd.expression.budget import CHARACTERS_PER_STEP
 from jsvd.job.draft import Draft
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job, draft_of, set_field
 from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import CompiledRule
+
+_EDIT_STEPS = _MESSAGE_STEPS = 20  # of the budget
 
 # Each edit is a field, a key within it, a value (None to remove it), and whether it is a default.
 Plan = list[tuple[str, Any, Any, bool]]
@@ -29,10 +32,22 @@ def plan_actions(compiled: CompiledRule, job: Job, rule: RuleContext) -> Plan:
         if (value := value_of(job, rule)) is not None:
             plan.append((field, key, value, is_default))
     for record, text_of in compiled.messages:
-        record(rule, text_of(job, rule))
+        text = text_of(job, rule)
+        rule.budget.spend(_MESSAGE_STEPS + len(text) // CHARACTERS_PER_STEP)
+        record(rule, text)
     if compiled.accept:
         rule.accept()
     return plan
+
+
+def steps_to_apply(plan: Plan) -> int:
+    steps = len(plan) * _EDIT_STEPS
+    for _, _, value, _ in plan:
+        if isinstance(value, str):
+            steps += len(value) // CHARACTERS_PER_STEP
+        elif isinstance(value, tuple):
+            steps += len(value) * _EDIT_STEPS
+    return steps
 
 
 def apply_in_order(plan: Plan, job: Job, draft: Draft) -> None:

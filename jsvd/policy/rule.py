@@ -97,11 +97,11 @@ class Rule:
 
     def reject(self, reason: str) -> None:
         """Refuse the job. The submitter reads `reason`, with the reasons of other rules."""
-        self._result.rejections += (str(reason),)
+        self._result.add("rejections", str(reason))
 
     def defer(self, reason: str) -> None:
         """Refuse the job for now."""
-        self._result.deferrals += (str(reason),)
+        self._result.add("deferrals", str(reason))
 
     def accept(self) -> None:
         """Skip the rules below. A reason already recorded stands."""
@@ -109,15 +109,15 @@ class Rule:
 
     def note(self, text: str) -> None:
         """Log `text`, keep it for `jsvd why`, and pass it to Grid Engine as a LOG line."""
-        self._result.notes += (str(text),)
+        self._result.add("notes", str(text))
 
     def log(self, text: str) -> None:
         """Write `text` to the daemon's log alone."""
-        self._result.logs += (str(text),)
+        self._result.add("logs", str(text))
 
     def explain(self, *lines: str) -> None:
         """Add to the explanation of this rule's result in `jsvd check` and `jsvd why`."""
-        self._result.details += tuple(map(str, lines))
+        self._result.add("details", *map(str, lines))
 
     def _let(self, name: str) -> Any:
         value = self._lets.get(name)
@@ -129,7 +129,7 @@ class Rule:
         reading = self._facts.lookups.get(name)
         if reading is None:
             raise Unavailable(f"the {name} lookup has not loaded")
-        if (age := self._facts.now - reading.at) > self._max_ages[name]:
+        if (age := self._facts.steady - reading.at) > self._max_ages[name]:
             span = f"{age / 60:.0f} minutes" if age >= 120 else f"{age:.0f} seconds"
             raise Unavailable(f"the {name} lookup has had no answer for {span}")
         return reading.value

@@ -151,7 +151,7 @@ class Location:
 
     def report_errors(self, errors: list[ExpressionError], text: object) -> None:
         for error in errors:
-            record = self.warn if getattr(error, "warning", False) else self.report
+            record = self.warn if error.warning else self.report
             record(error.message, text if isinstance(text, str) else None, error.start, error.end)
 
     def validate(self, model: type[Model], table: object) -> Model | None:
