@@ -13,6 +13,8 @@ _LOG = "See its log: journalctl -u jsvd"
 def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Finding]:
     rules = counted(len(policy.rules), "rule")
     yield ok("policy", f"{policy.path} loads: {rules}, revision {policy.revision}.")
+    for diagnostic in policy.warnings:
+        yield warning("policy", str(diagnostic), "Unless you intend that, change the policy and reload.")
     if status and status["revision"] != policy.revision:
         text = f"The daemon runs revision {status['revision']} of {status['policy']}, not this one."
         yield warning("policy", text, "Load it: jsvd reload")

@@ -10,10 +10,12 @@ from jsvd.cluster.cell import ClusterError
 from jsvd.daemon.client import DaemonError, ask
 from jsvd.doctor import names
 from jsvd.doctor.daemon import check_daemon, check_policy
+from jsvd.doctor.engine import check_engine
 from jsvd.doctor.finding import Finding, error, ok
 from jsvd.doctor.qalter import check_qalter
 from jsvd.doctor.shim import check_chain
 from jsvd.install.files import InstallError, admin_user, programs
+from jsvd.job.dialect import dialect_named
 from jsvd.job.errors import JsvdError
 from jsvd.policy.cell import cell_of
 from jsvd.policy.policy import Policy
@@ -58,8 +60,9 @@ def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Itera
     yield ok("cluster", f"qmaster answers for {cell.directory}.")
     yield from check_chain(configuration, admin_user(cell), programs() / "jsvshim", status, policy)
     if policy:
-        yield from names.check_engine(policy, read.read_engine(cell))
+        dialect = dialect_named(read.read_engine(cell))
+        yield from check_engine(policy, dialect)
         yield from names.check_resources(policy, read.read_complexes(cell))
         yield from names.check_queues(policy, read.read_queue_names(cell))
         yield from names.check_pes(policy, read.read_pe_names(cell))
-        yield from check_qalter(policy, configuration)
+        yield from check_qalter(policy, configuration, dialect)

@@ -1,19 +1,13 @@
 """Whether the cluster has the resources, queues and PEs that the policy names."""
 
 import fnmatch
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from jsvd.cluster.model import Complex
 from jsvd.doctor.finding import Finding, error, ok, warning
 from jsvd.install.starter import agrees, declaration, type_of
 from jsvd.job.text import plural, suggest
 from jsvd.policy.policy import Policy
-
-
-def check_engine(policy: Policy, engine: str | None) -> Iterator[Finding]:
-    if policy.daemon.engine not in ("auto", engine):
-        text = f'The policy says engine = "{policy.daemon.engine}", but this is {engine or "another engine"}.'
-        yield error("engine", text, f'Write engine = "{engine or "auto"}" under [daemon].')
 
 
 def check_resources(policy: Policy, complexes: Mapping[str, Complex]) -> list[Finding]:

@@ -14,6 +14,7 @@ from typing import Any
 from jsvd.daemon.client import DaemonError, ask
 from jsvd.doctor.finding import Finding, error, ok, warning
 from jsvd.install.files import SHIM_SETTINGS
+from jsvd.job.values import engine_number
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.schema import job_deadline
 
@@ -135,8 +136,7 @@ def _check_socket(
 def _check_deadlines(
     settings: Mapping[str, str], configuration: Mapping[str, str], policy: Policy | None
 ) -> Iterator[Finding]:
-    given = re.search(r"(?i)\bjsv_timeout=([0-9]+)", configuration.get("qmaster_params", ""))
-    engine, shim = (given and int(given[1])) or _JSV_TIMEOUT, int(settings["timeout_ms"]) / 1000
+    engine, shim = _jsv_timeout(configuration), int(settings["timeout_ms"]) / 1000
     daemon = job_deadline(shim)
     found, file = [], _settings_file(settings)
     if shim >= engine:
@@ -148,6 +148,14 @@ def _check_deadlines(
             text = f'Rule "{rule.name}" may take {rule.timeout:g} s, but a whole job has only {daemon:g} s.'
             found.append(warning("deadlines", text, f"Lower its timeout, or raise timeout_ms in {file}."))
     yield from found or [ok("deadlines", f"daemon {daemon:g} s < shim {shim:g} s < jsv_timeout {engine} s.")]
+
+
+def _jsv_timeout(configuration: Mapping[str, str]) -> int:
+    """In seconds. The engine also takes a time such as 0:0:20, and uses its default for a bad value."""
+    given = re.search(r"(?i)\bjsv_timeout=([0-9:]+)", configuration.get("qmaster_params", ""))
+    with contextlib.suppress(ValueError, OverflowError):
+        return (given and int(engine_number(given[1]))) or _JSV_TIMEOUT
+    return _JSV_TIMEOUT
 
 
 def _settings_file(settings: Mapping[str, str]) -> str:

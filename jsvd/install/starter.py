@@ -27,7 +27,8 @@ mode = "audit"
 [daemon]
 # The user as whom qmaster runs the shim. It may send any user's jobs, reload and drain.
 trusted_users = [{admin}]
-# The dialect of replies: "soge", "ocs", or "auto" for one that is safe on both.
+# The engine and its version: "soge", "ocs-9.0", "ocs-9.1", "ocs-9.2", "univa", or "auto" for replies that
+# are safe on all. Change it when you upgrade the engine: `jsvd doctor` checks it.
 engine = "{engine}"
 {socket}# Prometheus scrapes here. ":9842" opens it to other hosts.
 # metrics = "127.0.0.1:9842"
@@ -59,6 +60,7 @@ default.env.OMP_NUM_THREADS = "{{slots}}"
 # [[rule]]
 # name = "can-run"                  # reject a job that no queue could ever run, saying why
 # use = "can-run"
+# with.narrow_queues = true         # keep a parallel job off queues where a quota would starve it
 """
 
 

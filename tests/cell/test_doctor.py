@@ -15,6 +15,8 @@ from jsvd.job.fields import FIELDS
 from tests.rig.cell import running_cell
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
+from tests.rig.qalter import recorded_changes
 
 HEAD = '[resources]\ngpu = { type = "int", shortcut = "g" }\n'
 RULE = """
@@ -86,6 +88,8 @@ def test_a_healthy_chain_passes_every_check_and_no_job_is_submitted(site):
     done = site.daemon.command("doctor")
     *lines, _, total = done.stdout.splitlines()
     checks = "daemon policy cluster jsv_url shim socket trust deadlines resources queues pes qalter"
+    if ENGINE.is_one_of("ocs-9.1", "ocs-9.2"):
+        checks += " qalter"  # of -par
     assert [line.split()[:2] for line in lines] == [["ok", check] for check in checks.split()]
     assert (done.returncode, total) == (0, "0 errors, 0 warnings.")
     assert site.daemon.status()["submissions"] == before and site.submit().returncode == 0
@@ -115,6 +119,19 @@ def test_a_broken_policy_and_a_failed_reload(site):
     site.daemon.policy.write_text(HEALTHY.replace("l.gpu", "l.gpus"))
     site.daemon.command("reload")
     site.expect("error daemon ~ last reload failed", "error policy ~ Did you mean gpu?")
+
+
+def test_a_policy_that_loads_with_a_warning(site):
+    site.daemon.load(HEALTHY + 'timeout = "1s"')
+    site.expect('warning policy ~ rule "gpus", timeout: this has no effect')
+
+
+def test_the_engine_is_known_with_or_without_its_version(site):
+    for name in (ENGINE.name, ENGINE.family):
+        site.daemon.load(f'{HEALTHY}[daemon]\nengine = "{name}"')
+        done = site.daemon.command("doctor")
+        assert f'engine = "{name}", and this is {ENGINE.name}.' in done.stdout
+        assert done.stdout.endswith("0 errors, 0 warnings.\n")
 
 
 def test_a_policy_that_is_not_the_daemons(site):
@@ -223,6 +240,9 @@ def test_an_admin_user_who_is_not_trusted(site):
 def test_deadlines_that_do_not_nest(site):
     site.cell.configure(qmaster_params="MONITOR_TIME=0,JSV_TIMEOUT=3", jsv_allowed_mod="none")
     site.expect("error deadlines ~ waits 3 s ~ jsv_timeout, 3 s")
+    site.cell.configure(qmaster_params="jsv_timeout=0:0:2")
+    site.expect("error deadlines ~ waits 3 s ~ jsv_timeout, 2 s")
+    site.cell.configure(qmaster_params="jsv_timeout=3")
     site.daemon.load(HEALTHY + PYTHON)
     site.shim(timeout_ms=2000)
     site.expect('warning deadlines: Rule "own" may take 2 s ~ only 1.6 s')
@@ -230,9 +250,10 @@ def test_deadlines_that_do_not_nest(site):
 
 def test_names_that_the_cluster_lacks(site):
     rule = RULE.replace("l.gpu", "l.gpus").replace("smp", "smp2").replace("all.q", "al.q")
-    site.daemon.load(f'{HEAD}gpus = "int"\nspare = "int"\n{rule}[daemon]\nengine = "ocs"')
+    other = "ocs" if ENGINE.family == "soge" else "soge"
+    site.daemon.load(f'{HEAD}gpus = "int"\nspare = "int"\n{rule}[daemon]\nengine = "{other}"')
     site.expect(
-        'error engine ~ Write engine = "soge"',
+        f'error engine ~ Write engine = "{ENGINE.name}"',
         'error resources ~ no resource gpus, named by rule "gpus". Did you mean gpu?',
         "warning resources ~ no resource spare.",
         "error queues ~ no queue al.q ~ Did you mean all.q?",
@@ -332,11 +353,41 @@ def test_the_words_of_jsv_allowed_mod_are_the_engines_own(site):
     assert QALTER.keys() == {word for field in FIELDS.values() for word in field.qalter.split()[-1:]}
     job = site.submit().stdout.strip()
     site.cell.configure(jsv_allowed_mod="w")
-    said = {word: site.cell.run("qalter", *option.split(), job) for word, option in QALTER.items()}
+    options = dict(QALTER)
+    if ENGINE.family == "ocs":
+        options |= {f"global_{word}": options.pop(word) for word in ("l_hard", "l_soft", "q_hard", "q_soft")}
+        options["master_q_hard"] = options.pop("masterq")
+    if ENGINE.is_one_of("ocs-9.1", "ocs-9.2"):
+        options["binding"] = "-bamount 1"
+    said = {word: site.cell.run("qalter", *option.split(), job) for word, option in options.items()}
     said = {word: done.stdout + done.stderr for word, done in said.items()}
     assert {
         word: text for word, text in said.items() if word not in re.split(r"[\s,]+", text.rpartition(":")[2])
     } == {}
+
+
+@pytest.mark.parametrize("setting", [STOCK_MOD, "NONE", "none"])
+def test_only_none_stops_changes_to_arguments_and_the_task_limit(site, setting):
+    site.daemon.load(HEAD + """[[rule]]\nwhen = "'-x' in args or task_limit > 9"\nreject = "No." """)
+    job = site.submit("-t", "1-99").stdout.split(".")[0]
+    site.cell.configure(jsv_allowed_mod=setting)
+    changes = (("-tc", "50", job), (job, "--", "-x"))
+    passed = [site.cell.run("qalter", *change, user="nobody").returncode == 0 for change in changes]
+    if setting == "none":
+        assert passed == [False, False]
+        site.expect()
+    else:
+        assert passed == [True, True]
+        site.expect("warning qalter ~ relies on args", "warning qalter ~ relies on task_limit ~ qalter -tc")
+
+
+@pytest.mark.not_on("soge", reason="the recordings are of Open Cluster Scheduler")
+def test_qalter_passes_what_it_was_recorded_to_pass(site):
+    for row in recorded_changes(ENGINE.name):
+        site.cell.configure(jsv_allowed_mod=row["jsv_allowed_mod"])
+        job = site.submit("-h", "-t", "1-9", "-pe", "smp", "2").stdout.split(".")[0]
+        done = site.cell.run("qalter", *row["qalter"].split(), job, user="nobody")
+        assert done.returncode == row["rc"], (row, done)
 
 
 def test_an_installation_without_its_shim_is_a_finding(site, tmp_path, monkeypatch):
