@@ -10,19 +10,20 @@ from pathlib import Path
 from jsvd.protocol.frames import frame
 from tests.rig.cell import Cell
 from tests.rig.daemon import Client, job_bytes
+from tests.rig.engine import ENGINE
 
 HERE = Path(__file__).parent
 TWENTY_RULES = (HERE / "twenty_rules.toml").read_text()
 JOB = "-b y -N bench%d -l h_rt=2:00:00 -pe smp 4"
 _RUNTIMES = itertools.cycle(range(1, 80_000))
-_LINKING = {"submit": ["-ldrmaa", "-Wl,-rpath,/usr/lib/gridengine-drmaa/lib"]}
 
 
 def compiled(cell: Cell, name: str) -> Path:
     """The program of bench/NAME.c."""
     program = cell.root / name
     if not program.exists():
-        subprocess.run(["cc", "-O2", "-o", program, HERE / f"{name}.c", *_LINKING.get(name, [])], check=True)
+        linking = ENGINE.drmaa_flags if name == "submit" else []
+        subprocess.run(["cc", "-O2", "-o", program, HERE / f"{name}.c", *linking], check=True)
     return program
 
 

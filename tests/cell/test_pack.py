@@ -8,6 +8,7 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
+from tests.rig.cell import shown_time
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
 from tests.rig.routing import plain_cluster
@@ -91,7 +92,7 @@ def test_a_long_job_in_prime_time_shows_its_start_in_qstat_and_waits_for_it(cell
     prime, closes = prime_now()
     load(daemon, f'{prime}\nprime_runtime = "30m"')
     long, short = (cell.submit("-N", f"m{m}", "-l", f"h_rt={m * 60}", *SLEEP) for m in (600, 30))
-    start = datetime.strptime(cell.show(long)["execution_time"], "%a %b %d %H:%M:%S %Y")
+    start = shown_time(cell.show(long)["execution_time"])
     assert start.timestamp() == closes.timestamp() - 1800
     assert "execution_time" not in cell.show(short)
     wait_for(lambda: schedule(cell) or jobs(cell)["m30"], "the short job to start")
@@ -103,7 +104,7 @@ def test_the_users_own_start_and_the_one_set_keep_their_month(cell, daemon, day)
     day = date.fromisoformat(f"{date.today().year + 1}-{day}")
     load(daemon, f'dedicated = "{day} 08:00-24:00"')
     shown = cell.show(cell.submit("-a", f"{day:%Y%m%d}0730", "-l", "h_rt=3600", *SLEEP))
-    assert shown["execution_time"] == (day + timedelta(days=1)).ctime()
+    assert shown_time(shown["execution_time"]).ctime() == (day + timedelta(days=1)).ctime()
 
 
 def test_a_queue_is_idle_for_as_long_as_the_readings_say_though_no_job_came_to_see_them(cell, daemon):

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.rig.cell import running_cell
+from tests.rig.cell import running_cell, shown_binding
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
 
 POLICY = """
 lookup.accounts = { file = "accounts.csv", key = "user", value = "account" }
@@ -48,7 +49,7 @@ def cell():
 
 @pytest.fixture(scope="module", autouse=True)
 def daemon(cell):
-    with running_daemon(POLICY, FILES, cell) as started:
+    with running_daemon(f'daemon.engine = "{ENGINE.name}"{POLICY}', FILES, cell) as started:
         yield started
 
 
@@ -58,7 +59,7 @@ def test_its_edits_are_in_the_job(cell):
     )
     assert (shown["account"], shown["hard resource_list"]) == ("physics", "h_rt=1200")
     assert (shown["hard_queue_list"], shown["context"]) == ("all.q", "side=server")
-    assert shown["binding"] == "set linear:2"
+    assert shown["binding"] == shown_binding(2)
     assert "THREADS=2" in shown["env_list"] and "TOKEN" not in shown["env_list"]
 
 

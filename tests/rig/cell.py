@@ -5,10 +5,27 @@ import os
 import re
 import signal
 import subprocess
+from datetime import datetime
 from pathlib import Path
 
 from tests.rig.common import alive, as_user, descendants, free_port, open_directory, wait_for
 from tests.rig.engine import ENGINE
+
+_SPACED = ("hard resource_list", "soft resource_list", "parallel environment")
+
+
+def shown_time(text):
+    """A time as `qstat -j` prints it."""
+    if ENGINE.family == "soge":
+        return datetime.strptime(text, "%a %b %d %H:%M:%S %Y")
+    return datetime.fromisoformat(text)
+
+
+def shown_binding(cores):
+    """How `qstat -j` prints the binding that a rule writes as `linear:CORES`."""
+    if ENGINE.is_one_of("soge", "ocs-9.0"):
+        return f"set linear:{cores}"
+    return f"bamount={cores},binstance=set,bstrategy=packed,btype=host,bunit=C"
 
 
 class Cell:
@@ -107,9 +124,10 @@ class Cell:
         return self.must("qsub", "-terse", *args, **options).split()[-1].split(".")[0]
 
     def show(self, job_id):
-        """`qstat -j` as a dictionary."""
+        """`qstat -j` as a dictionary. Son of Grid Engine's names for its lines work on every engine."""
         lines = self.must("qstat", "-j", job_id).splitlines()
-        return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        shown = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        return shown | {name: shown[key] for name in _SPACED if (key := name.replace(" ", "_")) in shown}
 
     def job_ids(self):
         return [line.split()[0] for line in self.must("qstat", "-u", "*").splitlines()[2:]]

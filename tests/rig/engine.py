@@ -35,6 +35,13 @@ class Installation:
             "LD_LIBRARY_PATH": str(self.root / "lib" / self.arch),
         }
 
+    @property
+    def drmaa_flags(self):
+        """For cc, to link a program with its DRMAA library. Debian keeps that apart."""
+        own = self.root / "lib" / self.arch
+        folder = own if (own / "libdrmaa.so").exists() else "/usr/lib/gridengine-drmaa/lib"
+        return [f"-I{self.root}/include", f"-L{folder}", "-ldrmaa", f"-Wl,-rpath,{folder}"]
+
     @cached_property
     def name(self):
         """`soge`, or `ocs-9.1` and so on. It is not asked of jsvd, whose own answer the tests check."""
