@@ -35,7 +35,8 @@ def command(policy_path: Path, as_json: bool, file: Path) -> None:
     save_snapshot(file, snapshot)
     counts = {kind: len(getattr(snapshot, kind)) for kind in _COUNTED}
     if as_json:
-        print_json({"file": str(file), "taken_at": snapshot.taken_at, "engine": snapshot.engine, **counts})
+        engine = {"engine": snapshot.engine, "engine_version": snapshot.engine_version}
+        print_json({"file": str(file), "taken_at": snapshot.taken_at, **engine, **counts})
     else:
         listed = ", ".join(f"{kind} {count}" for kind, count in counts.items())
         say(f"Saved {file}: {listed}.", err=True)

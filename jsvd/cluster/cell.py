@@ -47,7 +47,7 @@ class Cell:
         """What a program such as qconf prints. It is killed after `timeout` seconds."""
         environment = self._environment()
         command = " ".join([program, *args[:2]]) + (" ..." if len(args) > 2 else "")
-        path = _find(program, environment["SGE_ROOT"])
+        path = _find(program, environment["SGE_ROOT"], self.root is not None)
         if not os.path.isdir(self.directory / "common"):
             raise ClusterError(
                 f"there is no Grid Engine cell at {self.directory}: "
@@ -93,12 +93,14 @@ class Cell:
         return environment
 
 
-def _find(program: str, root: str) -> str:
+def _find(program: str, root: str, root_first: bool) -> str:
+    """With `root_first`, prefer the cell's own program: one of another engine would hang on its qmaster."""
     machine = _ARCHITECTURES.get(platform.machine(), platform.machine())
     directories = sorted(
         Path(root, "bin").glob("*"), key=lambda directory: not directory.name.endswith(machine)
     )
-    path = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *map(str, directories)]))
+    own, others = list(map(str, directories)), os.get_exec_path()
+    path = shutil.which(program, path=os.pathsep.join(own + others if root_first else others + own))
     if path is None:
         raise ClusterError(
             f"{program} is neither on PATH nor under {root}/bin: "

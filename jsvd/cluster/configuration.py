@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from jsvd.cluster import parse
+from jsvd.cluster.cores import BindingSettings
 from jsvd.cluster.grouping import ACCESS, BUILT_IN
 from jsvd.cluster.hosts import HostTable
 from jsvd.cluster.model import (
@@ -25,7 +26,7 @@ from jsvd.cluster.model import (
     Userset,
     Value,
 )
-from jsvd.job.dialect import dialect_named
+from jsvd.job.dialect import dialect_named, engine_of_banner
 
 
 class Settings(NamedTuple):
@@ -48,10 +49,19 @@ class Configuration:
     def __init__(self, document: Mapping[str, Any]) -> None:
         self._read: dict[tuple[str, str], Value] = {}
         self.taken_at = float(document["taken_at"])
+        # A file of version 1 may lack `banner`, `binding_params` and `other_queue_keys`.
+        banner = document.get("banner", "")
+        self.dialect = dialect_named(engine_of_banner(banner) or document["engine"])
         self.engine: str | None = document["engine"]
-        self.dialect = dialect_named(self.engine)
+        self.engine_version: str | None = next(iter(banner.split()[1:]), None)
+        self.binding = BindingSettings.read(document.get("binding_params"))
+        self.other_queue_keys = frozenset(document.get("other_queue_keys", ()))
+        """The attributes of queues that are not modelled here, such as Univa's `d_rt`."""
         self.settings = Settings(**document["settings"])
-        self.complexes = {name: Complex(name, **row) for name, row in document["complexes"].items()}
+        self.complexes = {
+            name: Complex(name, **row, _refused_units="" if self.dialect.takes_terabytes else "Tt")
+            for name, row in document["complexes"].items()
+        }
         if "slots" not in self.complexes:
             raise ValueError("the complex slots is missing")
         self.usersets = {name: _userset(name, record) for name, record in document["usersets"].items()}
@@ -162,12 +172,17 @@ class Configuration:
             QuotaRule(
                 name=rule["name"],
                 limits=rule["limits"],
-                kinds=None if rule["kinds"] is None else self._positions(rule["kinds"]),
+                kinds=self._positions(rule["kinds"]) if _understood(rule) else None,
                 **{key: rule.get(key) for key in parse.FILTERS},
             )
             for rule in quota["rules"]
         )
         return QuotaSet(name, quota["description"], bool(quota["enabled"]), rules)
+
+
+def _understood(rule: Mapping[str, Any]) -> bool:
+    """Whether a quota rule's hosts could be read, and it has no filter of another engine, such as `jcs`."""
+    return rule["kinds"] is not None and rule.keys() <= {"name", "limits", "kinds", *parse.FILTERS}
 
 
 def _userset(name: str, record: parse.Record) -> Userset:

@@ -53,6 +53,7 @@ def group_hosts(found: Mapping[str, Any]) -> dict[str, Any]:
     ordered = HostTable([name for kind in kinds for name in table.names_in(kind)], *naming)
     return {
         **{key: value for key, value in found.items() if key != "hosts"},
+        "other_queue_keys": sorted({key for q in found["queues"].values() for key in q} - {*_QUEUE_KEYS}),
         "global": _describe(found["hosts"]["global"], found["complexes"]),
         "kinds": [
             {"hosts": table.names_in(kind), **_largest([described[host] for host in bits(kind)])}

@@ -34,6 +34,8 @@ class Complex:
     consumable: str
     default: str
     urgency: str
+    _refused_units: str = field(default="", repr=False, compare=False)
+    """The units of size that the engine does not take."""
 
     @property
     def numeric(self) -> bool:
@@ -58,7 +60,8 @@ class Complex:
             return "true" if value else "false"
         if self.type == "MEMORY" and 0 < value < math.inf:
             exact = [f"{int(value) // size}{unit}" for unit, size in UNITS.items() if not value % size]
-            return min([str(Size(value)), *exact], key=len)
+            texts = [str(Size(value)), *exact, number_text(value)]
+            return min((text for text in texts if text[-1] not in self._refused_units), key=len)
         if self.type == "TIME":
             return str(Duration(value))
         return number_text(value)
@@ -300,7 +303,7 @@ class QuotaRule:
     hosts: str | None
     limits: Mapping[str, str]
     kinds: tuple[int, ...] | None
-    """The positions in `Snapshot.kinds` that `hosts` matches; None where it cannot be read."""
+    """The positions in `Snapshot.kinds` that `hosts` matches; None where a filter cannot be read."""
 
     def braces(self) -> list[bool]:
         """For each filter, from `users` to `hosts`: whether every member has a budget of its own."""

@@ -9,7 +9,8 @@ Record = dict[str, str]
 
 FILTERS = ("users", "projects", "pes", "queues", "hosts")
 _COMPLEX_COLUMNS = ("shortcut", "type", "relop", "requestable", "consumable", "default", "urgency")
-_PAIR = re.compile(r"(?<![^\s,])([^\s,=]+)=([0-9]+\([^()=]*\)|[^,]*)")  # only a resource map may hold a comma
+# Only a resource map may hold a comma, as in `2(gpu0,gpu1)` or Univa's `1(gpu0[device=/dev/a,cuda_id=0])`.
+_PAIR = re.compile(r"(?<![^\s,])([^\s,=]+)=([0-9]+\((?:[^()=\[]|\[[^()\[\]]*\])*+\)|[^,]*)")
 _OVERRIDE = re.compile(r",\s*\[([^\s=\[\]]+)=(.*?)\](?=\s*,\s*\[|\s*$)")
 
 

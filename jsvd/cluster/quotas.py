@@ -75,7 +75,7 @@ class _FilterIndex:
 
 
 class Quotas:
-    """The rules of all enabled sets, in order. A set with an unreadable pattern is ignored."""
+    """The rules of all enabled sets, in order. A set with an unreadable filter is ignored."""
 
     def __init__(self, cluster: Configuration, of_queue: dict[str, int], of_kind: list[int]) -> None:
         self._limits: list[IndexedRule] = []
@@ -85,11 +85,13 @@ class Quotas:
         """By rule: the instance groups that the scheduler stops checking once the rule has refused a job. See
         `jsvd.fit.quota_leak`.
         """
+        enabled = [quota for quota in cluster.quotas.values() if quota.enabled]
+        self.ignored = [quota.name for quota in enabled if not all(map(_readable, quota.rules))]
         in_queues = functools.cache(lambda text: _queue_instances(text, of_queue))
         on_hosts = functools.cache(lambda kinds: union(of_kind[k] for k in kinds))
-        for quota in cluster.quotas.values():
+        for quota in enabled:
             first, earlier_queues = len(self._limits), 0
-            for rule in quota.rules if quota.enabled and all(map(_readable, quota.rules)) else ():
+            for rule in () if quota.name in self.ignored else quota.rules:
                 queues = in_queues(rule.queues)
                 hosts = on_hosts(rule.kinds or ())
                 limits = IndexedRule(f"{quota.name}/{rule.name}", rule, queues & hosts, {})

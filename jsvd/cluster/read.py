@@ -15,7 +15,7 @@ from jsvd.cluster.model import Complex
 from jsvd.cluster.parse import Record
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage, usage_document
-from jsvd.job.dialect import engine_of_banner
+from jsvd.job.dialect import dialect_named, engine_of_banner
 
 _BATCH = 500
 _EMPTY = re.compile(r"no .*(defined|found)", re.IGNORECASE)
@@ -41,8 +41,13 @@ def read_configuration(cell: Cell) -> dict[str, str]:
 
 
 def read_engine(cell: Cell) -> str | None:
-    """Which engine this is: "soge", "ocs", or None for any other."""
-    return engine_of_banner(cell.run("qconf", "-help"))
+    """The most exact name of the engine, such as "ocs-9.1"; None for one that is not known."""
+    return engine_of_banner(_banner(cell))
+
+
+def _banner(cell: Cell) -> str:
+    """Such as `OCS 9.1.4`."""
+    return cell.run("qconf", "-help").partition("\n")[0].strip()
 
 
 def read_usage(cell: Cell) -> Usage:
@@ -82,9 +87,12 @@ def _read_records(cell: Cell) -> dict[str, Any]:
     host_groups = _objects(cell, "-shgrpl", "-shgrp", "group_name")
     hosts = _read_hosts(cell)
     users = _objects(cell, "-suserl", "-suser", "name")
+    banner = _banner(cell)
     return {
         "taken_at": taken_at,
-        "engine": read_engine(cell),
+        "engine": dialect_named(engine_of_banner(banner)).family,
+        "banner": banner,
+        "binding_params": configuration.get("binding_params"),
         "settings": _settings(cell, configuration),
         "project_lists": [configuration.get(key, "NONE") for key in ("projects", "xprojects")],
         "queues": queues,

@@ -11,11 +11,14 @@ from pydantic import BaseModel, Field, Strict, ValidationError
 
 from jsvd.cluster.grouping import ACCESS
 
+_OPTIONAL = ("banner", "binding_params", "other_queue_keys")
+
 
 def _table(other_keys: Any = Any, /, **keys: Any) -> Any:
     """A model of a JSON object that must have these keys. `other_keys` is the type of any others."""
     annotations = {**keys, "__pydantic_extra__": dict[str, other_keys]}
-    return type("Table", (BaseModel,), {"__annotations__": annotations}, strict=True, extra="allow")
+    members = {"__annotations__": annotations} | {key: None for key in _OPTIONAL if key in keys}
+    return type("Table", (BaseModel,), members, strict=True, extra="allow")
 
 
 _Number = Annotated[float, Field(ge=-math.inf)]  # refuses NaN, but not an infinite limit
@@ -37,6 +40,9 @@ _QuotaUsage = Annotated[tuple[str, str, _Number, _Number, _Name, _Name, _Name, _
 _Snapshot = _table(
     taken_at=_Number,
     engine=_Name,
+    banner=str,
+    binding_params=_Name,
+    other_queue_keys=list[str],
     settings=_table(bool, default_domain=_Name, default_project=_Name),
     default_projects=dict[str, _Name],
     **dict.fromkeys(("complexes", "usersets", "projects", "pes"), dict[str, _Record]),

@@ -28,6 +28,7 @@ class Snapshot(Configuration):
     # What a policy may read as `cluster.NAME`.
     taken_at: float
     engine: str | None
+    engine_version: str | None
     complexes: dict[str, model.Complex]
     hosts: model.Hosts
     global_host: model.Host
