@@ -3,22 +3,56 @@
 import functools
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from jsvd.job.dialect import Dialect
+from jsvd.job.dialect import BINDING_OPTIONS, Dialect
 from jsvd.job.errors import BadEdit
+from jsvd.job.params import BINDING_UNIT
 
 _NUMBER = "(?:0|[1-9][0-9]{0,4})"
-_POSITIVE = "[1-9][0-9]{0,4}"
+_POSITIVE = "[1-9][0-9]{0,6}"  # a JSV may give the pe_max of an open range as an amount
 _START = f"(?::(?P<socket>{_NUMBER}),(?P<core>{_NUMBER}))?"
 _FORM = re.compile(
     "(?:(?P<type>set|env|pe) )?"
-    f"(?:(?:linear:(?P<linear>{_POSITIVE}|slots)|striding:(?P<amount>{_POSITIVE}):(?P<step>{_POSITIVE})){_START}"
+    f"(?:(?:linear:(?P<linear>{_POSITIVE}|slots)(?P<unit>{BINDING_UNIT})?"
+    f"|striding:(?P<amount>{_POSITIVE}):(?P<step>{_POSITIVE})){_START}"
     f"|explicit(?P<cores>(?::{_NUMBER},{_NUMBER}){{1,1024}}))(?P<per_slot> per slot)?"
 )
 
 
+IN_BINDING_TEXT = ("bamount", "bunit", "btype", "binstance")  # the other options are only parameters
+_PARTS = ("strategy", "type", "amount", "socket", "core", "step", "exp_n")
+
+
+class BindingRequest(NamedTuple):
+    """A binding of Open Cluster Scheduler 9.1 or later, for which the job waits."""
+
+    amount: int
+    unit: str
+    per_slot: bool
+    filtered: bool
+    """-bfilter, -bstart or -bstop keeps it from some of a host's units."""
+
+
+def binding_request(params: Mapping[str, str]) -> BindingRequest | None:
+    get = params.get
+    if not (amount := get("bamount", "0")).isdecimal() or not int(amount):
+        return None
+    filtered = any(get(name, "NONE") != "NONE" for name in ("bfilter", "bstart", "bstop"))
+    return BindingRequest(int(amount), get("bunit", "C"), get("btype", "slot") == "slot", filtered)
+
+
+def binding_names(params: Mapping[str, str]) -> list[str]:
+    """The `binding_*` parameters that a job has, found without going through all its others."""
+    names, index = [f"binding_{part}" for part in _PARTS], 0
+    while f"binding_exp_socket{index}" in params:
+        names += (f"binding_exp_socket{index}", f"binding_exp_core{index}")
+        index += 1
+    return [name for name in names if name in params]
+
+
 def read_binding(params: Mapping[str, str]) -> str | None:
-    """Such as `linear:2`, `pe striding:2:4:0,1`, or on OCS `linear:1 per slot`."""
+    """Such as `linear:2`, `pe striding:2:4:0,1`, or on OCS `linear:1 per slot` and `linear:2T`."""
     get = params.get
     if get("bamount", "0") != "0":
         kind, unit = get("binstance", "set"), get("bunit", "C")
@@ -60,9 +94,11 @@ def binding_params(text: str | None, dialect: Dialect) -> Mapping[str, str]:
             raise BadEdit("on Open Cluster Scheduler, binding takes linear:N or linear:N per slot")
         per_slot = match["per_slot"] or match["linear"] == "slots"
         amount = match["linear"].replace("slots", "1")
-        return {"bamount": amount, "bunit": "C", "btype": "slot" if per_slot else "host", "binstance": kind}
-    if match["per_slot"]:
-        raise BadEdit("only Open Cluster Scheduler can bind per slot")
+        unit = match["unit"] or "C"
+        return {"bamount": amount, "bunit": unit, "btype": "slot" if per_slot else "host", "binstance": kind}
+    if match["per_slot"] or match["unit"] not in (None, "C"):
+        way = "per slot" if match["per_slot"] else "to other units than cores"
+        raise BadEdit(f"only Open Cluster Scheduler can bind {way}, from version 9.1")
     strategy = "linear" if match["linear"] else "striding" if match["step"] else "explicit"
     params = {"binding_strategy": strategy, "binding_type": kind}
     if match["cores"]:
@@ -76,4 +112,4 @@ def binding_params(text: str | None, dialect: Dialect) -> Mapping[str, str]:
 
 
 def is_binding_param(name: str) -> bool:
-    return name.startswith("binding_") or name in ("bamount", "bunit", "btype", "binstance")
+    return name.startswith("binding_") or name in BINDING_OPTIONS

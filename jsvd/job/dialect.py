@@ -16,6 +16,18 @@ ALIASES = {
     "global_q_soft": "q_soft",
     "master_q_hard": "masterq",
 }
+# The parameters that hold the hard requests of each scope: its resources, and its queues.
+SCOPES = {
+    "global": ("l_hard", "q_hard"),
+    "master": ("master_l_hard", "masterq"),
+    "slave": ("slave_l_hard", "slave_q_hard"),
+}
+BINDING_OPTIONS = (
+    *("bamount", "bfilter", "binstance", "bsort", "bstart"),
+    *("bstop", "bstrategy", "btype", "bunit"),
+)
+_ONLY_OCS = ("master_l_hard", *SCOPES["slave"])
+_OLDER_NAMES = tuple(ALIASES.values())
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,6 +58,10 @@ class Dialect:
     has_quota_faults: bool = False
     """Its scheduler applies resource quotas wrongly, in the ways that docs/can-run.md lists."""
 
+    confirmed: bool = True
+    """False for a job where either the setting or the job itself leaves the engine in doubt. No reply that
+    could crash another engine is then sent."""
+
     @property
     def binds_per_slot(self) -> bool:
         return bool(self.binding_options)
@@ -54,9 +70,24 @@ class Dialect:
         """Whether this is a right setting for that engine: "auto" is for all, and "ocs" for each version."""
         return self is UNKNOWN_ENGINE or self.name in (engine, dialect_named(engine).family)
 
-    def for_job(self, params: Mapping[str, str]) -> "Dialect":
-        """If the job's parameters show which engine sent it, that overrides the policy's setting."""
-        return OCS if "bamount" in params and not self.binding_options else self
+    def for_job(self, params: Mapping[str, str], aliased: bool | None = None) -> "Dialect":
+        """The dialect for one job under this setting. What the job shows overrides the setting.
+
+        `aliased` says whether the engine sent any of ALIASES. It is None for a job that no engine sent.
+        """
+        if "bamount" in params:  # Open Cluster Scheduler 9.1 and later send it with every job
+            return self if self.binding_options else OCS
+        names, is_ocs = params.keys(), self.family == "ocs"
+        if aliased is None:
+            if self is OCS_9_0 and names.isdisjoint(_OLDER_NAMES + _ONLY_OCS):
+                return _PERHAPS_9_0
+            return self if is_ocs or names.isdisjoint(_ONLY_OCS) else OCS
+        if aliased or not names.isdisjoint(_ONLY_OCS):
+            return OCS_9_0 if is_ocs else _PERHAPS_9_0
+        if not names.isdisjoint(_OLDER_NAMES):
+            return UNKNOWN_ENGINE if is_ocs else self
+        # A job with no -l and no -q is the same from 9.0 as from Son of Grid Engine.
+        return _PERHAPS_9_0 if is_ocs else _PERHAPS_SOGE if self is SOGE else self
 
 
 UNKNOWN_ENGINE = Dialect("auto")
@@ -77,15 +108,12 @@ OCS = Dialect(
     "ocs",
     "[OG]CS",
     scopes=("master_", "slave_"),
-    binding_options=(
-        *("bamount", "bfilter", "binstance", "bsort", "bstart"),
-        *("bstop", "bstrategy", "btype", "bunit"),
-    ),
+    binding_options=BINDING_OPTIONS,
     binding_is_constraint=True,
     has_par=True,
 )
-OCS_9_2 = replace(OCS, name="ocs-9.2", banner=r"[OG]CS 9\.2\b")
-OCS_9_1 = replace(OCS, name="ocs-9.1", banner=r"[OG]CS 9\.1\b")
+OCS_9_2 = replace(OCS, name="ocs-9.2", banner=r"[OG]CS 9\.2\b", has_quota_faults=True)
+OCS_9_1 = replace(OCS, name="ocs-9.1", banner=r"[OG]CS 9\.1\b", has_quota_faults=True)
 OCS_9_0 = replace(
     OCS,
     name="ocs-9.0",
@@ -94,15 +122,17 @@ OCS_9_0 = replace(
     binding_is_constraint=False,
     binding_needs_empty_list=True,
     has_par=False,
+    has_quota_faults=True,
 )
-_DIALECTS = {
+_PERHAPS_SOGE, _PERHAPS_9_0 = replace(SOGE, confirmed=False), replace(OCS_9_0, confirmed=False)
+_DIALECTS: dict[str | None, Dialect] = {
     d.name: d for d in (UNKNOWN_ENGINE, SOGE, UNIVA, OCS_9_0, OCS_9_1, OCS_9_2, OCS)
 }  # exact ones first
 
 
 def dialect_named(name: str | None) -> Dialect:
     """For the `engine` of a policy or of a snapshot."""
-    return _DIALECTS.get(name, UNKNOWN_ENGINE)  # type: ignore[arg-type]
+    return _DIALECTS.get(name, UNKNOWN_ENGINE)
 
 
 def engine_of_banner(banner: str) -> EngineName | None:

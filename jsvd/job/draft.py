@@ -1,13 +1,14 @@
 """A job's raw parameters and variables, with a log of the changes made to them."""
 
+from collections import ChainMap
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from jsvd.job.binding import binding_params, is_binding_param, read_binding
-from jsvd.job.dialect import ALIASES, UNKNOWN_ENGINE, Dialect
+from jsvd.job.binding import binding_names, binding_params, is_binding_param, read_binding
+from jsvd.job.dialect import ALIASES, BINDING_OPTIONS, SCOPES, UNKNOWN_ENGINE, Dialect
 from jsvd.job.errors import BadEdit
 from jsvd.job.params import check_param, check_variable
-from jsvd.job.resources import STOCK, Requests, Resources
+from jsvd.job.resources import STOCK, Requests, Resources, selection
 
 
 class Change(NamedTuple):
@@ -19,6 +20,15 @@ class Change(NamedTuple):
     after: str | None
 
 
+class Complex(Protocol):
+    """What a job needs to know of a resource's line in `qconf -sc`."""
+
+    @property
+    def consumable(self) -> str: ...
+
+
+_NO_COMPLEXES: Mapping[str, Complex] = {}
+_SCOPED = (*SCOPES["master"], *SCOPES["slave"])
 _new = tuple.__new__  # makes a Change in a third of the time that its constructor takes
 
 
@@ -33,8 +43,11 @@ class Draft:
     """
 
     __slots__ = (
+        "_aliased",
+        "_setting",
         "cache",
         "change_log",
+        "complexes",
         "dialect",
         "env",
         "groups",
@@ -52,33 +65,49 @@ class Draft:
         resources: Resources = STOCK,
         dialect: Dialect = UNKNOWN_ENGINE,
         groups: tuple[str, ...] | None = None,
+        aliased: bool | None = None,
     ) -> None:
+        """`dialect` is the policy's setting. With `aliased`, it goes to `Dialect.for_job`."""
         self.sent, self.sent_env = params, env
         self.params, self.env = params.copy(), env.copy()
         self.resources = resources
-        self.dialect = dialect.for_job(params)
+        self._setting, self._aliased = dialect, aliased
+        self.dialect = dialect.for_job(params, aliased)
+        self.complexes = _NO_COMPLEXES
         self.groups = groups
         self.change_log: list[Change] = []
-        self.lists: dict[str, Requests] = {}  # resource lists already split, by parameter
+        self.lists: dict[str, Requests] = {}  # lists already split, by parameter
         self.cache: dict[str, object] = {}  # typed fields already read; it is also the Job's __dict__
 
     def restarted(self) -> "Draft":
         """The job as it now stands, as if it had been submitted so."""
         return Draft(self.params.copy(), self.env.copy(), self.resources, self.dialect, self.groups)
 
+    def learn(self, engine: Dialect, complexes: Mapping[str, Complex]) -> None:
+        """Take the cell's engine where the policy's setting leaves it open, and the cell's resources."""
+        self.complexes = complexes
+        if engine is not self._setting and self._setting.covers(engine.name):
+            self.dialect = engine.for_job(self.sent, self._aliased)
+
     def requests(self, param: str) -> Requests:
+        """The entries of a resource list or of the context, split once. The caller must not change them."""
         requests = self.lists.get(param)
         if requests is None:
-            requests = self.lists[param] = self.resources.split(self.params.get(param, ""))
+            split = _split_context if param == "ac" else self.resources.split
+            requests = self.lists[param] = split(self.params.get(param, ""))
         return requests
 
     def set_requests(self, param: str, requests: Requests) -> None:
-        self.set_param(param, ",".join([request for request, _ in requests.values()]))
-        self.lists[param] = requests
+        text = ",".join([request for request, _ in requests.values()])
+        self.set_param(param, text)
+        if " " not in text:  # spaces may have been collapsed
+            self.lists[param] = requests
 
     def set_param(self, name: str, value: str | None) -> None:
         if value != self.params.get(name):
             value = check_param(name, value)
+            if value is None and name == "pe_name" and self.dialect.scopes:
+                self._leave_scopes()
             # A limit on tasks means nothing to a job that is not an array, and qsub refuses it there.
             if name != "tc" or value is None or "t_max" in self.params:
                 self.put(False, name, value)
@@ -87,14 +116,46 @@ class Draft:
         if value != self.env.get(name):
             self.put(True, name, check_variable(name, value))
 
+    def set_queues(self, queues: str | None, master: str | None) -> None:
+        """Set -q and -masterq, each in the scope in which the engine takes it."""
+        shared, slave = queues, None
+        if master and self.dialect.scopes:
+            if "pe_name" in self.params:
+                shared, slave = None, queues
+            else:  # a serial job has no scopes, and its one task is the master
+                shared, master = master, None
+        self.set_param("q_hard", shared)
+        self.set_param("masterq", master)
+        self.set_param("slave_q_hard", slave)
+
+    def _leave_scopes(self) -> None:
+        """The job loses its PE, and with it every task but the master."""
+        # The engine keeps an emptied scope, and then refuses the job for having one.
+        if not self.sent.keys().isdisjoint(_SCOPED):
+            raise BadEdit("Open Cluster Scheduler cannot take the PE from a job that has -masterq or -scope")
+        self.set_queues(self.params.get("masterq") or self.params.get("q_hard"), None)
+        self.set_requests("l_hard", self.requests("l_hard") | self.requests("master_l_hard"))
+        self.set_param("master_l_hard", None)
+        self.set_param("slave_l_hard", None)
+
     def set_binding(self, text: str | None) -> None:
-        wanted = binding_params(text, self.dialect)
+        """On Open Cluster Scheduler 9.0 this does nothing where the reply could crash a qmaster."""
+        wanted, came_with = binding_params(text, self.dialect), self.sent.get("binding_strategy")
         # qmaster crashes if the job has, or once had, another kind of binding. A JSV cannot always see that.
-        if "binding_exp_n" in wanted and self.sent.get("binding_strategy") != "explicit":
+        if "binding_exp_n" in wanted and came_with != "explicit":
             raise BadEdit("an explicit binding can crash qmaster unless the job came with one; use linear")
+        if self.dialect.binding_needs_empty_list:
+            if came_with == "explicit" and wanted and "binding_exp_n" not in wanted:
+                raise BadEdit("Open Cluster Scheduler 9.0 cannot change the kind of an explicit binding")
+            if not came_with and not self.dialect.confirmed:
+                return
+            # The server would take the job for one that never had a binding: see encode._EMPTY_LIST.
+            if came_with and not wanted and self.sent.get("CONTEXT") == "client":
+                wanted = {name: self.sent[name] for name in binding_names(self.sent)}
         if "binding_strategy" in self.params:
-            for name in [name for name in self.params if name.startswith("binding_") and name not in wanted]:
-                self.put(False, name, None)
+            for name in binding_names(self.params):
+                if name not in wanted:
+                    self.put(False, name, None)
         for name, value in wanted.items():
             self.put(False, name, value)
 
@@ -110,24 +171,55 @@ class Draft:
 
     def merge(self, params: Mapping[str, str | None], env: Mapping[str, str | None]) -> None:
         """Take raw changes together, so that the parts of a binding or of a range count as one edit."""
-        binding = {name: value for name, value in params.items() if is_binding_param(name)}
-        if binding:
-            # A JSV written for Son of Grid Engine speaks of binding_* on any engine.
-            other = "bamount" if any(name.startswith("binding_") for name in binding) else "binding_strategy"
-            merged = {k: v for k, v in {**self.params, **binding, other: None}.items() if v}
-            if (text := read_binding(merged)) != read_binding(self.params):
-                self.set_binding(text)
-        for name, value in params.items():
-            if name not in binding and not name.startswith("CMDARG"):
-                self.set_param(ALIASES.get(name, name), value)
-        if any(name.startswith("CMDARG") for name in params):
-            after = {**self.params, **params}
-            count = int(check_param("CMDARGS", after.get("CMDARGS")) or 0)
-            if count > len(after):
-                raise BadEdit(f"CMDARGS is {count}, but there are not that many arguments")
-            self.set_args(tuple(after.get(f"CMDARG{index}") or "" for index in range(count)))
+        if binding := {name: value for name, value in params.items() if is_binding_param(name)}:
+            self._merge_binding(binding)
+        args = {name: value for name, value in params.items() if name.startswith("CMDARG")}
+        others = {ALIASES.get(k, k): v for k, v in params.items() if k not in binding and k not in args}
+        for name, value in others.items():
+            self.set_param(name, value)
+        if self.dialect.scopes and not others.keys().isdisjoint((*_SCOPED, *SCOPES["global"])):
+            self._settle_scopes()
+        if args:
+            self._merge_args(args)
         for name, value in env.items():
             self.set_variable(name, value)
+
+    def _merge_binding(self, changes: dict[str, str | None]) -> None:
+        """A JSV may speak of binding_* or of bamount on any engine."""
+        options = {name: value for name, value in changes.items() if name in BINDING_OPTIONS}
+        if self.dialect.binding_options:
+            for name, value in options.items():
+                self.set_param(name, value or ("0" if name == "bamount" else None))
+            if len(options) == len(changes) or options.get("bamount"):
+                return
+        other = "bamount" if len(options) < len(changes) else "binding_strategy"
+        names = (*binding_names(self.params), *BINDING_OPTIONS)
+        merged = {name: self.params.get(name) for name in names} | changes | {other: None}
+        if (text := read_binding({k: v for k, v in merged.items() if v})) != read_binding(self.params):
+            self.set_binding(text)
+
+    def _settle_scopes(self) -> None:
+        """After raw edits: move the queues to where the engine takes them, and refuse what it would."""
+        get = self.params.get
+        if get("q_hard") and (get("masterq") or get("slave_q_hard")):
+            self.set_queues(get("q_hard"), get("masterq"))
+        for param in _SCOPED:
+            if param in self.params and "pe_name" not in self.params:
+                raise BadEdit(f"Open Cluster Scheduler takes {param} only for a parallel job")
+        for param in ("master_l_hard", "slave_l_hard"):
+            if both := self.requests("l_hard").keys() & self.requests(param).keys():
+                raise BadEdit(f"Open Cluster Scheduler cannot take {min(both)} in both l_hard and {param}")
+
+    def _merge_args(self, changes: dict[str, str | None]) -> None:
+        if "CMDARGS" not in changes and all(v and k in self.params for k, v in changes.items()):
+            for name, value in changes.items():  # the others need not be looked at
+                self.set_param(name, value)
+            return
+        after: Mapping[str, str | None] = ChainMap(changes, self.params)  # type: ignore[arg-type]
+        count = int(check_param("CMDARGS", after.get("CMDARGS")) or 0)
+        if count > len(self.params) + len(changes):
+            raise BadEdit(f"CMDARGS is {count}, but there are not that many arguments")
+        self.set_args(tuple(after.get(f"CMDARG{index}") or "" for index in range(count)))
 
     def put(self, is_env: bool, name: str, value: str | None) -> None:
         """Record a change that is known to be valid."""
@@ -150,6 +242,7 @@ class Draft:
             table[name] = value
         if not is_env:
             self.lists.pop(name, None)
+            self.lists.pop(EVERY_SCOPE, None)
             for field in READERS.get(name) or READERS.get(name[:6], ()):
                 self.cache.pop(field, None)
 
@@ -166,10 +259,12 @@ class Draft:
 
     def _respelled(self, param: str) -> bool:
         """Whether a resource list that was edited has come back to the same requests."""
-        if param not in ("l_hard", "l_soft"):
+        if not param.endswith(("l_hard", "l_soft")):
             return False
         sent, now = self.sent.get(param, ""), self.requests(param)
-        if sent.count(",") + 1 != len(now) or (before := self.resources.split(sent)).keys() != now.keys():
+        if sent.count(",") + 1 < len(now) or (before := self.resources.split(sent)).keys() != now.keys():
+            return False
+        if any(selection(before[name]) != selection(now[name]) for name in now if before[name] != now[name]):
             return False
         read = self.resources.read
         try:
@@ -177,6 +272,13 @@ class Draft:
         except ValueError:
             return False
 
+
+def _split_context(text: str) -> Requests:
+    entries = ((entry, *entry.partition("=")) for entry in text.split(",") if entry)
+    return {name: (entry, value) for entry, name, _, value in entries}
+
+
+EVERY_SCOPE = "*"  # in `Draft.lists`, the hard resources of all scopes together
 
 # The typed fields to read again when a parameter changes. A family of parameters (CMDARG0,
 # binding_type) goes by its first six letters. Each Field adds itself.

@@ -40,19 +40,26 @@ def read_path(job: Job, path: str) -> Any:
 def edits_of(draft: Draft, changes: Iterable[Change]) -> list[Edit]:
     """Apply `changes` to `draft`, and say what they did together."""
     before, after = Job(draft.restarted()), Job(draft)
-    paths: dict[str, None] = {}
+    paths: dict[str, None] = {}  # a table stands for all its items until the end
     for is_env, name, _, value in changes:
         draft.put(is_env, name, value)
         if is_env:
             paths[f"env.{name}"] = None
         elif table := _TABLES.get(name.removeprefix("master_").removeprefix("slave_")):
-            paths |= dict.fromkeys(f"{table}.{key}" for job in (before, after) for key in getattr(job, table))
+            paths[table] = None
             if name not in _TABLES:
                 paths[f"params.{name}"] = None
         else:
             paths |= dict.fromkeys(READERS.get(name) or READERS.get(name[:6]) or [f"params.{name}"])
-    edits = (Edit(path, read_path(before, path), read_path(after, path)) for path in paths)
+    items = (item for path in paths for item in _items(path, before, after))
+    edits = (Edit(path, read_path(before, path), read_path(after, path)) for path in items)
     return [edit for edit in edits if edit.before != edit.after]
+
+
+def _items(path: str, *jobs: Job) -> Iterable[str]:
+    if path not in _TABLES.values():
+        return (path,)
+    return dict.fromkeys(f"{path}.{key}" for job in jobs for key in getattr(job, path))
 
 
 def as_sent(draft: Draft) -> Draft:

@@ -5,6 +5,7 @@ the name of the engine's parameter, then the field's label, and as keywords any 
 They are annotated as returning Any, so that the declaration can give the type of the field's value.
 """
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -13,10 +14,11 @@ from datetime import datetime
 from typing import Any, Literal
 
 from jsvd.job import params as p
-from jsvd.job.binding import read_binding
+from jsvd.job.binding import IN_BINDING_TEXT, read_binding
 from jsvd.job.draft import READERS, Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.params import OPEN_RANGE, Form
+from jsvd.job.paths import within_directory
 from jsvd.job.tables import RequestTable, as_text
 from jsvd.job.values import Duration, engine_number
 
@@ -55,6 +57,8 @@ class Field:
     """Set if otherwise identical jobs often differ in this field: a regular expression for its parameters."""
     in_accounting: bool = False
     """Accounting files record it."""
+    also_reads: tuple[str, ...] = ()
+    """Parameters of other scopes that its value depends on."""
     name: str = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -62,7 +66,7 @@ class Field:
         FIELDS[name] = self
         if self.form:
             p.FORMS[self.params[0]] = self.form
-        for param in self.params if self.kind != "table" else ():  # a table is a live view
+        for param in self.params + self.also_reads if self.kind != "table" else ():  # a table is a live view
             READERS[param] = (*READERS.get(param, ()), name)
 
     def __get__(self, job: Any, owner: type) -> Any:
@@ -129,18 +133,43 @@ def flag(param: str, label: str = "", yes: str = "y", form: Form = p.FLAG, **abo
     return _single("bool", param, lambda raw: raw == yes, render, False, label=label, form=form, **about)
 
 
+def _split_names(raw: str) -> tuple[str, ...]:
+    return tuple(filter(None, raw.split(",")))
+
+
+def _join_names(param: str, value: Any) -> str:
+    if isinstance(value, str):
+        return ",".join(name.strip() for name in value.split(",")) if " " in value else value
+    if not isinstance(value, tuple | list) or any("," in as_text(param, name) for name in value):
+        raise BadEdit(f"expected a list of names without commas, not {value!r}")
+    return ",".join(as_text(param, name) for name in value)
+
+
 def names(param: str, label: str = "", form: Form = p.NAMES, **about: Any) -> Any:
-    def parse(raw: str) -> tuple[str, ...]:
-        return tuple(filter(None, raw.split(",")))
+    render = functools.partial(_join_names, param)
+    return _single("list", param, _split_names, render, (), label=label, form=form, **about)
 
-    def render(value: Any) -> str:
-        if isinstance(value, str):
-            return ",".join(name.strip() for name in value.split(",")) if " " in value else value
-        if not isinstance(value, tuple | list) or any("," in as_text(param, name) for name in value):
-            raise BadEdit(f"expected a list of names without commas, not {value!r}")
-        return ",".join(as_text(param, name) for name in value)
 
-    return _single("list", param, parse, render, (), label=label, form=form, **about)
+def queue_list(param: str, read: Reader, write: Writer, label: str, **about: Any) -> Any:
+    """`-q` or `-masterq`. On Open Cluster Scheduler, either can move to or from the slave scope."""
+    about.setdefault("option", f"-{param}")
+    about |= {"qalter": param, "form": p.NAMES, "in_accounting": True}
+    return Field("list", (param,), read, write, label, also_reads=("slave_q_hard",), **about)
+
+
+def paths(param: str, label: str, **about: Any) -> Any:
+    def read(draft: Draft) -> str | None:
+        raw = draft.params.get(param)
+        return raw and raw.removeprefix(":")
+
+    def write(draft: Draft, value: Any) -> None:
+        if value != read(draft):
+            directory = draft.params.get("cwd", "")
+            draft.set_param(
+                param, None if value is None else within_directory(as_text(param, value), directory)
+            )
+
+    return Field("text", (param,), read, write, label, f"-{param}", param, p.PATHS, **about)
 
 
 def time(param: str, label: str) -> Any:
@@ -163,7 +192,7 @@ def duration(param: str, **about: Any) -> Any:
 
 
 def requests(param: str, label: str) -> Any:
-    return table(lambda draft: RequestTable(draft, param), label, param, form=p.NAMES, in_accounting=True)
+    return table(lambda draft: RequestTable(draft, param), label, param, form=p.REQUESTS, in_accounting=True)
 
 
 def table(view: Reader, label: str, *params: str, **about: Any) -> Any:
@@ -196,7 +225,7 @@ def account(label: str, **about: Any) -> Any:
 
 
 def binding(label: str, **about: Any) -> Any:
-    params = ("bindin", "bamount", "bunit", "btype", "binstance")  # "bindin" is the family binding_*
+    params = ("bindin", *IN_BINDING_TEXT)  # "bindin" is the family binding_*
     return Field("text", params, lambda draft: read_binding(draft.params), write_binding, label, **about)
 
 
@@ -217,6 +246,24 @@ def read_account(draft: Draft) -> str | None:
 def write_account(draft: Draft, value: Any) -> None:
     if value != read_account(draft):
         draft.set_param("A", None if value is None else as_text("account", value))
+
+
+def read_queues(draft: Draft) -> tuple[str, ...]:
+    return _split_names(draft.params.get("q_hard") or draft.params.get("slave_q_hard", ""))
+
+
+def write_queues(draft: Draft, value: Any) -> None:
+    draft.set_queues(None if value is None else _join_names("q_hard", value), draft.params.get("masterq"))
+
+
+def read_master_queues(draft: Draft) -> tuple[str, ...]:
+    """No list means that the master goes where the others go. After `-scope slave -q` it can go anywhere."""
+    return _split_names(draft.params.get("masterq", "*" if "slave_q_hard" in draft.params else ""))
+
+
+def write_master_queues(draft: Draft, value: Any) -> None:
+    queues = draft.params.get("q_hard") or draft.params.get("slave_q_hard")
+    draft.set_queues(queues, None if value is None else _join_names("masterq", value))
 
 
 def read_groups(draft: Draft) -> tuple[str, ...]:

@@ -39,18 +39,20 @@ class Job:
     cwd: str | None = f.text("cwd", "the working directory", form=p.DIRECTORY, option="-wd", per_job="cwd")
     binary: bool = f.flag("b", qalter="")
     shell: bool = f.computed("bool", lambda draft: draft.params.get("shell") != "n", "shell", option="-shell")
-    shell_path: str | None = f.text("S", "the shell", form=p.PATHS)
-    stdin: str | None = f.text("i", "the input file", form=p.PATHS, per_job="i")
-    stdout: str | None = f.text("o", "the output file", form=p.PATHS, per_job="o")
-    stderr: str | None = f.text("e", "the error file", form=p.PATHS, per_job="e")
+    shell_path: str | None = f.paths("S", "the shell")
+    stdin: str | None = f.paths("i", "the input file", per_job="i")
+    stdout: str | None = f.paths("o", "the output file", per_job="o")
+    stderr: str | None = f.paths("e", "the error file", per_job="e")
     merge_stderr: bool = f.flag("j", "the merging of errors into the output")
     display: str | None = f.text("display", writable=False, qalter="")
 
     l: MutableMapping[str, Any] = f.requests("l_hard", "the request -l {}")
     soft: MutableMapping[str, Any] = f.requests("l_soft", "the preference -soft -l {}")
-    queues: tuple[str, ...] = f.names("q_hard", "the queues", option="-q", in_accounting=True)
+    queues: tuple[str, ...] = f.queue_list("q_hard", f.read_queues, f.write_queues, "the queues", option="-q")
     soft_queues: tuple[str, ...] = f.names("q_soft", "the preferred queues", option="-soft -q")
-    master_queues: tuple[str, ...] = f.names("masterq", "the master queues", in_accounting=True)
+    master_queues: tuple[str, ...] = f.queue_list(
+        "masterq", f.read_master_queues, f.write_master_queues, "the master queues"
+    )
 
     pe: str | None = f.parallel(f.read_pe, f.write_pe, "the parallel environment", kind="text", form=p.NAME)
     slots: int = f.parallel(f.read_slots, f.write_slots, "the number of slots")
@@ -120,3 +122,27 @@ def set_field(draft: Draft, name: str, value: object) -> None:
         field.write(draft, value)
     except BadEdit as error:
         raise BadEdit(f"cannot set {name}: {error}") from None
+
+
+def has_field(job: Job, name: str, key: str | None = None) -> bool:
+    """Whether the job has a field, or an item of one, for all its tasks. If so, a default leaves it alone."""
+    if key is not None:
+        return bool(getattr(job, name).covers(key))
+    field, params = f.FIELDS[name], job._draft.params
+    if field.also_reads and "slave_q_hard" in params:
+        return "masterq" in params
+    if name == "master_queues" and "pe_name" not in params and job._draft.dialect.scopes:
+        return "q_hard" in params  # see Draft.set_queues
+    if field.kind in ("number", "bool"):
+        return field.params[0] in params
+    return getattr(job, name) not in (None, ())
+
+
+def set_default(job: Job, name: str, key: str | None, value: object) -> None:
+    """Where `has_field` was false, give a value to those of the job's tasks that have none."""
+    draft = job._draft
+    if key is not None:
+        getattr(job, name).fill_all({key: value})
+    else:
+        only_master_lacks = name == "queues" and "slave_q_hard" in draft.params
+        set_field(draft, "master_queues" if only_master_lacks else name, value)

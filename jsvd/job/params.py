@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from jsvd.job.errors import BadEdit
+from jsvd.job.paths import checked_paths
 
 LINE_LIMIT = 9000  # the engine overruns its buffer at 10,000 bytes
 OPEN_RANGE = 9999999  # the pe_max of `-pe smp 4-`
@@ -36,6 +37,7 @@ class Form(NamedTuple):
 _ADDRESS = r"[^\s,@]+(?:@[^\s,@]+)?"
 _PATH = r"(?:[^,:]*:[^,]+|[^,:]+)"
 _PATH_LIMIT = 4096
+BINDING_UNIT = "E?[TSXYN]|[CE]"
 FLAG = Form("[yn]", "y or n", "flag", "n")
 DATE = Form(r"[0-9]{12}\.[0-9]{2}", "a time as CCYYMMDDhhmm.SS", "date")
 COUNT = Form(r"0|[1-9][0-9]{0,8}", "a whole number, 0 or more", "number", "0")
@@ -45,6 +47,8 @@ PRIORITY = Form(
 )
 NAME = Form(r"[^\s,]+", "one name")
 NAMES = Form(r"[^\s,]+(?:,[^\s,]+)*", "names without spaces", "list")
+_REQUEST = r"(?:\([^()]*\)|[^\s,])++"  # Univa has spaces between parentheses
+REQUESTS = Form(rf"{_REQUEST}(?:,{_REQUEST})*", "names without spaces", "list")
 ADDRESSES = Form(rf"{_ADDRESS}(?:,{_ADDRESS})*", "addresses such as user or user@host", "list")
 DIRECTORY = Form("(?s:.+)", "a path")
 PATHS = Form(rf"{_PATH}(?:,{_PATH})*", "[host:]path, or a list of them", "list")
@@ -60,6 +64,18 @@ VALIDATION = Form("[ewnpv]", "e, w, n, p or v", default="n")
 
 # By parameter. Each field of Job adds its own; these three are parts of a field, and 0 is a value for them.
 FORMS = dict.fromkeys(("pe_min", "pe_max", "CMDARGS"), COUNT._replace(default=""))
+# The lists of one scope, and the binding of Open Cluster Scheduler 9.1.
+FORMS |= {
+    "master_l_hard": REQUESTS,
+    "slave_l_hard": REQUESTS,
+    "slave_q_hard": NAMES,
+    "bamount": FORMS["pe_min"],
+    "bunit": Form(BINDING_UNIT, "a unit such as T, C or S"),
+    "btype": Form("slot|host", "slot or host"),
+    "binstance": Form("set|env|pe", "set, env or pe"),
+    "bstrategy": Form("packed|NONE", "packed or NONE"),
+    **dict.fromkeys(("bfilter", "bsort", "bstart", "bstop"), Form("[A-Za-z]+", "a topology, or NONE")),
+}
 
 
 def shape_of(param: str) -> str | None:
@@ -109,6 +125,8 @@ def _checked(name: str, value: str | None) -> str | None:
         raise BadEdit(f"{name} takes {form.meaning}, not {value[:80]!r}")
     if form in (PATHS, DIRECTORY) and len(value.encode(errors="surrogateescape")) > _PATH_LIMIT:
         raise BadEdit(f"{name} takes a path of at most {_PATH_LIMIT} bytes")
+    if form is PATHS:
+        return checked_paths(name, value)
     if form is DATE:
         _check_date(name, value)
     return None if form and value == form.default else value

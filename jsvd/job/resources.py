@@ -8,7 +8,7 @@ from typing import Any, Literal
 from jsvd.job.cache import BoundedCache
 from jsvd.job.errors import BadEdit, BadRequest
 from jsvd.job.text import show
-from jsvd.job.values import Duration, Size, engine_number, number_text
+from jsvd.job.values import UNITS, Duration, Size, engine_number, number_text
 
 ResourceType = Literal["int", "double", "memory", "time", "bool", "string"]
 # By full name: the request as it stands in the list (`mf=2g`), and its value's text.
@@ -36,6 +36,30 @@ NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.+-]{0,511}")
 _STRING = re.compile(r"""[^\s,='"]+""")
 
 
+# Univa picks among the units of a resource: `gpu=2[affinity=true]`, `gpu=2(gpu0[device=/dev/a,cuda_id=0])`.
+_SELECTING = re.compile(r"([0-9][0-9.]*[kmgtKMGT]?)[(\[].*", re.DOTALL)
+
+
+def size_text(size: float) -> str:
+    """Exact to the byte, and in a form that every engine takes: Open Cluster Scheduler has no T or t."""
+    if not math.isfinite(size):
+        return number_text(size)
+    count = math.ceil(size)
+    for unit in "GMKgmk":
+        if count and count % UNITS[unit] == 0:
+            return f"{count // UNITS[unit]}{unit}"
+    return f"{number_text(count / 1000)}k"
+
+
+def selection(request: tuple[str, str]) -> str:
+    """What follows the amount in a request for some of a resource's units. Usually there is nothing."""
+    return request[0].partition("=")[2][len(request[1]) :]
+
+
+def _depth(text: str) -> int:
+    return text.count("(") + text.count("[") - text.count(")") - text.count("]")
+
+
 def _marker(request: str) -> str:
     """A Univa job class puts a marker such as `{~}` before a name."""
     return request[: request.find("}") + 1] if request[0] == "{" else ""
@@ -61,11 +85,33 @@ class Resources:
 
     def split(self, text: str) -> Requests:
         """The requests of a list. The last of a name wins; a bare name means true."""
+        if "(" in text or "[" in text:
+            return self._split_around_selections(text)
+        return self._parsed(text.split(","))
+
+    def _parsed(self, pieces: list[str]) -> Requests:
         requests = {}
-        for request in text.split(","):
+        for request in pieces:
             if request:
                 name, equals, value = request[len(_marker(request)) :].partition("=")
                 requests[self.shortcuts.get(name, name)] = (request, value if equals else "true")
+        return requests
+
+    def _split_around_selections(self, text: str) -> Requests:
+        """Other engines split at every comma, so brackets must not be able to hide a request from a rule."""
+        pieces, requests, at = [piece for piece in text.split(",") if piece], {}, 0
+        while at < len(pieces):
+            ((name, (request, value)),) = self._parsed([pieces[at]]).items()
+            start, at = at, at + 1
+            if self.types.get(name) != "string" and (amount := _SELECTING.fullmatch(value)):
+                depth = _depth(value)
+                while depth > 0 and at < len(pieces):
+                    # Those engines refuse a number with a bracket after it. An undeclared one may be text.
+                    if name not in self.types and self._parsed([pieces[at]]).keys() <= self.types.keys():
+                        break
+                    depth, at = depth + _depth(pieces[at]), at + 1
+                request, value = ",".join(pieces[start:at]), amount[1]
+            requests[name] = (request, value)
         return requests
 
     def read(self, name: str, text: str) -> Any:
@@ -116,7 +162,7 @@ class Resources:
             if kind == "bool" and value in (0, 1):
                 return "true" if value else "false"
             if kind == "memory" and (size := Size(number)) >= 0:
-                return str(size)
+                return size_text(size)
             if kind == "time" and (seconds := float(Duration(number))) >= 0:
                 return number_text(seconds) if math.isinf(seconds) else str(math.ceil(seconds))
             if type(value) in (int, float) and (kind == "double" or (kind == "int" and number % 1 == 0)):
@@ -127,7 +173,11 @@ class Resources:
 
     @staticmethod
     def request(name: str, text: str, replacing: tuple[str, str] | None) -> tuple[str, str]:
-        return f"{_marker(replacing[0]) if replacing else ''}{name}={text}", text
+        """A request as it stands in a list, with the marker and the selection of the one it replaces."""
+        if replacing is None:
+            return f"{name}={text}", text
+        kept = selection(replacing) if text[0].isdigit() else ""
+        return f"{_marker(replacing[0])}{name}={text}{kept}", text
 
 
 def _plain_number(text: str) -> float | str:

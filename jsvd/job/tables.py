@@ -1,11 +1,13 @@
 """A job's tables: `l`, `soft`, `ac`, `env` and `params`, as dictionaries that check what is put in."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
+from jsvd.job import scopes
 from jsvd.job.dialect import ALIASES
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
+from jsvd.job.resources import Requests
 from jsvd.job.text import show
 
 
@@ -54,6 +56,19 @@ class Table(MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
+    def covers(self, name: str) -> bool:
+        """Whether a default has nothing to add."""
+        return name in self
+
+    def change_all(self, values: Mapping[str, object]) -> None:
+        """Assign each in turn. A table that is one parameter is written once."""
+        for name, value in values.items():
+            self[name] = value
+
+    def fill_all(self, values: Mapping[str, object]) -> None:
+        """Give each as a default."""
+        self.change_all({name: value for name, value in values.items() if name not in self})
+
 
 class Environment(Table):
     __slots__ = ()
@@ -84,35 +99,42 @@ class Context(Table):
     __slots__ = ()
 
     def _items(self) -> dict[str, Any]:
-        entries = (entry.partition("=") for entry in self._draft.params.get("ac", "").split(",") if entry)
-        return {name: value for name, _, value in entries}
+        return self._draft.requests("ac")
+
+    def get(self, name: str, default: Any = None) -> Any:
+        entry = self._draft.requests("ac").get(name)
+        return default if entry is None else entry[1]
 
     def __setitem__(self, name: str, value: object) -> None:
-        text = None if value is None else " ".join(as_text(name, value).split())
-        if text == self.get(name):
-            return
-        if text is not None and (not name or {",", "=", " "} & set(name) or "," in text):
-            raise BadEdit(f"the context cannot hold {name!r} = {text[:80]!r}: a comma would split it")
-        entries = {entry.partition("=")[0]: entry for entry in self._draft.params.get("ac", "").split(",")}
-        entries[name] = "" if text is None else f"{name}={text}" if text else name
-        self._draft.set_param("ac", ",".join(filter(None, entries.values())))
+        self.change_all({name: value})
+
+    def change_all(self, values: Mapping[str, object]) -> None:
+        changes: scopes.Changes = {}
+        for name, value in values.items():
+            text = None if value is None else " ".join(as_text(name, value).split())
+            if text == self.get(name):
+                continue
+            if text is not None and (not name or {",", "=", " "} & set(name) or "," in text):
+                raise BadEdit(f"the context cannot hold {name!r} = {text[:80]!r}: a comma would split it")
+            changes[name] = None if text is None else (f"{name}={text}" if text else name, text)
+        scopes.write_list(self._draft, "ac", changes)
 
 
 class RequestTable(Table):
-    """`-l`, by full name or shortcut. With OCS's master and slave lists, a name reads as its largest."""
+    """`-l`, by full name or shortcut. `jsvd.job.scopes` deals with a job that has master or slave lists."""
 
-    __slots__ = ("_param", "_scopes")
+    __slots__ = ("_param",)
 
     def __init__(self, draft: Draft, param: str) -> None:
         self._draft = draft
         self._param = param
-        self._scopes = [scope + param for scope in draft.dialect.scopes if scope + param in draft.sent]
 
-    def _items(self) -> dict[str, Any]:
-        items = self._draft.requests(self._param)
-        for scope in self._scopes:
-            items = self._draft.requests(scope) | items
-        return items
+    def _is_scoped(self) -> bool:
+        params = self._draft.params
+        return ("master_l_hard" in params or "slave_l_hard" in params) and self._param == "l_hard"
+
+    def _items(self) -> Requests:
+        return scopes.all_requests(self._draft) if self._is_scoped() else self._draft.requests(self._param)
 
     def __contains__(self, name: object) -> bool:
         return self._draft.resources.shortcuts.get(name, name) in self._items()  # type: ignore[call-overload]
@@ -120,44 +142,40 @@ class RequestTable(Table):
     def get(self, name: str, default: Any = None) -> Any:
         draft = self._draft
         name = draft.resources.shortcuts.get(name, name)
-        if self._scopes:
-            values = list(self._by_scope(name).values())
-            return default if not values else values[0] if isinstance(values[0], str) else max(values)
+        if self._is_scoped():
+            return scopes.largest(draft, name) if name in scopes.all_requests(draft) else default
         request = draft.requests(self._param).get(name)
         return default if request is None else draft.resources.read(name, request[1])
 
-    def _by_scope(self, name: str) -> dict[str, Any]:
-        lists = {param: self._draft.requests(param) for param in (self._param, *self._scopes)}
-        read = self._draft.resources.read
-        return {param: read(name, items[name][1]) for param, items in lists.items() if name in items}
+    def covers(self, name: str) -> bool:
+        draft = self._draft
+        name = draft.resources.shortcuts.get(name, name)
+        return scopes.is_covered(draft, name) if self._is_scoped() else name in draft.requests(self._param)
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        self.fill_all({name: default})
+        return self.get(name)
 
     def __setitem__(self, name: str, value: object) -> None:
-        resources = self._draft.resources
-        name = resources.shortcuts.get(name, name)
-        text = None if value is None else resources.write(name, value)
-        if self._scopes and (present := self._by_scope(name)):
-            new, largest = None if text is None else resources.read(name, text), self.get(name)
-            for param, old in present.items():
-                if new is None or isinstance(old, str) or old > new or old == largest:
-                    self._put(param, name, text)
-        else:
-            self._put(self._param, name, text)
+        self.change_all({name: value})
 
-    def _put(self, param: str, name: str, text: str | None) -> None:
-        draft = self._draft
-        requests = draft.requests(param).copy()
-        old = requests.get(name)
-        if text is None:
-            if requests.pop(name, None) is None:
-                return
-        elif old is not None and self._same(name, old[1], text):
-            return
+    def change_all(self, values: Mapping[str, object]) -> None:
+        draft, texts = self._draft, self._texts(values)
+        if self._is_scoped():
+            scopes.edit(draft, texts, scopes.assigned)
         else:
-            requests[name] = draft.resources.request(name, text, old)
-        draft.set_requests(param, requests)
+            scopes.write_requests(draft, self._param, texts)
 
-    def _same(self, name: str, old: str, new: str) -> bool:
-        try:
-            return bool(self._draft.resources.read(name, old) == self._draft.resources.read(name, new))
-        except ValueError:
-            return False
+    def fill_all(self, values: Mapping[str, object]) -> None:
+        texts = self._texts({k: v for k, v in values.items() if v is not None and not self.covers(k)})
+        if self._is_scoped():
+            scopes.edit(self._draft, texts, scopes.filled)
+        else:
+            scopes.write_requests(self._draft, self._param, texts)
+
+    def _texts(self, values: Mapping[str, object]) -> scopes.Texts:
+        resources, texts = self._draft.resources, {}
+        for name, value in values.items():
+            name = resources.shortcuts.get(name, name)
+            texts[name] = None if value is None else resources.write(name, value)
+        return texts

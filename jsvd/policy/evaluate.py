@@ -45,6 +45,8 @@ Evaluation = Generator[Call, None, Decision]
 def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = False) -> Evaluation:
     """With `explaining`, the decision also has a result for each rule whose `when` was false."""
     draft.groups = facts.groups
+    if facts.cluster is not None:
+        draft.learn(facts.cluster.dialect, facts.cluster.complexes)
     job = Job(draft)
     rule = RuleContext(policy, draft, facts, explaining)
     change_log = draft.change_log

@@ -4,8 +4,7 @@ from typing import Any
 
 from jsvd.expression.budget import CHARACTERS_PER_STEP
 from jsvd.job.draft import Draft
-from jsvd.job.fields import FIELDS
-from jsvd.job.job import Job, draft_of, set_field
+from jsvd.job.job import Job, has_field, set_default, set_field
 from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import CompiledRule
 
@@ -27,7 +26,7 @@ def plan_actions(compiled: CompiledRule, job: Job, rule: RuleContext) -> Plan:
         key = None
         if key_of is not None and (key := key_of(job, rule)) is None:
             continue
-        if is_default and not compiled.removals and _has(job, field, key):
+        if is_default and not compiled.removals and has_field(job, field, key):
             continue
         if (value := value_of(job, rule)) is not None:
             plan.append((field, key, value, is_default))
@@ -52,8 +51,10 @@ def steps_to_apply(plan: Plan) -> int:
 
 def apply_in_order(plan: Plan, job: Job, draft: Draft) -> None:
     """For a rule with neither `unset` nor `each`: its plan is short, with only the defaults that apply."""
-    for field, key, value, _ in plan:
-        if key is None:
+    for field, key, value, is_default in plan:
+        if is_default:
+            set_default(job, field, key, value)
+        elif key is None:
             set_field(draft, field, value)
         else:
             getattr(job, field)[key] = value
@@ -69,7 +70,7 @@ def apply_in_stages(plan: Plan, job: Job, draft: Draft) -> None:
     defaults: dict[tuple[str, Any], tuple[str, Any, Any, bool]] = {}
     for edit in plan:
         field, key, _, is_default = edit
-        if is_default and not _has(job, field, key):
+        if is_default and not has_field(job, field, key):
             name = draft.resources.shortcuts.get(key, key) if field in ("l", "soft") else key
             defaults.setdefault((field, name), edit)
     _apply_together(list(defaults.values()), job, draft)
@@ -78,20 +79,14 @@ def apply_in_stages(plan: Plan, job: Job, draft: Draft) -> None:
 
 def _apply_together(plan: Plan, job: Job, draft: Draft) -> None:
     """Each table is changed once: `l` and `ac` are single parameters, which every change writes out anew."""
-    tables: dict[str, dict[str, Any]] = {}
-    for field, key, value, _ in plan:
-        if key is None:
-            set_field(draft, field, value)
+    tables: dict[tuple[str, bool], dict[str, Any]] = {}
+    for field, key, value, is_default in plan:
+        if key is not None:
+            tables.setdefault((field, is_default), {})[key] = value
+        elif is_default:
+            set_default(job, field, None, value)
         else:
-            tables.setdefault(field, {})[key] = value
-    for field, values in tables.items():
-        getattr(job, field).update(values)
-
-
-def _has(job: Job, name: str, key: str | None) -> bool:
-    if key is not None:
-        return key in getattr(job, name)
-    field = FIELDS[name]
-    if field.kind in ("number", "bool"):
-        return field.params[0] in draft_of(job).params
-    return getattr(job, name) not in (None, ())
+            set_field(draft, field, value)
+    for (field, is_default), values in tables.items():
+        table = getattr(job, field)
+        (table.fill_all if is_default else table.change_all)(values)

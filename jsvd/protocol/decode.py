@@ -8,6 +8,7 @@ from jsvd.job.resources import Resources
 from jsvd.job.verdicts import SIDES
 
 MESSAGE_LIMIT = 200_000
+_BOTH_NAMES = {name: (alias, name) for alias, name in ALIASES.items()}
 DATES = [field.params[0] for field in FIELDS.values() if field.kind == "time"]
 
 
@@ -34,10 +35,12 @@ def decode(payload: bytes, resources: Resources, dialect: Dialect = UNKNOWN_ENGI
     for name in DATES:
         if name in params:
             params[name] = shift_month(params[name], 1)
+    aliased = False
     for alias, name in ALIASES.items():
         if alias in params:
             params.setdefault(name, params.pop(alias))
-    return Draft(params, env, resources, dialect)
+            aliased = True
+    return Draft(params, env, resources, dialect, None, aliased)
 
 
 _LINE_BREAKS = "If an argument or option holds a line break, put it in a script instead."
@@ -50,8 +53,9 @@ def shift_month(date: str, by: int) -> str:
     return f"{date[:4]}{int(date[4:6]) + by:02}{date[6:]}"
 
 
-def messages_of(params: dict[str, str], env: dict[str, str]) -> list[str]:
+def messages_of(params: dict[str, str], env: dict[str, str], dialect: Dialect = UNKNOWN_ENGINE) -> list[str]:
     """The inverse of `decode`: what the engine would send for this job."""
     sent = params | {name: shift_month(params[name], -1) for name in DATES if name in params}
-    messages = [f"PARAM {name} {value}" for name, value in sent.items()]
+    names = _BOTH_NAMES if dialect.scopes else {}
+    messages = [f"PARAM {each} {value}" for name, value in sent.items() for each in names.get(name, (name,))]
     return messages + [f"ENV ADD {name} {value}" for name, value in env.items()]

@@ -5,8 +5,10 @@ already valid (see `jsvd.job.params`). Free text is one printable line, never em
 the engine's buffer, and with `%` doubled unless the engine is known not to use it as a format.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 
+from jsvd.job.advice import is_lasting
 from jsvd.job.dialect import Dialect
 from jsvd.job.draft import Draft
 from jsvd.job.params import shape_of
@@ -19,6 +21,13 @@ _BINDING_NUMBERS = ("binding_amount", "binding_socket", "binding_core", "binding
 _RESULT_BYTES = 3000
 _LOG_BYTES = 1000
 _TRY_AGAIN = "Please try again later."
+_AGAIN = re.compile(r"\bagain\b", re.IGNORECASE)
+# As a printf format, these follow a pointer or take a width. Any other % only garbles the text.
+_CRASHING_FORMAT = re.compile(r"%[-+ #'.hlLqjzZtI]*[sSn0-9*$]")
+# Open Cluster Scheduler 9.0 refuses a job's first binding unless its list of explicit cores is emptied. Any
+# `binding_exp_` line does that, and the shim lets this one through. But every such line crashes Son of Grid
+# Engine, and 9.0 too if the list is empty already, as it is in a job that came with a binding.
+_EMPTY_LIST = "PARAM binding_exp_core0"
 
 
 def edit_lines(draft: Draft, params: Mapping[str, str | None], env: Mapping[str, str | None]) -> list[str]:
@@ -29,12 +38,17 @@ def edit_lines(draft: Draft, params: Mapping[str, str | None], env: Mapping[str,
         if name[:8] == "binding_":
             binding = True
         elif value is not None:
-            # The count of arguments goes first: the engine drops an argument beyond it.
-            lines.insert(0 if name == "CMDARGS" else len(lines), f"PARAM {name} {value}".rstrip(" "))
+            # The engine drops an argument beyond the count, and the options of a binding with no amount.
+            lines.insert(
+                0 if name in ("CMDARGS", "bamount") else len(lines), f"PARAM {name} {value}".rstrip(" ")
+            )
         elif name[:6] != "CMDARG":
             lines.append(f"PARAM {name} n" if shape_of(name) == "flag" else f"PARAM {name}")
     if binding:
         lines += _binding_lines(draft.params, draft.sent)
+        dialect = draft.dialect
+        if dialect.binding_needs_empty_list and dialect.confirmed and "binding_strategy" not in draft.sent:
+            lines.append(_EMPTY_LIST)
     for name, value in env.items():
         verb = "DEL" if value is None else "MOD" if name in draft.sent_env else "ADD"
         lines.append(f"ENV {verb} {name}" if value is None else f"ENV {verb} {name} {value}")
@@ -70,10 +84,16 @@ def refusal_text(verdict: Verdict, reasons: Iterable[str]) -> str:
     for index, sentence in enumerate(sentences[:-1]):
         sentences[index] += "" if sentence[-1] in ".!?" else "."
     text = " ".join(sentences) or "The site's policy does not take this job."
-    if verdict == "defer" and "again" not in text[: _RESULT_BYTES // 8].lower():
-        tail = "" if "again" in text.lower() else f"{'' if text[-1] in '.!?' else '.'} {_TRY_AGAIN}"
+    if verdict == "defer" and not _says_again(text) and not is_lasting(sentences):
+        tail = f"{'' if text[-1] in '.!?' else '.'} {_TRY_AGAIN}"
         return text + tail if len(text) < _RESULT_BYTES // 8 else f"{_TRY_AGAIN} {text}"
     return text
+
+
+def _says_again(text: str) -> bool:
+    """Whether it does so early enough to survive being shortened."""
+    found = _AGAIN.search(text, 0, _RESULT_BYTES)
+    return found is not None and found.end() <= _RESULT_BYTES // 8
 
 
 def result_line(verdict: Verdict, reasons: Iterable[str], dialect: Dialect) -> bytes:
@@ -87,4 +107,6 @@ def _free_text(text: str, limit: int, dialect: Dialect) -> str:
     line = printable(" ".join(text[: limit + 1].split()))
     if len(text) > limit or len(line.encode()) > limit:
         line = line.encode()[: limit - 3].decode(errors="ignore") + "..."
-    return line.replace("%", "%%") if dialect.percent_is_format else line
+    if dialect.percent_is_format or (not dialect.confirmed and _CRASHING_FORMAT.search(line)):
+        return line.replace("%", "%%")
+    return line

@@ -1,8 +1,13 @@
 """`bind`: one core for each slot, counted per host as Grid Engine counts it."""
 
+import math
+import weakref
+
 from pydantic import Field
 
+from jsvd.cluster.index import Index
 from jsvd.cluster.patterns import BadPattern, matches
+from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
@@ -11,6 +16,10 @@ from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 
 _ONE_HOST = "$pe_slots"
+_NOT_SHOWN = (
+    "Open Cluster Scheduler 9.0 needs a reply that crashes other engines, and it is sent only if "
+    "the policy or the snapshot names that engine and the job has a -l or a -q"
+)
 _MOST_CORES = 99999  # the largest amount that a binding can have
 
 
@@ -18,30 +27,87 @@ class _Options(Options):
     cores_per_slot: int = Field(default=1, ge=1, le=1024)
     max_cores: int | None = Field(default=None, ge=1, le=_MOST_CORES)
     single_host: NameList = Field(default=["smp"])  # PEs assumed to use $pe_slots if no snapshot has them
+    may_wait: bool = False
 
 
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
-    reads = {"binding", "pe", "slots", "max_slots"}
+    reads = {"binding", "pe", "slots", "max_slots", "queues", "master_queues"}
     setup.declare(Dependencies(reads=reads, writes={"binding"}, cluster=True))
+    crowded = weakref.WeakKeyDictionary[Index, list[str]]()  # for each configuration of the cluster
+
+    def why_it_could_wait(job: Job, cluster: Snapshot | None) -> str | None:
+        if cluster is None:
+            return "with no snapshot, it is not known whether every slot has a core"
+        if cluster.index not in crowded:
+            crowded[cluster.index] = _queues_short_of_cores(cluster, options.cores_per_slot)
+        for queue in crowded[cluster.index]:
+            if _may_use(job, queue, cluster):
+                return f"a host of {queue} is not known to have cores for all its slots"
+        return None
 
     def bind(job: Job, rule: RuleContext) -> None:
         if job.binding is not None:
             return
-        allocation = "1" if job.pe is None or job.max_slots == 1 else _allocation_rule(job.pe, rule, options)
-        if allocation == _ONE_HOST and job.slots == job.max_slots:
-            allocation = str(job.slots)
-        if allocation.isdecimal() and int(allocation):
-            cores = int(allocation) * options.cores_per_slot
-            job.binding = f"linear:{min(cores, options.max_cores or _MOST_CORES)}"
-        elif allocation != _ONE_HOST or not rule.dialect.binds_per_slot:
-            rule.explain(f"Not bound: the slots that {job.pe} will put on each host are not known.")
-        elif options.max_cores and job.max_slots * options.cores_per_slot > options.max_cores:
-            rule.explain("Not bound: the top of its slot range would take more than max_cores.")
-        else:
-            job.binding = f"linear:{options.cores_per_slot} per slot"
+        binding, reason = _binding_for(job, rule, options)
+        must_not_wait = binding and rule.dialect.binding_is_constraint and not options.may_wait
+        if must_not_wait and (cause := why_it_could_wait(job, rule.cluster)):
+            binding, reason = None, f"it could make the job wait, as {cause}"
+        if binding:
+            job.binding = binding
+        if job.binding is None:
+            rule.explain(f"Not bound: {reason or _NOT_SHOWN}.")
 
     return bind
+
+
+def _binding_for(job: Job, rule: RuleContext, options: _Options) -> tuple[str | None, str]:
+    """The binding, or why there is none."""
+    is_serial = job.pe is None or job.max_slots == 1
+    allocation = "1" if job.pe is None or is_serial else _allocation_rule(job.pe, rule, options)
+    per_host = int(allocation) if allocation.isdecimal() else 0
+    # Where -par can override the allocation rule unseen, only a count per slot is sure to be right.
+    per_slot = rule.dialect.binds_per_slot and not is_serial
+    if allocation == _ONE_HOST and (per_slot or job.slots == job.max_slots):
+        per_host = int(min(job.max_slots, _MOST_CORES))
+    if not per_host:
+        return None, f"the slots that {job.pe} will put on each host are not known"
+    cores = per_host * options.cores_per_slot
+    if not per_slot:
+        return f"linear:{min(cores, options.max_cores or _MOST_CORES)}", ""
+    if options.max_cores and cores > options.max_cores:
+        return None, "it could take more than max_cores"
+    return f"linear:{options.cores_per_slot} per slot", ""
+
+
+def _queues_short_of_cores(cluster: Snapshot, cores_per_slot: int) -> list[str]:
+    """Those with a host whose cores could run out before its slots do, counting all the host's queues."""
+    slots = [0] * len(cluster.kinds)
+    kinds = {}
+    for name, queue in cluster.queues.items():
+        kinds[name] = {kind for same in queue.instances if same.slots for kind in same.kinds}
+        for same in queue.instances:
+            for kind in same.kinds:
+                slots[kind] += same.slots
+    short = set()
+    for position, host in enumerate(kind.example for kind in cluster.kinds):
+        cores = cluster.binding.units(host, "C")
+        usable = min(slots[position], float(host.resources.get("slots", math.inf)))
+        is_enough = cluster.binding.on_any_host if cores is None else cores >= usable * cores_per_slot
+        if not is_enough:
+            short.add(position)
+    return [name for name in kinds if kinds[name] & short]
+
+
+def _may_use(job: Job, queue: str, cluster: Snapshot) -> bool:
+    """False only where the job's PE or its -q certainly keeps it out of the queue."""
+    if job.pe in cluster.pes and job.pe not in cluster.queues[queue].pes:
+        return False
+    asked = (name.partition("@")[0] or "*" for name in (*job.queues, *job.master_queues))
+    try:
+        return not job.queues or any(matches(pattern, queue) for pattern in asked)
+    except BadPattern:
+        return True
 
 
 def _allocation_rule(pe: str, rule: RuleContext, options: _Options) -> str:

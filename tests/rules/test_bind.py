@@ -9,6 +9,7 @@ example = functools.cache(offline_snapshot)
 
 
 def text(options="", engine="soge"):
+    options = ", ".join(filter(None, (options, "may_wait = true" * (engine == "ocs"))))
     return f'[daemon]\nengine = "{engine}"\n[[rule]]\nname = "cores"\nuse = "bind"\nwith = {{ {options} }}\n'
 
 
@@ -21,6 +22,11 @@ def bound(*args, **options):
     decision = decided(*args, **options)
     assert decision.verdict in ("accept", "correct")
     return edits(decision).get("binding")
+
+
+def in_form_of(engine, binding):
+    """Where -par can change a job's slots on a host, a parallel job is bound per slot."""
+    return "linear:1 per slot" if engine == "ocs" and binding not in (None, "linear:1") else binding
 
 
 @pytest.mark.parametrize("engine", ["soge", "ocs"])
@@ -44,7 +50,7 @@ def bound(*args, **options):
     ],
 )
 def test_binding_counts_the_slots_on_one_host(engine, line, binding):
-    assert bound(line, engine=engine) == binding
+    assert bound(line, engine=engine) == in_form_of(engine, binding)
 
 
 @pytest.mark.parametrize("cluster", [example, None])
@@ -62,9 +68,10 @@ def test_a_range_is_never_given_more_than_max_cores():
 @pytest.mark.parametrize("engine", ["soge", "ocs"])
 def test_without_a_snapshot_only_the_named_pes_are_known_to_keep_to_one_host(engine):
     lines = ("", "-pe smp 4", "-pe threads 4", "-pe mpi_8 16")
-    assert [bound(line, "", engine, None) for line in lines] == ["linear:1", "linear:4", None, None]
+    four = in_form_of(engine, "linear:4")
+    assert [bound(line, "", engine, None) for line in lines] == ["linear:1", four, None, None]
     named = [bound(line, 'single_host = "omp, threads"', engine, None) for line in lines]
-    assert named == ["linear:1", None, "linear:4", None]
+    assert named == ["linear:1", None, four, None]
 
 
 def test_the_snapshot_outranks_a_name():

@@ -1,0 +1,142 @@
+"""Requests for all of a parallel job's tasks, for its master task, or for the others (`qsub -scope`).
+
+Rules see one `l`, and their edits cover every scope. Open Cluster Scheduler refuses a job that has a
+resource in the global list and in another, a per-job consumable in the slave list, or a per-host consumable
+in both the master and the slave list. It takes any resource that is in the global list alone.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jsvd.job.dialect import SCOPES
+from jsvd.job.draft import EVERY_SCOPE, Draft
+from jsvd.job.resources import STOCK, Requests, selection
+
+Texts = dict[str, str | None]  # new values, where None removes
+Changes = dict[str, tuple[str, str] | None]  # new entries of Requests
+
+_LISTS = _GLOBAL, _MASTER, _SLAVE = [resources for resources, _ in SCOPES.values()]
+_RUN_TIMES = ("h_rt", "s_rt")
+
+
+class Scope(NamedTuple):
+    """The hard requests of one scope."""
+
+    resources: tuple[tuple[str, str], ...]
+    """Each one's full name, and its value as typed."""
+    queues: tuple[str, ...]
+    selecting: tuple[str, ...]
+    """The resources of which it asks for certain units, as in `gpu=2[affinity=true]`."""
+
+
+def scoped_requests(draft: Draft) -> dict[str, Scope]:
+    """By "global", "master" and "slave", as the engine holds them. The last two only if they hold any."""
+    found = {}
+    for scope, (resources, queues) in SCOPES.items():
+        if scope == "global" or resources in draft.params or queues in draft.params:
+            requests = draft.requests(resources)
+            found[scope] = Scope(
+                tuple((name, value) for name, (_, value) in requests.items()),
+                tuple(filter(None, draft.params.get(queues, "").split(","))),
+                tuple(name for name, request in requests.items() if selection(request)),
+            )
+    return found
+
+
+def all_requests(draft: Draft) -> Requests:
+    """The resources that a rule sees. A job lasts as long as its master: a slave's run time is no limit."""
+    requests = draft.lists.get(EVERY_SCOPE)
+    if requests is None:
+        slave = {name: entry for name, entry in draft.requests(_SLAVE).items() if name not in _RUN_TIMES}
+        requests = draft.lists[EVERY_SCOPE] = draft.requests(_GLOBAL) | draft.requests(_MASTER) | slave
+    return requests
+
+
+def _present(draft: Draft, name: str) -> dict[str, str]:
+    """The text of a resource's value in each list that has it."""
+    return {param: entry[1] for param in _LISTS if (entry := draft.requests(param).get(name))}
+
+
+def largest(draft: Draft, name: str) -> Any:
+    """Of text, such as `arch`, the master's."""
+    values = [draft.resources.read(name, text) for text in _present(draft, name).values()]
+    return values[0] if isinstance(values[0], str) else max(values)
+
+
+def is_covered(draft: Draft, name: str) -> bool:
+    """Whether every task that can have the resource asks for it."""
+    present = _present(draft, name)
+    return _GLOBAL in present or (
+        _MASTER in present and (_SLAVE in present or _counted(draft, name) == "JOB")
+    )
+
+
+def _counted(draft: Draft, name: str) -> str | None:
+    """The resource's `consumable`, or None if it could be per job or per host for all that is known."""
+    if name in draft.complexes:
+        return draft.complexes[name].consumable
+    is_plain = name in STOCK.types or draft.resources.types.get(name) in ("string", "time")
+    return "NO" if is_plain else None
+
+
+def assigned(draft: Draft, name: str, text: str | None) -> Texts:
+    """The edit of each list for `set`. Where scopes differ, a smaller amount than the new one stays."""
+    present = _present(draft, name)
+    if text is None:
+        return dict.fromkeys(present)
+    if _GLOBAL not in present and len(present) < 2:
+        return {**dict.fromkeys(present), _GLOBAL: text}
+    read = draft.resources.read
+    new, most = read(name, text), largest(draft, name)
+    if isinstance(new, str | bool):
+        return dict.fromkeys(present, text)
+    return {param: text for param, old in present.items() if read(name, old) > new or read(name, old) == most}
+
+
+def filled(draft: Draft, name: str, text: str | None) -> Texts:
+    """The edit of each list for `default`, of a resource that at most one scope has."""
+    present = _present(draft, name)
+    if not present or text is None:
+        return {_GLOBAL: text}
+    ((param, own),) = present.items()
+    if _counted(draft, name) not in (None, "HOST"):
+        return {_SLAVE if param == _MASTER else _MASTER: text}
+    # It may be of a kind that cannot have two amounts. Then only the job's own can cover both scopes.
+    return {} if _same(draft, name, text, "0") else {param: None, _GLOBAL: own}
+
+
+def edit(draft: Draft, texts: Texts, spread: Callable[[Draft, str, str | None], Texts]) -> None:
+    """Change resources in the lists that `spread` gives for each."""
+    by_list: dict[str, Texts] = {param: {} for param in _LISTS}
+    for name, text in texts.items():
+        for param, new in spread(draft, name, text).items():
+            by_list[param][name] = new
+    for param, changes in by_list.items():
+        write_requests(draft, param, changes)
+
+
+def write_requests(draft: Draft, param: str, texts: Texts) -> None:
+    """Change one resource list. A request that keeps its value keeps its spelling."""
+    requests = draft.requests(param)
+    changes: Changes = {}
+    for name, text in texts.items():
+        old = requests.get(name)
+        if text is None:
+            if old is not None:
+                changes[name] = None
+        elif old is None or not _same(draft, name, old[1], text):
+            changes[name] = draft.resources.request(name, text, old)
+    write_list(draft, param, changes)
+
+
+def write_list(draft: Draft, param: str, changes: Changes) -> None:
+    if changes:
+        merged = draft.requests(param) | changes
+        draft.set_requests(param, {name: entry for name, entry in merged.items() if entry is not None})
+
+
+def _same(draft: Draft, name: str, old: str, new: str) -> bool:
+    try:
+        return bool(draft.resources.read(name, old) == draft.resources.read(name, new))
+    except ValueError:
+        return False
