@@ -1,46 +1,103 @@
 """`jsvd lint`"""
 
+from __future__ import annotations
+
+import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from jsvd.cli.options import json_option, policy_option, read_policy
+from jsvd.cli.errors import report_error
+from jsvd.cli.options import json_option, read_policy
 from jsvd.cli.render.output import print_json, say, warn
+from jsvd.job.errors import JsvdError
 from jsvd.job.text import counted
-from jsvd.policy.errors import PolicyError
+from jsvd.policy.errors import Diagnostic, PolicyError
+from jsvd.policy.paths import DEFAULT_POLICY
+
+if TYPE_CHECKING:
+    from jsvd.policy.policy import Policy
 
 
 @click.command("lint")
-@policy_option
+@click.option(
+    "-c",
+    "--policy",
+    "paths",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    metavar="POLICY",
+    help=f"The policy file; repeat it to check several. [default: $JSVD_POLICY, or {DEFAULT_POLICY}]",
+)
 @json_option
-def command(policy_path: Path, as_json: bool) -> None:
+def command(paths: tuple[Path, ...], as_json: bool) -> None:
     """Load a policy and report all its mistakes.
 
     Its Python modules are imported, its JSVs started and its lookups read, once each.
     """
+    paths = tuple(dict.fromkeys(paths)) or (Path(os.environ.get("JSVD_POLICY") or DEFAULT_POLICY),)
+    if as_json:
+        reports = {path: _report(path) for path in paths}
+        print_json(reports[paths[0]] if len(paths) == 1 else _together(reports))
+        status = 0 if all(report["ok"] for report in reports.values()) else 2
+    else:
+        status = max([_print_findings(path) for path in paths])
+    if status:
+        raise click.exceptions.Exit(status)
+
+
+def _check(policy: Policy) -> tuple[list[Diagnostic], list[str]]:
+    """The mistakes and the warnings of a policy that has loaded."""
     from jsvd.analysis.offline import OfflineEvaluator
+    from jsvd.lookups.columns import check_columns
     from jsvd.lookups.fetch import fetch_all
+
+    with OfflineEvaluator(policy):
+        readings, errors = fetch_all(policy, 0)
+    mistakes, doubts = check_columns(policy, {name: reading.value for name, reading in readings.items()})
+    warnings = [str(warning) for warning in (*policy.warnings, *doubts)]
+    return mistakes, warnings + [f"lookup {name}: {error}" for name, error in errors.items()]
+
+
+def _print_findings(path: Path) -> int:
+    """Returns the exit status."""
+    try:
+        policy = read_policy(path)
+        mistakes, warnings = _check(policy)
+    except JsvdError as error:
+        return report_error(error)
+    for warning in warnings:
+        head, *rest = warning.split("\n")
+        warn(head)
+        for line in rest:
+            say(line, err=True)
+    if mistakes:
+        return report_error(PolicyError(mistakes))
+    mode = ", in audit mode" if policy.audit else ""
+    say(f"{path}: no mistakes in {counted(len(policy.rules), 'rule')}{mode} (revision {policy.revision}).")
+    return 0
+
+
+def _report(path: Path) -> dict[str, Any]:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
 
     try:
-        policy = load_policy(policy_path, BUILTINS) if as_json else read_policy(policy_path)
-        with OfflineEvaluator(policy):
-            warnings = [str(warning) for warning in policy.warnings]
-            warnings += [f"lookup {name}: {error}" for name, error in fetch_all(policy, 0)[1].items()]
+        policy = load_policy(path, BUILTINS)
+        mistakes, warnings = _check(policy)
     except PolicyError as error:
-        if not as_json:
-            raise
-        print_json({"ok": False, "mistakes": [asdict(mistake) for mistake in error.mistakes]})
-        raise click.exceptions.Exit(2) from None
-    count = len(policy.rules)
-    if as_json:
-        warnings += [] if count else ["the policy has no rules, so it accepts every job"]
-        about = {"rules": count, "revision": policy.revision}
-        print_json({"ok": True, "mistakes": [], "warnings": warnings, **about})
-        return
-    for warning in warnings:
-        warn(warning)
-    mode = ", in audit mode" if policy.audit else ""
-    say(f"{policy_path}: no mistakes in {counted(count, 'rule')}{mode} (revision {policy.revision}).")
+        return {"ok": False, "mistakes": list(map(asdict, error.mistakes))}
+    warnings += [] if policy.rules else ["the policy has no rules, so it accepts every job"]
+    about = {"rules": len(policy.rules), "revision": policy.revision}
+    return {"ok": not mistakes, "mistakes": list(map(asdict, mistakes)), "warnings": warnings, **about}
+
+
+def _together(reports: dict[Path, dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "ok": all(report["ok"] for report in reports.values()),
+        "mistakes": [mistake for report in reports.values() for mistake in report["mistakes"]],
+        "warnings": [warning for report in reports.values() for warning in report.get("warnings", ())],
+        "policies": [{"file": str(path), **report} for path, report in reports.items()],
+    }

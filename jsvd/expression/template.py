@@ -68,7 +68,7 @@ def template(
         return scope.literal(kinds.freeze(value))
     parts = []
     try:
-        pieces = list(_pieces(value))
+        pieces = list(pieces_of(value))
     except ExpressionError as error:
         errors.append(error)
         return INVALID
@@ -102,7 +102,7 @@ def _joined(join: Any, parts: list[Code], kind: str, scope: Scope) -> Code:
     return Code(f"{scope.constant(join)}({', '.join(part.source for part in parts)})", kind)
 
 
-def _pieces(text: str) -> Iterator[tuple[int | None, str, str]]:
+def pieces_of(text: str) -> Iterator[tuple[int | None, str, str]]:
     """Plain text as (None, text, ""), and each expression as (where it starts, its text, its format)."""
     at = 0
     while match := re.compile(r"\{\{|\}\}|[{}]").search(text, at):

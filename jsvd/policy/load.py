@@ -62,6 +62,7 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
         cluster=cluster if wants_cluster else None,
         lookups=lookups,
         warnings=in_order(source.warnings),
+        expressions=source.expressions,
     )
 
 

@@ -20,6 +20,7 @@ from jsvd.policy.secrets import Secrets
 
 if TYPE_CHECKING:
     from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings, OnError
+    from jsvd.policy.source import Written
 
 Action = Callable[[Job, RuleContext], None]
 
@@ -85,6 +86,7 @@ class Policy:
     cluster: ClusterSettings | None  # None: no rule needs a snapshot, and the policy asks for none
     lookups: Mapping[str, LookupSettings]
     warnings: list[Diagnostic] = field(default_factory=list)
+    expressions: list[Written] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))

@@ -85,5 +85,5 @@ def compile_expression(location: Location, text: str, scope: Scope) -> Code:
     """Translate `text`, and report its errors at `location`."""
     errors: list[ExpressionError] = []
     code = translate(text, scope, errors)
-    location.report_errors(errors, text)
+    location.report_errors(errors, text, is_template=False)
     return code

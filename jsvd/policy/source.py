@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -34,6 +34,14 @@ def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     return sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.line or 0)
 
 
+class Written(NamedTuple):
+    """An expression, or a template with some in it, as it stands in the file."""
+
+    location: "Location"
+    text: str
+    is_template: bool
+
+
 class Source:
     """A parsed TOML file. It collects mistakes, so that all can be reported together.
 
@@ -45,6 +53,7 @@ class Source:
         self.path, self.blocks = path, blocks
         self.mistakes: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []  # these do not stop the file from being used
+        self.expressions: list[Written] = []  # for the checks that need more than the file
         self.text = self._read()
         self._lines = self.text.split("\n")
         header = re.compile(rf"\s*\[\[\s*{blocks}\s*\]\]")
@@ -131,13 +140,13 @@ class Location:
 
     def report(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
         """The caret goes under a part of `text`, or without one, under the key in the file's line."""
-        self.source.mistakes.append(self._diagnostic(message, text, start, end))
+        self.source.mistakes.append(self.diagnostic(message, text, start, end))
 
     def warn(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
         """Like `report`, for what is probably wrong but does not stop the policy from loading."""
-        self.source.warnings.append(self._diagnostic(message, text, start, end))
+        self.source.warnings.append(self.diagnostic(message, text, start, end))
 
-    def _diagnostic(self, message: str, text: str | None, start: int, end: int | None) -> Diagnostic:
+    def diagnostic(self, message: str, text: str | None, start: int, end: int | None) -> Diagnostic:
         line = self.source.find(self.block, self.key)
         names = [part for part in self.key if isinstance(part, str)]
         if text is None:
@@ -149,7 +158,10 @@ class Location:
             path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks
         )
 
-    def report_errors(self, errors: list[ExpressionError], text: object) -> None:
+    def report_errors(self, errors: list[ExpressionError], text: object, is_template: bool = True) -> None:
+        """Call this for each text that was compiled, or list of them, even if it had no errors."""
+        texts = text if isinstance(text, list) else [text]
+        self.source.expressions += [Written(self, one, is_template) for one in texts if isinstance(one, str)]
         for error in errors:
             record = self.warn if error.warning else self.report
             record(error.message, text if isinstance(text, str) else None, error.start, error.end)

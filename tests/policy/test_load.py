@@ -1,9 +1,12 @@
+import tracemalloc
+
 import pytest
 
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from tests.rig.common import ROOT
+from tests.rig.daemon import write_files
 from tests.rig.policy import mistakes_of, policy_of
 
 SAMPLE = (ROOT / "bench/twenty_rules.toml").read_text()
@@ -34,6 +37,11 @@ SAMPLE = (ROOT / "bench/twenty_rules.toml").read_text()
         "note = 'a {slots'": "never closed",
         "note = '{slots:G}'": "is not a format for a number",
         "set.user = 'x'": "user is read-only",
+        "set.q_hard = 'a.q'": "Did you mean queues?",
+        "set.q = 'a.q'": "Did you mean queues?",
+        "set.R = true": "Did you mean reserve?",
+        "default.wd = '/tmp'": "Did you mean cwd?",
+        "unset = 'l_hard.h_rt'": "Did you mean l?",
         "set.h_rt = 5": "Did you mean l.h_rt?",
         "set.l.h_rt = '2G'": "h_rt takes a time",
         "set.l.h_rt = '{l.h_vmem}'": "takes a duration, not a size",
@@ -90,3 +98,41 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, content, message):
 def test_names_in_one_string_are_split_at_commas():
     settings = policy_of('[daemon]\ntrusted_users = "sge, sgeadmin"\nvisible_env = ["A,B*", "C"]').daemon
     assert (settings.trusted_users, settings.visible_env) == (["sge", "sgeadmin"], ["A", "B*", "C"])
+
+
+@pytest.mark.parametrize("parts", [500, 20_000])
+@pytest.mark.parametrize("form", ["{} = 1", "  [{}]", "[[{}]]", "x = {{ y = '#', {} = 1 }}"])
+@pytest.mark.parametrize("part", ["a", ' "=\\"" ', "'.'"])
+def test_a_key_of_very_many_parts_is_refused_in_little_memory(parts, form, part):
+    text = '[data]\nt = """ " \' """  # it\'s\n' + form.format(".".join([part] * parts))
+    policy_of("")  # so that imports are not counted
+    tracemalloc.start()
+    (mistake,) = mistakes_of(text)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "limit of 100 parts" in mistake.message and mistake.line == 3 and peak < 20 << 20
+
+
+@pytest.mark.parametrize("depth", [150, 400, 20_000])
+def test_deep_nesting_is_refused(depth):
+    for text in ("[" * depth + "]" * depth, "{a.b = " * depth + "1" + "}" * depth):
+        assert "nested deeper than the limit" in mistakes_of(f"data.x = {text}")[0].message
+
+
+def test_dots_in_texts_and_comments_are_no_key():
+    dots = "a." * 500 + "a"
+    data = policy_of(f"[data] # {dots}\na = '{dots}'\nb = '''\n{dots}'''\nc = \"\"\"\n{dots}\"\"\"").data
+    assert set(data.values()) == {dots}
+
+
+@pytest.mark.parametrize(
+    "command", ["sh old.sh log", "env A=1 /bin/sh -e old.sh log", "sh -c '. ./old.sh log'"]
+)
+def test_the_revision_covers_a_script_that_is_an_argument_but_not_its_log(tmp_path, command):
+    def revision(script, log):
+        (tmp_path / "old.sh").write_text(script)
+        (tmp_path / "log").write_text(log)
+        return load_policy(tmp_path / "p.toml", BUILTINS).revision
+
+    write_files(tmp_path, {"p.toml": f'[[rule]]\nuse = "jsv"\nwith.command = "{command}"'})
+    assert revision("one", "a") == revision("one", "b") != revision("two", "b")
