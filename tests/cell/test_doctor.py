@@ -18,7 +18,11 @@ from tests.rig.daemon import running_daemon
 from tests.rig.engine import ENGINE
 from tests.rig.qalter import recorded_changes
 
-HEAD = '[resources]\ngpu = { type = "int", shortcut = "g" }\n'
+# 9.2 comes with one more complex than the others.
+RESOURCES = "[resources]\n" + 'devices = { type = "string", shortcut = "devs" }\n' * (
+    ENGINE.name == "ocs-9.2"
+)
+HEAD = RESOURCES + 'gpu = { type = "int", shortcut = "g" }\n'
 RULE = """
 [[rule]]
 name = "gpus"
@@ -27,7 +31,15 @@ set.queues = "all.q@localhost,a*"
 default.name = "unnamed"
 """
 HEALTHY = HEAD + RULE
-PYTHON = '[daemon]\nworkers = 1\n[[rule]]\nname = "own"\nuse = "site.py:f"\ntimeout = "2s"\n'
+PYTHON = f"""
+[daemon]
+engine = "{ENGINE.name}"
+workers = 1
+[[rule]]
+name = "own"
+use = "site.py:f"
+timeout = "2s"
+"""
 SITE = "import os\ndef f(job, rule):\n    job.name == 'die' and os._exit(1)\n"
 STOCK_MOD = "ac,h,i,e,o,j,M,N,p,w"
 
@@ -270,7 +282,7 @@ def test_names_that_the_cluster_lacks(site):
     ],
 )
 def test_a_resource_that_is_declared_wrongly(site, declared, finding):
-    site.daemon.load(f"[resources]\n{declared}")
+    site.daemon.load(RESOURCES + declared)
     site.expect(f'{finding} ~ write: gpu = {{ type = "int", shortcut = "g" }}')
 
 

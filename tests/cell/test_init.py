@@ -48,6 +48,8 @@ def test_the_policy_declares_the_cells_resources_and_loads_in_audit_mode(cell, s
     assert jsvd("init", "--destdir", scratch, env=cell.env).returncode == 0
     policy = scratch / "etc/jsvd/policy.toml"
     document = tomllib.loads(policy.read_text())
+    if cell.engine == "ocs-9.2":  # it comes with one more complex than the others
+        assert document["resources"].pop("devices") == {"type": "string", "shortcut": "devs"}
     assert document["resources"] == {
         "gpu": {"type": "int", "shortcut": "g"},
         "scratch": "memory",
