@@ -1,7 +1,6 @@
 """Whether the policy's `engine` is the cell's."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, replace
 
 from jsvd.doctor.finding import Finding, error, ok, warning
 from jsvd.job.dialect import Dialect, dialect_named
@@ -16,14 +15,15 @@ def check_engine(policy: Policy, actual: Dialect) -> Iterator[Finding]:
         # After an upgrade of the engine that changes nothing for jsvd, no job is at risk.
         level = warning if _alike(stated, actual) else error
         yield level("engine", f"{says}, but this is {this}.", fix)
-    elif stated is not actual and actual.binding_needs_empty_list and _may_bind(policy):
-        yield warning("engine", f"{says}. Rules can bind a job on {this} only if it names that version.", fix)
+    elif actual.binding_needs_empty_list and _may_bind(policy) and not (stated.family or policy.cluster):
+        yield warning("engine", f"{says}. No rule can bind a job on {this} unless it names the engine.", fix)
     elif stated.banner:
         yield ok("engine", f"{says}, and this is {this}.")
 
 
 def _alike(one: Dialect, other: Dialect) -> bool:
-    return astuple(replace(one, name=other.name, banner=other.banner)) == astuple(other)
+    """Whether they take the same replies."""
+    return one.family == other.family and one.binding_options == other.binding_options and bool(one.family)
 
 
 def _may_bind(policy: Policy) -> bool:

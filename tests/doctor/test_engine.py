@@ -53,9 +53,9 @@ def test_a_setting_is_an_error_only_where_jobs_would_be_treated_wrongly(stated, 
     assert level == "ok" or found.fix == f'Write engine = "{BANNERS[banner]}" under [daemon].'
 
 
-@pytest.mark.parametrize("stated", ["auto", "ocs"])
-def test_binding_on_9_0_needs_the_version(stated):
-    policy = f'daemon.engine = "{stated}"\n[[rule]]\nuse = "bind"'
+def test_binding_on_9_0_needs_the_setting_or_a_snapshot():
+    policy = '[[rule]]\nset.binding = "linear:1"\n'
     (found,) = findings(policy, "OCS 9.0.13")
     assert found.level == "warning" and '"ocs-9.0"' in found.fix
-    assert all(finding.level == "ok" for finding in findings(policy, "GCS 9.1.4"))
+    assert findings(policy, "GCS 9.1.4") == findings(f"{policy}[cluster]", "OCS 9.0.13") == []
+    assert findings(f'{policy}[daemon]\nengine = "ocs"', "OCS 9.0.13")[0].level == "ok"

@@ -60,6 +60,11 @@ class Installation:
         """`soge` or `ocs`."""
         return self.name.partition("-")[0]
 
+    @property
+    def shims(self):
+        """How many JSVs qmaster runs: one for each of the worker threads that its installer gives it."""
+        return 2 if self.family == "soge" else 4
+
     def is_one_of(self, *names):
         """Each is a name, such as `ocs-9.0`, or a family."""
         return self.name in names or self.family in names

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.rig.cell import Cell
 from tests.rig.common import ROOT, descendants, open_directory, wait_for
+from tests.rig.engine import ENGINE
 
 CHECKOUT = "/usr/src/jsvd"
 _NAMESPACES = ("--mount", "--pid", "--net", "--ipc", "--uts", "--cgroup")
@@ -40,7 +41,7 @@ class Host(Cell):
 
     def start(self):
         """Start the cell, with sgeadmin as its admin user, as an installer leaves it."""
-        self.must("bash", f"{CHECKOUT}/tests/rig/cell.sh", self.root, self.port, "sgeadmin")
+        self.must("bash", f"{CHECKOUT}/tests/rig/cell.sh", self.root, self.port, "sgeadmin", ENGINE.root)
 
     @property
     def messages(self):
