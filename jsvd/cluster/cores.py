@@ -8,8 +8,11 @@ from typing import NamedTuple
 from jsvd.cluster import parse
 from jsvd.cluster.model import Host
 
+_NOUNS = {"C": "core", "T": "thread", "S": "socket", "N": "NUMA node", "X": "L3 cache", "Y": "L2 cache"}
+UNITS = _NOUNS | {f"E{unit.strip('C')}": f"efficiency {noun}" for unit, noun in _NOUNS.items()}
+"""The values of `-bunit`, and their names."""
 COUNTED_UNITS = ("C", "T", "S", "E", "ET", "ES")
-"""The values of `-bunit` that can be counted in `m_topology`. Those with E are of efficiency cores."""
+"""Those that can be counted in `m_topology`."""
 
 
 class BindingSettings(NamedTuple):

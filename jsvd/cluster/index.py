@@ -62,6 +62,9 @@ class Index:
         row = (1 << width) - 1
         self.of_kind = [self.everywhere & (row << (kind * width)) for kind in range(len(cluster.kinds))]
         self._kinds = [(kind.mask, own) for kind, own in zip(cluster.kinds, self.of_kind, strict=True)]
+        self._examples = [(k.example, own) for k, own in zip(cluster.kinds, self.of_kind, strict=True) if own]
+        self._binding = cluster.binding
+        self._units = BoundedCache[frozenset[str], dict[tuple[int, int] | None, int]](32)
         self._add_host("global", cluster.global_host, self.everywhere)
         for kind, instances in zip(cluster.kinds, self.of_kind, strict=True):
             self._add_host("host", kind.example, instances)
@@ -82,6 +85,19 @@ class Index:
         self.quotas = Quotas(cluster, self.of_queue, self.of_kind)
         self.closed = BoundedCache[tuple[str, str], list[tuple[Level, Access, int]]]()
         """A cache, by user and group, of the restrictions that refuse them."""
+
+    def units(self, units: frozenset[str]) -> dict[tuple[int, int] | None, int]:
+        """The instance groups by the fewest and the most that a host has of any of these binding units.
+
+        None is for hosts that report no topology.
+        """
+        if (found := self._units.get(units)) is None:
+            found = self._units.remember(units, {})
+            for host, instances in self._examples:
+                counts = [n for unit in units if (n := self._binding.units(host, unit)) is not None]
+                key = (min(counts), max(counts)) if counts else None
+                found[key] = found.get(key, 0) | instances
+        return found
 
     def queue_at(self, position: int) -> str:
         return self.queues[position % len(self.queues)]
@@ -153,7 +169,7 @@ class Index:
         """What a job takes of each consumable that it does not ask for."""
         defaults = {}
         for name, resource in self._complexes.items():
-            if resource.consumable != "NO" and resource.numeric and resource.relop == "<=":
+            if resource.consumable in ("YES", "JOB", "HOST") and resource.numeric and resource.relop == "<=":
                 with suppress(ValueError):
                     defaults[name] = float(resource.read(resource.default))
         return {name: amount for name, amount in defaults.items() if amount > 0} | {"slots": 1.0}

@@ -34,6 +34,8 @@ obstacle
 budget
     A limit on the number of the job's slots in some instance groups. A host with 64G is a budget of 16 slots
     for a job that asks for 4G a slot. A budget is *local* if each host has its own, and otherwise *shared*.
+doubt
+    A budget that the scheduler may or may not apply. It limits `certain`, and never `possible`.
 host set
     Hosts of one kind that the job's `-q`, `-masterq` and `-l hostname` treat alike.
 step
@@ -48,17 +50,20 @@ How a job is checked
 1. `request` copies from the job what can stop it for ever.
 2. `selection` resolves its lists of queues and hosts.
 3. `eligibility` compares each demand with the offers at every level, and checks access lists, queue types and
-   forced resources. In each quota set, only the first rule that matches counts. The result is a list of
-   obstacles and a list of budgets.
+   forced resources. In each quota set, only the first rule that matches counts. The result is the job's
+   `limits`: its obstacles, budgets and doubts. `binding` and `slave_tasks` add those that only Open Cluster
+   Scheduler has.
 4. `solver` removes the instance groups that have an obstacle. A serial job fits if any are left.
 5. For a parallel job, `placement` builds a placement within the budgets. If that has too few slots, it also
    computes an upper bound for all placements. The job is impossible only if the bound is too low as well.
+6. Where the job may have a `-par` that a JSV cannot see, one that fails is tried again with its slots split
+   in any way (`Fit.with_par`). A rejection gives that trial's causes, but its advice needs no `-par`.
 
 The rest is needed only for a rejection. `nearest` finds the instance groups that come closest to taking the
 job, `explanation` chooses which causes to give, and `messages` words them. `remedy` changes the request to
 remove those causes, and suggests the result only if it passes the steps above as certain.
 
-Son of Grid Engine departs from its manual where quotas meet parallel jobs: `quota_leak` covers jobs that do
+The scheduler departs from its manual where quotas meet parallel jobs: `quota_leak` covers jobs that do
 not fit but may start, and `quota_starvation` jobs that fit but may never start. docs/can-run.md lists these
 faults. `quota_usage` is the only module that reads current usage. It adds a note, and never rejects a job.
 

@@ -4,79 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
-from jsvd.cluster.model import Access, Complex, ParallelEnvironment, Value
-from jsvd.cluster.offers import Level, Offer, comparable
+from jsvd.cluster.model import Complex, ParallelEnvironment, Value
+from jsvd.cluster.offers import Offer, comparable
 from jsvd.cluster.quotas import IndexedRule
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.request import CannotJudge, Request
+from jsvd.fit.binding import check_binding
+from jsvd.fit.limits import Budget, Demand, Kind, Limits, Obstacle
+from jsvd.fit.request import CannotJudge, Request, Scope
 from jsvd.fit.selection import Selection
+from jsvd.fit.slave_tasks import add_slave_limits
 
-Kind = Literal[
-    "unlisted",  # by -q
-    "not_master",  # by -masterq
-    "hostname",
-    "ambiguous",
-    "user",
-    "project",
-    "project_user",
-    "pe_user",
-    "pe_list",
-    "qtype",
-    "checkpoint",
-    "forced",
-    "missing",  # no level defines the resource
-    "value",  # an offer does not satisfy the demand
-    "quota_on_parallel",  # SoGE: a parallel job may not ask for a non-consumable that its rule limits
-    "quota_on_forced",  # SoGE: a serial job must ask for a forced resource that its rule limits
-]
-
-
-class Obstacle(NamedTuple):
-    """A reason why some instance groups cannot take even one slot of the job."""
-
-    kind: Kind
-    instances: int
-    resource: str | None = None
-    offer: Offer | None = None
-    master_only: bool = False
-    """A per-job consumable is needed only where the master task runs."""
-    restriction: tuple[Level, Access] | None = None
-    """The access lists that refuse the user or the project, and the level that has them."""
-    gap: float = 0
-    """Orders the offers of one resource: a lower gap is closer to what the job asked for."""
-
-    @property
-    def subject(self) -> str:
-        """What the job would have to change. One change can remove all obstacles with the same subject."""
-        return self.resource or self.kind
-
-
-class Demand(NamedTuple):
-    """What the job needs of one resource, for each slot if it is a consumable of type YES."""
-
-    resource: Complex
-    amount: Value
-    explicit: bool
-    """The job asked for it. Otherwise the amount is the consumable's default."""
-    enough: float | None = None
-    """An offer of at least this much can never limit the job, so it need not be looked at."""
-
-
-class Budget(NamedTuple):
-    """The job may have at most `slots` slots in these instance groups.
-
-    That is in total, unless `each_host` or `each_queue` gives every host or queue a budget of its own.
-    """
-
-    slots: int
-    instances: int
-    each_host: bool
-    each_queue: bool
-    demand: Demand | None = None
-    offer: Offer | None = None
-    """None for the PE's own slots, and for the one slot of a master queue outside `-q`."""
+_CONSUMABLES = ("NO", "YES", "JOB", "HOST")
 
 
 def _group_at_qmaster(cluster: Snapshot, group: str) -> str:
@@ -101,11 +40,13 @@ class Eligibility:
         self.cluster = cluster
         self.request = request
         self.project = cluster.project_of(request.user, request.project)
-        self.obstacles: list[Obstacle] = []
-        self.budgets: list[Budget] = []
+        self._limits = Limits([], [], [])
         self.uncertain = 0
         """Instance groups that pass only because something is unknown, such as a load value."""
         self.demands = self._demands()
+        """By resource: what all tasks need."""
+        self.scoped = self._scoped_demands() if request.master_resources or request.slave_resources else {}
+        """By scope and resource: what only the master task needs, or only the others."""
         hostname = self.demands.get("hostname")
         self.selection = Selection(cluster, request, str(hostname.amount) if hostname else None)
         self._check_lists()
@@ -113,31 +54,40 @@ class Eligibility:
         self._check_kind_of_job()
         self._check_resources()
 
-    def under(self, pe: ParallelEnvironment | None) -> tuple[list[Obstacle], list[Budget]]:
-        """All obstacles and budgets for the job with one PE, or with none."""
+    def under(self, pe: ParallelEnvironment | None) -> Limits:
+        """All limits for the job with one PE, or with none."""
         index, request = self.cluster.index, self.request
-        obstacles, budgets = self.obstacles.copy(), self.budgets.copy()
+        obstacles, budgets, doubts = self._limits
+        limits = Limits(obstacles.copy(), budgets.copy(), doubts.copy())
+        matching = self._matching(pe)
         if pe:
             if not pe.access.admits_user(request.user, request.group):
-                obstacles.append(Obstacle("pe_user", index.everywhere))
+                limits.obstacles.append(Obstacle("pe_user", index.everywhere))
             if lacking := index.everywhere & ~index.of_pe.get(pe.name, 0):
-                obstacles.append(Obstacle("pe_list", lacking))
-            budgets.append(Budget(pe.slots, index.everywhere, False, False))
-        quotas, matching = index.quotas, self._matching(pe)
+                limits.obstacles.append(Obstacle("pe_list", lacking))
+            limits.budgets.append(Budget(pe.slots, index.everywhere, False, False))
+            for demand in self.scoped.values():
+                self._check_scoped(demand, pe, matching, limits)
+        if self.cluster.binding.enabled:
+            self.uncertain |= check_binding(self.cluster, request, pe, limits)
+        quotas = index.quotas
         for name, offers in quotas.offers.items():
-            demand, fault = self.demands.get(name), self._quota_fault(name)
-            if not (demand or fault):
+            shared, fault = self.demands.get(name), self._quota_fault(name)
+            if not (shared or fault):
                 continue
-            enough = None if fault or not demand else demand.enough
+            enough = None if fault or not shared else shared.enough
             for offer, rule in offers:
                 if enough is not None and offer.value >= enough:  # type: ignore[operator]
                     break
                 if rule & matching and (instances := offer.instances & quotas.first(matching, rule)):
                     if fault:
-                        obstacles.append(Obstacle(fault, instances, name, offer))
-                    elif demand:
-                        self._compare(demand, offer, instances, obstacles, budgets)
-        return obstacles, budgets
+                        limits.obstacles.append(Obstacle(fault, instances, name, offer))
+                    elif shared:
+                        self._compare(shared, offer, instances, limits)
+        return limits
+
+    def demand(self, name: str, scope: Scope = "global") -> Demand | None:
+        return self.demands.get(name) if scope == "global" else self.scoped.get((scope, name))
 
     def rules(
         self, pe: ParallelEnvironment | None, among: int, of: int = -1
@@ -164,31 +114,60 @@ class Eligibility:
         index, complexes = self.cluster.index, self.cluster.complexes
         demands = {name: self._demand(complexes[name], each, False) for name, each in index.defaults.items()}
         for name, text in self.request.resources:
-            if (resource := index.resources.get(name)) is None:
-                raise CannotJudge(f"the resource {name}, which the snapshot does not hold")
-            requestable = resource.requestable != "NO" and resource.name != "slots"
-            if not requestable or index.relations[resource.name] is None:
-                raise CannotJudge(f"a request for {resource.name}")
-            try:
-                amount = comparable(resource, resource.read(text))
-            except ValueError:
-                amount = None
-            if amount is None or not text or (isinstance(amount, float) and amount < 0):
-                raise CannotJudge(f"the value {text!r} of {resource.name}")
-            if resource.type == "TIME" and isinstance(amount, float) and math.isfinite(amount):
-                amount //= 1  # qmaster drops the fraction, which only a client JSV sees
+            resource, amount = self._read(name, text)
             demands[resource.name] = self._demand(resource, amount, True)
         return demands
 
+    def _scoped_demands(self) -> dict[tuple[Scope, str], Demand]:
+        scoped: dict[tuple[Scope, str], Demand] = {}
+        scope: Scope
+        for scope in ("master", "slave"):
+            for name, text in self.request.resources_in(scope):
+                resource, amount = self._read(name, text)
+                # A request in any scope replaces the default for all tasks.
+                if (shared := self.demands.pop(resource.name, None)) and shared.explicit:
+                    raise CannotJudge(f"a request for {resource.name} both for all tasks and for some")
+                scoped[scope, resource.name] = Demand(resource, amount, True, None, scope)
+        return scoped
+
+    def _read(self, name: str, text: str) -> tuple[Complex, Value]:
+        cluster, index = self.cluster, self.cluster.index
+        if (resource := index.resources.get(name)) is None:
+            raise CannotJudge(f"the resource {name}, which the snapshot does not hold")
+        requestable = resource.requestable != "NO" and resource.name != "slots"
+        if (
+            not requestable
+            or index.relations[resource.name] is None
+            or resource.consumable not in _CONSUMABLES
+        ):
+            raise CannotJudge(f"a request for {resource.name}")
+        if cluster.dialect.family is None and (
+            resource.name in cluster.other_queue_keys or not index.offered.get(resource.name)
+        ):
+            raise CannotJudge(f"a request for {resource.name}, which this engine may offer in its own way")
+        try:
+            amount = comparable(resource, resource.read(text))
+        except ValueError:
+            amount = None
+        if amount is None or not text or (isinstance(amount, float) and (amount < 0 or "(" in text)):
+            raise CannotJudge(f"the value {text!r} of {resource.name}")
+        if resource.type == "TIME" and isinstance(amount, float) and math.isfinite(amount):
+            amount //= 1  # qmaster drops the fraction, which only a client JSV sees
+        return resource, amount
+
     def _block(self, kind: Kind, where: int, name: str | None = None, master_only: bool = False) -> None:
         if where:
-            self.obstacles.append(Obstacle(kind, where, name, master_only=master_only))
+            self._limits.obstacles.append(Obstacle(kind, where, name, master_only=master_only))
 
     def _check_lists(self) -> None:
         selection, index = self.selection, self.cluster.index
         self._block("unlisted", index.everywhere & ~selection.listed)
         self._block("hostname", selection.listed & ~selection.selected, "hostname")
         self._block("not_master", selection.selected & ~selection.masters, master_only=True)
+        if self.request.slave_queues:
+            # With no list for the master, every queue on its host can take the other tasks as well.
+            named = Selection(self.cluster, Request("", "", queues=self.request.slave_queues), None).queues
+            self.uncertain |= index.everywhere & ~named.get(self.cluster.host_table.everything, 0)
         for attribute, instances in index.ambiguous.items():
             self._block("ambiguous", instances, attribute)
 
@@ -206,10 +185,10 @@ class Eligibility:
             closed = [entry for entry in index.restrictions if not entry[1].admits_user(*who)]
             index.closed.remember(who, closed)
         for level, access, instances in closed:
-            self.obstacles.append(Obstacle("user", instances, restriction=(level, access)))
+            self._limits.obstacles.append(Obstacle("user", instances, restriction=(level, access)))
         for level, access, instances in index.restrictions:
             if not access.admits_project(self.project):
-                self.obstacles.append(Obstacle("project", instances, restriction=(level, access)))
+                self._limits.obstacles.append(Obstacle("project", instances, restriction=(level, access)))
 
     def _check_kind_of_job(self) -> None:
         index, request = self.cluster.index, self.request
@@ -229,25 +208,46 @@ class Eligibility:
     def _check_resources(self) -> None:
         index = self.cluster.index
         for name, instances in index.forced.items():
-            if name != "slots" and not (name in self.demands and self.demands[name].explicit):
+            asked = self.demands.get(name) or self.demand(name, "master") or self.demand(name, "slave")
+            if name != "slots" and not (asked and asked.explicit):
                 self._block("forced", instances, name)
         for name, demand in self.demands.items():
-            if name == "hostname":
-                continue
-            if demand.explicit and (lacking := index.everywhere & ~index.offered.get(name, 0)):
-                self.uncertain |= lacking & index.maybe_offered.get(name, 0)
-                per_job = demand.resource.consumable == "JOB"
-                self._block("missing", lacking & ~index.maybe_offered.get(name, 0), name, per_job)
-            for offer in index.offers.get(name, ()):
-                if demand.enough is not None and offer.value >= demand.enough:  # type: ignore[operator]
-                    break
-                self._compare(demand, offer, offer.instances, self.obstacles, self.budgets)
+            if name != "hostname":
+                self._check_offers(demand, self._limits)
 
-    def _compare(
-        self, demand: Demand, offer: Offer, instances: int, obstacles: list[Obstacle], budgets: list[Budget]
-    ) -> None:
+    def _check_offers(self, demand: Demand, limits: Limits) -> None:
+        index, name = self.cluster.index, demand.resource.name
+        if demand.explicit and (lacking := index.everywhere & ~index.offered.get(name, 0)):
+            self.uncertain |= lacking & index.maybe_offered.get(name, 0)
+            if lacking := lacking & ~index.maybe_offered.get(name, 0):
+                missing = Obstacle("missing", lacking, name, None, demand.master_only, scope=demand.scope)
+                limits.obstacles.append(missing)
+        for offer in index.offers.get(name, ()):
+            if demand.enough is not None and offer.value >= demand.enough:  # type: ignore[operator]
+                break
+            self._compare(demand, offer, offer.instances, limits)
+
+    def _check_scoped(self, demand: Demand, pe: ParallelEnvironment, matching: int, limits: Limits) -> None:
+        """Add the limits of a request for only the master task, or only the others."""
+        index, name = self.cluster.index, demand.resource.name
+        if name == "hostname":
+            self.uncertain = index.everywhere
+            return
+        found = Limits([], [], [])
+        self._check_offers(demand, found)
+        for offer, rule in index.quotas.offers.get(name, ()):
+            # A quota on what is not consumable is compared only with a request for all tasks.
+            applies = offer.capacity and rule & matching
+            if applies and (instances := offer.instances & index.quotas.first(matching, rule)):
+                self._compare(demand, offer, instances, found)
+        if demand.scope == "master":
+            limits.obstacles.extend(found.obstacles)
+        else:
+            add_slave_limits(found, pe, self.demand(name, "master"), limits)
+
+    def _compare(self, demand: Demand, offer: Offer, instances: int, limits: Limits) -> None:
         """Add an obstacle if the offer is too small for one slot, or a budget if it limits their number."""
-        resource, amount, explicit, _ = demand
+        resource, amount, explicit, _, scope = demand
         if not (explicit or offer.capacity):
             return
         holds = self.cluster.index.relations[resource.name]
@@ -255,12 +255,15 @@ class Eligibility:
             gap = 0.0
             if isinstance(offer.value, float):
                 gap = -offer.value if resource.relop[0] == "<" else abs(offer.value - float(amount))
-            per_job = resource.consumable == "JOB"
-            obstacles.append(Obstacle("value", instances, resource.name, offer, per_job, None, gap))
+            obstacle = Obstacle(
+                "value", instances, resource.name, offer, demand.master_only, None, gap, scope
+            )
+            limits.obstacles.append(obstacle)
         elif self.request.pe and offer.capacity and resource.consumable == "YES" and resource.relop == "<=":
             room = float(offer.value) / float(amount) if amount else math.inf
             if math.isfinite(room):
-                budgets.append(Budget(int(room), instances, offer.each_host, offer.each_queue, demand, offer))
+                budget = Budget(int(room), instances, offer.each_host, offer.each_queue, demand, offer)
+                limits.budgets.append(budget)
 
     def _quota_fault(self, name: str) -> Kind | None:
         """The scheduler fault, if any, by which a quota on this resource stops the job whatever its value."""

@@ -20,9 +20,20 @@ def rejection(fit: Fit, narrowing: bool = False) -> str:
     """The causes and the remedies, for a job that is not `possible`."""
     request = fit.request
     where = f" in {messages.listed(request.queues, 'or')[:200]}" if request.queues else ""
+    return f"{messages.job_title(request)} can never run{where}: {why_not(fit)}. {_advice(fit, narrowing)}."
+
+
+def par_note(fit: Fit, narrowing: bool = False) -> str:
+    """For a job that is `possible` only with an allocation rule other than its PE's."""
+    causes = why_not(Fit(fit.cluster, fit.request._replace(may_have_par=False)))
+    return (
+        f"It can run only with -par, which a JSV cannot see. Without it, {causes}. {_advice(fit, narrowing)}."
+    )
+
+
+def _advice(fit: Fit, narrowing: bool) -> str:
     advice = ", or ".join(remedy.text for remedy in remedies(fit, narrowing))
-    advice = advice[0].upper() + advice[1:] if advice else "Ask the cluster's administrators for help"
-    return f"{messages.job_title(request)} can never run{where}: {why_not(fit)}. {advice}."
+    return advice[0].upper() + advice[1:] if advice else "Ask the cluster's administrators for help"
 
 
 def slot_list_advice(fit: Fit, client: bool) -> str | None:
@@ -31,6 +42,7 @@ def slot_list_advice(fit: Fit, client: bool) -> str | None:
     A client JSV is sent any one of the ranges. A server JSV is sent the lowest, so a later one can help only
     where the allocation rule is a number.
     """
+    fit = fit.with_par or fit
     request = fit.request
     if not any(attempt.pe and (client or not attempt.in_range) for attempt in fit.attempts()):
         return None
@@ -43,6 +55,7 @@ def slot_list_advice(fit: Fit, client: bool) -> str | None:
 
 def why_not(fit: Fit, queue: str | None = None) -> str:
     """The causes that keep a job out of the cluster, or out of one queue."""
+    fit = fit.with_par or fit  # give causes that -par would not remove
     within = fit.within(queue)
     if not fit.cluster.index.everywhere & within:
         return f"{queue} has no hosts" if queue else "the cluster has no queue instances"
@@ -59,6 +72,8 @@ def by_queue(fit: Fit) -> list[str]:
             lines.append(f"{queue}: no: it is not among the queues asked for")
         elif not fit.possible(queue):
             lines.append(f"{queue}: no: {why_not(fit, queue)}")
+        elif not fit.possible_without_par(queue):
+            lines.append(f"{queue}: only with -par")
         elif fit.certain(queue):
             lines.append(f"{queue}: fits{_hosts(fit, instances)}")
         else:
@@ -133,7 +148,7 @@ def _refusals(attempt: Attempt, instances: int) -> list[str]:
         for blocked in islice(ranking.nearest_first(own), 2):
             first, *more = blocked.obstacles
             if first.kind == "missing" and not more and not index.of_queue[queue] & ~first.instances:
-                lacking.setdefault(first.subject, []).append(queue)
+                lacking.setdefault(first.resource or "", []).append(queue)
             else:
                 causes += _texts(attempt, blocked)
             instances &= ~ranking.further(blocked)

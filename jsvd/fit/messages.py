@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jsvd.cluster.bits import lowest, union
+from jsvd.cluster.cores import COUNTED_UNITS, UNITS
 from jsvd.cluster.model import Complex, Value
 from jsvd.cluster.offers import Offer
-from jsvd.fit.eligibility import Budget, Demand, Eligibility, Obstacle
+from jsvd.fit.eligibility import Eligibility
+from jsvd.fit.limits import Budget, Demand, Obstacle
 from jsvd.fit.placement import Bound
-from jsvd.fit.request import Request
+from jsvd.fit.request import Request, Scope
 from jsvd.fit.solver import Attempt
 from jsvd.job.params import OPEN_RANGE
 from jsvd.job.text import counted
@@ -21,6 +23,11 @@ def listed(names: Sequence[str], word: str = "and", most: int = 3) -> str:
     """`a, b and c`, or `a, b, c and 4 more`."""
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else list(names)
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def in_scope(scope: Scope) -> str:
+    """Words to follow a request, which say where in the job it stands."""
+    return "" if scope == "global" else f" under -scope {scope}"
 
 
 def job_title(request: Request) -> str:
@@ -49,7 +56,9 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, instances: int) -> str:
     eligibility, request = attempt.eligibility, attempt.eligibility.request
     name, offer, pe = obstacle.resource or "", obstacle.offer, attempt.pe.name if attempt.pe else ""
     if offer and obstacle.kind == "value":
-        return _value_text(eligibility, name, offer, instances)
+        return _value_text(eligibility, obstacle, offer, instances)
+    if offer and obstacle.kind == "binding":
+        return f"{_units_text(eligibility, offer, instances)}, too few for {_binding_text(request)}"
     if offer and obstacle.kind == "quota_on_parallel":
         limit = _amount(eligibility.cluster.complexes[name], offer.value)
         return (
@@ -92,15 +101,16 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, instances: int) -> str:
 
 def nowhere_text(attempt: Attempt, obstacle: Obstacle) -> str | None:
     """List the values that exist, for a resource that must be equal (such as arch) and matches nowhere."""
-    eligibility, name = attempt.eligibility, obstacle.subject
-    same = [other for other in attempt.obstacles if other.subject == name]
+    eligibility, name = attempt.eligibility, obstacle.resource or ""
+    same = [other for other in attempt.obstacles if other.subject == obstacle.subject]
     if any(o.kind not in ("value", "missing") or (o.offer and o.offer.quota) for o in same):
         return None
     resource = eligibility.cluster.complexes[name]
     values = [resource.show(value) for value in sorted({o.offer.value for o in same if o.offer})]
     if resource.relop != "==" or not values:
         return None
-    return f"no queue instance has {name}={_asked(eligibility, name)}, only {listed(values, 'or', 8)}"
+    asked = _asked(eligibility, name, obstacle.scope)
+    return f"no queue instance has {name}={asked}, only {listed(values, 'or', 8)}"
 
 
 def shortage_text(attempt: Attempt, bound: Bound) -> str:
@@ -140,6 +150,12 @@ def range_text(attempt: Attempt) -> str:
 
 def _budget_text(attempt: Attempt, budget: Budget, instances: int) -> str:
     assert attempt.pe
+    if budget.offer and not budget.demand:
+        units, request = (
+            _units_text(attempt.eligibility, budget.offer, instances),
+            attempt.eligibility.request,
+        )
+        return f"{units}, enough for {counted(budget.slots, 'slot')} with {_binding_text(request)}"
     if not (budget.offer and budget.demand):
         if budget.instances == attempt.index.everywhere and budget.slots == attempt.pe.slots:
             return f"the parallel environment {attempt.pe.name} has {counted(budget.slots, 'slot')} in all"
@@ -148,32 +164,55 @@ def _budget_text(attempt: Attempt, budget: Budget, instances: int) -> str:
     if budget.demand.resource.name == "slots":
         return text
     asked = _demand_text(attempt.eligibility, budget.demand)
-    return f"{text}, enough for {counted(budget.slots, 'slot')} at {asked} each"
+    return (
+        f"{text}, enough for {counted(budget.slots, 'slot')} at {asked} each{in_scope(budget.demand.scope)}"
+    )
+
+
+def _units_text(eligibility: Eligibility, offer: Offer, instances: int) -> str:
+    """`host a has 4 cores to bind`."""
+    assert eligibility.request.binding
+    unit = eligibility.request.binding.unit
+    host, others = _example(eligibility, instances)
+    where = f"hosts like {host} have" if others else f"host {host} has"
+    at_most = "" if unit in COUNTED_UNITS and eligibility.cluster.binding.default_unit == "C" else "at most "
+    return f"{where} {at_most}{counted(int(float(offer.value)), UNITS[unit])} to bind"
+
+
+def _binding_text(request: Request) -> str:
+    assert request.binding
+    amount, unit, per_slot, _ = request.binding
+    each = "" if not request.pe else " a slot" if per_slot else " a host"
+    return f"a binding of {counted(amount, UNITS[unit])}{each}"
 
 
 def _demand_text(eligibility: Eligibility, demand: Demand) -> str:
-    resource, amount, explicit, _ = demand
-    return _asked(eligibility, resource.name) if explicit else f"the default of {resource.show(amount)}"
+    resource, amount, explicit, _, scope = demand
+    return (
+        _asked(eligibility, resource.name, scope) if explicit else f"the default of {resource.show(amount)}"
+    )
 
 
-def _value_text(eligibility: Eligibility, name: str, offer: Offer, instances: int) -> str:
-    text = _offer_text(eligibility, eligibility.demands[name].resource, offer, instances)
+def _value_text(eligibility: Eligibility, obstacle: Obstacle, offer: Offer, instances: int) -> str:
+    demand = eligibility.demand(obstacle.resource or "", obstacle.scope)
+    assert demand
+    text = _offer_text(eligibility, demand.resource, offer, instances)
     shared_quota = offer.level == "quota" and not (offer.each_queue or offer.each_host)
     if shared_quota and offer.instances != eligibility.cluster.index.everywhere:
         text += f" in {_queue(eligibility, instances, offer.instances)}"
-    if name == "slots":
+    if obstacle.resource == "slots":
         return text
-    return f"{text}, not {_demand_text(eligibility, eligibility.demands[name])}"
+    return f"{text}, not {_demand_text(eligibility, demand)}{in_scope(demand.scope)}"
 
 
-def _asked(eligibility: Eligibility, name: str) -> str:
+def _asked(eligibility: Eligibility, name: str, scope: Scope = "global") -> str:
     """The value as the user typed it. A time is formatted again, because qmaster sends it in seconds."""
-    if (demand := eligibility.demands.get(name)) is None:
+    if (demand := eligibility.demand(name, scope)) is None:
         return ""
     if demand.resource.type in ("TIME", "BOOL"):
         return demand.resource.show(demand.amount)
     names = name, demand.resource.shortcut
-    typed = [text for key, text in eligibility.request.resources if key in names][-1]
+    typed = [text for key, text in eligibility.request.resources_in(scope) if key in names][-1]
     octal = demand.resource.numeric and typed[0] == "0" and typed[1:].isdecimal()
     return typed[:100] + (f" (octal for {demand.resource.show(demand.amount)})" if octal else "")
 

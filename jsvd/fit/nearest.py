@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jsvd.cluster.bits import union
-from jsvd.fit.eligibility import Obstacle
+from jsvd.fit.limits import Obstacle
 
 _PERMANENT = ("ambiguous", "user", "pe_user", "pe_list", "qtype", "checkpoint")
 
@@ -90,6 +90,6 @@ def _distance(obstacle: Obstacle) -> tuple[int, float]:
     """A sort key for how hard an obstacle is to remove. Asking for a little less is the easiest."""
     if _is_permanent(obstacle):
         return 4, 0
-    if obstacle.kind == "value" and obstacle.offer and isinstance(obstacle.offer.value, float):
+    if obstacle.kind in ("value", "binding") and obstacle.offer and isinstance(obstacle.offer.value, float):
         return (1, obstacle.gap) if obstacle.offer.value else (3, 0)
     return (3 if obstacle.kind in ("missing", "unlisted") or obstacle.resource == "qname" else 2), 0

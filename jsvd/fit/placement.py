@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.fit.eligibility import Budget
+from jsvd.fit.limits import Budget
 from jsvd.fit.selection import HostSet
 
 _SLOTS = itemgetter(0)

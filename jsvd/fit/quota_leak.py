@@ -1,4 +1,4 @@
-"""Parallel jobs that do not fit, but that Son of Grid Engine may start all the same.
+"""Parallel jobs that do not fit, but that the scheduler may start all the same.
 
 When a quota rule closes a whole queue to a parallel job, the scheduler stops checking that queue's other
 instances, and yet leaves each marked as good for one slot, which may be the master's. It takes such a slot on
@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.fit.eligibility import Budget, Eligibility, Obstacle
+from jsvd.fit.eligibility import Eligibility
+from jsvd.fit.limits import Budget, Obstacle
 from jsvd.fit.placement import Placement
 from jsvd.fit.selection import HostSet
 
@@ -65,7 +66,8 @@ def _closed_whole(eligibility: Eligibility, obstacle: Obstacle, rule: str | None
 
     There are none if the obstacle is a consumable that the job asks for explicitly.
     """
-    if rule is None or (obstacle.kind == "value" and eligibility.demands[obstacle.subject].explicit):
+    demand = eligibility.demand(obstacle.resource or "", obstacle.scope)
+    if rule is None or (obstacle.kind == "value" and demand and demand.explicit):
         return 0
     return obstacle.instances & eligibility.cluster.index.quotas.closes[rule]
 

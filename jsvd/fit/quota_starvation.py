@@ -1,4 +1,4 @@
-"""Parallel jobs that fit, but that Son of Grid Engine may leave waiting.
+"""Parallel jobs that fit, but that the scheduler may leave waiting.
 
 When it sizes a quota rule for a parallel job, it also compares the job's requests with the limits, name and
 host of the first queue instance that it visits. A mismatch is remembered as the rule's answer for every
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.grouping import BUILT_IN
-from jsvd.fit.eligibility import Obstacle
+from jsvd.fit.limits import Obstacle
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Attempt, Fit
 
@@ -42,11 +42,14 @@ def starving_quota(fit: Fit) -> str | None:
 
 def narrowed(fit: Fit) -> Request | None:
     """The request with only the eligible instances in its queue lists; None if that is too long or fails."""
-    request = with_eligible_queues(fit, [attempt for attempt in fit.attempts() if attempt.possible()])
+    attempts = [attempt for attempt in (fit.with_par or fit).attempts() if attempt.possible()]
+    request = with_eligible_queues(fit, attempts)
     if not request or max(len(",".join(request.queues)), len(",".join(request.master_queues))) > _MAX_LIST:
         return None
     try:
-        return request if Fit(fit.cluster, request).possible() else None
+        trial = Fit(fit.cluster, request)
+        # The lists leave out what does not suit the master task, and the other tasks might have needed it.
+        return request if (trial.certain() if request.master_resources else trial.possible()) else None
     except CannotJudge:  # too many names
         return None
 
@@ -54,6 +57,8 @@ def narrowed(fit: Fit) -> Request | None:
 def with_eligible_queues(fit: Fit, attempts: list[Attempt], queue: str | None = None) -> Request | None:
     """The request with only the eligible instances, of all queues or of one, in its queue lists."""
     selection, request = fit.eligibility.selection, fit.request
+    if request.slave_queues:
+        return None  # qmaster refuses -q beside it
     mismatched = union(_mismatched(attempt) for attempt in attempts)
     eligible = union(attempt.instances for attempt in attempts) & ~mismatched
     queues = _entries(fit, selection.queues, eligible & fit.within(queue), mismatched)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.model import Complex, Value
-from jsvd.fit.eligibility import Obstacle
-from jsvd.fit.messages import listed
+from jsvd.fit.limits import Obstacle
+from jsvd.fit.messages import in_scope, listed
 from jsvd.fit.nearest import Blocked, Ranking
 from jsvd.fit.quota_starvation import narrowed, starving_quota, with_eligible_queues
-from jsvd.fit.request import CannotJudge, Request
+from jsvd.fit.request import CannotJudge, Request, Resources, Scope, resources_field
 from jsvd.fit.solver import Attempt, Fit
 from jsvd.job.text import counted
 
@@ -81,7 +81,13 @@ def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Rem
     if safe is None:
         return None
     phrases = [phrase for phrase in remedy.phrases if not phrase.startswith("use -q ")]
-    return Remedy((*phrases, f"use -q {','.join(safe.queues)}"), safe)
+    return Remedy((*phrases, _use_queues(fit, safe.queues)), safe)
+
+
+def _use_queues(fit: Fit | Attempt, queues: tuple[str, ...]) -> str:
+    """qmaster refuses a plain `-q` beside `-scope master -q`, which a JSV cannot tell from `-masterq`."""
+    scoped = fit.cluster.dialect.scopes and fit.eligibility.request.master_queues
+    return f"use -q {','.join(queues)}" + (" (under -scope slave, if you use -scope)" if scoped else "")
 
 
 def _in_few_queues(fit: Fit) -> Request | None:
@@ -156,13 +162,13 @@ def _less_for_each_slot(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
         return
     for budget in (*bound.shared, *(budget for budget, _ in bound.local)):
         if budget.demand and budget.offer and budget.demand.resource.name != "slots":
-            resource, each, *_ = budget.demand
+            resource, each, _, _, scope = budget.demand
             alone = budget in bound.shared or (attempt.pe and attempt.pe.single_host)
             per_slot = float(budget.offer.value) / (attempt.needed if alone else attempt.step)
             if not alone and attempt.step == 1:
                 per_slot = float(each) * bound.slots / attempt.needed
             if 0 < (per_slot := _rounded_down(resource, per_slot)) < float(each):
-                yield _asking(remedy, resource, per_slot, "ask for at most {} a slot")
+                yield _asking(remedy, resource, per_slot, "ask for at most {} a slot", scope)
             return
 
 
@@ -184,10 +190,12 @@ def _without(attempt: Attempt, blocked: Blocked, remedy: Remedy) -> Iterator[Rem
         changed: Remedy | None
         if obstacle.resource:
             changed = _resource_change(attempt, obstacle, target, remedy)
+        elif obstacle.kind == "binding":
+            changed = _smaller_binding(obstacle, remedy)
         elif obstacle.kind == "unlisted":
-            changed = remedy.then(f"use -q {queue}", queues=(queue,))
+            changed = remedy.then(_use_queues(attempt, (queue,)), queues=(queue,))
         elif obstacle.kind == "not_master":
-            changed = remedy.then("leave out -masterq", master_queues=())
+            changed = _any_master_queue(attempt, remedy)
         elif remedy.request.project == attempt.eligibility.request.project:
             changed = _other_project(attempt, target, remedy)
         else:
@@ -198,11 +206,24 @@ def _without(attempt: Attempt, blocked: Blocked, remedy: Remedy) -> Iterator[Rem
     yield remedy
 
 
+def _any_master_queue(attempt: Attempt, remedy: Remedy) -> Remedy:
+    """A JSV cannot tell which of the two options the user gave."""
+    option = "-masterq (or the -q of -scope master)" if attempt.cluster.dialect.scopes else "-masterq"
+    return remedy.then(f"leave out {option}", master_queues=())
+
+
+def _smaller_binding(obstacle: Obstacle, remedy: Remedy) -> Remedy:
+    assert obstacle.offer and remedy.request.binding
+    if not (most := int(float(obstacle.offer.value))):
+        return remedy.then("leave out the binding", binding=None)
+    return remedy.then(f"use -bamount {most}", binding=remedy.request.binding._replace(amount=most))
+
+
 def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: Remedy) -> Remedy | None:
     """Add, change or drop the request for the resource that this obstacle is about."""
     assert obstacle.resource
     cluster = attempt.cluster
-    resource = cluster.complexes[obstacle.resource]
+    resource, scope = cluster.complexes[obstacle.resource], obstacle.scope
     if obstacle.kind in ("forced", "quota_on_forced"):
         known = (*cluster.index.offers.get(resource.name, ()), obstacle.offer)
         offers = [offer for offer in known if offer and offer.instances & target]
@@ -218,20 +239,22 @@ def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: 
     if obstacle.kind == "value" and obstacle.offer and resource.relop in ("<=", "==", ">="):
         value = obstacle.offer.value
         if resource.relop != "<=":
-            return _asking(remedy, resource, value, "ask for {}")
+            return _asking(remedy, resource, value, "ask for {}", scope)
         if value := _rounded_down(resource, float(value)):
-            return _asking(remedy, resource, value, "ask for at most {}")
-    return remedy.then(f"leave out -l {resource.name}", resources=_others(remedy.request, resource))
+            return _asking(remedy, resource, value, "ask for at most {}", scope)
+    others = {resources_field(scope): _others(remedy.request, resource, scope)}
+    return remedy.then(f"leave out -l {resource.name}{in_scope(scope)}", **others)
 
 
-def _asking(remedy: Remedy, resource: Complex, value: Value, phrase: str) -> Remedy:
+def _asking(remedy: Remedy, resource: Complex, value: Value, phrase: str, scope: Scope = "global") -> Remedy:
     text = resource.show(value)
-    resources = (*_others(remedy.request, resource), (resource.name, text))
-    return remedy.then(phrase.replace("{}", f"{resource.name}={text}"), resources=resources)
+    changed = {resources_field(scope): (*_others(remedy.request, resource, scope), (resource.name, text))}
+    return remedy.then(phrase.replace("{}", f"{resource.name}={text}") + in_scope(scope), **changed)
 
 
-def _others(request: Request, resource: Complex) -> tuple[tuple[str, str], ...]:
-    return tuple(pair for pair in request.resources if pair[0] not in (resource.name, resource.shortcut))
+def _others(request: Request, resource: Complex, scope: Scope) -> Resources:
+    names = resource.name, resource.shortcut
+    return tuple(pair for pair in request.resources_in(scope) if pair[0] not in names)
 
 
 def _other_project(attempt: Attempt, target: int, remedy: Remedy) -> Remedy | None:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from jsvd.job.binding import BindingRequest, binding_request
 from jsvd.job.errors import JsvdError
 from jsvd.job.job import Job, draft_of
 
-_SCOPED = ("master_l_hard", "slave_l_hard", "slave_q_hard", "par", "global_par", "master_par", "slave_par")
-"""Open Cluster Scheduler's requests for only some tasks, and its allocation rules by job."""
+Scope = Literal["global", "master", "slave"]
+"""Which tasks of a parallel job a request is for, in the words of `qsub -scope`."""
+Resources = tuple[tuple[str, str], ...]
+"""(name or shortcut, value as typed). The last of a name wins."""
 
+_UNMODELLED = ("par", "global_par", "master_par", "slave_par", "masterl", "petask", "jc")
+"""Parameters of Univa, or of no engine yet, that can change where a job fits."""
 
 REQUEST_FIELDS = frozenset(
     {
         *("user", "group", "project", "l", "queues", "master_queues", "pe", "slots", "max_slots"),
-        *("interactive", "checkpoint", "advance_reservation"),
+        *("interactive", "checkpoint", "advance_reservation", "binding"),
     }
 )
 """The fields of a job that `request_of` reads."""
@@ -30,8 +35,7 @@ class Request(NamedTuple):
     user: str
     group: str
     project: str | None = None
-    resources: tuple[tuple[str, str], ...] = ()
-    """(name or shortcut, value as typed). The last of a name wins."""
+    resources: Resources = ()
     queues: tuple[str, ...] = ()
     master_queues: tuple[str, ...] = ()
     pe: str | None = None
@@ -42,26 +46,58 @@ class Request(NamedTuple):
     checkpoint: str | None = None
     immediate: bool | None = None
     """`-now`. A JSV cannot see it, so None means unknown: likely for an interactive job, possible for any."""
+    master_resources: Resources = ()
+    slave_resources: Resources = ()
+    slave_queues: tuple[str, ...] = ()
+    """`-scope slave -q` of a job with no master queues. With those, it is `queues`."""
+    binding: BindingRequest | None = None
+    allocation_rule: str | None = None
+    """One that overrides the PE's, as `-par` does. A JSV cannot see it."""
+    may_have_par: bool = True
+    """False if the job is known to have no `-par`."""
+
+    def resources_in(self, scope: Scope) -> Resources:
+        resources: Resources = getattr(self, resources_field(scope))
+        return resources
 
 
-def request_of(job: Job) -> Request:
+def resources_field(scope: Scope) -> str:
+    return "resources" if scope == "global" else f"{scope}_resources"
+
+
+def request_of(job: Job, may_have_par: bool = True) -> Request:
     """The job as it now stands. Raises CannotJudge for one that the configuration alone does not decide."""
     params = draft_of(job).params
     if job.advance_reservation:
         raise CannotJudge("an advance reservation")
-    if not params.keys().isdisjoint(_SCOPED):
-        raise CannotJudge("requests for only some of its tasks")
-    asked = (request.partition("=") for request in params.get("l_hard", "").split(",") if request)
+    if not params.keys().isdisjoint(_UNMODELLED):
+        raise CannotJudge(f"its option -{next(name for name in _UNMODELLED if name in params)}")
+    queues, master_queues = job.queues, job.master_queues
+    slave_queues: tuple[str, ...] = ()
+    if "slave_q_hard" in params and "masterq" not in params:
+        queues, master_queues, slave_queues = (), (), queues
     return Request(
         user=job.user,
         group=job.group,
         project=job.project,
-        resources=tuple((name, value if equals else "true") for name, equals, value in asked),
-        queues=job.queues,
-        master_queues=job.master_queues,
+        resources=_resources(params.get("l_hard")),
+        queues=queues,
+        master_queues=master_queues,
         pe=job.pe,
         slots=job.slots,
         max_slots=job.max_slots,
         interactive=job.interactive,
         checkpoint=job.checkpoint,
+        master_resources=_resources(params.get("master_l_hard")),
+        slave_resources=_resources(params.get("slave_l_hard")),
+        slave_queues=slave_queues,
+        binding=binding_request(params),
+        may_have_par=may_have_par,
     )
+
+
+def _resources(text: str | None) -> Resources:
+    if not text:
+        return ()
+    asked = (request.partition("=") for request in text.split(",") if request)
+    return tuple((name, value if equals else "true") for name, equals, value in asked)

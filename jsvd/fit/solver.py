@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 
+from jsvd.cluster.cores import UNITS
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.eligibility import Eligibility
+from jsvd.fit.limits import Budget
 from jsvd.fit.placement import Bound, Placement
 from jsvd.fit.quota_leak import may_fit_through_leak
 from jsvd.fit.request import CannotJudge, Request
 
 _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
-"""With one of these, a PE of Open Cluster Scheduler does not charge a consumable once for each slot."""
+"""An engine with scopes charges a request for all tasks to each slot even with these. Another might not."""
+_ANY_SPLIT = "$round_robin"
+"""The allocation rule whose bound holds for every rule."""
 _ANYWHERE = -1
 _MAX_WILDCARDS, _MAX_NAMES = 32, 500
 """Each is matched against every host or value, so a job with more would take too long to check."""
@@ -29,7 +35,7 @@ class Attempt:
         self.eligibility = eligibility
         self.cluster, self.index = eligibility.cluster, eligibility.cluster.index
         self.pe = pe
-        self.obstacles, self.budgets = eligibility.under(pe)
+        self.obstacles, self.budgets, self._doubts = eligibility.under(pe)
         closed = no_master = 0
         for obstacle in self.obstacles:
             if obstacle.master_only and pe:
@@ -71,8 +77,10 @@ class Attempt:
     def shortfall(self, within: int = _ANYWHERE) -> Bound | None:
         """The upper bound on the slots, if the needed slots could not be placed; otherwise None."""
         if self.pe and within not in self._shortfalls:
-            placement = self._placement(self.pe, self.instances & within, self.masters & within)
-            built = self._built[self.instances & within] = placement.build(self.needed)
+            placement = self._placement(self.pe, self.budgets, self.instances & within, self.masters & within)
+            built = placement.build(self.needed)
+            if not self._doubts:
+                self._built[self.instances & within] = built
             self._shortfalls[within] = placement.bound(built) if built < self.needed else None
         return self._shortfalls.get(within)
 
@@ -83,11 +91,13 @@ class Attempt:
     def _build(self, instances: int, masters: int) -> int:
         if not masters or not self.pe:
             return 1 if masters else 0
-        return self._placement(self.pe, instances, masters).build(self.needed)
+        return self._placement(self.pe, self.budgets + self._doubts, instances, masters).build(self.needed)
 
-    def _placement(self, pe: ParallelEnvironment, instances: int, masters: int) -> Placement:
+    def _placement(
+        self, pe: ParallelEnvironment, budgets: list[Budget], instances: int, masters: int
+    ) -> Placement:
         queues = self.index.of_queue.values()
-        return Placement(pe, self.eligibility.selection.host_sets, self.budgets, queues, instances, masters)
+        return Placement(pe, self.eligibility.selection.host_sets, budgets, queues, instances, masters)
 
 
 class Fit:
@@ -100,12 +110,14 @@ class Fit:
         self.cluster = cluster
         self.request = request
         _check_size(request)
+        if request.binding and request.binding.unit not in UNITS:
+            raise CannotJudge(f"the unit {request.binding.unit} of its binding")
         try:
             self.eligibility = Eligibility(cluster, request)
             self._pes = _candidates(cluster, request)
             # Parse every pattern now, so that a bad one cannot raise later, when a quota first reads it.
-            for name, demand in self.eligibility.demands.items():
-                if isinstance(demand.amount, str) and name != "hostname":
+            for demand in (*self.eligibility.demands.values(), *self.eligibility.scoped.values()):
+                if isinstance(demand.amount, str) and demand.resource.name != "hostname":
                     matches(demand.amount, "")
         except BadPattern as error:
             raise CannotJudge(str(error)) from None
@@ -118,8 +130,20 @@ class Fit:
                 self._attempts.append(Attempt(self.eligibility, pe))
             yield self._attempts[number]
 
+    @cached_property
+    def with_par(self) -> Fit | None:
+        """The job with its slots split in any way, if it may have a `-par` that a JSV is not told of."""
+        request, dialect = self.request, self.cluster.dialect
+        if not (request.pe and request.may_have_par and (dialect.has_par or dialect.family is None)):
+            return None
+        return Fit(self.cluster, request._replace(allocation_rule=_ANY_SPLIT, may_have_par=False))
+
     def possible(self, queue: str | None = None) -> bool:
         """False only if the job can never run: anywhere, or with all its slots in `queue`."""
+        return self.possible_without_par(queue) or bool(self.with_par and self.with_par.possible(queue))
+
+    def possible_without_par(self, queue: str | None = None) -> bool:
+        """As `possible`, for a job that keeps the allocation rule of its PE."""
         within = self.within(queue)
         if any(attempt.possible(within) for attempt in self.attempts()):
             return True
@@ -139,8 +163,10 @@ class Fit:
 
 
 def _check_size(request: Request) -> None:
-    values = (text for _, text in request.resources)
-    named = "|".join((*request.queues, *request.master_queues, request.pe or "", *values))
+    values = (text for _, text in (*request.resources, *request.master_resources, *request.slave_resources))
+    named = "|".join(
+        (*request.queues, *request.master_queues, *request.slave_queues, request.pe or "", *values)
+    )
     if sum(map(named.count, "*?[")) > _MAX_WILDCARDS:
         raise CannotJudge(f"more than {_MAX_WILDCARDS} wildcards")
     if named.count("|") + named.count("&") > _MAX_NAMES:
@@ -148,6 +174,9 @@ def _check_size(request: Request) -> None:
 
 
 def _candidates(cluster: Snapshot, request: Request) -> list[ParallelEnvironment | None]:
+    scoped = request.master_resources or request.slave_resources or request.slave_queues
+    if scoped and not (request.pe and cluster.dialect.scopes):
+        raise CannotJudge("requests for only some of its tasks")
     if request.pe is None:
         if request.master_queues or request.slots != 1:
             raise CannotJudge("a master queue or several slots without a parallel environment")
@@ -157,7 +186,9 @@ def _candidates(cluster: Snapshot, request: Request) -> list[ParallelEnvironment
         raise CannotJudge(f"the parallel environment {request.pe}, which the snapshot does not hold")
     if request.slots < 1:
         raise CannotJudge("a range that starts below one slot")
-    for name in names:
+    for name in () if cluster.dialect.scopes else names:
         if any(cluster.pes[name].attributes.get(key, "").upper() == "TRUE" for key in _UNEQUAL_TASKS):
             raise CannotJudge(f"the way in which {name} charges resources to its tasks")
+    if request.allocation_rule:
+        return [replace(cluster.pes[name], allocation_rule=request.allocation_rule) for name in names]
     return [cluster.pes[name] for name in names]

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
-from jsvd.fit.explanation import by_queue, rejection, slot_list_advice
+from jsvd.fit.explanation import by_queue, par_note, rejection, slot_list_advice
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
 from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
@@ -23,6 +23,7 @@ _MAX_CACHED_LENGTH = 1000
 
 class _Options(Options):
     narrow_queues: bool = False
+    assume_no_par: bool = False
 
 
 def build(setup: Setup) -> Action:
@@ -40,7 +41,7 @@ def build(setup: Setup) -> Action:
             rule.explain("Not judged: there is no fresh snapshot of the cluster.")
             return
         try:
-            request = request_of(job)
+            request = request_of(job, may_have_par=not options.assume_no_par)
             if request in known_to_fit.get(cluster, ()) and not rule.explaining:
                 return
             fit = Fit(cluster, request)
@@ -58,10 +59,14 @@ def _report(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
     """Reject the job if it can never run. Otherwise, note anything that may keep it waiting."""
     if rule.explaining:
         rule.explain(*by_queue(fit))
-    if not fit.possible():
-        reason, advice = rejection(fit, narrow), slot_list_advice(fit, job.side == "client")
-        rule.reject(f"{reason} {advice}" if advice else reason)
-        return
+        for name in fit.cluster.index.quotas.ignored:
+            rule.explain(f"Not judged: the quota set {name}, which has a filter that jsvd cannot read.")
+    if not fit.possible_without_par():
+        if not fit.possible():
+            reason, advice = rejection(fit, narrow), slot_list_advice(fit, job.side == "client")
+            rule.reject(f"{reason} {advice}" if advice else reason)
+            return
+        rule.explain(par_note(fit, narrow))
     if narrow or rule.explaining:
         _avoid_starvation(fit, job, rule, narrow)
     if (usage := fit.cluster.usage) and (full := full_quotas(fit)):

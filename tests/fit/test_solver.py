@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jsvd.fit.eligibility import Budget
 from jsvd.fit.explanation import by_queue, rejection
+from jsvd.fit.limits import Budget
 from jsvd.fit.placement import Placement
 from jsvd.fit.remedy import remedies
 from jsvd.fit.request import CannotJudge, Request

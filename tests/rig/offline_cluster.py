@@ -35,7 +35,9 @@ def complexes_text(objects):
     return "\n".join([*rows, *objects["complexes"]])
 
 
-def offline_snapshot(objects=None, engine="soge", default_projects=(), **settings):
+def offline_snapshot(
+    objects=None, engine="soge", default_projects=(), banner="", binding_params=None, **settings
+):
     """`objects` as `simulated_cell` takes them; by default the example cluster."""
     objects = objects or example_cluster()
 
@@ -45,6 +47,8 @@ def offline_snapshot(objects=None, engine="soge", default_projects=(), **setting
     found = {
         "taken_at": time.time(),
         "engine": engine,
+        "banner": banner,
+        "binding_params": binding_params,
         "settings": _SETTINGS | settings,
         "complexes": parse.complexes(complexes_text(objects)),
         "default_projects": dict(default_projects),

@@ -3,9 +3,10 @@
 import re
 
 from jsvd.fit.request import Request
+from jsvd.job.binding import BindingRequest
 from jsvd.job.values import engine_number
 from tests.rig.accounts import HOSTS, USERS
-from tests.rig.simulated import example_cluster
+from tests.rig.simulated import BINDING_ENGINES, PE_FLAGS, example_cluster, without_terabytes
 
 PROJECTS = ("astro", "ml", "teach")
 USERSETS = ("staff", "students", "physics", "guests")
@@ -33,8 +34,11 @@ def _pairs(values):
 
 
 class RandomCluster:
-    def __init__(self, random):
+    """What only some engines have is drawn only for them, so that each engine keeps its seeds."""
+
+    def __init__(self, random, engine="soge"):
         self.random = random
+        self.engine = engine
         self.hosts = sorted(random.sample(HOSTS, random.randint(4, len(HOSTS))))
         self.groups = {f"@g{n}": self.some(self.hosts, 5) for n in range(1, 4)}
         self.groups["@gall"] = [*self.some(list(self.groups), 2), *self.hosts[::2]]
@@ -52,6 +56,29 @@ class RandomCluster:
             "queue": {name: self._queue(name) for name in self.queues},
             "rqs": {f"set{n}": self._quota_set(f"set{n}") for n in range(random.randint(1, 4))},
         }
+
+        if engine != "soge":
+            for name in RULES:
+                flags = (f"{flag} {self.pick('TRUE', 'FALSE', 'FALSE', 'FALSE')}\n" for flag in PE_FLAGS)
+                text = self.objects["pe"][name] + "".join(flags)
+                # qmaster refuses master_forks_slaves without job_is_first_task.
+                forks = "master_forks_slaves TRUE" in text or "daemon_forks_slaves TRUE" in text
+                self.objects["pe"][name] = (
+                    record(text, job_is_first_task="TRUE", control_slaves="TRUE") if forks else text
+                )
+            self.objects["complexes"][3] = f"scratch scr MEMORY <= YES {self.pick('JOB', 'HOST')} 0 0"
+        if engine in BINDING_ENGINES:
+            first, second = random.sample([(1, 2, 1), (1, 4, 2), (2, 2, 2), (2, 3, 1), (2, 8, 1)], 2)
+            self.objects["topologies"] = {first: self.hosts[1::2], second: self.hosts[self.pick(0, 2) :: 2]}
+            self.objects["binding_params"] = _pairs(
+                {
+                    "enabled": "true",
+                    "implicit": self.pick("false", "false", "false", "true"),
+                    "default_unit": self.pick("C", "C", "C", "T"),
+                    "on_any_host": self.pick("true", "false"),
+                    "filter": self.pick("NONE", "NONE", "first_core"),
+                }
+            )
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -234,6 +261,36 @@ class RandomCluster:
         return request
 
     def job(self):
+        request = self._plain_job()
+        if self.engine == "soge":
+            return request
+        request = request._replace(resources=tuple((n, without_terabytes(v)) for n, v in request.resources))
+        if request.pe and self.chance(0.45):
+            request = self._with_scopes(request)
+        if self.engine in BINDING_ENGINES:
+            if self.chance(0.3):
+                amount, unit = self.pick(1, 1, 2, 2, 3, 4, 8, 9, 17), self.pick(*"CCCTTS")
+                request = request._replace(binding=BindingRequest(amount, unit, self.chance(0.6), False))
+            if request.pe and self.chance(0.2):
+                request = request._replace(allocation_rule=self.pick(*RULES.values(), "3"))
+        return request
+
+    def _with_scopes(self, request):
+        """Move some requests to the master task, to the others, or to both with different amounts."""
+        shared, master, slave = [], [], []
+        for name, text in ({"h_vmem": self.pick("1G", "4G", "8G")} | dict(request.resources)).items():
+            # qmaster refuses a per-job consumable for the other tasks.
+            per_job = any(name in line.split()[:2] and " JOB " in line for line in self.objects["complexes"])
+            self.pick(shared, master, master if per_job else slave).append((name, text))
+            if name == "h_vmem" and slave and self.chance(0.6):
+                master.append((name, self.pick(*MEMORIES)))
+        if request.queues and not request.master_queues and self.chance(0.4):
+            request = request._replace(queues=(), slave_queues=request.queues)
+        return request._replace(
+            resources=tuple(shared), master_resources=tuple(master), slave_resources=tuple(slave)
+        )
+
+    def _plain_job(self):
         user, (first, second) = self.pick(*USERS), self.random.sample(self.hosts, 2)
         resources = self.sparse(
             h_rt=(
@@ -285,9 +342,22 @@ def qsub_args(request):
     args = ["-P", request.project] if request.project else []
     for name, text in request.resources:
         args += ["-l", f"{name}={text}"]
-    for flag, names in (("-q", request.queues), ("-masterq", request.master_queues)):
+    lists = {"-q": request.queues, "-masterq": request.master_queues}
+    by_scope = {"master": (), "slave": request.slave_queues}
+    if request.master_queues and (request.master_resources or request.slave_resources):
+        lists, by_scope = {}, {"master": request.master_queues, "slave": request.queues}  # qsub refuses a mix
+    for flag, names in lists.items():
         args += [flag, ",".join(names)] if names else []
     if request.pe:
         top = max(request.slots, request.max_slots)
         args += ["-pe", request.pe, f"{request.slots}-{'' if top >= 9999999 else int(top)}"]
+    if request.allocation_rule:
+        args += ["-par", request.allocation_rule]
+    if binding := request.binding:
+        kind = "slot" if binding.per_slot else "host"
+        args += ["-bamount", str(binding.amount), "-bunit", binding.unit, "-btype", kind]
+    for scope, names in by_scope.items():
+        options = [word for name, text in request.resources_in(scope) for word in ("-l", f"{name}={text}")]
+        options += ["-q", ",".join(names)] if names else []
+        args += ["-scope", scope, *options] if options else []
     return args

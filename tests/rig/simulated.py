@@ -2,8 +2,10 @@
 
 import contextlib
 import csv
+import os
 import re
 import shlex
+import signal
 import time
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from jsvd.cluster.cell import Cell as CellAddress
 from jsvd.cluster.read import read_snapshot
 from tests.rig.accounts import accounts
 from tests.rig.cell import running_cell
-from tests.rig.common import ROOT, wait_for
+from tests.rig.common import ROOT, alive, wait_for
+from tests.rig.engine import ENGINE
 
 DATA = ROOT / "tests/data/cluster"
 _FLAGS = {
@@ -23,6 +26,9 @@ _FLAGS = {
     "queue": "-Aq",
     "rqs": "-Arqs",
 }
+PE_FLAGS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slaves")
+BINDING_ENGINES = ("ocs-9.1", "ocs-9.2")
+"""These have `-par`, and schedule bindings."""
 _REFUSED = re.compile(r"(?:no longer available for start of|free slots in queue \S+ for) job (\d+)")
 
 
@@ -71,11 +77,49 @@ def simulated_cell(objects=None):
         cell.add_complexes(*objects["complexes"])
         for kind, flag in _FLAGS.items():
             for name, text in objects[kind].items():
-                (cell.root / "object").write_text(text)
+                (cell.root / "object").write_text(_for_engine(kind, text))
                 done = cell.run("qconf", "-Me" if name == "global" else flag, cell.root / "object")
                 # qconf adds a queue with ambiguous overrides, and still exits with 1.
                 assert done.returncode == 0 or " added " in done.stderr, f"{done.stderr}\n{text}"
+        if ENGINE.is_one_of(*BINDING_ENGINES):
+            for topology, hosts in objects.get("topologies", {}).items():
+                _report_topology(cell, topology, hosts)
+            if "binding_params" in objects:
+                cell.configure(binding_params=objects["binding_params"])
         yield cell
+
+
+def _for_engine(kind, text):
+    """Open Cluster Scheduler takes no size in T, and its PEs have other keys."""
+    if ENGINE.family == "soge":
+        return text
+    if kind == "pe":
+        text = re.sub(r"(?m)^qsort_args.*\n", "", text)
+        text += "".join(f"{flag} FALSE\n" for flag in PE_FLAGS if flag not in text)
+    return without_terabytes(text)
+
+
+def without_terabytes(text):
+    return re.sub(r"\b(\d+)T\b", lambda size: f"{int(size[1]) * 1024}G", text)
+
+
+def _report_topology(cell, topology, hosts):
+    """Give simulated hosts a topology of (sockets, cores on each, threads on each).
+
+    Only an execd can report one. So a real one is started, with hwloc told to make up that topology, and
+    qmaster copies its report to the hosts that name it as their `load_report_host`.
+    """
+    sockets, cores, threads = topology
+    cell.add_complexes("load_report_host lrh STRING == YES NO NONE 0")
+    cell.must("qconf", "-mattr", "exechost", "complex_values", "load_report_host=localhost", *hosts)
+    cell.must("sge_execd", env={"HWLOC_SYNTHETIC": f"package:{sockets} core:{cores} pu:{threads}"})
+    wait_for(lambda: all("m_topology" in cell.must("qconf", "-se", host) for host in hosts), "a report", 90)
+    (pid_file,) = cell.root.glob("execd/*/execd.pid")
+    pid = int(pid_file.read_text())
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not alive(pid), "the execd to stop")
+    pid_file.unlink()
+    cell.must("qconf", "-dattr", "exechost", "complex_values", "load_report_host=localhost", *hosts)
 
 
 def address(cell, timeout=30.0):

@@ -1,0 +1,32 @@
+"""What Open Cluster Scheduler makes of `-scope slave -l`: requests for all tasks but the master."""
+
+from __future__ import annotations
+
+from jsvd.cluster.model import ParallelEnvironment
+from jsvd.fit.limits import Budget, Demand, Limits
+
+
+def add_slave_limits(found: Limits, pe: ParallelEnvironment, master: Demand | None, limits: Limits) -> None:
+    """`found` has the limits that the request would have if all tasks made it. Add its real ones to `limits`.
+
+    `master` is what the master task needs of the same resource.
+
+    The scheduler refuses an instance that fails the request even to the master task, so the obstacles stand.
+    A budget may hold one slot more, the master's, or fewer, because of what the master uses. With
+    `ign_sreq_on_mhost` the request may not count at all on the master's host.
+    """
+    exempt = pe.attributes.get("ign_sreq_on_mhost", "").upper() == "TRUE"
+    for obstacle in found.obstacles:
+        if exempt and not (obstacle.offer and obstacle.offer.level == "global"):
+            limits.doubts.append(Budget(0, obstacle.instances, True, False))
+        else:
+            limits.obstacles.append(obstacle)
+    for budget in found.budgets:
+        assert budget.offer and budget.demand
+        left = float(budget.offer.value) - (float(master.amount) if master else 0)
+        beside_master = int(max(left, 0) / float(budget.demand.amount)) + pe.job_is_first_task
+        limits.doubts.append(budget._replace(slots=min(budget.slots, beside_master)))
+        if not exempt:
+            holds_master = pe.single_host and budget.offer.level in ("host", "global")
+            most = beside_master if holds_master else budget.slots + pe.job_is_first_task
+            limits.budgets.append(budget._replace(slots=most))
