@@ -8,13 +8,13 @@ import click
 from jsvd.cli.history import ask_history, since_option, until_option, user_option
 from jsvd.cli.options import count_option, json_option, socket_option
 from jsvd.cli.render.history import print_log
-from jsvd.cli.render.output import PAST_TENSE, print_json, say
-from jsvd.cli.render.why import job_json
+from jsvd.cli.render.output import print_json, say
+from jsvd.cli.render.why import OUTCOME_WORDS, job_json
 from jsvd.history.record import read_record
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import SIDES
 
-_VERDICTS = {word: verdict for verdict, past in PAST_TENSE.items() for word in (verdict, past)}
+_VERDICTS = {word: verdict for verdict, past in OUTCOME_WORDS.items() for word in (verdict, past)}
 
 
 @click.command("log")
@@ -27,7 +27,7 @@ _VERDICTS = {word: verdict for verdict, past in PAST_TENSE.items() for word in (
     type=click.Choice(list(_VERDICTS)),
     multiple=True,
     metavar="V",
-    help="Only accept, correct, reject or defer; may be repeated.",
+    help="Only accept, correct, reject, defer or unanswered; may be repeated.",
 )
 @click.option(
     "--rule", metavar="NAME", help="Only jobs that this rule changed, refused, exempted or failed on."

@@ -14,6 +14,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage
 from jsvd.process.channel import Channel
 from jsvd.process.child import Child
+from jsvd.process.clock import steady_time
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class ClusterWatcher:
 
     def __init__(self, cell: Cell, refresh: float, usage_refresh: float) -> None:
         self.snapshot: Snapshot | None = None
+        self.read_at = 0.0  # when the configuration was read, on the steady clock
         self.error: str | None = None
         self._cell = cell
         self._intervals = {"configuration": refresh, "usage": usage_refresh}
@@ -59,17 +61,17 @@ class ClusterWatcher:
             due[topic] = time.monotonic() + interval
 
     async def _refresh(self, topic: str) -> None:
+        started = steady_time()
         data = await self._ask_child(topic)
         # In a thread, a large cluster holds up the event loop only for the interpreter's switch interval.
         if self.snapshot and topic == "usage":
             previous = self.snapshot.usage
-            usage = await asyncio.to_thread(
-                lambda: Usage.from_document(carry_idle_times(json.loads(data), previous))
-            )
+            usage = await asyncio.to_thread(_usage_of, data, previous, started)
             self.snapshot = self.snapshot.with_usage(usage)
         else:
             fresh = await asyncio.to_thread(Snapshot.decode, data)
             self.snapshot = fresh.with_usage(self.snapshot.usage) if self.snapshot else fresh
+            self.read_at = _on_steady_clock(fresh.taken_at, started)
 
     async def _ask_child(self, topic: str) -> bytes:
         seconds = _COMMANDS * self._cell.timeout + _START_UP_SECONDS
@@ -94,3 +96,20 @@ class ClusterWatcher:
             last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
             raise ClusterError(last_line or f"the reading process ended with status {status}")
         return bytes(output)
+
+
+def _on_steady_clock(taken_at: float, started: float) -> float:
+    """When the child began to read. If the clock was set meanwhile, the time at which it was started."""
+    now = steady_time()
+    moment = now - (time.time() - taken_at)
+    return moment if started <= moment <= now else started
+
+
+def _usage_of(data: bytes, previous: Usage | None, started: float) -> Usage:
+    """A reading's times are on the system's clock. Less its `clock_step`, they are on the steady clock."""
+    document = carry_idle_times(json.loads(data), previous)
+    step = document["clock_step"] = document["taken_at"] - _on_steady_clock(document["taken_at"], started)
+    for queue in document["queues"].values():
+        if previous and "idle_since" in queue:
+            queue["idle_since"] += step - previous.document.get("clock_step", 0.0)
+    return Usage.from_document(document)

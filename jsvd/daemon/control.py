@@ -15,6 +15,7 @@ from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.service import Service
 from jsvd.policy.errors import Diagnostic, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE
+from jsvd.process.clock import steady_time
 from jsvd.process.threads import in_thread
 from jsvd.protocol.frames import VERSION, frame
 
@@ -137,8 +138,8 @@ class Control:
 
     def status(self, trusted: bool) -> dict[str, Any]:
         """The data of `jsvd status`. An error text may contain a secret, so only trusted peers get it."""
-        service, now = self._service, time.time()
-        running, drain = service.running, service.draining(now)
+        service, now = self._service, steady_time()
+        running, drain = service.running, service.draining(time.time())
         policy, readings, watcher = running.policy, running.readings, running.watcher
         history_state = service.recorder.history.status()
 
@@ -182,7 +183,7 @@ class Control:
             },
             "cluster": watcher
             and {
-                "age": watcher.snapshot and now - watcher.snapshot.taken_at,
+                "age": watcher.snapshot and now - watcher.read_at,
                 "usable": running.snapshot(now) is not None,
                 "error": shown(watcher.error),
             },

@@ -54,6 +54,7 @@ class SubmissionCounts:
 
     def __init__(self) -> None:
         self.submissions = {(verdict, side): 0 for verdict in VERDICTS for side in SIDES}
+        self.unanswered: dict[str, int] = dict.fromkeys(SIDES, 0)
         self.outcomes: dict[tuple[str, str, str], int] = defaultdict(int)
         self.duration = Histogram([50e-6, 100e-6, 250e-6, 500e-6, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 2.5])
         self.slots = {side: Histogram([2**n for n in range(13)]) for side in SIDES}
@@ -62,6 +63,12 @@ class SubmissionCounts:
         self.memory = {side: Histogram([2**n for n in range(28, 41)]) for side in SIDES}
         self.by = {label: CountsByLabel() for label in ("project", "queue", "user")}
         self.dropped_connections: dict[str, int] = dict.fromkeys(("malformed", "limit"), 0)
+
+    def count_refusal(self, verdict: Verdict, side: Side, delivered: bool) -> None:
+        if delivered:
+            self.submissions[verdict, side] += 1
+        else:
+            self.unanswered[side] += 1
 
     def count(self, decision: Decision, seconds: float, by_user: bool) -> None:
         draft = as_sent(decision.draft) if decision.audit else decision.draft

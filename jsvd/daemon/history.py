@@ -19,7 +19,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from jsvd.daemon.errors import CommandRefused
 from jsvd.history.backlog import Backlog
 from jsvd.history.record import SIZE_LIMIT, StoredDecision, pack, quick_pack, raw_results, shortened
-from jsvd.job.dialect import OCS
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
@@ -155,14 +154,18 @@ class History:
         self._counts["errors"] += 1
         self._loop.call_later(_RESTART_SECONDS, self._start)
 
-    def record(self, decision: Decision, facts: Facts, policy: Policy, untrusted_uid: int | None) -> None:
+    def record(
+        self, decision: Decision, facts: Facts, policy: Policy, untrusted_uid: int | None, delivered: bool
+    ) -> None:
+        """Of a job whose reply was not `delivered`, only the job is kept: no rule had any effect on it."""
         if not self._enabled:
             return
         visible, read = policy.secrets.visible, policy.secrets.read
-        draft = decision.draft
+        draft, results = decision.draft, decision.results if delivered else []
+        outcome = (decision.verdict, decision.audit) if delivered else ("unanswered", False)
         # StoredDecision's fields in order, as a plain tuple, which is faster to build and to pack.
-        head = (facts.now, policy.revision, decision.verdict, decision.audit, draft.sent, draft.sent_env)
-        entry = (*head, facts.groups, draft.dialect is OCS, True, raw_results(decision.results))
+        head = (facts.now, policy.revision, *outcome, draft.sent, draft.sent_env, facts.groups)
+        entry = (*head, draft.dialect.name, True, raw_results(results), facts.steady)
         data = self._pack((visible, read, entry))
         if len(data) > SIZE_LIMIT:
             data = self._pack((visible, read, shortened(StoredDecision.of(entry))))

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from jsvd.job.text import printable
 
 _BACKLOG = 10_000
-_LINE_LIMIT = 2000
+LINE_LIMIT = 2000
 _PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
 
@@ -35,7 +35,7 @@ class _Handler(logging.Handler):
         prefix = f"<{_PRIORITIES.get(record.levelno, 3)}>" if self.under_systemd else ""
         lines = self.format(record).split("\n") if record.exc_info else [self.format(record)]
         lost = [f"{self.dropped} lines of the log were dropped"] if self.dropped else []
-        text = "".join(f"{prefix}{printable(line[:_LINE_LIMIT])}\n" for line in lost + lines)
+        text = "".join(f"{prefix}{printable(line[:LINE_LIMIT])}\n" for line in lost + lines)
         try:
             self.lines.put_nowait(text)
             self.dropped = 0

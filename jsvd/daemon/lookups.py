@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import time
 from pathlib import Path
 
 from jsvd.job.text import printable
 from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.facts import LookupReading
 from jsvd.policy.schema import LookupSettings
+from jsvd.process.clock import steady_time
 from jsvd.process.threads import in_thread
 
 _RETRY = 5.0
@@ -36,7 +36,7 @@ class Refresher:
         while True:
             pause = float(self.settings.refresh)
             try:
-                self._readings[self.name] = LookupReading(await in_thread(self._fetcher.fetch), time.time())
+                self._readings[self.name] = LookupReading(await in_thread(self._fetcher.fetch), steady_time())
             except Exception as error:
                 self.failures += 1
                 if (text := printable(str(error))) != self.error:

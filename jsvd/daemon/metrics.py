@@ -12,6 +12,7 @@ from prometheus_client.utils import floatToGoString
 from jsvd.daemon.counts import Histogram
 from jsvd.daemon.service import Service
 from jsvd.job.verdicts import Side
+from jsvd.process.clock import steady_time
 
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
 Rows = Iterable[tuple[Sequence[str], float]]
@@ -58,6 +59,8 @@ class Metrics(Collector):
     def _submissions(self) -> Iterator[Metric]:
         counts, policy = self._service.recorder.counts, self._service.running.policy
         yield _counter("submissions", "Jobs verified.", ("verdict", "side"), counts.submissions.items())
+        late = (((side,), count) for side, count in counts.unanswered.items())
+        yield _counter("unanswered", "Jobs whose reply the shim did not get in time.", ("side",), late)
         yield _histogram("verify_duration_seconds", "Time from a job's arrival to reply.", counts.duration)
         # Each rule's errors start at 0, so that an alert on their increase sees the first.
         zeros = {(rule.name, "error", "audit" if policy.audit else rule.mode): 0 for rule in policy.rules}
@@ -74,12 +77,12 @@ class Metrics(Collector):
         yield _counter("dropped_connections", "Connections closed by the daemon.", ("reason",), dropped)
 
     def _state(self) -> Iterator[Metric]:
-        service, now = self._service, time.time()
+        service, now = self._service, steady_time()
         running = service.running
         policy, pools, readings = running.policy, running.workers.pools, running.readings
         yield _gauge("policy_info", "The policy in force.", ("revision",), [((policy.revision,), 1)])
         yield _flag("policy_last_reload_successful", "0 after a failed reload.", service.reload_succeeded)
-        yield _flag("draining", "1 while submissions are deferred by a drain.", service.draining(now))
+        yield _flag("draining", "1 while submissions are deferred by a drain.", service.draining(time.time()))
         idle = [((name, "idle"), len(pool.idle)) for name, pool in pools.items()]
         busy = [((name, "busy"), pool.busy) for name, pool in pools.items()]
         yield _gauge("workers", "Worker processes.", ("pool", "state"), idle + busy)
@@ -93,7 +96,7 @@ class Metrics(Collector):
         failures = (((name,), refresher.failures) for name, refresher in running.refreshers.items())
         yield _counter("lookup_failures", "Failed refreshes of a lookup.", ("lookup",), failures)
         if watcher := running.watcher:
-            age = [((), now - watcher.snapshot.taken_at)] if watcher.snapshot else []
+            age = [((), now - watcher.read_at)] if watcher.snapshot else []
             yield _gauge("cluster_snapshot_age_seconds", "Time since the configuration was read.", (), age)
             fresh = running.snapshot(now) is not None
             yield _flag("cluster_snapshot_usable", "0 if there is no snapshot, or it is stale.", fresh)

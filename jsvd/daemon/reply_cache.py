@@ -9,7 +9,6 @@ code, or read the time more precisely than to the minute.
 """
 
 import asyncio
-import math
 import operator
 import re
 from dataclasses import replace
@@ -30,7 +29,7 @@ CacheKey = tuple[bytes, ...]
 
 
 class CachedReply(NamedTuple):
-    """A reply, the decision and facts behind it, and the time at which it expires."""
+    """A reply, the decision and facts behind it, and when it expires on the steady clock."""
 
     decision: Decision
     facts: Facts
@@ -40,7 +39,8 @@ class CachedReply(NamedTuple):
     def is_valid(self, facts: Facts) -> bool:
         then = self.facts
         return (
-            then.now <= facts.now < self.until
+            facts.steady < self.until
+            and facts.now // 1 == then.now // 1  # time windows follow the system's clock
             and facts.groups == then.groups
             and facts.cluster is then.cluster
             # `map` ignores a lookup that first loaded later, which comes last. That is safe: a rule that read
@@ -83,13 +83,13 @@ class ReplyCache:
         if not self._replies:
             asyncio.get_running_loop().call_later(1, self._replies.clear)
         stale = [reading.at + self._max_ages[name] for name, reading in facts.lookups.items()]
-        self._replies[key] = CachedReply(decision, facts, reply, min([math.floor(facts.now) + 1, *stale]))
+        self._replies[key] = CachedReply(decision, facts, reply, min([facts.steady + 1, *stale]))
 
 
 def decision_for(payload: bytes, cached: Decision, policy: Policy) -> Decision:
     """Apply a cached decision to the job that reused it, so that the job is recorded as itself."""
     draft = decode(payload, policy.resources, policy.dialect)
-    draft.groups = cached.draft.groups
+    draft.groups, draft.dialect = cached.draft.groups, cached.draft.dialect
     for is_env, name, _, value in cached.draft.change_log:
         draft.put(is_env, name, value)
     return replace(cached, draft=draft)

@@ -97,10 +97,10 @@ class RunningPolicy:
             found.append(f"the cluster cannot be read: {self.watcher.error}")
         return found
 
-    def snapshot(self, now: float) -> Snapshot | None:
-        """The cluster snapshot, unless it is stale."""
-        snapshot = self.watcher.snapshot if self.watcher else None
-        return snapshot if snapshot and now - snapshot.taken_at <= self._cluster_age else None
+    def snapshot(self, steady: float) -> Snapshot | None:
+        """The cluster snapshot, unless it is stale at this time on the steady clock."""
+        watcher = self.watcher
+        return watcher.snapshot if watcher and steady - watcher.read_at <= self._cluster_age else None
 
     async def retire(self) -> None:
         """Wait for the jobs that still use this policy, and then stop everything."""
@@ -135,7 +135,7 @@ class RunningPolicy:
         old = previous.policy.cluster if previous else None
         same_cell = old and (old.root, old.cell, old.port) == (cell.root, cell.cell, cell.port)
         if same_cell and previous and previous.watcher:
-            self.watcher.snapshot = previous.watcher.snapshot
+            self.watcher.snapshot, self.watcher.read_at = previous.watcher.snapshot, previous.watcher.read_at
         self._watching = asyncio.create_task(self.watcher.run())
 
 

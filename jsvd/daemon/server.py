@@ -11,6 +11,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from jsvd.daemon.control import Control
+from jsvd.daemon.receipt import Receipt
 from jsvd.daemon.service import Reply, Service
 from jsvd.daemon.untrusted import UntrustedPeers
 from jsvd.job.dialect import UNKNOWN_ENGINE
@@ -88,6 +89,7 @@ class _Connection:
         # Working: a task is preparing the reply. Paused: a timer will let the next request start.
         self._working = self._paused = False
         self._request_size = 0
+        self._receipt: Receipt | None = None  # of the latest job
         self._channel = Channel(fd, self._received)
         self._channel.on_drained = self._advance
         self._limits = None if uid in server.service.running.trusted else server.untrusted_peers
@@ -107,7 +109,11 @@ class _Connection:
         return min(seconds, _UNTRUSTED_GRACE) if self._limits else seconds
 
     def close(self) -> None:
+        if self._receipt and not self._working:
+            self._receipt.check()
         self._channel.close()
+        if self._receipt:  # a reply that was written whole can still be read after we close
+            self._receipt.settle(not (self._working or self._channel.lost))
         if self in self._server.connections:
             self._server.connections.remove(self)
             self._frames = FrameReader()
@@ -167,8 +173,7 @@ class _Connection:
             _log.exception("a job could not be verified")
             reply = _INTERNAL_ERROR
         if isinstance(reply, bytes):
-            self._request_size = 0
-            self._channel.send(reply)
+            self._send(reply)
             if len(self._frames):
                 self._pause(0)  # let other connections go first
         elif reply is not None:
@@ -177,11 +182,20 @@ class _Connection:
             self._server.tasks.add(task)
             task.add_done_callback(self._server.tasks.discard)
 
+    def _send(self, reply: bytes) -> None:
+        self._request_size = 0
+        self._channel.send(reply)
+        if self._channel.lost and self._receipt:  # at once, so that no other job sees this one counted
+            self._receipt.settle(False)
+
     def _dispatch(self, message: list[Any]) -> Reply:
+        if self._receipt:
+            self._receipt.settle(True)
         match message:
             case [_, "job", bytes() as job, int() as timeout_ms, *_] if timeout_ms > 0:
                 self._request_size = len(job)
-                return self._server.service.verify(job, self.uid, timeout_ms)
+                self._receipt = Receipt(self._channel)
+                return self._server.service.verify(job, self.uid, timeout_ms, self._receipt)
             case [_, "control", str() as command, dict() as arguments, *_]:
                 return self._server.control.handle(command, arguments, self.uid)
         raise FrameError("a frame is neither a job nor a command")
@@ -192,6 +206,6 @@ class _Connection:
         except Exception:
             _log.exception("a request could not be answered")
             reply = _INTERNAL_ERROR
-        self._working, self._request_size = False, 0
-        self._channel.send(reply)
+        self._working = False
+        self._send(reply)
         self._advance()

@@ -16,7 +16,8 @@ Any other peer is *untrusted*, and `untrusted_uid` is its uid. For a trusted pee
   5. During a drain the job is deferred. Otherwise the policy is evaluated. The evaluation is a
      generator, which yields a Call whenever a worker must run the site's Python or its old JSV.
   6. A server job's decision is committed to the rate limits, and the reply is encoded.
-  7. The decision is queued in the Recorder, which counts, logs and stores it after the reply is sent.
+  7. The decision is queued in the Recorder, which counts, logs and stores it once the job's Receipt says
+     that the shim got the reply. If it did not, step 6 is undone, and the job is recorded as unanswered.
 
 Everything runs on one event loop, so nothing here needs a lock. A job can wait only at steps 3 and 5, both
 under a deadline. Most jobs wait at neither, and a task would cost them time, so `verify` is a plain function
@@ -25,6 +26,7 @@ which keeps its policy's workers alive until it is answered.
 """
 
 import asyncio
+import functools
 import logging
 import time
 from collections.abc import Coroutine
@@ -32,6 +34,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsvd.daemon.drain import Drain, load_drain
+from jsvd.daemon.receipt import Receipt
 from jsvd.daemon.recorder import Recorder
 from jsvd.daemon.reply_cache import CachedReply, CacheKey
 from jsvd.daemon.running_policy import RunningPolicy
@@ -46,12 +49,15 @@ from jsvd.policy.evaluate import Call, Evaluation, evaluate
 from jsvd.policy.facts import Counters, Facts
 from jsvd.policy.policy import Policy
 from jsvd.policy.schema import job_deadline
+from jsvd.process.clock import steady_time
 from jsvd.protocol import encode
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import VERSION, frame
 
 # A reply frame, or a coroutine that returns one if the request has to wait.
 Reply = bytes | Coroutine[Any, Any, bytes]
+
+_NOTES, _NOTE_LENGTH = 50, 1000  # in one reply
 
 _log = logging.getLogger(__name__)
 
@@ -65,6 +71,7 @@ class Submission(NamedTuple):
     seconds: float  # the time allowed
     size: int  # in bytes
     cache_key: CacheKey | None
+    receipt: Receipt
 
 
 class Service:
@@ -85,7 +92,7 @@ class Service:
         drain = self.drain
         return drain if drain and (drain.until is None or now < drain.until) else None
 
-    def verify(self, payload: bytes, uid: int, timeout_ms: float) -> Reply:
+    def verify(self, payload: bytes, uid: int, timeout_ms: float, receipt: Receipt) -> Reply:
         """Answer the job in `payload`, sent by the peer `uid`, whose shim waits for `timeout_ms`."""
         started, running = time.perf_counter(), self.running
         policy = running.policy
@@ -93,9 +100,11 @@ class Service:
         key = running.reply_cache.key_of(payload) if untrusted_uid is None else None
         cached = running.reply_cache.find(key) if key else None
         if cached and (facts := self._facts_if_valid(cached)):
-            self.recorder.record_hit(cached.decision, payload, facts, policy, time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            self.recorder.record_hit(receipt, cached.decision, payload, facts, policy, seconds)
             return cached.reply
-        job = Submission(running, untrusted_uid, started, job_deadline(timeout_ms / 1000), len(payload), key)
+        seconds = job_deadline(timeout_ms / 1000)
+        job = Submission(running, untrusted_uid, started, seconds, len(payload), key, receipt)
         try:
             draft = decode(payload, policy.resources, policy.dialect)
         except BadRequest as error:
@@ -120,8 +129,9 @@ class Service:
         return facts if cached.is_valid(facts) and not self.draining(facts.now) else None
 
     def _facts(self, running: RunningPolicy, groups: tuple[str, ...] | None) -> Facts:
-        now = time.time()
-        return Facts(now, groups, running.readings.copy(), running.snapshot(now), self.counters)
+        now, steady = time.time(), steady_time()
+        snapshot = running.snapshot(steady)
+        return Facts(now, groups, running.readings.copy(), snapshot, self.counters, now - steady)
 
     async def _with_user_lookup(self, job: Submission, draft: Draft) -> bytes:
         try:
@@ -177,11 +187,13 @@ class Service:
     def _finish(self, job: Submission, decision: Decision, facts: Facts) -> bytes:
         policy = job.running.policy
         server = decision.draft.sent["CONTEXT"] == "server"
-        if server:
+        if server and job.receipt.delivered is None:
             decision = decision.commit(facts)
+            if decision.counted:
+                job.receipt.on_lost = functools.partial(decision.retract, facts)
         reply = _reply_to(decision, policy, server or policy.daemon.client_notes)
         seconds = time.perf_counter() - job.started
-        self.recorder.record(decision, facts, policy, job.untrusted_uid, seconds, job.size)
+        self.recorder.record(job.receipt, decision, facts, policy, job.untrusted_uid, seconds, job.size)
         return reply
 
     def _refuse(self, job: Submission, verdict: Verdict, reason: str) -> bytes:
@@ -189,7 +201,7 @@ class Service:
         trusted = job.untrusted_uid is None
         peer = "a trusted peer" if trusted else f"uid {job.untrusted_uid}"
         _log.warning("a job from %s was refused before any rule ran: %s", peer, reason)
-        self.recorder.counts.submissions[verdict, "server" if trusted else "client"] += 1
+        self.recorder.record_refusal(job.receipt, verdict, "server" if trusted else "client")
         return frame([VERSION, b"", encode.result_line(verdict, [reason], UNKNOWN_ENGINE)])
 
 
@@ -203,6 +215,9 @@ def _reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
     draft, verdict = decision.draft, decision.answer
     lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []
     if with_notes and (notes := decision.notes):
-        lines += encode.log_lines([policy.secrets.hide_in(note, draft) for note in notes[:50]], draft.dialect)
+        hide = policy.secrets.hider(draft, with_edits=True)
+        lines += encode.log_lines(
+            [hide.in_start(note, _NOTE_LENGTH) for note in notes[:_NOTES]], draft.dialect
+        )
     result = encode.result_line(verdict, decision.reasons, draft.dialect)
     return frame([VERSION, encode.join_lines(lines), result])

@@ -1,6 +1,7 @@
 """The history's file: its tables, its format, and setting a damaged one aside."""
 
 import contextlib
+import errno
 import itertools
 import sqlite3
 import time
@@ -17,8 +18,7 @@ _ROW_BYTES = "(length({0}.record) + length({0}.name || {0}.project || {0}.queues
 
 # The columns before `record` are copied from it for searching, with their text made printable. Triggers keep
 # the approximate size of each untrusted peer's rows in `guests`. All these names are part of the format.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_FORMAT_1 = f"""
 CREATE TABLE IF NOT EXISTS jobs (
     id INTEGER PRIMARY KEY,
     time REAL NOT NULL,
@@ -47,8 +47,15 @@ CREATE TRIGGER IF NOT EXISTS guest_removed AFTER DELETE ON jobs WHEN old.guest I
     UPDATE guests SET bytes = bytes - {_ROW_BYTES.format("old")} WHERE uid = old.guest;
 END;
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-COMMIT;
+"""
+# Format 2 adds the history's own clock, which `jsvd.history.store` explains. No row is rewritten, so this is
+# quick for a file of any size.
+_FORMAT_2 = """
+ALTER TABLE jobs ADD COLUMN clock REAL;
+CREATE TABLE clock (started REAL NOT NULL, now REAL NOT NULL);
+INSERT INTO clock SELECT start, start FROM (
+    SELECT min({now}, coalesce((SELECT time FROM jobs ORDER BY id DESC LIMIT 1), {now})) AS start
+);
 """
 
 
@@ -65,17 +72,17 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, timeout=_LOCK_SECONDS, isolation_level=None)
 
 
-def _has_schema(connection: sqlite3.Connection, path: Path) -> bool:
-    """False for an empty database. Raises ForeignFile."""
+def _format_of(connection: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty database. Raises ForeignFile."""
     application, version = pragma(connection, "application_id"), pragma(connection, "user_version")
     if version > FORMAT:
         raise ForeignFile(
             f"{path.name} has format {version}, and this jsvd knows only {FORMAT}. "
             "It is left untouched: upgrade jsvd, or move the file away"
         )
-    if (application, version) != (_APPLICATION, FORMAT) and pragma(connection, "schema_version"):
+    if (application != _APPLICATION or version < 1) and pragma(connection, "schema_version"):
         raise ForeignFile(f"{path.name} is another program's database. It is left untouched: move it away")
-    return version == FORMAT
+    return version if application == _APPLICATION else 0
 
 
 def open_for_reading(path: Path) -> sqlite3.Connection:
@@ -84,25 +91,26 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
     """Raises ForeignFile, sqlite3.Error or OSError."""
-    has_schema = False
+    version = 0
     if path.exists():
         # Check the format without changing anything. Closing a writing connection would move the write-ahead
         # log into the file, and even a read-only one creates the -wal and -shm files.
         options = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
         with contextlib.closing(_connect(path, options)) as probe:
-            has_schema = _has_schema(probe, path)
+            version = _format_of(probe, path)
         path.chmod(0o600)
     else:
         path.touch(0o600)  # SQLite gives the -wal and -shm files the same mode
     connection = _connect(path, "mode=rw")
     try:
-        if not has_schema:
+        if not version:
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only possible before the first table
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")  # with WAL, a power cut loses commits, not the file
         connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT}")
-        if not has_schema:
-            connection.executescript(_SCHEMA)
+        if version < FORMAT:
+            steps = "".join([_FORMAT_1, _FORMAT_2.format(now=time.time())][version:])
+            connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT}; COMMIT;")
     except sqlite3.Error:
         connection.close()
         raise
@@ -112,6 +120,13 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
 def is_damage(error: BaseException) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether the disk, or the user's quota, has no space. SQLite reports a quota as a failed write."""
+    code = getattr(error, "sqlite_errorcode", None)
+    no_space = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return no_space or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 
 
 def set_aside(path: Path) -> Path:

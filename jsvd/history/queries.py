@@ -6,15 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from jsvd.history.record import StoredDecision, pack, read_record
+from jsvd.history.record import Outcome, StoredDecision, pack, read_record
 from jsvd.history.store import label
 from jsvd.job.errors import JsvdError
 from jsvd.job.text import printable
-from jsvd.job.verdicts import MODES, Verdict
+from jsvd.job.verdicts import MODES
 
 _PAGE_BYTES = 256 << 10
 _ROWS_LIMIT = 10_000
 _WHY_LIMIT = 20
+_ANSWERED = "verdict != 'unanswered'"  # the others have no decision to compare with
 
 _RULE_LINES = ", ".join(
     f"(char(10) || '{mode} {outcome} ')"
@@ -118,12 +119,14 @@ class Query:
         return self._page("DESC", self._limit())
 
     def span(self) -> dict[str, Any]:
-        """How many jobs match, and their first and last rows."""
+        """How many jobs match, and their first and last rows. Like `records`, it is for replay."""
+        self._conditions.append(_ANSWERED)
         self._skip_older_rows()
         count, first, last = self._select("count(*), min(id), max(id)").fetchone()
         return {"jobs": count, "first": first, "last": last}
 
     def records(self) -> dict[str, Any]:
+        self._conditions.append(_ANSWERED)
         return self._page("ASC", self._limit())
 
     def stats(self) -> dict[str, Any]:
@@ -146,7 +149,7 @@ class Query:
         return {"first": first, "last": last, "total": total, "rows": rows, "more": len(ranked) - len(shown)}
 
 
-def _groups_of(by: str, key: Any, verdict: Verdict) -> Iterator[tuple[tuple[str, str], Iterable[str]]]:
+def _groups_of(by: str, key: Any, verdict: Outcome) -> Iterator[tuple[tuple[str, str], Iterable[str]]]:
     """The table rows in which these jobs count, as ((name, rule mode), outcomes to count)."""
     if by == "rule":
         outcomes = defaultdict(list)

@@ -1,27 +1,31 @@
 """One decision as it is stored: raw, since it is written for every job and read for few.
 
 A job's record is a msgpack array of entries: one for each JSV that it passed, the client's first.
-A change to these arrays needs a new FORMAT.
+A change to these arrays needs a new FORMAT. Entries of format 1 are read as they are: they have no `steady`,
+and their `engine` is a bool.
 """
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgpack
 
-from jsvd.job.dialect import OCS, UNKNOWN_ENGINE, Dialect
+from jsvd.job.dialect import OCS, UNKNOWN_ENGINE, Dialect, dialect_named
 from jsvd.job.draft import Change, Draft
 from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Mode, RuleOutcome, Verdict
 from jsvd.policy.secrets import HIDDEN
 
-FORMAT = 1
+FORMAT = 2
 SIZE_LIMIT = 256 << 10  # of an entry that is kept whole
 TOO_LONG = "(too long to keep)"
 _TEXT_LIMIT, _PARAM_LIMIT, _VARIABLE_LIMIT, _ITEM_LIMIT = 1000, 300, 1000, 20
+
+Outcome = Literal[Verdict, "unanswered"]
+"""What became of a job. `unanswered`: the shim did not get the reply, and its own `on_failure` applied."""
 
 RawChange = tuple[bool, str, str | None, str | None]  # as jsvd.job.draft.Change
 
@@ -82,25 +86,32 @@ class StoredDecision(NamedTuple):
 
     time: float
     revision: str
-    verdict: Verdict  # with `audit`, what it would have been
+    verdict: Outcome  # with `audit`, what it would have been
     audit: bool
     params: dict[str, str]  # as submitted
     env: dict[str, str | None]  # None: the value is not kept
     groups: tuple[str, ...] | None  # None: the policy did not ask for them
-    ocs: bool  # whether the dialect was Open Cluster Scheduler's
+    engine: str | bool  # the dialect's name; or only whether it was Open Cluster Scheduler's
     whole: bool  # False if the job was too large, and was shortened
     results: Sequence[StoredRuleResult]
+    steady: float | None = None  # `time` on the steady clock of the daemon that made the entry
 
     @classmethod
     def of(cls, raw: Sequence[Any]) -> "StoredDecision":
-        return cls._make((*raw[:-1], list(map(_new_result, raw[-1]))))
+        return cls._make((*raw[:9], list(map(_new_result, raw[9])), raw[10] if len(raw) > 10 else None))
 
     @property
     def dialect(self) -> Dialect:
-        return OCS if self.ocs else UNKNOWN_ENGINE
+        if isinstance(self.engine, str):
+            return dialect_named(self.engine)
+        return OCS if self.engine else UNKNOWN_ENGINE
 
     @property
-    def answer(self) -> Verdict:
+    def answered(self) -> bool:
+        return self.verdict != "unanswered"
+
+    @property
+    def answer(self) -> Outcome:
         """The verdict that was sent to the engine."""
         return "accept" if self.audit else self.verdict
 
@@ -147,7 +158,7 @@ def read_record(record: bytes) -> list[StoredDecision]:
     return list(map(StoredDecision.of, unpack(record)))
 
 
-def verdict_of(entries: Sequence[StoredDecision]) -> Verdict:
+def verdict_of(entries: Sequence[StoredDecision]) -> Outcome:
     """What became of a job, over all the JSVs that it passed."""
     last = entries[-1].answer
     return "correct" if last == "accept" and entries[0].answer == "correct" else last

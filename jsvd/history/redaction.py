@@ -1,6 +1,5 @@
 """Takes the values of variables out of an entry, wherever a rule or the submitter may have copied them."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,8 +51,7 @@ class Redactor:
             texts = "\0".join(_texts(results))
             if hide := _hider(searched + others, texts, own, "\0".join(params.values())):
                 results = [_redacted_result(result, hide) for result in results]
-        time, revision, verdict, audit, _, _, groups, ocs, whole, _ = entry  # quicker than _replace
-        return StoredDecision(time, revision, verdict, audit, params, env, groups, ocs, whole, results)
+        return StoredDecision._make((*entry[:4], params, env, *entry[6:9], results, entry.steady))
 
     def _without_values(self, result: StoredRuleResult, searched: list[str]) -> StoredRuleResult:
         changes = []
@@ -84,7 +82,7 @@ def _hider(values: list[str], text: str, own: Sequence[str], public: str = "") -
     if len(values) * (len(text) + len(public) + _WORK_PER_TEXT * text.count("\0")) > _WORK_LIMIT:
         return lambda _: HIDDEN
     found = [form for form in secrets.secrets_in(text, values, own) if form not in public]
-    return functools.partial(secrets.hide, found) if found else None
+    return secrets.Hider(found) if found else None
 
 
 def _texts(results: list[StoredRuleResult]) -> list[str]:

@@ -1,20 +1,36 @@
-"""Adds jobs to the database, and keeps it to its age and size."""
+"""Adds jobs to the database, and keeps it to its age and size.
+
+A job's age is measured on the *history's clock*, which follows the monotonic clock while a Store is
+open, and is saved in the file. So no setting of the system's clock can make a job look old, even across a
+restart; the price is that time during which jsvd is stopped does not count. Rows of format 1 have no reading
+of that clock. Their own time stands in for it, since the clock started at the time of the last of them.
+
+Deleting rows needs free space too, for the write-ahead log. So a *reserve* file holds as much space as the
+log needs to be moved into the database, and some more to work in. A batch is refused if the reserve cannot
+grow with it, and the reserve is given up when the disk is full, whoever filled it.
+"""
 
 import contextlib
 import functools
+import itertools
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from time import monotonic
 
-from jsvd.history.database import open_for_writing, pragma
+from jsvd.history.database import is_full, open_for_writing, pragma
 from jsvd.history.pairing import Pairing
 from jsvd.history.record import StoredDecision, quick_pack, read_record, verdict_of
+from jsvd.job.resources import STOCK
 from jsvd.job.text import printable
 from jsvd.job.verdicts import Mode, RuleOutcome
 
 _UNTRUSTED_SHARE = 0.1  # of a full history; until it is full, untrusted peers may use any free space
 _PRUNE_ROWS = 500
-_VACUUM_PAGES = 2000
+_VACUUM_PAGES = 4  # for each row of a step of pruning
+_WORKING_BYTES = 1 << 20  # enough to delete the largest row
+_SAVE_SECONDS = 50  # how much of the history's clock a crash can lose
 
 
 def label(text: str) -> str:
@@ -58,12 +74,24 @@ class Store:
     """The connection that writes the database. Methods raise ForeignFile, sqlite3.Error or OSError."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._db = path, open_for_writing(path)
+        self._path, self._reserve = path, Path(f"{path}-reserve")
+        self._reserve.unlink(missing_ok=True)  # even opening needs space
+        self._db = open_for_writing(path)
         self._inode = path.stat().st_ino
         self._pairing, self._pack = Pairing(), quick_pack()
+        self.resources = STOCK  # for the shortcuts in a client JSV's jobs
+        self._started, self._saved = self._db.execute("SELECT started, now FROM clock").fetchone()
+        self._clock_offset: float = self._saved - monotonic()
+        self._step = _PRUNE_ROWS  # fewer while the disk is full
 
     def close(self) -> None:
+        with contextlib.suppress(sqlite3.Error), self._transaction():
+            pass  # it saves the clock
         self._db.close()
+
+    @property
+    def _clock(self) -> float:
+        return monotonic() + self._clock_offset
 
     @property
     def moved(self) -> bool:
@@ -79,48 +107,93 @@ class Store:
         self._db.execute("BEGIN IMMEDIATE")
         try:
             yield
+            self._saved = self._clock
+            self._db.execute("UPDATE clock SET now = ?", (self._saved,))
             self._db.execute("COMMIT")
         except BaseException:
-            self._pairing = Pairing()  # it remembers rows that were never written
             with contextlib.suppress(sqlite3.Error):  # after some errors SQLite has rolled back already
                 self._db.execute("ROLLBACK")
             raise
 
     def add(self, batch: Iterable[tuple[int | None, StoredDecision]]) -> int:
         """Store (untrusted uid or None, entry) pairs in one transaction, and return how many."""
-        count = 0
+        try:
+            return self._add(batch)
+        except BaseException:
+            self._pairing = Pairing()  # it remembers rows that were never written
+            raise
+
+    def _add(self, batch: Iterable[tuple[int | None, StoredDecision]]) -> int:
+        count, clock = 0, self._clock
         with self._transaction():
             for untrusted_uid, entry in batch:
                 entries = [*self._take_client_side(entry), entry]
-                columns = (*_columns(entries, untrusted_uid), self._pack(entries))
-                row = self._db.execute("INSERT INTO jobs VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)", columns)
-                self._pairing.remember(entry, row.lastrowid or 0)
+                columns = (*_columns(entries, untrusted_uid), self._pack(entries), clock)
+                row = self._db.execute("INSERT INTO jobs VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?)", columns)
+                self._pairing.remember(entry, row.lastrowid or 0, self.resources)
                 count += 1
+            self._hold_reserve()
         return count
+
+    def _hold_reserve(self) -> None:
+        size = max(0, self.size - self._path.stat().st_size) + _WORKING_BYTES
+        with open(os.open(self._reserve, os.O_RDWR | os.O_CREAT, 0o600), "wb") as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+            file.truncate(size)
+
+    def make_room(self) -> None:
+        """On a full disk: give up the reserve, and empty the write-ahead log."""
+        self._reserve.unlink(missing_ok=True)
+        with contextlib.suppress(sqlite3.OperationalError):  # it may work after some pruning
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _take_client_side(self, entry: StoredDecision) -> list[StoredDecision]:
         """One job has one row: remove its earlier one, and keep what a client JSV did."""
-        if (row := self._pairing.earlier(entry)) is None:
+        if (row := self._pairing.earlier(entry, self.resources)) is None:
             return []
         found = self._db.execute("SELECT record FROM jobs WHERE id = ? AND time = ?", row).fetchall()
         self._db.execute("DELETE FROM jobs WHERE id = ? AND time = ?", row)
         entries = read_record(found[0][0]) if found else []
         return [earlier for earlier in entries if earlier.params["CONTEXT"] == "client"]
 
-    def prune(self, oldest: float, max_size: float) -> bool:
+    def prune(self, max_age: float, max_size: float) -> bool:
         """Delete a few rows that are beyond the limits, or shrink the file. True means call it again."""
+        try:
+            more = self._prune(self._clock - max_age, max_size)
+        except sqlite3.OperationalError as error:
+            if not is_full(error):
+                raise
+            self.make_room()
+            if self._step == 1:
+                self._step = _PRUNE_ROWS
+                raise
+            self._step = max(1, self._step // 4)
+            return True
+        self._step = min(_PRUNE_ROWS, self._step + 1 + self._step // 4)
+        if not more and not self._reserve.exists():
+            with contextlib.suppress(OSError):  # before another program takes the space
+                self._hold_reserve()
+        return more
+
+    def _expired(self, oldest: float) -> list[tuple[int]]:
+        """The history's clock never goes back, so these are the first rows."""
+        query = "SELECT id, coalesce(clock, min(time, ?)) FROM jobs ORDER BY id LIMIT ?"
+        with contextlib.closing(self._db.execute(query, (self._started, self._step))) as rows:
+            return [(row,) for row, _ in itertools.takewhile(lambda found: found[1] < oldest, rows)]
+
+    def _prune(self, oldest: float, max_size: float) -> bool:
         db = self._db
         page, pages, free = (pragma(db, name) for name in ("page_size", "page_count", "freelist_count"))
-        rows = db.execute("SELECT id FROM jobs WHERE time < ? LIMIT ?", (oldest, _PRUNE_ROWS)).fetchall()
+        rows = self._expired(oldest)
         if not rows and (excess := (pages - free) * page - max_size) > 0:
             rows = self._rows_to_evict(excess, max_size)
-        if rows:
+        if rows or self._clock - self._saved > _SAVE_SECONDS:
             with self._transaction():
                 db.executemany("DELETE FROM jobs WHERE id = ?", rows)
             return True
         # Free pages are used again, so the file is cut only when it is too large or largely empty.
         if free and (pages * page > max_size or free > pages // 4):
-            db.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
+            db.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES * self._step})")
             return pragma(db, "page_count") < pages
         return False
 
@@ -137,7 +210,7 @@ class Store:
         rows: list[tuple[int]] = []
         for owner in owners:
             query = "SELECT id, length(record) FROM jobs WHERE guest IS ? ORDER BY id LIMIT ?"
-            for row, size in self._db.execute(query, (owner, _PRUNE_ROWS)).fetchall():
+            for row, size in self._db.execute(query, (owner, self._step)).fetchall():
                 if excess > 0:
                     rows.append((row,))
                     excess -= 2 * size + 1000  # an overestimate, so that too many rows are never deleted

@@ -27,11 +27,12 @@ from typing import Any
 import msgpack
 
 from jsvd.history.backlog import Backlog, Waiting
-from jsvd.history.database import FILE_NAME, ForeignFile, is_damage, open_for_reading, set_aside
+from jsvd.history.database import FILE_NAME, ForeignFile, is_damage, is_full, open_for_reading, set_aside
 from jsvd.history.queries import ANSWERS, BadQuery, Query
 from jsvd.history.record import FORMAT, StoredDecision, pack, unpack
 from jsvd.history.redaction import Redactor
 from jsvd.history.store import Store
+from jsvd.job.resources import Resources
 
 _QUERY_SECONDS = 45
 _BACKLOG_BYTES = 16 << 20
@@ -42,6 +43,7 @@ _RETRY_SECONDS, _IDLE_SECONDS, _CATCH_UP_SECONDS = 1, 60, 10
 _NICENESS = 10
 
 _redactor = functools.lru_cache(4)(Redactor)
+_resources = functools.lru_cache(1)(lambda site: Resources(dict(site)))
 
 
 class HistoryWriter:
@@ -55,7 +57,7 @@ class HistoryWriter:
         self._path = path
         self._store: Store | None = None
         self._max_age = self._max_size = math.inf
-        self._resources: object = None
+        self._resources: Any = None
         self._sending = threading.Lock()
         self._changed = threading.Condition()  # guards the attributes below
         self._backlog = Backlog(_BACKLOG_BYTES)
@@ -63,6 +65,7 @@ class HistoryWriter:
         self._admitted = self._settled = self._written = self._dropped = self._errors = self._size = 0
         self._error: str | None = None
         self._damage: str | None = None  # SQLite's error, until the damaged file is set aside
+        self._batch_entries = _BATCH_ENTRIES  # fewer while the disk is full
         self._readers = 0
         self._readable = self._due = self._ending = False
 
@@ -130,15 +133,16 @@ class HistoryWriter:
         """
         try:
             store = self._open()
-            with self._changed:
-                batch = self._backlog.items[:_BATCH_ENTRIES]
-            if batch:
-                self._settle(len(batch), written=store.add(_redacted(batch)))
-            deadline = time.monotonic() + _PRUNING_SECONDS
-            more = True
-            while more and time.monotonic() < deadline:
-                more = store.prune(time.time() - self._max_age, self._max_size)
-            self._size = store.size
+            try:
+                self._add(store)
+            except (sqlite3.OperationalError, OSError) as error:
+                if not is_full(error):
+                    raise
+                store.make_room()
+                self._prune(store)
+                self._batch_entries = max(1, self._batch_entries // 8)
+                self._add(store)
+            more = self._prune(store)
         except Exception as error:
             if is_damage(error) and not again:
                 self._damage = str(error)
@@ -150,6 +154,21 @@ class HistoryWriter:
         if self._error:
             self._send("log", "the history is being written again")
             self._error = None
+        return more
+
+    def _add(self, store: Store) -> None:
+        with self._changed:
+            batch = self._backlog.items[: self._batch_entries]
+        if batch:
+            store.resources = _resources(tuple((self._resources or {}).items()))
+            self._settle(len(batch), written=store.add(_redacted(batch)))
+            self._batch_entries = min(_BATCH_ENTRIES, 2 * self._batch_entries)
+
+    def _prune(self, store: Store) -> bool:
+        deadline, more = time.monotonic() + _PRUNING_SECONDS, True
+        while more and time.monotonic() < deadline:
+            more = store.prune(self._max_age, self._max_size)
+        self._size = store.size
         return more
 
     def _open(self) -> Store:

@@ -70,6 +70,7 @@ class Decision:
     params: dict[str, str | None]  # what to send for `correct`
     env: dict[str, str | None]
     audit: bool = False
+    counted: tuple[Effect, ...] = ()  # what `commit` added to the counters
 
     @classmethod
     def of(cls, draft: Draft, results: list[RuleResult], audit: bool = False) -> Decision:
@@ -129,11 +130,18 @@ class Decision:
                 result.outcome, result.deferrals, result.effects = "defer", (*result.deferrals, *refusals), ()
         if any(result.deferrals and result.mode == "enforce" for result in counting):
             return Decision.of(self.draft, self.results, self.audit)
-        for result in counting:
-            for effect in result.effects if not result.reasons else ():
-                effect.commit()
+        self.counted = tuple(effect for result in counting if not result.reasons for effect in result.effects)
+        for effect in self.counted:
+            effect.commit()
         facts.counters.mark_counted(self.draft, facts.steady)
         return self
+
+    def retract(self, facts: Facts) -> None:
+        """Take the job out of the counters again."""
+        for effect in self.counted:
+            effect.retract()
+        facts.counters.unmark(self.draft)
+        self.counted = ()
 
 
 def _net(changes: Iterable[Change]) -> Iterable[Change]:

@@ -33,6 +33,9 @@ class Effect(Protocol):
 
     def commit(self) -> None: ...
 
+    def retract(self) -> None:
+        """Undo `commit`, because the shim did not get the reply. Other jobs may have been counted since."""
+
 
 class Counters:
     """The state of each rule that counts. It outlives a reload; a rule in audit mode has its own."""
@@ -65,6 +68,9 @@ class Counters:
             len(counted) > _REMEMBERED or now - next(iter(counted.values()))[0] > _RESEND_SECONDS
         ):
             counted.popitem(last=False)
+
+    def unmark(self, draft: Draft) -> None:
+        self._counted.pop(draft.sent.get("JOB_ID", ""), None)
 
 
 def _fingerprint(draft: Draft) -> int:

@@ -5,11 +5,10 @@ or the submitter may also have copied the value into other text, where it has to
 search is made for the variables that a rule reads, and for those with a name such as API_TOKEN.
 """
 
-import itertools
-import operator
 import re
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from fnmatch import fnmatchcase
+from os.path import commonprefix
 from typing import Literal
 
 from jsvd.expression.dependencies import ANY_VARIABLE
@@ -20,6 +19,9 @@ HIDDEN = "(hidden)"
 _SHORTEST = 4  # a shorter value would often be found in a text by chance
 _NO_SECRETS = ("true", "false")  # common values of resources, and of TOKENIZERS_PARALLELISM
 _HEAD = 32  # a message may quote only the beginning of a long value
+_MARGIN = 2 * _HEAD  # more than it takes to recognise the start of a value
+_SPARE_STEPS = 1000  # for each text, besides one for each character
+_FEW = 200  # up to this many, it is quicker to look for each secret than at each place in a text
 _ESCAPE = re.compile(r"\\[nrtabv]")
 
 
@@ -36,6 +38,7 @@ class Secrets:
         self.visible, self.read = tuple(visible), tuple(read)
         self.reads_all = ANY_VARIABLE in read
         self._by_name = BoundedCache[str, Secrecy](4096)
+        self._cache_key = f"hider of {self.visible} {self.read}"
 
     def secrecy(self, name: str) -> Secrecy:
         """A `searched` value is hidden, and also searched for in other texts."""
@@ -52,27 +55,91 @@ class Secrets:
 
     def hide_in(self, text: str, draft: Draft) -> str:
         """`text` without this job's secrets."""
-        wanted = ("searched", "hidden") if self.reads_all else ("searched",)
-        values = (value for name, value in draft.sent_env.items() if self.secrecy(name) in wanted)
-        found = secrets_in(text, values, (draft.sent.get("USER", ""), draft.sent.get("GROUP", "")))
-        return hide(found, text) if found else text
+        return self.hider(draft)(text)
+
+    def hider(self, draft: Draft, with_edits: bool = False) -> "Hider":
+        """Hides this job's secrets. It is made once for a job, however many texts there are.
+
+        `with_edits` is for a job that is decided: it adds the secrets that rules have set.
+        """
+        edits = draft.change_log if with_edits else ()
+        added = [new for is_env, name, _, new in edits if is_env and new and self.secrecy(name) == "searched"]
+        hider = draft.cache.get(self._cache_key)
+        if added or not isinstance(hider, Hider):
+            wanted = ("searched", "hidden") if self.reads_all else ("searched",)
+            values = [value for name, value in draft.sent_env.items() if self.secrecy(name) in wanted]
+            hider = Hider(forms_of(values + added, (draft.sent.get("USER", ""), draft.sent.get("GROUP", ""))))
+            if not added:
+                draft.cache[self._cache_key] = hider
+        return hider
+
+
+class Hider:
+    """Replaces secrets in texts, in time that depends on a text's length and not on the number of secrets.
+
+    A secret is recognised by its *head*, its first _HEAD characters, and is hidden as far as the text goes on
+    to quote it. Heads are indexed by their first _SHORTEST characters. Values can be made so alike that this
+    index does not help. A text that takes too many steps for that reason is hidden as a whole.
+    """
+
+    def __init__(self, forms: Iterable[str]) -> None:
+        self._by_head: dict[str, list[str]] = {}
+        self._head_lengths: dict[str, set[int]] = {}
+        for form in forms:
+            self._by_head.setdefault(head := form[:_HEAD], []).append(form)
+            self._head_lengths.setdefault(form[:_SHORTEST], set()).add(len(head))
+
+    def __call__(self, text: str) -> str:
+        pieces: list[str] = []
+        done, steps = 0, _SPARE_STEPS + len(text)
+        for start in self._starts(text):
+            end = start
+            for length in self._head_lengths[text[start : start + _SHORTEST]]:
+                steps -= 1
+                for form in self._by_head.get(text[start : start + length], ()):
+                    quoted = _quoted(form, text, start)
+                    end, steps = max(end, start + quoted), steps - 1 - quoted // _HEAD
+                    if steps < 0:
+                        return HIDDEN
+            if steps < 0:
+                return HIDDEN
+            if end > start >= done:  # otherwise it overlaps the last secret, and they are hidden as one
+                pieces += text[done:start], HIDDEN
+            if end > start:
+                done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def in_start(self, text: str, length: int) -> str:
+        """For a text of which only `length` characters will be shown. The rest is not searched."""
+        return self(text) if len(text) <= length + _MARGIN else hide_in_cut(text[: length + _MARGIN], self)
+
+    def _starts(self, text: str) -> Iterable[int]:
+        """The places at which a secret may begin."""
+        known = self._head_lengths
+        if len(known) <= _FEW and not any(start in text for start in known):
+            return ()
+        return (at for at in range(len(text)) if text[at : at + _SHORTEST] in known)
+
+
+def hide_in_cut(text: str, hide: Callable[[str], str]) -> str:
+    """Hide the secrets in a text that has been truncated.
+
+    It may end with so little of a secret that `hide` misses it, so the last _MARGIN characters are
+    dropped. That cut can split another secret. But that one is hidden in the longer text, so the two
+    results differ from where it starts, and only their common prefix is kept.
+    """
+    return commonprefix([hide(text), hide(text[:-_MARGIN])]) + "..."  # noqa: RUF071
+
+
+def forms_of(values: Iterable[str], public: Container[str]) -> list[str]:
+    """The spellings of `values` that must be hidden."""
+    forms = {form for value in values if value.lower() not in _NO_SECRETS for form in _spellings(value)}
+    return [form for form in forms if len(form) >= _SHORTEST and form not in public]
 
 
 def secrets_in(text: str, values: Iterable[str], public: Container[str]) -> list[str]:
-    """The spellings of `values` that `text` holds or begins to quote, in the order that `hide` needs."""
-    forms = {form for value in values if value.lower() not in _NO_SECRETS for form in _spellings(value)}
-    found = (form for form in forms if len(form) >= _SHORTEST and form[:_HEAD] in text and form not in public)
-    return sorted(found, key=len, reverse=True)
-
-
-def hide(secrets: list[str], text: str) -> str:
-    """Each secret first becomes NUL, which no variable holds, so that none is found inside "(hidden)"."""
-    for secret in secrets:
-        if (head := secret[:_HEAD]) not in text:
-            continue
-        first, *rest = text.replace(secret, "\0").split(head)
-        text = "\0".join([first, *(piece[_shared(piece, secret[_HEAD:]) :] for piece in rest)])
-    return text.replace("\0", HIDDEN)
+    """The spellings of `values` that `text` holds or begins to quote. It reads the text once for each."""
+    return [form for form in forms_of(values, public) if form[:_HEAD] in text]
 
 
 def _spellings(value: str) -> tuple[str, ...]:
@@ -86,6 +153,10 @@ def _spellings(value: str) -> tuple[str, ...]:
     return value, " ".join(value.split()), repr(value)[1:-1], repr(f'"{value}')[2:-1], unescaped
 
 
-def _shared(one: str, other: str) -> int:
-    """The length of their common beginning."""
-    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+def _quoted(form: str, text: str, start: int) -> int:
+    """How many characters of `form` stand in `text` at `start`."""
+    at = 0
+    while at < len(form) and text.startswith(form[at : at + _HEAD], start + at):
+        at += _HEAD
+    rest = commonprefix([form[at : at + _HEAD], text[start + at : start + at + _HEAD]])  # noqa: RUF071
+    return min(len(form), at + len(rest))

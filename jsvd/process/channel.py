@@ -1,7 +1,10 @@
 """A file descriptor on the event loop. Unlike a transport, it writes at once, not at the loop's next turn."""
 
 import asyncio
+import fcntl
 import os
+import select
+import termios
 from collections.abc import Callable
 
 
@@ -18,6 +21,7 @@ class Channel:
         self.on_drained: Callable[[], None] | None = None
         self.unsent = bytearray()
         self.closed = False
+        self.lost = False  # whether something that was sent is known never to be read
         self._fd, self._on_data, self._reading = fd, on_data, False
         self._loop = asyncio.get_running_loop()
         self.read(True)
@@ -43,12 +47,24 @@ class Channel:
             self.unsent += memoryview(data)[count:]
             self._loop.add_writer(self._fd, self._writable)
 
+    def all_taken(self) -> bool | None:
+        """Whether a Unix socket's peer has read all that was sent. None if it has not, but still may."""
+        if not (self.lost or self.closed):
+            if self.unsent or any(fcntl.ioctl(self._fd, termios.TIOCOUTQ, bytes(4))):
+                return None
+            # A peer that closes empties the queue too, but the kernel marks the error first.
+            errors = select.poll()
+            errors.register(self._fd, select.POLLERR)
+            self.lost = any(events & select.POLLERR for _, events in errors.poll(0))
+        return not self.lost
+
     def close(self) -> None:
         if not self.closed:
             self.read(False)
             if self.unsent:
                 self._loop.remove_writer(self._fd)
                 self.unsent.clear()
+                self.lost = True
             self.closed = True
             os.close(self._fd)
 
@@ -57,8 +73,8 @@ class Channel:
             data = os.read(self._fd, 65536)
         except BlockingIOError:
             return
-        except OSError:
-            data = b""
+        except OSError:  # a reset: the peer closed with something unread
+            data, self.lost = b"", True
         if not data:
             self.close()
         assert self._on_data
@@ -66,11 +82,14 @@ class Channel:
 
     def _write(self, data: bytes | bytearray) -> int:
         try:
-            return len(data) if self.closed else os.write(self._fd, data)
+            if not self.closed:
+                return os.write(self._fd, data)
         except BlockingIOError:
             return 0
         except OSError:  # the other end is gone, which its reader will find out
-            return len(data)
+            pass
+        self.lost = True
+        return len(data)
 
     def _writable(self) -> None:
         del self.unsent[: self._write(self.unsent)]

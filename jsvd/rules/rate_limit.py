@@ -65,6 +65,12 @@ class _Log:
             times.append(now)
             totals.append(totals[-1] + amount)
 
+    def remove(self, now: float, amount: int) -> None:
+        """Take back what was added at `now`. It is in the first entries that are not older."""
+        totals, first = self.totals, bisect_left(self.times, now)
+        for index in range(first + 1, len(totals)):
+            totals[index] = max(totals[first], totals[index] - amount)
+
 
 class _Logs(OrderedDict[Hashable, _Log]):
     """A log for each value of `per`. The one unused for longest comes first, and is dropped first."""
@@ -86,8 +92,9 @@ class _Count:
     options: _Options
     key: Hashable
     title: str
-    now: float
+    now: float  # on the steady clock, as are all times in the logs
     amount: int
+    clock_step: float
 
     def used(self) -> int:
         log = self.logs.get(self.key)
@@ -100,7 +107,7 @@ class _Count:
         free_at = self.logs[self.key].last_to_leave(options.limit - self.amount) + float(options.window)
         wait = free_at - self.now
         layout = "%H:%M:%S" if wait < 12 * 3600 else "%Y-%m-%d %H:%M:%S"
-        clock = time.strftime(layout, time.localtime(math.ceil(free_at)))
+        clock = time.strftime(layout, time.localtime(math.ceil(free_at + self.clock_step)))
         own = f", and this job has {self.amount}" if options.count == "tasks" else ""
         return (
             f"The limit for {self.title} is {_allowance(options)}: {used} counted so far{own}. "
@@ -109,6 +116,11 @@ class _Count:
 
     def commit(self) -> None:
         self.logs.add(self.key, self.now, self.amount, float(self.options.window))
+
+    def retract(self) -> None:
+        log = self.logs.get(self.key)
+        if log and log.times[-1] - float(self.options.window) < self.now:  # or else it has expired
+            log.remove(self.now, self.amount)
 
 
 def build(setup: Setup) -> Action:
@@ -135,7 +147,8 @@ def build(setup: Setup) -> Action:
         elif rule.already_counted:
             rule.explain("Grid Engine sent this job again; it is already counted.")
         else:
-            count = _Count(rule.counter(_Logs), options, key, title, rule.timestamp, amount)
+            facts = rule.facts
+            count = _Count(rule.counter(_Logs), options, key, title, facts.steady, amount, facts.clock_step)
             if refusal := count.refusal():
                 rule.defer(refusal)
             else:

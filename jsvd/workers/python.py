@@ -9,20 +9,22 @@ import sys
 import tempfile
 from typing import Any
 
+from jsvd.expression.budget import OverBudget
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.policy.errors import Diagnostic, PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import Policy, SiteCode
+from jsvd.policy.secrets import hide_in_cut
 from jsvd.process.child import ending_text
 from jsvd.protocol.frames import FrameError, FrameReader
 from jsvd.workers.modules import Sources
 from jsvd.workers.readonly import read_only
 from jsvd.workers.shared_values import SharedValue, SharedValues, packed
-from jsvd.workers.texts import TEXT_LENGTH, hide_in_cut
+from jsvd.workers.texts import TEXT_LENGTH
 from jsvd.workers.worker import Worker
 
 _LOAD_SECONDS = 20.0  # to import the site's modules, or to unpack a shared value
-_ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, Unavailable)}
+_ERRORS = {error.__name__: error for error in (BadEdit, BadRequest, OverBudget, Unavailable)}
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _OWN_FILES = ("<frozen ", os.path.dirname(__file__))
 
@@ -76,7 +78,7 @@ class PythonWorker(Worker):
         compiled, draft, rule = call
         facts, lets = rule.facts, rule.lets
         shared = self._site.shared.for_job(facts.lookups, lets, facts.cluster)
-        times = {name: reading.at for name, reading in facts.lookups.items()}
+        times = {name: reading.at + facts.clock_step for name, reading in facts.lookups.items()}
         stamps = {key: value.stamp for key, value in shared.items()}
         if lets:
             lets = {name: None if f"let.{name}" in shared else value for name, value in lets.items()}
@@ -95,16 +97,17 @@ class PythonWorker(Worker):
             self._continue_with(self._deliver(call, shared, details[0], used))
         else:
             text, *where = (self._hide(text, call) for text in details)
-            self._done(_ERRORS[kind](text) if kind in _ERRORS else RuleFailure(text, "\n".join(where)))
+            failure = RuleFailure(text, "\n".join(where), lasting=kind == "lasting")
+            self._done(_ERRORS[kind](text) if kind in _ERRORS else failure)
 
-    def _apply(self, call: Call, params: Any, env: Any, record: dict[str, list[str]], accepts: bool) -> None:
+    def _apply(self, call: Call, params: Any, env: Any, record: dict[Any, list[str]], accepts: bool) -> None:
         """The edits are checked again here, so nothing that a worker sends can harm the engine."""
         if params or env:
             call.draft.merge(params, env)
         result = call.rule.result
         result.accepts |= accepts
         for name, texts in record.items():
-            setattr(result, name, (*getattr(result, name), *(self._hide(text, call) for text in texts)))
+            result.add(name, *(self._hide(text, call) for text in texts))
 
     def _hide(self, text: str, call: Call) -> str:
         """Hide the secrets in a text that the worker truncated.
@@ -113,7 +116,7 @@ class PythonWorker(Worker):
         """
         if len(text) < TEXT_LENGTH:
             return text
-        return hide_in_cut(text, lambda text: self.policy.secrets.hide_in(text, call.draft))
+        return hide_in_cut(text, self.policy.secrets.hider(call.draft))
 
     async def _deliver(self, call: Call, shared: dict[str, SharedValue], key: str, used: float) -> None:
         """Send a shared value that the rule needs. The transfer does not count against its timeout."""

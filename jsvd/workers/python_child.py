@@ -24,9 +24,10 @@ import traceback
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from jsvd.expression.budget import OverBudget
 from jsvd.job.dialect import dialect_named
 from jsvd.job.draft import Draft
-from jsvd.job.errors import BadEdit, BadRequest, Unavailable
+from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from jsvd.policy.decision import RuleResult
@@ -39,6 +40,11 @@ from jsvd.workers.texts import sendable
 
 _TEXTS = {"rejections", "deferrals", "notes", "logs", "details"}
 _MAX_TEXTS = 200
+# Mistakes in the site's code, which trying the same job again will not cure.
+_MISTAKES = (
+    *(NameError, TypeError, AttributeError, LookupError, ValueError, ArithmeticError),
+    *(AssertionError, ImportError, SyntaxError, RecursionError, JsvdError),
+)
 
 
 class _DaemonLink:
@@ -140,7 +146,9 @@ class _Runner:
         try:
             if (returned := self.functions[name](Job(draft), rule)) is not None:
                 advice = "a rule returns nothing, and calls rule.reject() and the like"
-                return "RuleFailure", f"it returned a value of type {type(returned).__name__}: {advice}"
+                return "lasting", f"it returned a value of type {type(returned).__name__}: {advice}"
+        except OverBudget as error:
+            return "OverBudget", sendable(str(error))
         except BadRequest as error:
             return "BadRequest", sendable(str(error))
         except Unavailable as error:
@@ -160,7 +168,8 @@ class _Runner:
             return "BadEdit", sendable(str(error))
         lines = [f"logged: {line}" for line in result.logs[-20:]]
         lines += [text.removesuffix("\n") for text in traceback.format_exception(error, limit=-12)]
-        return "RuleFailure", text, *map(sendable, lines[-60:])
+        lasting = isinstance(error, _MISTAKES) and not isinstance(error, OSError)
+        return "lasting" if lasting else "RuleFailure", text, *map(sendable, lines[-60:])
 
 
 def _dump_stack_on_death(fd: int) -> None:

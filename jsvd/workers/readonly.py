@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from jsvd.expression.rows import Row
+
 
 class ReadOnlyDict(dict[Any, Any]):
     __slots__ = ()
@@ -16,11 +18,18 @@ class ReadOnlyDict(dict[Any, Any]):
         return ReadOnlyDict, (dict(self),)
 
 
+class ReadOnlyRow(ReadOnlyDict, Row):
+    __slots__ = ()
+    __reduce__ = Row.__reduce__
+
+
 def read_only(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if type(value) in (tuple, list):
         return tuple(map(read_only, value))
+    if isinstance(value, Row):
+        return ReadOnlyRow({key: read_only(item) for key, item in value.items()}, value.columns)
     if isinstance(value, dict | Mapping):
         return ReadOnlyDict({key: read_only(item) for key, item in value.items()})
     return value

@@ -7,8 +7,8 @@ from collections import deque
 from jsvd.job.draft import Draft
 from jsvd.job.text import printable
 from jsvd.policy.policy import Policy
+from jsvd.policy.secrets import hide_in_cut
 from jsvd.process.channel import Channel
-from jsvd.workers.texts import hide_in_cut
 
 _LINES_A_SECOND = 100
 _READS_A_SECOND = 1000

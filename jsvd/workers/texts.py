@@ -1,10 +1,6 @@
-"""Truncates a worker's long texts without exposing the start of a secret."""
-
-from collections.abc import Callable
-from os.path import commonprefix
+"""Fits a worker's texts into a frame. The daemon hides any secret that this cuts short."""
 
 TEXT_LENGTH = 10_000
-_MARGIN = 64  # more than it takes to recognise the start of a variable's value
 
 
 def sendable(text: str) -> str:
@@ -14,13 +10,3 @@ def sendable(text: str) -> str:
     except UnicodeError:
         text = text.encode(errors="backslashreplace").decode()
     return text[:TEXT_LENGTH]
-
-
-def hide_in_cut(text: str, hide: Callable[[str], str]) -> str:
-    """Hide the secrets in a text that has been truncated.
-
-    It may end with so little of a secret that `hide` misses it, so the last _MARGIN characters are
-    dropped. That cut can split another secret. But that one is hidden in the longer text, so the two
-    results differ from where it starts, and only their common prefix is kept.
-    """
-    return commonprefix([hide(text), hide(text[:-_MARGIN])]) + "..."  # noqa: RUF071

@@ -1,11 +1,15 @@
 """The history and replay on a real cell."""
 
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.history.tools import data, text
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.shim import install_shim
 
 TWENTY = (ROOT / "bench/twenty_rules.toml").read_text()
 STRICTER = f"""{TWENTY}
@@ -102,3 +106,28 @@ def test_the_cells_own_accounting_file_replays(cell, scratch):
         (f"qsub {line} {name}", reason)
         for (name, line), reason in zip(requests.items(), ("1 x 1", "1 x 3", "2 x 1"), strict=True)
     ]
+
+
+def test_each_of_twelve_like_jobs_at_once_has_its_own_line(cell, daemon):
+    def submit(number):
+        return cell.submit("-jsv", daemon.shim, "-o", f"/tmp/out{number}", "-p", f"-{number}", "job.sh")
+
+    for _ in range(4):  # so that qmaster's shims have started
+        cell.qsub("job.sh")
+    with ThreadPoolExecutor(12) as pool:
+        jobs = dict(zip(range(1, 13), pool.map(submit, range(1, 13)), strict=True))
+    for number, job in jobs.items():
+        record = data("why", job, daemon=daemon)
+        assert record["sides"] == ["client", "server"]
+        assert f"-p -{number} " in record["qsub"] and f"/tmp/out{number} " in record["qsub"]
+
+
+def test_a_job_that_was_queued_without_an_answer_is_not_shown_as_rejected(cell, daemon):
+    settings = {"socket": daemon.socket, "timeout_ms": 300, "on_failure": "accept"}
+    cell.configure(jsv_url=install_shim(daemon.directory / "impatient", **settings))
+    daemon.process.send_signal(signal.SIGSTOP)
+    job = cell.submit("-l", "h_rt=200:00:00", "job.sh")
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.wait_for_log("not answered in time")
+    assert f'Job {job} ("job.sh") was not answered in time.' in text("why", job, daemon=daemon)
+    assert (job in cell.job_ids(), daemon.metric("jsvd_submissions_total")) == (True, 0)

@@ -11,6 +11,7 @@ import pytest
 
 from jsvd.daemon import recorder, reply_cache, service, user_cache
 from jsvd.daemon.drain import Drain
+from jsvd.daemon.receipt import Receipt
 from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
@@ -35,8 +36,9 @@ class Rig:
 
     def __init__(self, text, state_dir, monkeypatch):
         self.now, self.groups, self.evaluations, self.recorded = START, ("chem",), 0, []
+        self.clock_step = 0
         self.running = RunningPolicy(policy_of(f"history.enabled = false\n{text}", FILES))
-        self.running.watcher = SimpleNamespace(snapshot=None)
+        self.running.watcher = SimpleNamespace(snapshot=None, read_at=START)
         self.service = service.Service(self.running, state_dir)
         evaluate = service.evaluate
 
@@ -53,6 +55,7 @@ class Rig:
 
         clock = SimpleNamespace(time=lambda: self.now, perf_counter=time.perf_counter)
         monkeypatch.setattr(service, "time", clock)
+        monkeypatch.setattr(service, "steady_time", lambda: self.now - self.clock_step)
         monkeypatch.setattr(service, "evaluate", counted)
         monkeypatch.setattr(recorder.History, "record", record)
         monkeypatch.setattr(user_cache.UserCache, "cached", lambda *_: self._entry())
@@ -66,7 +69,9 @@ class Rig:
 
     def answer(self, payload, uid=0):
         reader = FrameReader()
-        reader.feed(self.service.verify(payload, uid, 3000))
+        receipt = Receipt(None)
+        reader.feed(self.service.verify(payload, uid, 3000, receipt))
+        receipt.settle(True)
         return b"".join(reader.next()[1:]).decode(errors="replace")
 
     def ask(self, uid=0, **params):
@@ -144,7 +149,7 @@ async def test_jobs_differ_in_what_the_policy_writes_or_reads_raw(rig_for, rule,
 
 
 def test_no_other_field_depends_on_a_parameter_that_is_left_out():
-    """A new field that reads one must be added to PER_JOB_FIELDS."""
+    """A new field that reads one needs `per_job=` in its declaration."""
 
     class Watched(dict):
         def _seen(name):
@@ -197,6 +202,22 @@ async def test_a_new_value_of_a_lookup_and_its_going_stale_count_at_once(rig_for
         rig.running.readings["hours"] = LookupReading(value, START - 99.7)
         assert f"has {value}" in rig.ask()
     rig.now += 0.4
+    assert "has had no answer" in rig.ask()
+
+
+@pytest.mark.parametrize("step", [-3600, 40 * 86400])
+async def test_a_step_of_the_clock_ages_neither_a_lookup_nor_the_snapshot(rig_for, step):
+    rig = rig_for(f'{HOURS}[[rule]]\nnote = "has {{lookup.hours}}"\n[[rule]]\nuse = "can-run"')
+    rig.running.readings["hours"] = LookupReading(1, START)
+    rig.show(offline_snapshot())
+    rig.running._cluster_age = 50
+    assert "has 1" in rig.ask(q_hard="short.q", l_hard="h_rt=60")
+    rig.now, rig.clock_step = START + step, step
+    assert "has 1" in rig.ask(q_hard="short.q", l_hard="h_rt=60")
+    assert "REJECT " in rig.ask(q_hard="short.q", l_hard="h_rt=9999999")
+    rig.now += 51
+    assert "REJECT " not in rig.ask(q_hard="short.q", l_hard="h_rt=9999999")
+    rig.now += 50
     assert "has had no answer" in rig.ask()
 
 

@@ -28,8 +28,8 @@ def store(path):
     opened.close()
 
 
-def prune(store, oldest=0, max_size=math.inf):
-    while store.prune(oldest, max_size):
+def prune(store, max_age=math.inf, max_size=math.inf):
+    while store.prune(max_age, max_size):
         pass
 
 
@@ -45,13 +45,16 @@ def sides(path):
 def test_the_file_and_its_side_files_are_for_their_owner_alone(store, path):
     add(store, 1)
     modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
-    assert modes == dict.fromkeys(["history.db", "history.db-wal", "history.db-shm"], 0o600)
-    assert rows(path, "PRAGMA user_version") == [(1,)]
+    assert modes == dict.fromkeys([f"history.db{end}" for end in ("", "-wal", "-shm", "-reserve")], 0o600)
+    assert rows(path, "PRAGMA user_version") == [(2,)]
 
 
-def test_jobs_past_the_age_go_and_the_rest_stay(store, path):
-    store.add((None, entry(at=1000 + number, JOB_ID=number)) for number in range(1500))
-    prune(store, oldest=2200)
+def test_jobs_past_the_age_go_and_the_rest_stay(store, path, monkeypatch):
+    start = time.monotonic()
+    for number in range(0, 1500, 100):
+        monkeypatch.setattr("jsvd.history.store.monotonic", lambda number=number: start + number)
+        store.add((None, entry(JOB_ID=number + more)) for more in range(100))
+    prune(store, max_age=250)
     assert rows(path, "SELECT min(job_id), count(*) FROM jobs") == [(1200, 300)]
 
 
@@ -135,7 +138,7 @@ def test_fields_that_are_not_numbers_or_not_utf8_are_stored_exactly(store, path)
 
 @pytest.mark.parametrize("still_open", [False, True])
 def test_a_newer_format_is_refused_untouched_even_if_only_its_log_says_so(store, path, still_open):
-    rows(path, "PRAGMA user_version = 2")
+    rows(path, "PRAGMA user_version = 3")
     if not still_open:
         store.close()
 
@@ -145,7 +148,7 @@ def test_a_newer_format_is_refused_untouched_even_if_only_its_log_says_so(store,
         }
 
     before = files()
-    with pytest.raises(ForeignFile, match=r"format 2.*upgrade jsvd"):
+    with pytest.raises(ForeignFile, match=r"format 3.*upgrade jsvd"):
         Store(path)
     assert files() == before
 

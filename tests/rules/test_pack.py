@@ -438,6 +438,20 @@ def test_a_new_reading_clears_the_charges_of_only_the_jobs_before_it():
     assert site.send("-pe smp 8", 2, at="2027-03-02 10:00:17") == "ab"
 
 
+def test_a_job_that_is_retracted_is_no_longer_charged():
+    site = Site(policy(), usage(used=15))
+    site.decide().retract(Facts(stamp(TUESDAY), counters=site.counters))
+    assert site.send(count=2) == "ab"
+
+
+@pytest.mark.parametrize("step", [-3600, 7 * 86400])
+def test_charges_outlast_a_step_of_the_clock(step):
+    site = Site(policy(), usage(used=15))
+    assert site.send() == "a"
+    facts = Facts(stamp(TUESDAY) + 1 + step, cluster=site.cluster, counters=site.counters, clock_step=step)
+    assert outcome(OfflineEvaluator(site.policy).decide(draft_of(), facts)) == "b.q"
+
+
 def test_charges_lapse_when_no_new_reading_comes():
     site = Site(policy(), usage(used=15))
     clocks = ("10:00:00", "10:15:00", "10:15:01", "10:15:02")

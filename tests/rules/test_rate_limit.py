@@ -54,6 +54,21 @@ def test_a_deferral_names_the_limit_and_when_to_come_back():
     ]
 
 
+def test_a_job_that_is_retracted_frees_its_place_and_no_other():
+    site = Site(rule('limit = 3, window = "1h"'))
+    decisions = [site.submit(second) for second in (0, 10, 20)]
+    decisions[1].retract(Facts(START + 30, counters=site.counters))
+    assert site.verdicts(30, 40, 3600, 3610, 3620) == ["accept", "defer", "accept", "defer", "accept"]
+
+
+def test_the_time_to_come_back_is_on_the_clock_as_it_is_set_now():
+    site = Site(rule())
+    site.verdicts(0, 600)
+    facts = Facts(START + 900 - 7200, counters=site.counters, clock_step=-7200)
+    decision = OfflineEvaluator(site.policy).decide(draft_of(), facts)
+    assert decision.reasons[0].endswith("Try again in 45 minutes, at 09:00:00.")
+
+
 def test_a_long_wait_is_given_with_its_date():
     site = Site(rule('limit = 1, window = "7d"'))
     site.submit()
@@ -273,6 +288,7 @@ def test_the_limit_holds_for_jobs_that_wait_on_workers_together(daemon, scratch)
 
 
 @pytest.mark.parametrize("per", ["user", "'everyone'"])
+@pytest.mark.system
 def test_an_unprivileged_peer_uses_up_no_limit(daemon, per):
     daemon.load(rule(f'per = "{per}", limit = 2, window = "1h"'))
     uid = pwd.getpwnam("nobody").pw_uid

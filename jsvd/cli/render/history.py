@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jsvd.cli.render.output import COLOURS, PAST_TENSE, iso_time, local_time, print_json, say
+from jsvd.cli.render.output import PAST_TENSE, iso_time, local_time, print_json, say
 from jsvd.cli.render.tables import Cell, print_table, shorten
-from jsvd.cli.render.why import summary
+from jsvd.cli.render.why import OUTCOME_COLOURS, OUTCOME_WORDS, summary
 from jsvd.history.record import StoredDecision, verdict_of
 from jsvd.job.resources import Resources
 from jsvd.job.text import counted
-from jsvd.job.verdicts import VERDICTS
 
 _SUMMARY_LIMIT = 200
 _OUTCOMES = {**PAST_TENSE, "accept": "exempted", "error": "failed"}
@@ -22,13 +21,14 @@ def print_log(jobs: Iterable[Sequence[StoredDecision]], resources: Resources) ->
         last, verdict = entries[-1], verdict_of(entries)
         who = [str(last.job_id or "-"), last.params["USER"], shorten(last.params.get("N", ""), 24)]
         what = shorten(summary(entries, resources), _SUMMARY_LIMIT)
-        rows.append([local_time(last.time), *who, PAST_TENSE[verdict], what])
-        colours.append(None if verdict in ("accept", "correct") else COLOURS[verdict])
+        rows.append([local_time(last.time), *who, OUTCOME_WORDS[verdict], what])
+        colours.append(None if verdict in ("accept", "correct") else OUTCOME_COLOURS[verdict])
     print_table(["Time", "Job", "User", "Name", "Verdict", "Reasons or changes"], rows, colours=colours)
 
 
 def print_stats(answer: dict[str, Any], by: str, user: str | None, as_json: bool) -> None:
-    words = _OUTCOMES if by == "rule" else PAST_TENSE
+    verdicts = OUTCOME_WORDS if answer["total"].get("unanswered") else PAST_TENSE
+    words = _OUTCOMES if by == "rule" else verdicts
     found = answer["rows"]
     if by == "hour" and found:
         counts = {name: one for name, _, one in found}
@@ -37,7 +37,7 @@ def print_stats(answer: dict[str, Any], by: str, user: str | None, as_json: bool
         {by: name or None, **({"mode": mode} if mode else {}), **_filled(counts, *words)}
         for name, mode, counts in found
     ]
-    total = _filled(answer["total"], *VERDICTS)
+    total = _filled(answer["total"], *verdicts)
     if as_json:
         span = {key: iso_time(answer[key]) for key in ("first", "last")}
         print_json({"by": by, **span, "total": total, "rows": rows, "more_rows": answer["more"]})
@@ -58,7 +58,7 @@ def print_stats(answer: dict[str, Any], by: str, user: str | None, as_json: bool
         share = f"{row['jobs'] / total['jobs']:5.0%}"
         table.append([_title(row, by), row["jobs"], share, *(row[key] for key in shown), row["slots"]])
     heads = [by.title(), "Jobs", "Share", *(words[key].title() for key in shown), "Slots"]
-    print_table(heads, table, [[(row[key], COLOURS[key]) for key in words] for row in rows])
+    print_table(heads, table, [[(row[key], OUTCOME_COLOURS[key]) for key in words] for row in rows])
     if answer["more"]:
         say(f"... and {answer['more']:,} more; -n shows them.")
 
@@ -69,5 +69,5 @@ def _filled(counts: dict[str, int], *keys: str) -> dict[str, Any]:
 
 def _title(row: dict[str, Any], by: str) -> str:
     if by == "verdict":
-        return PAST_TENSE[row[by]]
+        return OUTCOME_WORDS[row[by]]
     return f"{row[by] or '(none)'}{' (audit)' * (row.get('mode') == 'audit')}"

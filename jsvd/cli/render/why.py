@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jsvd.cli.render.output import COLOURS, edit_json, iso_time, local_time, say
+from jsvd.cli.render.output import COLOURS, PAST_TENSE, edit_json, iso_time, local_time, say
 from jsvd.history.record import StoredDecision, StoredRuleResult, verdict_of
+from jsvd.job.advice import is_lasting
 from jsvd.job.edits import Edit
 from jsvd.job.fields import FIELDS
 from jsvd.job.qsub_line import qsub_line
@@ -13,12 +14,19 @@ from jsvd.job.text import show
 from jsvd.job.verdicts import REFUSALS
 from jsvd.policy.secrets import HIDDEN
 
+OUTCOME_WORDS = {**PAST_TENSE, "unanswered": "unanswered"}
+OUTCOME_COLOURS = {**COLOURS, "unanswered": "yellow"}
 _HEADLINES = {
     "accept": "was accepted as submitted.",
     "correct": "was accepted, with changes.",
     "reject": "was rejected.",
     "defer": "was deferred; it can be submitted again later.",
+    "unanswered": "was not answered in time.",
 }
+_UNANSWERED = (
+    "The {} JSV had stopped waiting when jsvd's reply was ready, so no rule had any effect there. "
+    "The shim's on_failure setting decided whether the job was taken as it was: qstat or qacct can tell."
+)
 _RESOURCE_LABELS = {
     "l.h_rt": "the run time limit (-l h_rt)",
     "l.h_vmem": "the memory limit (-l h_vmem)",
@@ -98,7 +106,9 @@ def print_job(entries: Sequence[StoredDecision], resources: Resources) -> None:
     first, last, verdict = entries[0], entries[-1], verdict_of(entries)
     name = last.params.get("N", "")[:100]
     title = f'The job "{name}"' if last.job_id is None else f'Job {last.job_id} ("{name}")'
-    say(f"{title} {_HEADLINES[verdict]}", COLOURS[verdict])
+    lasting = verdict == "defer" and is_lasting(_reasons(entries))
+    headline = "was refused, because a rule failed." if lasting else _HEADLINES[verdict]
+    say(f"{title} {headline}", OUTCOME_COLOURS[verdict])
     say(f"Submitted by {first.params['USER']} at {local_time(first.time)}, as:")
     say(f"  {qsub_line(first.params, first.env)}")
     if not last.whole:
@@ -114,7 +124,9 @@ def print_job(entries: Sequence[StoredDecision], resources: Resources) -> None:
                 for text, colour in lines:
                     say(f"  {text}", colour)
     say()
-    if last.params["CONTEXT"] == "client" and verdict not in REFUSALS:
+    if not last.answered:
+        say(_UNANSWERED.format(last.params["CONTEXT"]))
+    elif last.params["CONTEXT"] == "client" and verdict not in REFUSALS:
         say("It was checked before it reached Grid Engine, so its job id is not known here.")
     say(f"Policy revision {last.revision}.")
 

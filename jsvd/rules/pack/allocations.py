@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from jsvd.job.errors import Unavailable
 from jsvd.job.text import show
 from jsvd.job.values import engine_number
+from jsvd.policy.errors import LastingFault
 
 
 def over_allocation(table: Any, lookup: str, group: str) -> str | None:
@@ -19,7 +19,7 @@ def over_allocation(table: Any, lookup: str, group: str) -> str | None:
     elif isinstance(table, tuple) and all(isinstance(row, Mapping) and "group" in row for row in table):
         row = next((row for row in table if show(row["group"]) == group), None)
     else:
-        raise Unavailable(f"the {lookup} lookup is not a table of group, used and granted")
+        raise LastingFault(f"the {lookup} lookup is not a table of group, used and granted")
     if row is None:
         return None
     try:
@@ -27,7 +27,7 @@ def over_allocation(table: Any, lookup: str, group: str) -> str | None:
         if granted in (None, "") or _amount(used) <= _amount(granted):
             return None
     except (LookupError, TypeError, ValueError):
-        raise Unavailable(f"the {lookup} lookup needs numbers as used and granted for {group}") from None
+        raise LastingFault(f"the {lookup} lookup needs numbers as used and granted for {group}") from None
     return (
         f"Group {group} is over its allocation: it has used {show(used)} of {show(granted)}. "
         "Ask the cluster's administrators for more."

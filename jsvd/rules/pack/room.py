@@ -17,7 +17,7 @@ _CHARGE_SECONDS = 900  # charges expire, or every queue would fill up when no ne
 
 
 class Charge(NamedTuple):
-    """One routed job."""
+    """One routed job. Its time, like every other in RoutedJobs, is on the steady clock."""
 
     at: float
     job_id: int | None
@@ -56,6 +56,12 @@ class RoutedJobs:
         self.last_routed[charge.queue] = charge.at
         self._total(charge)
 
+    def remove(self, charge: Charge) -> None:
+        if charge in self._recent:
+            self._recent.remove(charge)
+        self.last_routed = {other.queue: other.at for other in self._recent}
+        self._since = math.nan  # so that `start_from` works out the totals again
+
     def _total(self, charge: Charge) -> None:
         queue, who = charge.queue, (charge.queue, charge.user)
         self._oldest = min(self._oldest, charge.at)
@@ -76,6 +82,9 @@ class Charging(NamedTuple):
     def commit(self) -> None:
         self.routed.add(self.charge)
 
+    def retract(self) -> None:
+        self.routed.remove(self.charge)
+
 
 @lru_cache(256)
 def _too_full(free: int, charged: int, slots: int) -> str:
@@ -89,19 +98,23 @@ class Room:
     def __init__(
         self, cluster: Snapshot | None, routed: RoutedJobs, user: str, slots: int, now: float
     ) -> None:
+        """`now` is on the steady clock."""
         self._cluster, self._routed, self._user, self._slots = cluster, routed, user, slots
         self._usage = cluster.usage if cluster else None
         self._queues = self._usage.queues if self._usage else {}
+        self._now = now
+        # The daemon notes in each reading how far the system's clock was from the steady one.
+        self._step: float = self._usage.document.get("clock_step", 0.0) if self._usage else 0.0
         if self._usage:
-            routed.start_from(self._usage.taken_at, now)
+            routed.start_from(self._usage.taken_at - self._step, now)
 
-    def idle(self, queue: QueueOptions, now: float) -> bool:
-        """Whether the queue has had no job for `idle_for`."""
+    def idle(self, queue: QueueOptions, wait: float) -> bool:
+        """Whether the queue will have had no job for `idle_for`, after `wait` seconds."""
         since = idle_since(self._usage, queue.name) if self._usage else None
         if since is None or self._routed.jobs.get(queue.name):
             return False
-        since = max(since, self._routed.last_routed.get(queue.name, since))
-        return max(0.0, now - since) >= float(queue.idle_for or 0)
+        since = max(since - self._step, self._routed.last_routed.get(queue.name, -math.inf))
+        return max(0.0, self._now + wait - since) >= float(queue.idle_for or 0)
 
     def objection(self, queue: QueueOptions, start: float, runtime: float) -> str | None:
         name, slots, routed = queue.name, self._slots, self._routed

@@ -32,7 +32,7 @@ class Route:
     ) -> None:
         self._job, self._rule, self._routed, self._exempt = job, rule, routed, exempt
         self._cluster = rule.cluster
-        self._now = rule.timestamp
+        self._now, self._steady = rule.timestamp, rule.facts.steady
         wanted = job.start_after
         self._start = math.ceil(max(self._now, wanted.timestamp()) if wanted else self._now)
         self._fitting = Fitting(job, self._cluster, memory_resource)
@@ -48,7 +48,7 @@ class Route:
         The fit solver is asked only about a queue that would get the job, except under `jsvd check`.
         """
         fitting, start, trace, thorough = self._fitting, self._start, self._trace, self._rule.explaining
-        room = Room(self._cluster, self._routed, self._job.user, self._job.slots, self._now)
+        room = Room(self._cluster, self._routed, self._job.user, self._job.slots, self._steady)
         busy: list[tuple[Candidate, str, bool]] = []
         for candidate in candidates:
             queue, bounds, clock = candidate
@@ -58,7 +58,8 @@ class Route:
                 continue
             runtime, how = fitting.asked or bounds.longest, ""
             by_clock = clock.objection(start, runtime, self._exempt)
-            if by_clock and start < self._now + 1 and clock.near_nonprime(start) and room.idle(queue, start):
+            wait = start - self._now
+            if by_clock and wait < 1 and clock.near_nonprime(start) and room.idle(queue, wait):
                 by_clock = clock.objection(start, runtime, True)
                 how = ": it is idle, so its non-prime time begins early"
             if reason := by_clock or room.objection(queue, start, runtime):
@@ -119,7 +120,7 @@ class Route:
         job.queues = narrowed(job, queue, self._cluster) if job.queues else (queue,)
         if self._cluster and self._cluster.usage:
             tasks = max(1, min(job.tasks, job.task_limit or job.tasks))
-            charge = Charge(self._now, job.job_id, queue, job.user, job.slots, tasks)
+            charge = Charge(self._steady, job.job_id, queue, job.user, job.slots, tasks)
             self._rule.on_accept(Charging(self._routed, charge))
 
     def _refuse(self, barred: Candidate | None) -> None:
