@@ -29,6 +29,7 @@ def daemon(shared):
         assert client.control("drain") == (True, None)
 
 
+@pytest.mark.system
 def test_a_drain_defers_every_job_on_both_sides_until_it_is_off(daemon):
     text = "The cluster is not taking jobs at the moment. Please try again later."
     assert daemon.command("drain", "on").stdout == f"Draining. Submitters read: {text}\n"
@@ -82,6 +83,7 @@ def test_until_takes_the_next_time_of_day(daemon):
     assert f"{datetime.fromtimestamp(until):%a %H:%M}" == "Sat 08:00" and until - time.time() < 7.1 * 86400
 
 
+@pytest.mark.system
 def test_members_of_a_spared_group_go_on_to_the_policy(daemon):
     with accounts():
         done = daemon.command("drain", "on", "--except-group", "fzphys, fzfis", "--except-group", "fzext")
@@ -127,6 +129,7 @@ def test_a_malformed_command_is_refused(daemon):
         assert client.verify().state == "ACCEPT"
 
 
+@pytest.mark.system
 def test_an_unprivileged_user_can_neither_start_nor_end_a_drain(daemon):
     with daemon.connect(NOBODY) as client:
         assert client.control("drain", message=None, until=None, except_groups=[])[0] is False

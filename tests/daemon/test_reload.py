@@ -182,6 +182,7 @@ def test_what_a_reload_cannot_do_is_a_warning(daemon):
     ]
 
 
+@pytest.mark.system
 def test_only_a_trusted_user_may_reload_and_trust_follows_the_policy(daemon):
     with daemon.connect(NOBODY) as client:
         daemon.policy.write_text(rejecting("new"))

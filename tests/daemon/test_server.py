@@ -74,6 +74,7 @@ def test_a_bad_frame_costs_only_its_own_connection(daemon, data):
         assert bystander.verify().state == "CORRECT"
 
 
+@pytest.mark.system
 def test_an_untrusted_peer_speaks_only_for_itself_and_only_as_a_client(daemon):
     assert daemon.verify(NOBODY, **OWN).lines == ["ENV ADD SEEN client nobody job.sh 0"]
     for claim in ({"USER": "root"}, {"GROUP": "root"}):
@@ -81,15 +82,18 @@ def test_an_untrusted_peer_speaks_only_for_itself_and_only_as_a_client(daemon):
         assert reply.state == "REJECT" and "trusted_users" in reply.text
 
 
+@pytest.mark.system
 def test_a_peer_with_no_account_is_deferred(daemon):
     assert daemon.verify(61234).state == "REJECT_WAIT"
 
 
+@pytest.mark.system
 def test_a_trusted_user_speaks_for_anyone():
     with running_daemon(f"[daemon]\ntrusted_users = ['nobody']\n{POLICY}") as daemon:
         assert daemon.verify(NOBODY).lines[0] == "ENV ADD SEEN server root job.sh 0"
 
 
+@pytest.mark.system
 def test_2000_idle_or_slow_connections_of_an_untrusted_peer_take_nothing_from_qmaster(daemon):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), max(hard, 4096)))
@@ -108,6 +112,7 @@ def test_2000_idle_or_slow_connections_of_an_untrusted_peer_take_nothing_from_qm
         assert daemon.metric("jsvd_dropped_connections_total", reason="limit") >= 2000 - CONNECTIONS_EACH
 
 
+@pytest.mark.system
 def test_an_untrusted_peers_unfinished_jobs_cannot_fill_the_daemons_memory(daemon):
     data = frame([1, "job", b"x" * (8 << 20), 3000])[:-1]
     with contextlib.ExitStack() as stack:
@@ -118,6 +123,7 @@ def test_an_untrusted_peers_unfinished_jobs_cannot_fill_the_daemons_memory(daemo
         assert daemon.verify().state == "CORRECT"
 
 
+@pytest.mark.system
 def test_an_untrusted_peer_that_never_reads_is_no_longer_read(daemon):
     request = frame([1, "job", job_bytes(**OWN, N="bad", CMDARGS=1, CMDARG0="x" * 3000), 3000])
     with daemon.connect(NOBODY) as peer:
@@ -128,6 +134,7 @@ def test_an_untrusted_peer_that_never_reads_is_no_longer_read(daemon):
         assert daemon.verify().state == "CORRECT"
 
 
+@pytest.mark.system
 def test_an_untrusted_peers_slow_job_does_not_hold_up_a_stop():
     site = "import time\ndef slow(job, rule):\n    open('started', 'w')\n    time.sleep(60)"
     policy = "[[rule]]\nuse = 'site.py:slow'\ntimeout = '2.4s'"

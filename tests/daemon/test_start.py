@@ -143,6 +143,7 @@ def activated(address):
     return ["systemd-socket-activate", "-l", str(address), *(f"-E{name}" for name in ENV)]
 
 
+@pytest.mark.system
 def test_an_inherited_socket_is_used_and_kept_and_an_abstract_notify_socket_is_notified(
     scratch, serve, spawn
 ):
@@ -161,6 +162,7 @@ def test_an_inherited_socket_is_used_and_kept_and_an_abstract_notify_socket_is_n
     assert (scratch / "s").is_socket() and not (scratch / "run").exists()
 
 
+@pytest.mark.system
 def test_an_inherited_tcp_socket_is_refused(serve, spawn):
     port = free_port()
     process = spawn([*activated(f"127.0.0.1:{port}"), *JSVD, *serve], stderr=subprocess.PIPE, text=True)

@@ -36,6 +36,7 @@ def daemon():
         yield started
 
 
+@pytest.mark.system
 def test_status_shows_each_part_and_the_metrics_agree(daemon):
     daemon.verify(N="die")
     wait_for(lambda: daemon.metric("jsvd_workers", pool="python", state="idle") == 2)
@@ -64,6 +65,7 @@ def test_status_shows_each_part_and_the_metrics_agree(daemon):
     assert daemon.metric("jsvd_cluster_snapshot_usable") == 0
 
 
+@pytest.mark.system
 def test_an_unprivileged_user_is_told_that_something_fails_but_not_why(daemon):
     with daemon.connect(pwd.getpwnam("nobody").pw_uid) as client:
         succeeded, status = client.control("status")

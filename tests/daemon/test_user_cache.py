@@ -69,6 +69,7 @@ async def test_groups_from_over_an_hour_ago_are_not_used(directory, monkeypatch)
     assert (await cache.find("ann", 10)).groups == ("phys",)
 
 
+@pytest.mark.system
 def test_a_policy_reads_real_secondary_groups_and_fails_without_them():
     with real_accounts(), running_daemon("[[rule]]\nreject = '{groups}'") as daemon:
         assert daemon.verify(USER="fzdan", GROUP="fzchem").text == "fzchem, fzphys"

@@ -7,6 +7,8 @@ import pytest
 
 from tests.rig.prometheus import DEPLOY, promtool
 
+pytestmark = pytest.mark.system
+
 ALERTS = DEPLOY / "alerts.yml"
 STEADY, RISING = "0x300", "0+1x300"
 BUCKET = "jsvd_verify_duration_seconds_bucket"

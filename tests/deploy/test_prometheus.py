@@ -14,6 +14,8 @@ from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
 from tests.rig.prometheus import DEPLOY, promtool, running_prometheus
 
+pytestmark = pytest.mark.system
+
 POLICY = """
 [daemon]
 metrics_by_user = true

@@ -7,6 +7,8 @@ import pytest
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture(params=["/etc/jsvd/policy.toml", '/srv/my "site" 100%/$HOME\\.toml'])
 def units(scratch, request):

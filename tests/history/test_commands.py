@@ -105,6 +105,7 @@ def test_why_shows_audit_outcomes_and_what_built_ins_explain(daemon):
     assert "Rule binding:\n  Not bound: the slots that mpi will put on each host are not known." in output
 
 
+@pytest.mark.system
 def test_why_alone_is_the_callers_latest_submission(daemon):
     assert plain(daemon, "why").startswith('The job "mine" was accepted')
     assert plain(daemon, "why --user bob").startswith("Job 3 ")
@@ -209,6 +210,7 @@ def test_a_long_log_comes_in_pages():
         assert data("replay", daemon=daemon)["jobs"] == 40
 
 
+@pytest.mark.system
 def test_the_commands_in_the_manual_run(daemon):
     pages = "".join((ROOT / "docs" / name).read_text() for name in ("history.md", "replay.md"))
     lines = re.findall(r"(?m)^jsvd ((?:why|log|stats) ?.*?)(?: +#.*)?$", pages)

@@ -10,6 +10,8 @@ import pytest
 from tests.history.tools import MARKUP, accounting_line, text
 from tests.rig.common import open_directory
 
+pytestmark = pytest.mark.system
+
 POLICY = """
 [[rule]]
 name = "<b>week</b>"

@@ -218,6 +218,7 @@ def test_a_secret_in_a_jobs_environment_is_in_no_file():
     assert b"s3cr3t" not in written
 
 
+@pytest.mark.system
 def test_a_user_reads_only_their_own_jobs_and_not_the_sites_errors(daemon):
     daemon.load(
         f'{POLICY}[[rule]]\nname = "slip"\nwhen = "1 / (slots - 1) > 0"\nreject = "x"\non_error = "skip"'
@@ -236,6 +237,7 @@ def test_a_user_reads_only_their_own_jobs_and_not_the_sites_errors(daemon):
         assert "could not be looked up" in ask(daemon, command, 54321)
 
 
+@pytest.mark.system
 def test_a_users_own_client_job_is_recorded_in_their_name(daemon):
     daemon.verify(JOB_ID=5, **AS_NOBODY)
     [[found]] = ask(daemon, "why", NOBODY)["jobs"]
@@ -243,6 +245,7 @@ def test_a_users_own_client_job_is_recorded_in_their_name(daemon):
     assert rows(daemon.database, "SELECT guest FROM jobs") == [(NOBODY,)]
 
 
+@pytest.mark.system
 def test_a_user_has_few_questions_under_way_and_jobs_and_root_do_not_wait_for_them(daemon):
     writer = state(daemon)["pid"]
     os.kill(writer, signal.SIGSTOP)

@@ -102,6 +102,7 @@ def test_a_rule_that_hangs_past_its_jobs_time_still_has_its_line_logged(daemon):
     daemon.wait_for_log("failed after its job's time had run out: it gave no answer in 1 s, at ")
 
 
+@pytest.mark.system
 def test_one_untrusted_user_holds_one_worker(daemon, send):
     daemon.load(PATIENT)
     hung = [send("sleeps", UNTRUSTED[0]) for _ in range(6)]
@@ -110,6 +111,7 @@ def test_one_untrusted_user_holds_one_worker(daemon, send):
     assert pool_of(daemon).items() >= {"busy": 1, "idle": 3}.items() and not answered(hung)
 
 
+@pytest.mark.system
 def test_untrusted_users_together_leave_qmaster_half(daemon, send):
     daemon.load(PATIENT)
     hung = [send("sleeps", user) for user in UNTRUSTED * 3]
@@ -118,6 +120,7 @@ def test_untrusted_users_together_leave_qmaster_half(daemon, send):
         worker_of(daemon.verify())
 
 
+@pytest.mark.system
 def test_untrusted_users_who_crash_workers_leave_qmaster_half(daemon, send):
     crashing = [send("vanishes", user) for user in UNTRUSTED * 3]
     while len(answered(crashing)) < len(crashing):
@@ -126,6 +129,7 @@ def test_untrusted_users_who_crash_workers_leave_qmaster_half(daemon, send):
     assert pool_of(daemon)["restarts"] >= 2
 
 
+@pytest.mark.system
 def test_a_lone_worker_is_qmasters_and_an_untrusted_user_gets_another(daemon, send):
     daemon.load(f"daemon.workers = 1\n{PATIENT}")
     worker_of(send("plain", UNTRUSTED[0]).reply())
