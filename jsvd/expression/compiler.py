@@ -7,7 +7,7 @@ All the work is done once, when the policy loads. `translate` parses the text wi
 `Scope.function` turns the Code of the root into an ordinary function. For example, `l.h_vmem * slots > '1T'`
 becomes
 
-    lambda job, rule: (Gt(Mult(job.l.get(c1), job.slots), c2))
+    lambda job, rule: (Gt(rule.budget, Mult(job.l.get(c1), job.slots), c2))
 
 where c1 is "h_vmem" and c2 is Size("1T"). For each job, only this function runs.
 
@@ -16,42 +16,54 @@ Terms:
 - A *Code* is a checked expression: its Python source, its kind, and its value if that is already known.
 - A *kind* is the type of an expression, such as `size` or `list:text`: see `kinds`. The kind `any` is for
   values whose type is known only at run time, such as a lookup's. It passes every check.
+- A Code's *samples* are examples of the values that it can have, on which each operation is tried out.
 - A *literal* is a Code whose value is known at load: a constant, a list of constants, or an entry of [data].
 - A value is *absent* if it is None, like a resource that the job did not request. Python would raise an
   error for `None > 1`, so ordering and arithmetic are translated to calls of the functions in `operators`.
 - The *Scope* holds what the expression may name (resources, data, lets, lookups), and collects what it uses.
 
-The walk does four things:
+The walk does five things:
 
 1. It allows only known syntax. A node of type X is handled by the method `on_X`, and a node with no such
    method is an error. The generated source holds only our own words: each string and number of the policy
    is stored in the Scope under a generated name. Text from a job is only ever a value, and is never parsed.
 2. It checks kinds, so that comparing a size with a duration is an error at load, and not for some job.
+   What only the samples show, such as a list that holds both, is a warning: see `samples`.
 3. It converts quoted text. Beside a size, a duration or a time, a text literal is read as that kind
    (`unify`). So '1T' is parsed once, and a typing mistake in it is found at load.
 4. It records in `scope.found` each field, variable and lookup that is read, and any use of the clock or the
    cluster. The reply cache and the hiding of secrets rely on this record, so a new name or function must
    add to it: see Dependencies.
+5. It bounds the work. Loops and costly functions are charged to the job's Budget, and a part of a loop that
+   does not depend on the loop's variable is worked out only once.
 
 An error does not end the walk. `fail` raises it, the `visit` of that node adds it to the list of errors, and
 the node becomes INVALID. The rest of the expression is still checked, so all errors are reported together.
 """
 
 import ast
+import functools
 import itertools
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from jsvd.expression import kinds
+from jsvd.expression import kinds, samples
+from jsvd.expression.budget import Budget
 from jsvd.expression.dependencies import ANY_VARIABLE
-from jsvd.expression.errors import ExpressionError
-from jsvd.expression.functions import FUNCTIONS
-from jsvd.expression.operators import TIME_PARTS
+from jsvd.expression.errors import ExpressionError, Mismatch
+from jsvd.expression.functions import FUNCTIONS, IN_MESSAGES, weigh
+from jsvd.expression.meaning import read_as
+from jsvd.expression.operators import OPERATORS, TIME_PARTS, items
+from jsvd.expression.patterns import Patterns
+from jsvd.expression.results import request_samples, result_samples, with_lists
+from jsvd.expression.samples import Samples
 from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
 from jsvd.job.fields import FIELDS
 from jsvd.job.text import plural, suggest
+from jsvd.job.values import Duration, Size
 from jsvd.job.verdicts import SIDES
 
 LENGTH_LIMIT = 20_000
@@ -60,10 +72,21 @@ _WORDS = {"true": True, "false": False, "INFINITY": math.inf}
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _METHOD_HINT = " For a prefix or a suffix, use matches(text, 'abc*')."
 _SIGNS = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%"}
+# The work of each node in a loop's body, apart from what it charges for itself: see `budget`.
+_STEPS: dict[type, int] = {ast.Call: 5, ast.BinOp: 10, ast.Compare: 5, ast.Subscript: 4, ast.Attribute: 3}
+_WORTH_KEEPING = (
+    ast.Call,
+    ast.BinOp,
+    ast.Compare,
+    ast.Subscript,
+    ast.ListComp,
+    ast.GeneratorExp,
+    ast.SetComp,
+)
 
 
-def translate(text: str, scope: Scope, errors: list[ExpressionError]) -> Code:
-    """Adds every mistake in `text` to `errors`; the code is of use only if there were none."""
+def translate(text: str, scope: Scope, errors: list[ExpressionError], message: bool = False) -> Code:
+    """Adds every mistake in `text` to `errors`; the code is of use only if they are all warnings."""
     flat = text.replace("\n", " ").replace("\r", " ")
     line = flat.lstrip()
     margin = len(flat) - len(line)
@@ -73,14 +96,15 @@ def translate(text: str, scope: Scope, errors: list[ExpressionError]) -> Code:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(line, mode="eval").body
-        code = _Translator(line, margin, scope, errors).visit(tree)
+        scope.parsed.append(tree)
+        code = _Translator(line, margin, scope, errors, message).visit(tree)
         if code.source.count("(") > 90:
             compile(code.source, "policy", "eval")  # Python has a limit on nesting
         return code
     except SyntaxError as error:
         at = min(len(flat), margin + max(0, (error.offset or len(line) + 1) - 1))
-        message = f"cannot read this expression: {_syntax_hint(line, error)}."
-        errors.append(ExpressionError(message, at, at + 1))
+        problem = f"cannot read this expression: {_syntax_hint(line, error)}."
+        errors.append(ExpressionError(problem, at, at + 1))
     except (RecursionError, MemoryError, ValueError):
         errors.append(ExpressionError("this expression is nested too deeply, or has an invalid character."))
     return INVALID
@@ -88,6 +112,10 @@ def translate(text: str, scope: Scope, errors: list[ExpressionError]) -> Code:
 
 def _syntax_hint(line: str, error: SyntaxError) -> str:
     near = line[max(0, (error.offset or 1) - 2) :]
+    if "=~" in line or "!~" in line or "~=" in line or re.search(r"(?i)\s(~|like|matches)\s+['\"/]", line):
+        return (
+            "to test text against a pattern, write matches(name, 'abc*'); for a directory, under(cwd, '/abc')"
+        )
     if "&&" in near[:4] or "||" in near[:4] or near.lstrip().startswith("!"):
         return "write and, or and not as words"
     if near[1:2] == "=":
@@ -100,29 +128,59 @@ def _syntax_hint(line: str, error: SyntaxError) -> str:
 class _Translator:
     """Walks one expression. `line` is its text, without the first `margin` characters of white space."""
 
-    def __init__(self, line: str, margin: int, scope: Scope, errors: list[ExpressionError]) -> None:
+    def __init__(
+        self, line: str, margin: int, scope: Scope, errors: list[ExpressionError], message: bool
+    ) -> None:
+        self.message = message  # whether the expression is part of one
+        self.steps = 0  # the work of the nodes so far, were they in a loop
         self.line, self.margin, self.scope, self.errors = line, margin, scope, errors
         self.loops: dict[str, Code] = {}  # the variables of the loops around the current node
         self.tested: set[str] = set()  # the resources that have been tested with `is None`
 
     def fail(self, node: ast.expr, message: str, tail: str = "") -> NoReturn:
+        raise self.mistake(node, message, tail)
+
+    def mistake(self, node: ast.expr, message: str, tail: str = "", warning: bool = False) -> ExpressionError:
         """`tail` narrows the caret to the node's last word."""
         # The parser counts bytes, and the caret counts characters.
         start, end = (
             self.margin + len(self.line.encode()[:offset].decode())
             for offset in (node.col_offset, node.end_col_offset)
         )
-        raise ExpressionError(message, end - len(tail) if tail else start, end)
+        return ExpressionError(message, end - len(tail) if tail else start, end, warning)
+
+    def checked(self, node: ast.expr, trial: Callable[..., Samples], *args: Any) -> Samples:
+        """The samples that `trial` gives. If it finds a Mismatch, that is a warning."""
+        try:
+            return trial(*args)
+        except Mismatch as error:
+            self.errors.append(self.mistake(node, samples.warning(error), warning=True))
+            return samples.of_kind("any")
+
+    def tried(self, node: ast.expr, call: Callable[..., Any], *codes: Code) -> Samples:
+        return self.checked(node, samples.tried, call, *(code.samples for code in codes))
 
     def visit(self, node: ast.expr) -> Code:
         method: Callable[[Any], Code] | None = getattr(self, f"on_{type(node).__name__}", None)
         try:
             if method is None:
                 self.fail(node, "this Python syntax is not allowed in an expression.")
-            return method(node)
+            before, self.steps = self.steps, self.steps + _STEPS.get(type(node), 0)
+            code = method(node)
+            if self.loops and code.value is UNKNOWN and self.is_invariant(node):
+                self.steps = before + 1
+                key = f"{node.col_offset}, {node.end_col_offset}"
+                once = f"(kept[{key}] if ({key}) in kept else kept.setdefault(({key}), {code.source}))"
+                return code._replace(source=once)
+            return code
         except ExpressionError as error:
             self.errors.append(error)
             return INVALID
+
+    def is_invariant(self, node: ast.expr) -> bool:
+        """Whether this is work that would be the same on each turn of the loops around it."""
+        names = (inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+        return isinstance(node, _WORTH_KEEPING) and self.loops.keys().isdisjoint(names)
 
     def read_as(self, node: ast.expr, code: Code, kind: str) -> Code:
         """Text known at load, read as the size, duration, time or window that it stands for."""
@@ -140,10 +198,21 @@ class _Translator:
         kind = next((code.kind for code in codes if code.kind in kinds.READERS), "")
         return [self.read_as(node, code, kind) for node, code in zip(nodes, codes, strict=True)]
 
+    def meeting(self, codes: list[Code]) -> list[Code]:
+        """Operands that may meet text. The 0 in `l.h_rt or 0` becomes a duration, so '30m' is minutes."""
+        if not any(samples.sorts(code.samples) & {str, object} for code in codes):
+            return codes
+        return [as_one_kind(code, self.scope) for code in codes]
+
+    def strictness(self, *codes: Code) -> tuple[bool, str]:
+        """The `strict` of an operation on these (see `meaning`), and the source that passes it."""
+        strict = not samples.has_job_text(*(code.samples for code in codes))
+        return strict, "" if strict else ", strict=False"
+
     @staticmethod
-    def derived(source: str, kind: str, *parts: Code) -> Code:
+    def derived(source: str, kind: str, examples: Samples, *parts: Code) -> Code:
         """Code that is absent whenever one of `parts` is."""
-        return Code(source, kind, optional=frozenset().union(*(part.optional for part in parts)))
+        return Code(source, kind, UNKNOWN, frozenset().union(*(part.optional for part in parts)), examples)
 
     def on_Constant(self, node: ast.Constant) -> Code:
         if not isinstance(node.value, str | int | float | None):
@@ -155,7 +224,10 @@ class _Translator:
         kind = f"list:{kinds.either([code.kind for code in codes])}"
         if all(code.value is not UNKNOWN for code in codes):
             return self.scope.literal(tuple(code.value for code in codes), kind)
-        return Code(f"({''.join(f'{code.source}, ' for code in codes)})", kind)
+        examples = samples.bag(_union(codes))
+        if all(len(code.samples) == 1 for code in codes):  # then each position has its own sort
+            examples = samples.of([tuple(code.samples[0].value for code in codes)])
+        return Code(f"({''.join(f'{code.source}, ' for code in codes)})", kind, examples=examples)
 
     on_Tuple = on_Set = on_List
 
@@ -167,7 +239,9 @@ class _Translator:
             scope.found.reads.add(name)
             if name == "env":
                 scope.found.variables.add(ANY_VARIABLE)
-            texts = field.kind in ("list", "table") and name not in ("l", "soft")
+            if name in ("l", "soft"):
+                return Code(f"job.{name}", "table", examples=request_samples(scope.resources))
+            texts = field.kind in ("list", "table")
             return Code(f"job.{name}", f"{field.kind}:text" if texts else field.kind)
         if name in _WORDS:
             return self.scope.literal(_WORDS[name])
@@ -178,10 +252,12 @@ class _Translator:
             return Code("rule.now", "time")
         if name == "cluster":
             scope.found.cluster = scope.found.needs_cluster = True
-            return Code("rule.required_cluster()", "any")
+            return Code(
+                "rule.required_cluster()", "any", examples=samples.of([samples.ClusterPart(_snapshot())])
+            )
         if name == "item" and scope.has_item:
             scope.found.item = True
-            return Code("rule.item", "any")
+            return Code("rule.item", "any", examples=_item_samples(scope))
         if name == "item":
             self.fail(node, "item has a value only in a rule with each.")
         if name in _TABLES:
@@ -228,7 +304,11 @@ class _Translator:
             self.fail(node, f"{ast.unparse(owner_node)} has no {name}.{suggest(name, valid)}", tail)
         if isinstance(owner.value, dict):
             return self.scope.literal(owner.value[name])
-        return Code(f"attribute({owner.source}, {key})", "number" if owner.kind == "time" else "any")
+        kind, examples = (
+            "number" if owner.kind == "time" else "any",
+            self.checked(node, samples.named, owner.samples, name),
+        )
+        return Code(f"attribute({owner.source}, {key})", kind, examples=examples)
 
     def resource(self, node: ast.expr, name: str, tail: str = "") -> str:
         try:
@@ -244,10 +324,29 @@ class _Translator:
         if kinds.base(owner.kind) not in ("list", "table", "text", *kinds.OPEN):
             self.fail(node, f"{kinds.noun(owner.kind)} has no items.")
         if isinstance(key, ast.Slice):
-            parts = (key.lower, key.upper, key.step)
-            bounds = [self.visit(part).source if part else "None" for part in parts]
-            return Code(f"index({owner.source}, slice({', '.join(bounds)}))", owner.kind)
-        return Code(f"index({owner.source}, {self.visit(key).source})", kinds.item_kind(owner.kind))
+            bounds = [
+                self.visit(part) if part else self.scope.literal(None)
+                for part in (key.lower, key.upper, key.step)
+            ]
+            examples = self.tried(node, OPERATORS["part"], owner, self.scope.literal(1))
+            for bound in bounds:
+                self.tried(node, functools.partial(OPERATORS["part"], ()), bound)
+            source = f"copied(rule.budget, part({', '.join(code.source for code in (owner, *bounds))}))"
+            return Code(source, owner.kind, examples=with_lists(examples, owner.samples))
+        chosen = self.visit(key)
+        kind = kinds.item_kind(owner.kind)
+        if isinstance(chosen.value, str) and isinstance(key, ast.Constant):
+            examples = self.checked(node, samples.named, owner.samples, chosen.value)
+            return Code(f"attribute({owner.source}, {chosen.source})", kind, examples=examples)
+        self.tried(node, OPERATORS["index"], owner, chosen)
+        self.check_key(key, owner, chosen)
+        examples = samples.indexed(owner.samples, chosen.samples, ast.unparse(key), chosen.value)
+        return Code(f"index({owner.source}, {chosen.source})", kind, examples=examples)
+
+    def check_key(self, node: ast.expr, owner: Code, key: Code) -> None:
+        if any(isinstance(s.value, dict) for s in owner.samples) and not kinds.fits(key.kind, "key"):
+            problem = f"a table's keys are text, so {kinds.noun(key.kind)} is never one of them."
+            self.errors.append(self.mistake(node, problem, warning=True))
 
     def on_BoolOp(self, node: ast.BoolOp) -> Code:
         codes = [self.visit(value) for value in node.values]
@@ -255,12 +354,12 @@ class _Translator:
             codes = self.unify(node.values, codes)
         word = " or " if isinstance(node.op, ast.Or) else " and "
         source = word.join(code.source for code in codes)
-        return Code(f"({source})", kinds.either([code.kind for code in codes]))
+        return Code(f"({source})", kinds.either([code.kind for code in codes]), examples=_union(codes))
 
     def on_IfExp(self, node: ast.IfExp) -> Code:
         yes, no = self.unify((node.body, node.orelse), [self.visit(node.body), self.visit(node.orelse)])
         source = f"({yes.source} if {self.visit(node.test).source} else {no.source})"
-        return Code(source, kinds.either([yes.kind, no.kind]))
+        return Code(source, kinds.either([yes.kind, no.kind]), examples=_union([yes, no]))
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Code:
         operand = self.visit(node.operand)
@@ -268,9 +367,10 @@ class _Translator:
             return Code(f"(not {operand.source})", "bool")
         if not isinstance(node.op, ast.USub) or not kinds.fits(operand.kind, "amount"):
             self.fail(node, "only a number, a size or a duration can be negated, with -.")
-        if operand.value is not UNKNOWN and operand.value is not None:
+        if isinstance(operand.value, int | float):
             return self.scope.literal(-operand.value)
-        return self.derived(f"Mult({operand.source}, -1)", operand.kind, operand)
+        examples = self.tried(node, OPERATORS["Mult"], operand, self.scope.literal(-1))
+        return self.derived(f"Mult({operand.source}, -1)", operand.kind, examples, operand)
 
     def on_BinOp(self, node: ast.BinOp) -> Code:
         name = type(node.op).__name__
@@ -288,12 +388,36 @@ class _Translator:
             self.fail(node, f"{operation} has no meaning.{hint}")
         if name in ("Div", "FloorDiv", "Mod") and right.value == 0:
             self.fail(node, "this divides by zero.")
-        return self.derived(f"{name}({left.source}, {right.source})", kind, left, right)
+        left, right = self.meeting([left, right])
+        strict, flag = self.strictness(left, right)
+        call, source = (
+            OPERATORS[name],
+            f"{name}({left.source}, {right.source}{flag if name == 'Add' else ''})",
+        )
+        examples = self.tried(
+            node, functools.partial(call, strict=strict) if name == "Add" else call, left, right
+        )
+        if samples.sorts(examples) & {str, tuple, object} and name == "Add":
+            source, examples = (
+                f"copied(rule.budget, {source})",
+                with_lists(examples, left.samples + right.samples),
+            )
+        if kind not in ("number", "text", "list"):  # it may read text, or consult the time zone
+            self.steps += 10 if kind in kinds.AMOUNTS else 60
+        return self.derived(source, kind, examples, left, right)
 
     def on_Compare(self, node: ast.Compare) -> Code:
         operands = [(operand, self.visit(operand)) for operand in (node.left, *node.comparators)]
+        # An operand in the middle is used twice. Written out twice, nested chains would double each time.
+        shared = {}
+        for position, (operand, code) in list(enumerate(operands))[1:-1]:
+            if len(code.source) > 40:
+                shared[position - 1] = f"m{operand.col_offset}", code.source
+                operands[position] = operand, code._replace(source=f"m{operand.col_offset}")
         pairs = zip(node.ops, itertools.pairwise(operands), strict=True)
         tests = [self.compare(node, op, left, right) for op, (left, right) in pairs]
+        for position, (name, source) in reversed(shared.items()):
+            tests[position:] = [f"(lambda {name}: {' and '.join(tests[position:])})({source})"]
         return Code(f"({' and '.join(tests)})", "bool")
 
     def compare(self, node: ast.expr, op: ast.cmpop, *operands: tuple[ast.expr, Code]) -> str:
@@ -316,13 +440,27 @@ class _Translator:
                 self.check_pair(node, left, self.read_as(second, self.scope.literal(value), left.kind))
             if right.value is UNKNOWN and right.kind == "list:text":
                 self.check_pair(node, left, right._replace(kind="text"))
-            return f"{'' if isinstance(op, ast.In) else 'not '}contains({left.source}, {right.source})"
+            left = self.meeting([left, right._replace(value=UNKNOWN, examples=samples.items(right.samples))])[
+                0
+            ]
+            self.tried(node, functools.partial(OPERATORS["contains"], Budget()), left, right)
+            self.check_key(first, right, left)
+            test = f"contains(rule.budget, {left.source}, {right.source}{self.strictness(left, right)[1]})"
+            return test if isinstance(op, ast.In) else f"not {test}"
         left, right = self.unify((first, second), [left, right])
         self.check_pair(node, left, right)
+        left, right = self.meeting([left, right])
+        strict, flag = self.strictness(left, right)
         if isinstance(op, _ORDERINGS):
             self.scope.limits |= (left.optional | right.optional) - self.tested
-            return f"{type(op).__name__}({left.source}, {right.source})"
-        return f"({left.source} {'==' if isinstance(op, ast.Eq) else '!='} {right.source})"
+            self.tried(
+                node, functools.partial(OPERATORS[type(op).__name__], Budget(), strict=strict), left, right
+            )
+            return f"{type(op).__name__}(rule.budget, {left.source}, {right.source}{flag})"
+        sorts = samples.sorts(left.samples + right.samples)
+        if (sorts == {str} and not strict) or not sorts & {str, object}:
+            return f"({left.source} {'==' if isinstance(op, ast.Eq) else '!='} {right.source})"
+        return f"{'' if isinstance(op, ast.Eq) else 'not '}equal({left.source}, {right.source}{flag})"
 
     def check_pair(self, node: ast.expr, left: Code, right: Code) -> None:
         """Check that two values can be compared, and record the name of a PE or a queue among them."""
@@ -371,11 +509,29 @@ class _Translator:
         if name in kinds.READERS and codes[0].kind == name:
             return codes[0]
         self.scope.found.clock |= function.clock == "exact"
-        sources = ["rule.timestamp"] * bool(function.clock) + [code.source for code in codes]
-        return self.derived(f"f_{name}({', '.join(sources)})", kind, *codes)
+        if "like?" in function.takes:
+            codes = self.meeting(codes)
+        strict, flag = self.strictness(*codes) if function.orders else (True, "")
+        examples = self.checked(node, result_samples, name, [code.samples for code in codes], strict)
+        sources = [code.source for code in codes]
+        if name == "matches":
+            sources[1] = self.own_patterns(codes[1])
+        elif name == "text":
+            sources[0] = f"{self.scope.constant(weigh)}(rule.budget, {sources[0]})"
+        sources[:0] = ["rule.budget"] * function.costly + ["rule.timestamp"] * bool(function.clock)
+        prefix = "m" if self.message and name in IN_MESSAGES else "f"
+        return self.derived(f"{prefix}_{name}({', '.join(sources)}{flag})", kind, examples, *codes)
+
+    def own_patterns(self, code: Code) -> str:
+        """The source for the patterns of `matches`, which are compiled now if they are the policy's own."""
+        patterns = code.value if isinstance(code.value, tuple) else (code.value,)
+        if all(isinstance(pattern, str) for pattern in patterns):
+            return self.scope.constant(Patterns(None, patterns))
+        return code.source
 
     def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Code:
-        outer, clauses = self.loops, []
+        outer = self.loops
+        clauses: list[tuple[str, str, int, str]] = []  # variable, list, the steps before its body, tests
         self.loops = dict(outer)
         for loop in node.generators:
             source = self.visit(loop.iter)
@@ -387,13 +543,60 @@ class _Translator:
                 self.fail(loop.iter, f"a loop needs a list or a table, not {kinds.noun(source.kind)}.")
             variable = f"v{loop.target.col_offset}"
             kind = "text" if kinds.base(source.kind) == "table" else kinds.item_kind(source.kind)
-            self.loops[loop.target.id] = Code(variable, kind)
-            clauses.append(f"for {variable} in items({source.source})")
-            clauses += [f"if {self.visit(test).source}" for test in loop.ifs]
+            self.tried(loop.iter, items, source)
+            self.loops[loop.target.id] = Code(variable, kind, examples=samples.items(source.samples))
+            before = self.steps
+            tests = "".join(f" if {self.visit(test).source}" for test in loop.ifs)
+            clauses.append((variable, source.source, before, tests))
         item, self.loops = self.visit(node.elt), outer
-        return Code(f"tuple([{item.source} {' '.join(clauses)}])", f"list:{item.kind}")
+        ends = [before for _, _, before, _ in clauses[1:]] + [self.steps]
+        loops = " ".join(
+            f"for {variable} in loop(rule.budget, {values}, {1 + end - before}){tests}"
+            for (variable, values, before, tests), end in zip(clauses, ends, strict=True)
+        )
+        self.steps = clauses[0][2] + 10  # the body is charged for here, and not by a loop around this one
+        text = f"tuple([{item.source} {loops}])"
+        if not outer and "kept" in text:
+            text = f"(lambda kept: {text})({{}})"
+        return Code(text, f"list:{item.kind}", examples=samples.bag(item.samples))
 
     on_GeneratorExp = on_SetComp = on_ListComp
+
+
+def _union(codes: Iterable[Code]) -> Samples:
+    return samples.distinct(*(code.samples for code in codes))
+
+
+def as_one_kind(code: Code, scope: Scope) -> Code:
+    """Code that gives either an amount or a plain number, changed so that it always gives the amount."""
+    sorts = samples.sorts(code.samples)
+    for kind in (Size, Duration):
+        if sorts == {kind, float} and not any(sample.chooser for sample in code.samples):
+            convert = scope.constant(lambda value, kind=kind: None if value is None else read_as(kind, value))
+            return code._replace(source=f"{convert}({code.source})", examples=samples.of_kind(kind.noun))
+    return code
+
+
+def _item_samples(scope: Scope) -> Samples:
+    """What `item` can be. Any mistake in `each` is reported where that is compiled."""
+    if not isinstance(scope.each, str):
+        return (
+            samples.of_kind("any")
+            if scope.each is None
+            else samples.items(samples.of([kinds.freeze(scope.each)]))
+        )
+    each, scope.each, limits, parsed = scope.each, None, set(scope.limits), len(scope.parsed)
+    with scope.recording(keep=False):
+        code = translate(each, scope, [])
+    scope.each, scope.limits = each, limits
+    del scope.parsed[parsed:]
+    return samples.items(code.samples)
+
+
+def _snapshot() -> type:
+    from jsvd.cluster.snapshot import Snapshot  # slow to import, and most policies never need it
+
+    return Snapshot
 
 
 def resource_name(name: str, scope: Scope) -> str:
@@ -410,9 +613,9 @@ def resource_name(name: str, scope: Scope) -> str:
 def _attribute_names(root: str, owner: Code) -> Iterable[str] | None:
     """The names that may follow a dot, where they are known at load."""
     if root == "cluster":
-        from jsvd.cluster.snapshot import Snapshot
-
-        return [name for name in {*dir(Snapshot), *Snapshot.__annotations__} if not name.startswith("_")]
+        return [
+            name for name in {*dir(_snapshot()), *_snapshot().__annotations__} if not name.startswith("_")
+        ]
     if isinstance(owner.value, dict):
         return list(owner.value)
     return TIME_PARTS if owner.kind == "time" else None if kinds.base(owner.kind) in ("table", "any") else ()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from typing import Any
 
-from jsvd.expression.operators import as_time
+from jsvd.expression.meaning import as_time
 from jsvd.expression.windows import Window
 from jsvd.job.values import Duration, Size
 
@@ -35,13 +35,12 @@ _BY_CLASS: dict[type, str] = {
     Duration: "duration",
     datetime: "time",
     tuple: "list",
-    dict: "table",
     Window: "window",
 }
 
 
 def kind_of(value: object) -> str:
-    return _BY_CLASS.get(type(value), "any")
+    return "table" if isinstance(value, dict) else _BY_CLASS.get(type(value), "any")
 
 
 def base(kind: str) -> str:
@@ -66,6 +65,7 @@ def fits(kind: str, wanted: str) -> bool:
     """Whether a function that wants one kind of argument takes another."""
     allowed = {
         "amount": AMOUNTS,
+        "key": ("text", "bool", *AMOUNTS),
         "texts": ("text", "list", "table"),
         "list": ("list", "table"),
         "size": ("size", "text", "number"),

@@ -1,14 +1,16 @@
 """What the expressions of a policy may name, and what the compiler found that they depend on."""
 
+import ast
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jsvd.expression.dependencies import Dependencies
-from jsvd.expression.functions import FUNCTIONS
+from jsvd.expression.functions import FUNCTIONS, IN_MESSAGES
 from jsvd.expression.kinds import kind_of
 from jsvd.expression.operators import OPERATORS
+from jsvd.expression.samples import Sample, Samples, of_kind
 from jsvd.job.dialect import UNKNOWN_ENGINE, Dialect
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources
@@ -24,6 +26,14 @@ class Code(NamedTuple):
     kind: str
     value: Any = UNKNOWN  # where it is known at load
     optional: frozenset[str] = frozenset()  # the resources that make it absent when a job leaves them out
+    examples: Samples | None = None  # where they say more than the kind does
+
+    @property
+    def samples(self) -> Samples:
+        """An example of each sort of value that it can have: see `samples`."""
+        if self.value is not UNKNOWN:
+            return () if self.value is None else (Sample(self.value),)
+        return of_kind(self.kind) if self.examples is None else self.examples
 
 
 INVALID = Code("None", "any")
@@ -50,11 +60,13 @@ class Scope:
     # These two are filled in while compiling.
     found: Dependencies = field(default_factory=Dependencies)
     limits: set[str] = field(default_factory=set)  # resources compared by < or > and not tested by `is`
+    parsed: list[ast.expr] = field(default_factory=list)  # each expression, until the loader clears this
     _globals: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._globals |= {"__builtins__": {"tuple": tuple, "slice": slice}, **OPERATORS}
+        self._globals |= {"__builtins__": {"tuple": tuple}, **OPERATORS}
         self._globals |= {f"f_{name}": function.call for name, function in FUNCTIONS.items()}
+        self._globals |= {f"m_{name}": call for name, call in IN_MESSAGES.items()}
 
     def constant(self, value: object) -> str:
         """Source that stands for `value`, so that no text of a policy is ever pasted into code."""

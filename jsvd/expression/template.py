@@ -1,16 +1,20 @@
 """Values and messages with `{expression}` and `{expression:format}` in them."""
 
+import contextlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
-from jsvd.expression import kinds
-from jsvd.expression.compiler import translate
-from jsvd.expression.errors import ExpressionError
+from jsvd.expression import kinds, samples
+from jsvd.expression.budget import Budget, OverBudget
+from jsvd.expression.compiler import as_one_kind, translate
+from jsvd.expression.errors import ExpressionError, Mismatch
+from jsvd.expression.functions import weigh
+from jsvd.expression.meaning import amount, described, meanings, read_as
 from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
-from jsvd.job.text import show
+from jsvd.job.text import readable, show
 from jsvd.job.values import SPANS, UNITS, Duration, Size
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[][(){}:]""", re.DOTALL)
@@ -21,36 +25,72 @@ _FORMATS = {
     "time": re.compile(".*%.*"),
 }
 _HELP = "a unit such as M or .1G for a size, h or .1d for a duration, .2f for a number, %H:%M for a time"
+_UNIT = re.compile(r" ?(?:[KMGTkmgt]i?[Bb]?|[wdhs])\b")
+
+
+class _Endless(str):
+    """An infinite amount that has been formatted."""
 
 
 def formatted(value: Any, spec: str) -> str | None:
     """An amount is a bare number of the unit: whole and rounded down, unless decimals are asked for."""
     if value is None:
         return None
+    if isinstance(value, str):
+        value = _read_for(value, spec)
     if isinstance(value, datetime):
         return value.strftime(spec)
     if isinstance(value, float) and math.isinf(value):
-        return show(value)
+        return _Endless(show(value))
     if isinstance(value, Size | Duration):
-        match = _FORMATS[kinds.kind_of(value)].fullmatch(spec)
-        if not match:
-            raise ValueError(f"{spec!r} is not a unit for a {value.noun}")
-        count = float(value) / (UNITS if isinstance(value, Size) else SPANS)[match[2]]
-        return f"{count:.{match[1]}f}" if match[1] else str(math.floor(round(count, 9)))
-    return format(math.floor(value) if spec.endswith("d") else value, spec)
+        if match := _FORMATS[value.noun].fullmatch(spec):
+            count = float(value) / (UNITS if isinstance(value, Size) else SPANS)[match[2]]
+            return f"{count:.{match[1]}f}" if match[1] else str(math.floor(round(count, 9)))
+    elif isinstance(value, int | float):
+        if _FORMATS["number"].fullmatch(spec):
+            whole = spec.endswith("d") or (value % 1 == 0 and spec[-1] not in "f%" and "." not in spec)
+            return format(math.floor(value) if whole else value, spec)
+        if len(units := _units(spec)) == 1:  # a plain number is bytes or seconds
+            return formatted(read_as(units[0], value), spec)
+    raise Mismatch(f"{described(value)} has no format {spec!r}")
 
 
-def _message(*parts: object) -> str:
-    return "".join(map(show, parts))
+def _units(spec: str) -> list[type]:
+    return [kind for kind in (Size, Duration) if _FORMATS[kind.noun].fullmatch(spec)]
 
 
-def _value(*parts: object) -> str | None:
-    return None if None in parts else "".join(map(show, parts))
+def _read_for(text: str, spec: str) -> Any:
+    """Text from a table, as the kind of value that the format is for."""
+    readings = meanings(text)
+    fitting = [readings[kind] for kind in _units(spec) if kind in readings and float not in readings]
+    return fitting[0] if len(fitting) == 1 else readings.get(datetime) or amount(text)
 
 
-def _list(*parts: object) -> tuple[object, ...] | None:
+def _text(budget: Budget, parts: tuple[object, ...], text_of: Callable[[object], str]) -> str:
+    texts, endless = [], False
+    for part in parts:
+        if not isinstance(part, int | float):
+            weigh(budget, part)
+        text = text_of(part)
+        if endless and (unit := _UNIT.match(text)):  # `{max_slots * 4}G` is INFINITY, with no unit
+            text = text[unit.end() :]
+        endless = type(part) is _Endless or (isinstance(part, float) and math.isinf(part))
+        texts.append(text)
+    return "".join(texts)
+
+
+def _message(budget: Budget, *parts: object) -> str:
+    return _text(budget, parts, readable)
+
+
+def _value(budget: Budget, *parts: object) -> str | None:
+    return None if None in parts else _text(budget, parts, show)
+
+
+def _list(budget: Budget, *parts: object) -> tuple[object, ...] | None:
     if None in parts:
         return None
+    weigh(budget, parts)
     return tuple(item for part in parts for item in (part if isinstance(part, tuple) else (part,)))
 
 
@@ -77,17 +117,12 @@ def template(
             parts.append(scope.literal(text))
             continue
         found: list[ExpressionError] = []
-        code = translate(text, scope, found)
+        code = translate(text, scope, found, message)
         for inner in found:  # its position counts from the start of the expression, not of the template
             end = len(text) if inner.end is None else inner.end
-            errors.append(ExpressionError(inner.message, start + inner.start, start + end))
+            errors.append(ExpressionError(inner.message, start + inner.start, start + end, inner.warning))
         if spec:
-            forms = _FORMATS.values() if code.kind in kinds.OPEN else filter(None, [_FORMATS.get(code.kind)])
-            if not any(form.fullmatch(spec) for form in forms):
-                at = start + len(text) + 1
-                problem = f"{spec!r} is not a format for {kinds.noun(code.kind)}: use {_HELP}."
-                errors.append(ExpressionError(problem, at, at + len(spec)))
-            code = Code(f"{scope.constant(formatted)}({code.source}, {scope.constant(spec)})", "text")
+            code = _with_format(code, spec, start + len(text) + 1, scope, errors)
         parts.append(code)
         if spec and len(pieces) == 1 and wanted in ("size", "duration") and spec[-1].isalpha():
             parts.append(scope.literal(spec[-1]))  # keep the unit, or 512M would become 512 bytes
@@ -96,10 +131,26 @@ def template(
     return _joined(_message if message else _value, parts, "text", scope)
 
 
+def _with_format(code: Code, spec: str, at: int, scope: Scope, errors: list[ExpressionError]) -> Code:
+    """`at` is where the format stands in the template."""
+    forms = _FORMATS.values() if code.kind in kinds.OPEN else filter(None, [_FORMATS.get(code.kind)])
+    if not any(form.fullmatch(spec) for form in forms):
+        problem = f"{spec!r} is not a format for {kinds.noun(code.kind)}: use {_HELP}."
+        errors.append(ExpressionError(problem, at, at + len(spec)))
+    else:
+        code = as_one_kind(code, scope) if _units(spec) else code
+        try:
+            samples.tried(lambda value: formatted(value, spec), code.samples)
+        except Mismatch as error:
+            errors.append(ExpressionError(samples.warning(error), at, at + len(spec), warning=True))
+    return Code(f"{scope.constant(formatted)}({code.source}, {scope.constant(spec)})", "text")
+
+
 def _joined(join: Any, parts: list[Code], kind: str, scope: Scope) -> Code:
     if all(part.value is not UNKNOWN for part in parts):
-        return scope.literal(join(*(part.value for part in parts)), kind)
-    return Code(f"{scope.constant(join)}({', '.join(part.source for part in parts)})", kind)
+        with contextlib.suppress(OverBudget):
+            return scope.literal(join(Budget(), *(part.value for part in parts)), kind)
+    return Code(f"{scope.constant(join)}(rule.budget, {', '.join(part.source for part in parts)})", kind)
 
 
 def pieces_of(text: str) -> Iterator[tuple[int | None, str, str]]:

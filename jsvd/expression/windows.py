@@ -1,6 +1,5 @@
 """Time windows in local wall-clock time: `Mon-Fri 08:00-18:00`, `2027-03-06 08:00-20:00`."""
 
-import heapq
 import itertools
 import math
 import re
@@ -36,6 +35,8 @@ class Window:
             except (ValueError, OverflowError) as error:
                 raise ValueError(f"{part.strip()!r} is not a time window: {error}") from None
         self._dated.sort()
+        self.steps = 20 + 100 * len(self._weekly) + len(self._dated) * (1 + 10 * len(self._weekly))
+        """About how much work next_span can be: see `budget`."""
 
     def __str__(self) -> str:
         return self.text
@@ -105,14 +106,25 @@ class Window:
     def spans(self, moment: float) -> Iterator[Span]:
         """Each unbroken span that ends after `moment`, in order. One that never closes ends at infinity."""
         opens = closes = -math.inf
-        horizon = max(moment, self.last_date) + 16 * 86400
-        for start, end in heapq.merge(self._dated, self._weekly_spans(moment)):
+        dated, weekly = iter(self._dated), self._weekly_spans(moment)
+        never = (math.inf, math.inf)
+        next_dated, next_weekly = next(dated, never), next(weekly, never)
+        dated_until = moment
+        while (span := min(next_dated, next_weekly)) is not never:
+            start, end = span
             if start > closes:
                 if closes > moment:
                     yield opens, closes
                 opens = start
             closes = max(closes, end)
-            if closes > max(horizon, opens + 16 * 86400):
+            if span is next_dated:
+                next_dated, dated_until = next(dated, never), max(dated_until, end)
+                if end > max(start, moment) + 3 * 86400:  # skip the weeks inside it, which may be many
+                    weekly = self._weekly_spans(end - 86400)
+                    next_weekly = next(weekly, never)
+            else:
+                next_weekly = next(weekly, never)
+            if closes > max(dated_until, opens) + 16 * 86400:  # the weekly parts alone leave no gap
                 yield opens, math.inf
                 return
         if closes > moment:
