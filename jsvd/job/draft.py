@@ -190,8 +190,10 @@ class Draft:
         if self.dialect.binding_options:
             for name, value in options.items():
                 self.set_param(name, value or ("0" if name == "bamount" else None))
-            if len(options) == len(changes) or options.get("bamount"):
+            if "binding_strategy" not in changes or options.get("bamount"):
                 return
+        elif len(options) == len(changes) and "bamount" not in options:
+            return  # the engine would ignore them
         other = "bamount" if len(options) < len(changes) else "binding_strategy"
         names = (*binding_names(self.params), *BINDING_OPTIONS)
         merged = {name: self.params.get(name) for name in names} | changes | {other: None}

@@ -45,10 +45,8 @@ def size_text(size: float) -> str:
     if not math.isfinite(size):
         return number_text(size)
     count = math.ceil(size)
-    for unit in "GMKgmk":
-        if count and count % UNITS[unit] == 0:
-            return f"{count // UNITS[unit]}{unit}"
-    return f"{number_text(count / 1000)}k"
+    exact = [f"{count // UNITS[unit]}{unit}" for unit in "GMKgmk" if count and count % UNITS[unit] == 0]
+    return min(exact, key=len) if exact else f"{number_text(count / 1000)}k"
 
 
 def selection(request: tuple[str, str]) -> str:

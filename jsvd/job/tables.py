@@ -90,7 +90,10 @@ class Params(Table):
         return self._draft.params.get(ALIASES.get(name, name), default)
 
     def __setitem__(self, name: str, value: object) -> None:
-        self._draft.merge({name: None if value is None else as_text(name, value)}, {})
+        self.change_all({name: value})
+
+    def change_all(self, values: Mapping[str, object]) -> None:
+        self._draft.merge({name: None if v is None else as_text(name, v) for name, v in values.items()}, {})
 
 
 class Context(Table):

@@ -18,8 +18,16 @@ _NASTY = [
 TEXT = st.one_of(st.sampled_from(_NASTY), st.text(max_size=8), st.text("abc ,=:_.@*", max_size=6))
 _WORD = st.text("abcXY_.-1", min_size=1, max_size=5)
 _ANY = st.one_of(st.none(), TEXT, _WORD)
-# A colon would name a host, and the engine sends a list of paths back with no commas.
-_PATH = _ANY.filter(lambda path: not {":", ","} & set(path or ""))
+# A host must be one that qmaster can resolve, so any other colon comes after a slash.
+_PIECE = st.sampled_from(
+    ["/tmp/run-10:00", "/a,b", "/a b", ",", "/:", ",localhost:/x", ",/x:y", "$JOB_ID", "/'", '/"']
+)
+PATH = st.one_of(
+    _ANY.filter(lambda path: ":" not in (path or "")),
+    st.tuples(st.sampled_from(["", ":", "localhost:"]), st.lists(_PIECE, max_size=3).map("".join)).map(
+        "".join
+    ),
+)
 _NUMBER = st.one_of(st.none(), st.integers(-2, 70), st.sampled_from([-1024, 1025, 2**31, 2**40, 1.5, "x"]))
 _AMOUNT = st.one_of(
     st.none(), st.integers(-1, 2**40), st.sampled_from(["1.5G", "2h", "INFINITY", "x", "1,2"])
@@ -29,7 +37,7 @@ _TIME = st.one_of(st.none(), st.datetimes(datetime(1960, 1, 1), datetime(2120, 1
 _QUEUES = st.sampled_from([None, "all.q", ["all.q", "*.q"], "a b", "\n"])
 _FIELDS = {
     **dict.fromkeys(("name", "account", "cwd", "mail_when", "mail_to"), _ANY),
-    **dict.fromkeys(("stdin", "stderr", "shell_path"), _PATH),
+    **dict.fromkeys(("stdin", "stdout", "stderr", "shell_path"), PATH),
     **dict.fromkeys(("slots", "max_slots", "task_limit", "priority", "job_share"), _NUMBER),
     **dict.fromkeys(("reserve", "hold", "rerun", "notify", "merge_stderr"), st.booleans() | st.none()),
     **dict.fromkeys(("queues", "soft_queues"), _QUEUES),

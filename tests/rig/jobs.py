@@ -1,8 +1,11 @@
 """Comparing a job that Grid Engine sent with one built from its qsub line."""
 
+import re
+
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 
+_PATHS = ("stdin", "stdout", "stderr", "shell_path")
 _ADDED_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND")
 
 
@@ -16,5 +19,5 @@ def comparable(draft):
         "ac": dict(job.ac),
         "env": {name: value for name, value in job.env.items() if name not in _ADDED_VARIABLES},
         "mail_to": tuple(address.removesuffix("@localhost") for address in job.mail_to),
-        "stdout": job.stdout and job.stdout.replace(",", ""),
+        **{name: fields[name] and re.sub(",:?", "", fields[name]) for name in _PATHS},
     }

@@ -4,6 +4,7 @@ import pytest
 
 from tests.rig.offline_cluster import changed, offline_snapshot
 from tests.rig.policy import decide, edits, mistakes_of, policy_of
+from tests.rig.simulated import example_cluster
 
 example = functools.cache(offline_snapshot)
 
@@ -114,3 +115,36 @@ def test_the_rule_has_the_daemon_read_the_cluster():
 )
 def test_a_bad_option_is_a_mistake(options):
     assert options.split()[0] in str(mistakes_of(text(options))[0])
+
+
+def with_topology(topology):
+    """The example cluster with hosts of 64 cores, but for one of gpu.q that has this topology."""
+    objects = example_cluster()
+    for host in objects["host"]:
+        own = topology if host == "fzg1" else "S" + "C" * 64
+        objects = changed("host", host, objects, load_values=f"m_topology={own}")
+    return offline_snapshot(objects, engine="ocs")
+
+
+@pytest.mark.parametrize(
+    ("topology", "line", "is_bound"),
+    [
+        *[("S" + "C" * 64, "", True), ("SCTT", "", False), ("SCTT", "-q gpu.q", False)],
+        *[("SCTT", "-q 'g*@*'", False), ("SCTT", "-q short.q", True)],
+    ],
+)
+def test_where_a_binding_is_a_constraint_a_job_is_bound_only_if_every_slot_has_a_core(
+    topology, line, is_bound
+):
+    decision = decided(line, engine="ocs-9.2", cluster=with_topology(topology))
+    assert ("binding" in edits(decision)) == is_bound
+    assert is_bound or "a host of gpu.q" in decision.results[0].details[0]
+
+
+def test_with_no_snapshot_a_job_is_bound_only_where_that_cannot_make_it_wait():
+    found = [bound("-l h_rt=5", "", engine, None) for engine in ("ocs-9.0", "ocs-9.1")]
+    assert found == ["linear:1", None]
+
+
+def test_check_says_why_9_0_does_not_bind_a_job():
+    assert "-l or a -q" in decided("", engine="ocs-9.0", cluster=None).results[0].details[0]
