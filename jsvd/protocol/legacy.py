@@ -1,9 +1,11 @@
 """The engine's side of the conversation, held with a site's existing JSV."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from jsvd.job.binding import is_binding_param
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, JsvdError
 from jsvd.job.params import UNWRITABLE, shape_of
@@ -20,6 +22,13 @@ _STATES: dict[str, Verdict] = {
     "REJECT": "reject",
     "REJECT_WAIT": "defer",
 }
+_SECOND_VERDICT = (
+    "it gave a second verdict, as when a `return` is missing after the first. The first one stands here, "
+    "but Grid Engine itself would apply the second to the next job"
+)
+_LATE_LINE = (
+    "it sent more after its verdict. That is ignored here, but Grid Engine would apply it to the next job"
+)
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.[0-9]*)?")
 
@@ -42,18 +51,51 @@ class Reply:
     params: dict[str, str | None] = field(default_factory=dict)
     env: dict[str, str | None] = field(default_factory=dict)
 
-    def apply(self, draft: Draft, now: float) -> list[str]:
-        """Make its edits, and return the names of those that the engine would get wrong. Raises BadEdit."""
+    faults: list[str] = field(default_factory=list)
+    """What its owner should fix, but is no reason to refuse this job."""
+
+    def apply(self, draft: Draft, now: float) -> None:
+        """Make its edits. Raises BadEdit for one that the engine would refuse the job for.
+
+        An edit that the engine would ignore or garble is dropped, and added to `faults`. So is a binding that
+        we cannot pass on: the job then runs unbound, as it does when the engine cannot make a binding.
+        """
         params = {
             name: _plain(name, value, now) if value else None
             for name, value in self.params.items()
             if _NAME.fullmatch(name) and not _is_echo(value, draft.params.get(name), name in DATES)
         }
         env = {name: value for name, value in self.env.items() if not _is_echo(value, draft.env.get(name))}
-        dropped = [name for name in params if UNWRITABLE.get(name, "").startswith("Grid Engine")]
+        for name, reason in list(_harmless_mistakes(params, draft)):
+            del params[name]
+            self._dropped(name, reason)
+        for name in [name for name, value in env.items() if value and "=" in name]:
+            del env[name]
+            self._dropped(f"the variable {name[:40]}", "the name has an = in it")
+        if params.get("pe_name") and "pe_name" not in draft.params:  # or the engine queues it with no slots
+            params["pe_min"] = params.get("pe_min") or "1"
+            params["pe_max"] = params.get("pe_max") or params["pe_min"]
+        binding = {name: params.pop(name) for name in list(params) if is_binding_param(name)}
         if params or env:
-            draft.merge({name: value for name, value in params.items() if name not in dropped}, env)
-        return dropped
+            draft.merge(params, env)
+        try:
+            draft.merge(binding, {})
+        except BadEdit as error:
+            self._dropped("the binding", str(error))
+
+    def _dropped(self, what: str, reason: str) -> None:
+        self.faults.append(f"its change of {what} was dropped: {reason}")
+
+
+def _harmless_mistakes(params: Mapping[str, str | None], draft: Draft) -> Iterator[tuple[str, str]]:
+    """The edits that the engine takes a job with, but that do not do what they say; and why."""
+    for name, value in params.items():
+        if UNWRITABLE.get(name, "").startswith("Grid Engine"):
+            yield name, UNWRITABLE[name]
+        elif name.startswith("CMDARG") and "CMDARG0" not in draft.sent:
+            yield name, "Grid Engine ignores arguments given to a job that had none"
+        elif name == "js" and value and value.startswith("-"):
+            yield name, "a job share cannot be negative"
 
 
 def _escaped(text: str) -> str:
@@ -69,7 +111,7 @@ def _is_echo(value: str | None, present: str | None, is_date: bool = False) -> b
 
 def _plain(name: str, value: str, now: float) -> str:
     """The plain spelling of a value that the engine reads leniently, such as a list with a stray comma."""
-    if name.endswith(("l_hard", "l_soft")):
+    if name.endswith(("l_hard", "l_soft")) or name == "M":
         return ",".join(value.replace(",", " ").split())
     if shape_of(name) == "list":
         items = value.split(",")
@@ -90,7 +132,7 @@ class Conversation:
     """The exchange with one JSV process, job after job.
 
     Each verdict is answered with the next `START`, and a job ends at the `STARTED` that follows. So a
-    second verdict is caught as this job's fault, and can never be taken for the next job's.
+    second verdict is seen as this job's fault, and can never be taken for the next job's. The first stands.
     """
 
     START, QUIT = b"START\n", b"QUIT\n"
@@ -136,8 +178,11 @@ class Conversation:
             if rest and len(reply.logs) < _LOG_LIMIT:
                 # With its spaces, so that a secret is recognised.
                 reply.logs.append(line.split(None, 2)[-1].strip())
-        elif command in ("RESULT", "ERROR") and reply.verdict is not None:
-            raise JsvError("it gave a second verdict, as when a `return` is missing after the first", line)
+        elif reply.verdict is not None and not self.ready and command:
+            # The stock libraries turn a second verdict into an ERROR line.
+            fault = _SECOND_VERDICT if command in ("RESULT", "ERROR") else _LATE_LINE
+            if fault not in reply.faults:
+                reply.faults.append(fault)
         elif command == "ERROR":
             raise JsvError("it reported an error", line)
         elif self._verifying and command == "PARAM" and name:

@@ -89,11 +89,12 @@ class JsvWorker(Worker):
             return functools.partial(_apply, *self._job)
         if self._job and self.fault == "timeout":
             message += ": is it slow, or does every path end in jsv_accept, jsv_correct or jsv_reject?"
-        return RuleFailure(message)
+        # A JSV that crashes or breaks the protocol on a job will do so again. One that was slow may not.
+        return RuleFailure(message, lasting=self.fault != "timeout")
 
 
 def _apply(call: Call, reply: Reply) -> None:
-    """Carry out the JSV's reply on the job."""
+    """Carry out the JSV's reply on the job. All that this rule logs is a fault of the JSV."""
     _, draft, rule = call
     for text in reply.logs:
         rule.note(text)
@@ -101,5 +102,7 @@ def _apply(call: Call, reply: Reply) -> None:
         rule.reject(reply.text or "The site's JSV rejected the job.")
     elif reply.verdict == "defer":
         rule.defer(reply.text or "The site's JSV cannot take the job now.")
-    elif dropped := reply.apply(draft, rule.timestamp):
-        rule.log(f"its change of {', '.join(dropped)} was dropped: Grid Engine would get it wrong")
+    else:
+        reply.apply(draft, rule.timestamp)
+    for fault in reply.faults:
+        rule.log(fault)

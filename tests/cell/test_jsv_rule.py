@@ -161,6 +161,37 @@ def test_binding_exp_n_0_gives_the_binding_and_qmaster_lives(cell, daemon):
     os.kill(cell.pid, 0)
 
 
+def test_a_jsv_that_rejects_and_falls_through_to_accept_affects_no_later_job(cell, daemon):
+    behind_jsvd(
+        cell, daemon, perl_jsv(daemon, "falls.pl", 'jsv_reject("too wide") if jsv_get_param("pe_min") > 8')
+    )
+    for _ in range(3):
+        assert "too wide" in cell.qsub("-pe", "smp", "9", "job.sh").stderr
+        cell.submit("job.sh")
+    daemon.wait_for_log("rule old: it gave a second verdict")
+
+
+@pytest.mark.parametrize(
+    ("options", "edits", "shown"),
+    [
+        (
+            "-pe smp 4-",
+            "binding_strategy linear_automatic|binding_type set|binding_amount 9999999",
+            "smp range: 4-9999999",
+        ),
+        ("-pe smp 2", "CMDARGS 1|CMDARG0 extra", "smp range: 2"),
+        ("", "pe_name smp", "smp range: 1"),
+    ],
+)
+def test_a_careless_edit_that_qmaster_takes_does_not_cost_the_job(cell, daemon, options, edits, shown):
+    body = ";".join(f"jsv_send_command('PARAM {edit}')" for edit in edits.split("|"))
+    behind_jsvd(cell, daemon, perl_jsv(daemon, "careless.pl", body))
+    job = cell.show(cell.submit(*options.split(), "job.sh"))
+    assert (
+        shown in (job.get("parallel environment"), job.get("parallel_environment")) and "job_args" not in job
+    )
+
+
 def test_a_warning_on_stderr_no_longer_fails_jobs(cell, daemon):
     jsv = perl_jsv(daemon, "warns.pl", 'warn "uninitialized value"; select(undef, undef, undef, 0.1)')
     cell.configure(jsv_url=jsv)

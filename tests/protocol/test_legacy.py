@@ -62,9 +62,7 @@ def test_a_reply_reads_the_same_in_any_pieces(size):
 @pytest.mark.parametrize(
     ("output", "cause"),
     [
-        (f"RESULT STATE REJECT no\n{ACCEPT}\n", "second verdict"),
-        ("RESULT STATE REJECT no\nERROR JSV script will send RESULT\n", "second verdict"),
-        (f"{ACCEPT}\nPARAM N late\n", "out of turn"),
+        (f"{ACCEPT}\nSTARTED\nPARAM N late\n", "out of turn"),
         ("ERROR no database\n", "reported an error"),
         ("debug: here\n", "not of the protocol"),
         ("RESULT STATE MAYBE\n", "not of the protocol"),
@@ -77,6 +75,48 @@ def test_a_reply_reads_the_same_in_any_pieces(size):
 def test_a_broken_protocol_is_an_error(output, cause):
     with pytest.raises(JsvError, match=cause):
         begun(draft_of())[0].receive(output.encode())
+
+
+@pytest.mark.parametrize(
+    ("late", "faults"),
+    [
+        (ACCEPT, ["second verdict"]),
+        ("ERROR JSV script will send RESULT", ["second verdict"]),
+        ("PARAM N late\nENV ADD A b\nchatter", ["more after its verdict"]),
+        (f"PARAM N late\n{ACCEPT}\n{ACCEPT}", ["more after its verdict", "second verdict"]),
+    ],
+)
+def test_the_first_verdict_stands_and_what_follows_reaches_no_job(late, faults):
+    conversation, _, reply = begun(draft_of())
+    assert conversation.receive(f"RESULT STATE REJECT no\n{late}\nSTARTED\n".encode()) == b"START\n"
+    assert (reply.verdict, reply.text, reply.params, reply.env) == ("reject", "no", {}, {})
+    assert all(words in fault for words, fault in zip(faults, reply.faults, strict=True))
+    following = conversation.begin(draft_of())[1]
+    assert (following.verdict, following.params, following.faults) == (None, {}, [])
+
+
+LINEAR = "PARAM binding_strategy linear_automatic|PARAM binding_type set"
+EXPLICIT = "strategy explicit|type set|exp_n 1|exp_socket0 0|exp_core0 0"
+
+
+@pytest.mark.parametrize(
+    ("said", "dropped"),
+    [
+        (f"{LINEAR}|PARAM binding_amount 9999999", "the binding"),
+        ("|".join(f"PARAM binding_{part}" for part in EXPLICIT.split("|")), "the binding"),
+        ("PARAM CMDARGS 1|PARAM CMDARG0 x", "CMDARG"),
+        ("PARAM shell n", "shell"),
+        ("PARAM js -1", "js"),
+        ("ENV ADD A=B c", "the variable A=B"),
+    ],
+)
+def test_an_edit_that_the_engine_takes_a_job_with_but_cannot_carry_out_is_dropped(said, dropped):
+    draft = draft_of("-pe smp 4- job.sh")
+    conversation, _, reply = begun(draft)
+    conversation.receive(join_lines([*said.split("|"), "PARAM P chem", ACCEPT]))
+    reply.apply(draft, NOW)
+    assert draft.changed() == ({"P": "chem"}, {})
+    assert reply.faults and all(f"its change of {dropped}" in fault for fault in reply.faults)
 
 
 def test_a_job_sent_back_as_it_came_is_unchanged():
@@ -107,6 +147,8 @@ def test_a_job_sent_back_as_it_came_is_unchanged():
         ("PARAM ac ,a=x y", {"ac": "a=x y"}),
         ("PARAM p -010", {"p": "-10"}),
         ("PARAM js 2.5", {"js": "2"}),
+        ("PARAM M a@b c@d", {"M": "a@b,c@d"}),
+        ("PARAM pe_name smp", {"pe_name": "smp", "pe_min": "1", "pe_max": "1"}),
         ("PARAM h s", {"h": "u"}),
         ("PARAM not-a-name 1", {}),
         ("PARAM CMDNAME other", {}),

@@ -55,7 +55,6 @@ def serves_the_next_jobs(daemon):
     ("deed", "cause"),
     [
         ("silent", "it gave no answer in 1 s: is it slow, or does every path end in jsv_accept"),
-        ("twice", "it gave a second verdict"),
         ("dies", "it ended with exit status 4"),
         ("chats", "it sent a line that is not of the protocol, or is out of turn: hello"),
         ("babbles", "it sent far more than one job can need"),
@@ -63,10 +62,18 @@ def serves_the_next_jobs(daemon):
     ],
 )
 def test_a_fault_is_an_error_of_the_rule_for_that_job_alone(daemon, deed, cause):
-    assert daemon.verify(N=deed).state == "REJECT_WAIT"
+    reply = daemon.verify(N=deed)
+    assert reply.state == "REJECT_WAIT"
+    assert ("try again" in reply.text) == (deed == "silent")  # the others would fail on every try
     daemon.wait_for_log(f"rule old failed: {cause}")
     assert serves_the_next_jobs(daemon)
     wait_for_pool(daemon, idle=4)
+
+
+def test_the_first_of_two_verdicts_stands_and_the_administrator_is_warned(daemon):
+    assert daemon.verify(N="twice")[:2] == ("REJECT", "first")
+    daemon.wait_for_log("rule old: it gave a second verdict")
+    assert serves_the_next_jobs(daemon) and pool_of(daemon)["restarts"] == 0
 
 
 @pytest.mark.parametrize("deed", ["leaves", "lingers"])
