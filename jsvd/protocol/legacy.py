@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from jsvd.job.binding import is_binding_param
+from jsvd.job.dialect import ALIASES
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, JsvdError
 from jsvd.job.params import UNWRITABLE, shape_of
@@ -63,12 +64,16 @@ class Reply:
         params = {
             name: _plain(name, value, now) if value else None
             for name, value in self.params.items()
-            if _NAME.fullmatch(name) and not _is_echo(value, draft.params.get(name), name in DATES)
+            if _NAME.fullmatch(name)
+            and not _is_echo(value, draft.params.get(ALIASES.get(name, name)), name in DATES)
         }
         env = {name: value for name, value in self.env.items() if not _is_echo(value, draft.env.get(name))}
+        ignored: dict[str, list[str]] = {}
         for name, reason in list(_harmless_mistakes(params, draft)):
             del params[name]
-            self._dropped(name, reason)
+            ignored.setdefault(reason, []).append(name)
+        for reason, names in ignored.items():
+            self._dropped(", ".join(names[:10]), reason)
         for name in [name for name, value in env.items() if value and "=" in name]:
             del env[name]
             self._dropped(f"the variable {name[:40]}", "the name has an = in it")
@@ -94,6 +99,9 @@ def _harmless_mistakes(params: Mapping[str, str | None], draft: Draft) -> Iterat
             yield name, UNWRITABLE[name]
         elif name.startswith("CMDARG") and "CMDARG0" not in draft.sent:
             yield name, "Grid Engine ignores arguments given to a job that had none"
+        elif name.startswith("binding_") and draft.dialect.binding_is_constraint:
+            # As a binding of this engine's own kind, it could make the job wait for ever.
+            yield name, "this engine ignores it; set bamount instead, or use the rule bind"
         elif name == "js" and value and value.startswith("-"):
             yield name, "a job share cannot be negative"
 
@@ -146,7 +154,7 @@ class Conversation:
 
     def begin(self, draft: Draft) -> tuple[bytes, Reply]:
         """What to send for a job, and the reply that `receive` will fill in."""
-        messages = messages_of(draft.params, draft.env if self._wants_env else {})
+        messages = messages_of(draft.params, draft.env if self._wants_env else {}, draft.dialect)
         self.ready, self._wants_env, self._verifying = False, False, True
         job = _escaped("\0".join(messages)).replace("\0", "\n")
         request = f"{job}\nBEGIN\n".encode("utf-8", "surrogateescape")
@@ -186,6 +194,7 @@ class Conversation:
         elif command == "ERROR":
             raise JsvError("it reported an error", line)
         elif self._verifying and command == "PARAM" and name:
+            reply.params.pop(name, None)  # of two names for one parameter, the one sent later counts
             reply.params[name] = rest or None
         elif self._verifying and command == "ENV" and name in ("ADD", "MOD", "DEL") and rest:
             reply.env[words[0]] = None if name == "DEL" else rest.partition(" ")[2]

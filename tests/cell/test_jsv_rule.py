@@ -148,11 +148,12 @@ def test_each_kind_of_edit_has_the_same_effect(cell, daemon):
     cell.configure(jsv_url=jsv)
     direct = [outcome(cell, line) for line in lines]
     assert direct[0]["hard resource_list"] == ["h_rt=60", "h_vmem=1G"]
-    assert all(isinstance(one, dict) for one in direct)
+    assert [one for one in zip(lines, direct, strict=True) if not isinstance(one[1], dict)] == []
     behind_jsvd(cell, daemon, jsv)
     assert [outcome(cell, line) for line in lines] == direct
 
 
+@pytest.mark.not_on("ocs-9.1", "ocs-9.2", reason="it ignores binding_*, and so does the rule")
 def test_binding_exp_n_0_gives_the_binding_and_qmaster_lives(cell, daemon):
     parts = {"type": "set", "strategy": "linear_automatic", "amount": 2, "socket": 0, "core": 0, "exp_n": 0}
     body = ";".join(f"jsv_set_param('binding_{part}', '{value}')" for part, value in parts.items())
@@ -187,9 +188,25 @@ def test_a_careless_edit_that_qmaster_takes_does_not_cost_the_job(cell, daemon, 
     body = ";".join(f"jsv_send_command('PARAM {edit}')" for edit in edits.split("|"))
     behind_jsvd(cell, daemon, perl_jsv(daemon, "careless.pl", body))
     job = cell.show(cell.submit(*options.split(), "job.sh"))
-    assert (
-        shown in (job.get("parallel environment"), job.get("parallel_environment")) and "job_args" not in job
-    )
+    assert job["parallel environment"] == shown and "job_args" not in job
+
+
+@pytest.mark.not_on("soge", reason="it has no scopes")
+def test_it_reads_and_extends_the_lists_under_their_scoped_names(cell, daemon):
+    body = """my @seen = map { jsv_get_param($_) =~ tr/,/;/r } qw(global_q_hard master_q_hard slave_l_hard);
+        jsv_add_env('SEEN', join('+', @seen));
+        jsv_set_param('global_l_hard', join(',', grep { $_ } jsv_get_param('global_l_hard'), 's_rt=50'))"""
+    jsv = perl_jsv(daemon, "scoped.pl", body)
+    lines = [
+        "-l h_rt=60 -q all.q job.sh",
+        "job.sh",
+        "-pe smp 2 -masterq all.q -scope slave -l h_rt=60 job.sh",
+    ]
+    cell.configure(jsv_url=jsv)
+    direct = [outcome(cell, line) for line in lines]
+    assert direct[0]["hard resource_list"] == ["h_rt=60", "s_rt=50"]
+    behind_jsvd(cell, daemon, jsv)
+    assert [outcome(cell, line) for line in lines] == direct
 
 
 def test_a_warning_on_stderr_no_longer_fails_jobs(cell, daemon):

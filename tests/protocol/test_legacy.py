@@ -1,13 +1,18 @@
 import contextlib
+import json
 from datetime import datetime
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jsvd.job.dialect import dialect_named
 from jsvd.job.errors import BadEdit
+from jsvd.job.resources import STOCK
+from jsvd.protocol.decode import decode
 from jsvd.protocol.encode import edit_lines, join_lines
 from jsvd.protocol.legacy import Conversation, JsvError
+from tests.rig.common import ROOT
 from tests.rig.policy import TUESDAY, draft_of
 
 NOW = datetime.fromisoformat(TUESDAY).timestamp()
@@ -102,7 +107,7 @@ EXPLICIT = "strategy explicit|type set|exp_n 1|exp_socket0 0|exp_core0 0"
 @pytest.mark.parametrize(
     ("said", "dropped"),
     [
-        (f"{LINEAR}|PARAM binding_amount 9999999", "the binding"),
+        (f"{LINEAR}|PARAM binding_amount 99999999", "the binding"),
         ("|".join(f"PARAM binding_{part}" for part in EXPLICIT.split("|")), "the binding"),
         ("PARAM CMDARGS 1|PARAM CMDARG0 x", "CMDARG"),
         ("PARAM shell n", "shell"),
@@ -117,6 +122,26 @@ def test_an_edit_that_the_engine_takes_a_job_with_but_cannot_carry_out_is_droppe
     reply.apply(draft, NOW)
     assert draft.changed() == ({"P": "chem"}, {})
     assert reply.faults and all(f"its change of {dropped}" in fault for fault in reply.faults)
+
+
+@pytest.mark.parametrize("version", ["9.0.13", "9.1.4", "9.2.0pre"])
+def test_it_is_sent_the_parameters_that_open_cluster_scheduler_was_recorded_to_send(version):
+    recorded = map(json.loads, (ROOT / "tests/data/ocs" / version / "sent.jsonl").read_text().splitlines())
+    jobs = [job["messages"] for job in recorded if job["messages"]]
+    assert len(jobs) > 20
+    for messages in jobs:
+        messages = [message for message in messages if message != "START"]
+        draft = decode("\0".join(messages).encode(errors="surrogateescape"), STOCK, dialect_named("ocs"))
+        sent = begun(draft)[1].decode(errors="surrogateescape").split("\n")[:-2]
+        assert sorted(map(str.rstrip, sent)) == sorted(one.replace("\n", "\\n").rstrip() for one in messages)
+
+
+def test_where_a_binding_can_make_a_job_wait_the_kind_that_the_engine_ignores_is_dropped():
+    draft = draft_of("-pe smp 4 job.sh", engine="ocs-9.1")
+    conversation, _, reply = begun(draft)
+    conversation.receive(join_lines([*LINEAR.split("|"), "PARAM binding_amount 4", ACCEPT]))
+    reply.apply(draft, NOW)
+    assert draft.changed() == ({}, {}) and "use the rule bind" in reply.faults[0]
 
 
 def test_a_job_sent_back_as_it_came_is_unchanged():
