@@ -9,6 +9,7 @@ import pytest
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon, write_files
+from tests.rig.engine import ENGINE
 
 SAMPLES = "/usr/share/gridengine/util/resources/jsv"
 POLICY = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "{}"\ntimeout = 2.4\n'
@@ -55,7 +56,7 @@ def daemon(cell):
 
 
 def behind_jsvd(cell, daemon, jsv):
-    daemon.load(POLICY.format(jsv))
+    daemon.load(f'daemon.engine = "{cell.engine}"\n{POLICY.format(jsv)}')
     cell.configure(jsv_url=daemon.shim)
 
 
@@ -133,6 +134,9 @@ EDITS = [
     ("-v A=1,B=2", "ENV DEL A|ENV ADD B 3|ENV MOD C c  d|ENV DEL ABSENT"),
     ("", "PARAM CMDARGS 3|PARAM CMDARG2 z|PARAM CMDARG0"),
     ("", "PARAM CMDARGS 1|PARAM CMDNAME other|PARAM unknown 1|PARAM not-a-name 1"),
+]
+# Open Cluster Scheduler refuses or ignores these, when they come from a JSV directly.
+BINDINGS = [
     (
         "",
         "PARAM binding_strategy striding_automatic|PARAM binding_type pe|"
@@ -144,7 +148,8 @@ EDITS = [
 
 def test_each_kind_of_edit_has_the_same_effect(cell, daemon):
     jsv = perl_jsv(daemon, "echo.pl", 'jsv_send_command($_) for split /\\|/, jsv_get_env("SAY") =~ tr/;/,/r')
-    lines = [f"{options} -v 'SAY={said.replace(',', ';')}' job.sh x y" for options, said in EDITS]
+    edits = EDITS + BINDINGS if ENGINE.name == "soge" else EDITS
+    lines = [f"{options} -v 'SAY={said.replace(',', ';')}' job.sh x y" for options, said in edits]
     cell.configure(jsv_url=jsv)
     direct = [outcome(cell, line) for line in lines]
     assert direct[0]["hard resource_list"] == ["h_rt=60", "h_vmem=1G"]
@@ -158,7 +163,7 @@ def test_binding_exp_n_0_gives_the_binding_and_qmaster_lives(cell, daemon):
     parts = {"type": "set", "strategy": "linear_automatic", "amount": 2, "socket": 0, "core": 0, "exp_n": 0}
     body = ";".join(f"jsv_set_param('binding_{part}', '{value}')" for part, value in parts.items())
     behind_jsvd(cell, daemon, perl_jsv(daemon, "binds.pl", body))
-    assert cell.show(cell.submit("job.sh"))["binding"] == "set linear:2"
+    assert cell.show(cell.submit("-l", "h_rt=60", "job.sh"))["binding"] == "set linear:2"
     os.kill(cell.pid, 0)
 
 
