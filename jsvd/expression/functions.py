@@ -47,7 +47,7 @@ def _known(budget: Budget, values: Any, steps: int = 1) -> list[Any]:
 
 
 def weigh(budget: Budget, value: Any) -> Any:
-    """Charge for going through all of a value, and return it. A short list can hold one long text many times."""
+    """Charge for all of a value, and return it. A short list can hold one long text many times."""
     if isinstance(value, str):
         budget.spend(len(value) // CHARACTERS_PER_STEP)
     elif isinstance(value, (*LISTS, Mapping)):
