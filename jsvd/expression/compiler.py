@@ -48,6 +48,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import Any, NoReturn
 
 from jsvd.expression import kinds, samples
@@ -402,8 +403,8 @@ class _Translator:
                 f"copied(rule.budget, {source})",
                 with_lists(examples, left.samples + right.samples),
             )
-        if kind not in ("number", "text", "list"):  # it may read text, or consult the time zone
-            self.steps += 10 if kind in kinds.AMOUNTS else 60
+        if samples.sorts(examples) & {Size, Duration, datetime}:  # it may read text, or ask for the time zone
+            self.steps += 60 if samples.sorts(_union([left, right])) & {str, datetime} else 10
         return self.derived(source, kind, examples, left, right)
 
     def on_Compare(self, node: ast.Compare) -> Code:

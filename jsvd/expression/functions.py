@@ -183,7 +183,7 @@ def _matches(budget: Budget, text: Any, patterns: Any) -> bool:
 
 
 def _directory(budget: Budget, path: str) -> str:
-    budget.spend(8 + len(path) // 8)
+    budget.spend(12 + len(path) // 8)
     return posixpath.normpath("/" + path.lstrip("/") if path.startswith("/") else path).rstrip("/") + "/"
 
 

@@ -74,6 +74,11 @@ def _amounts(text: str) -> Mapping[type, Any]:
     return found
 
 
+def is_only_text(text: str) -> bool:
+    """A quick test that text spells no other value. It may be false for some that do not."""
+    return text[:1] not in _STARTS and text not in ("true", "false")
+
+
 def has_unit(value: object) -> bool:
     """Whether this is text that spells a size, a duration or a time, and not just a number."""
     return isinstance(value, str) and bool(found := meanings(value)) and float not in found

@@ -18,6 +18,7 @@ from jsvd.expression.meaning import (
     described,
     equal,
     has_unit,
+    is_only_text,
     meanings,
     read_as,
     spellings,
@@ -102,6 +103,8 @@ def _times(left: Any, right: Any) -> tuple[Any, Any]:
 def add(left: Any, right: Any, strict: bool = True) -> Any:
     if left is None or right is None:
         return None
+    if type(right) is int and type(left) in (int, Size, Duration):
+        return left + right
     if isinstance(left, str):
         if isinstance(right, str) and not (strict and has_unit(left) and has_unit(right)):
             return left + right
@@ -152,6 +155,11 @@ class _Members:
 
 
 def contains(budget: Budget, item: Any, container: Any, strict: bool = True) -> bool:
+    if type(item) is str:  # the usual cases come first
+        if type(container) is dict:
+            return item in container
+        if type(container) is tuple and len(container) <= _SHORT_LIST and is_only_text(item):
+            return item in container
     if container is None:
         return False
     if isinstance(container, LISTS):

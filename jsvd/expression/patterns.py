@@ -42,7 +42,7 @@ def _parse(budget: Budget, pattern: str) -> list[_Piece]:
     if "?" not in pattern and "[" not in pattern:
         budget.spend(5 + pattern.count("*"))
         return list(pattern.split("*"))
-    budget.spend(5 * len(pattern))
+    budget.spend(12 * len(pattern))
     pieces: list[list[_Choice]] = [[]]
     at, last_bracket = 0, pattern.rfind("]")
     while at < len(pattern):
@@ -86,7 +86,7 @@ def _fits(budget: Budget, piece: _Piece, text: str, start: int) -> bool:
     if isinstance(piece, str):
         return text.startswith(piece, start)
     for at, (negated, letters, ranges) in enumerate(piece, start):
-        budget.spend(10 + len(ranges) + len(letters) // CHARACTERS_PER_STEP)
+        budget.spend(20 + len(ranges) + len(letters) // CHARACTERS_PER_STEP)
         if negated == (text[at] in letters or any(low <= text[at] <= high for low, high in ranges)):
             return False
     return True

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from jsvd.expression import kinds, samples
-from jsvd.expression.budget import Budget, OverBudget
+from jsvd.expression.budget import CHARACTERS_PER_STEP, Budget, OverBudget
 from jsvd.expression.compiler import as_one_kind, translate
 from jsvd.expression.errors import ExpressionError, Mismatch
 from jsvd.expression.functions import weigh
@@ -69,7 +69,11 @@ def _read_for(text: str, spec: str) -> Any:
 def _text(budget: Budget, parts: tuple[object, ...], text_of: Callable[[object], str]) -> str:
     texts, endless = [], False
     for part in parts:
-        if not isinstance(part, int | float):
+        if type(part) is str and not endless:
+            budget.spend(len(part) // CHARACTERS_PER_STEP)
+            texts.append(part)
+            continue
+        if not isinstance(part, float):
             weigh(budget, part)
         text = text_of(part)
         if endless and (unit := _UNIT.match(text)):  # `{max_slots * 4}G` is INFINITY, with no unit
