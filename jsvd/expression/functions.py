@@ -193,7 +193,7 @@ def _roots(budget: Budget, roots: Any) -> tuple[str, ...]:
 
 def _under(budget: Budget, path: Any, roots: Any) -> bool:
     directories, path = budget.prepared(roots, _roots), _directory(budget, as_text(path))
-    budget.spend(len(directories) * (1 + len(path) // 256) // 4)
+    budget.spend(8 + len(directories) * (1 + len(path) // 256) // 4)
     return bool(path.startswith(directories))
 
 

@@ -201,7 +201,7 @@ def tried(call: Callable[..., Any], *groups: Samples) -> Samples:
 
 def warning(error: Mismatch) -> str:
     """What to say of a Mismatch that a sample caused."""
-    problem = str(error).replace(f"the text {TEXT!r}", "text that can be anything")
+    problem = str(error).replace(f"the text {TEXT!r}", "the job's own text")
     return f"this can fail for some jobs, as when {problem}."
 
 

@@ -68,7 +68,7 @@ def test_two_texts_of_a_lookup_that_clash_are_an_error_that_quotes_them():
     [
         ("{data.a > data.most.h_rt}", None, "'8G' and '4h' are not all sizes"),
         ("{(l.h_rt or l.h_vmem) > l.s_rt}", None, "is not a size"),
-        ("{item > 5}", "args", "text that can be anything"),
+        ("{item > 5}", "args", "the job's own text"),
         ("{data.rows[project].slots * 2}", None, "'many' is not a number"),
         ("{l[item] > '4G'}", "['h_vmem', 'h_rt']", "'4G' is not a duration"),
         ("{data.mem[groups]}", None, "a list is never one of them"),
