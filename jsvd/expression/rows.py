@@ -1,5 +1,6 @@
 """The rows of a lookup. They know their table's columns, so a wrong name is not taken for an empty cell."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +14,7 @@ class MissingColumn(JsvdError):
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 class Columns:

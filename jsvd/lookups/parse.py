@@ -1,5 +1,6 @@
 """A lookup's text, read as JSON, TOML, CSV or plain lines."""
 
+from jsvd.policy.source import PASTED_CHARACTERS
 import csv
 import io
 import json
@@ -48,11 +49,18 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
         return _with_rows(freeze(json.loads(text, parse_constant=_not_nan, object_pairs_hook=_unique)))
     except json.JSONDecodeError as error:
         near = text[max(0, error.pos - 10) : error.pos + 20].strip()
-        raise ValueError(f"it is not valid JSON: {error.msg}, on line {error.lineno} near {near!r}") from None
+        where = f"on line {error.lineno} near {near!r}"
+        raise ValueError(f"it is not valid JSON: {error.msg}, {where}{_pasted_hint(near)}") from None
     except (tomllib.TOMLDecodeError, OverflowError) as error:
-        raise ValueError(f"it is not valid TOML: {error}") from None
+        at = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        hint = _pasted_hint(text.split("\n")[int(at[1]) - 1]) if at else ""
+        raise ValueError(f"it is not valid TOML: {error}{hint}") from None
     except RecursionError:
         raise ValueError("its lists or tables are nested too deeply") from None
+
+
+def _pasted_hint(text: str) -> str:
+    return "; replace its curly quotes or no-break spaces with plain ones" if PASTED_CHARACTERS & set(text) else ""
 
 
 def _with_rows(value: Any) -> Any:

@@ -15,6 +15,7 @@ from jsvd.policy.errors import Diagnostic, PolicyError
 from jsvd.policy.nesting import DEPTH_LIMIT, is_too_deep, line_of_long_key
 
 SIZE_LIMIT = 8 << 20
+PASTED_CHARACTERS = frozenset("\u201c\u201d\u2018\u2019\xa0")  # from a word processor; they look plain
 Model = TypeVar("Model", bound=BaseModel)
 Key = Sequence[str | int]
 
@@ -94,7 +95,7 @@ class Source:
         if not match:
             return self._fatal(f"not valid TOML: {message}.")
         line, at = self._lines[int(match[2]) - 1], int(match[3]) - 1
-        if set(line) & set("\u201c\u201d\u2018\u2019\xa0"):
+        if set(line) & PASTED_CHARACTERS:
             hint = " The line has curly quotes or a no-break space: type plain ones."
         elif "overwrite" in match[1] or "twice" in match[1]:
             hint = " The key appears twice in one table; is a [[header]] missing above it?"

@@ -113,6 +113,8 @@ def test_cells_are_typed_and_keys_stay_text(cell, value):
         ('{"a": 1,\n b}', ["json"], "on line 2 near"),
         ('{"a": 1, "a": 2}', ["json"], "the key 'a' twice"),
         ('{"a": NaN}', ["json"], "would pass under every limit"),
+        ("a = 1\nb =\xa02", ["toml"], "no-break spaces"),
+        ("{\u201ca\u201d: 1}", ["json"], "curly quotes"),
         ("a = nan", ["toml"], "would pass under every limit"),
         ("a = \n", ["toml"], "line 1"),
     ],

@@ -1,3 +1,6 @@
+import pytest
+
+from jsvd.protocol.encode import refusal_text
 from tests.rig.policy import decide, edits
 
 FAILING = "set.account = 'half'\nset.name = '{slots}'\n"  # a name cannot begin with a digit
@@ -100,3 +103,24 @@ def test_a_limit_passed_by_asking_for_nothing_is_pointed_out():
     limit = "when = \"l.h_rt > '1h'\"\nreject = 'No.'"
     assert "does not ask for l.h_rt" in decide(rules(limit)).results[0].details[0]
     assert decide(rules(limit), "-l h_rt=5 job.sh").results[0].details == ()
+
+
+@pytest.mark.parametrize("beside", ["", "unset = ['env.NOPE']", "unset = ['pe']", "each = '[1, 2]'"])
+def test_one_default_does_not_stand_in_for_another(beside):
+    assert edits(decide(rules(f"default.pe = 'smp'\ndefault.slots = 4\n{beside}")))["slots"] == "4"
+
+
+def test_of_several_defaults_the_first_counts_and_of_several_settings_the_last():
+    policy = rules("each = 'args'\ndefault.ac.first = '{item}'\nset.ac.last = '{item}'")
+    assert edits(decide(policy, "job.sh a b c")) == {"ac.first": "a", "ac.last": "c"}
+
+
+@pytest.mark.parametrize("body", [FAILING, "note = '{1 / priority}'", "each = 'args'\nnote = 'x'"])
+def test_a_fault_that_would_recur_does_not_say_to_try_again(body):
+    decision = decide(rules("defer = 'Not now.'", body), ["job.sh", *["a"] * 10_001])
+    text = refusal_text(decision.verdict, decision.reasons)
+    assert decision.verdict == "defer" and "again" not in text and text.endswith("tell your administrator.")
+
+
+def test_an_outage_says_to_try_again():
+    assert decide(rules("note = '{groups}'"), groups=None).reasons[0].endswith("Please try again later.")
