@@ -93,7 +93,11 @@ def _summarise(results: dict[Case, tuple[float, float]]) -> None:
         if ratio > GOAL or large > 100:
             print(f"  {ratio:.0f} times, {large:.0f} ms: {case.rule.replace(chr(10), '; ')}")
     ratios, times = zip(*results.values(), strict=True)
-    report.figure(f"{LARGE:,} entries against {SMALL:,}, median of {len(results)} rules", statistics.median(ratios), "times")
+    report.figure(
+        f"{LARGE:,} entries against {SMALL:,}, median of {len(results)} rules",
+        statistics.median(ratios),
+        "times",
+    )
     report.figure("the same, for the worst", max(ratios), "times", at_most=GOAL)
     report.figure(f"the most CPU for {LARGE:,} entries", max(times), "ms")
 

@@ -25,7 +25,7 @@ def large_job(name: str, count: int) -> bytes:
     if name == "env":
         return job_bytes({key: f"value-of-{key}" for key in keys})
     if name == "params":
-        return job_bytes(**dict.fromkeys(keys, "1"))
+        return job_bytes(**dict.fromkeys(keys[10:], "1"))  # every job has a few of its own
     if name == "args":
         return job_bytes(CMDARGS=count, **{f"CMDARG{n}": key for n, key in enumerate(keys)})
     entries = [f"{key}=1" for key in keys] if name in TABLES else keys

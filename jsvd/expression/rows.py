@@ -54,7 +54,8 @@ class Columns:
     def _hint(self, name: str) -> str:
         if name not in self._hints:
             # `left (h)` is the nearest to `left`, however long its unit is.
-            near = [one for one in self.names if _folded(one).partition("(")[0].strip() == _folded(name)]
+            units = (one for one in self.names if "(" in one)
+            near = [one for one in units if _folded(one.partition("(")[0]) == _folded(name)]
             self._hints[name] = f" Did you mean [{near[0][:80]!r}]?" if near else suggest(name, self.names)
         return self._hints[name]
 

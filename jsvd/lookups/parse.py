@@ -1,6 +1,5 @@
 """A lookup's text, read as JSON, TOML, CSV or plain lines."""
 
-from jsvd.policy.source import PASTED_CHARACTERS
 import csv
 import io
 import json
@@ -15,6 +14,7 @@ from jsvd.expression.rows import Columns, Row
 from jsvd.job.text import show, suggest
 from jsvd.job.values import Numeral
 from jsvd.policy.nesting import line_of_long_key
+from jsvd.policy.source import PASTED_CHARACTERS
 
 SIZE_LIMIT = 8 << 20
 CELL_LIMIT = 1_000_000
@@ -60,7 +60,11 @@ def parse_lookup(content: bytes, form: str, key: str | None = None, value: str |
 
 
 def _pasted_hint(text: str) -> str:
-    return "; replace its curly quotes or no-break spaces with plain ones" if PASTED_CHARACTERS & set(text) else ""
+    return (
+        "; replace its curly quotes or no-break spaces with plain ones"
+        if PASTED_CHARACTERS & set(text)
+        else ""
+    )
 
 
 def _with_rows(value: Any) -> Any:
