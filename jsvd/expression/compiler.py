@@ -205,6 +205,10 @@ class _Translator:
             return codes
         return [as_one_kind(code, self.scope) for code in codes]
 
+    def weighed(self, code: Code) -> Code:
+        """An operand that will be gone through whole, with the charge for that."""
+        return code._replace(source=f"{self.scope.constant(weigh)}(rule.budget, {code.source})")
+
     def strictness(self, *codes: Code) -> tuple[bool, str]:
         """The `strict` of an operation on these (see `meaning`), and the source that passes it."""
         strict = not samples.has_job_text(*(code.samples for code in codes))
@@ -446,6 +450,8 @@ class _Translator:
             ]
             self.tried(node, functools.partial(OPERATORS["contains"], Budget()), left, right)
             self.check_key(first, right, left)
+            if _is_collection(left):
+                left, right = self.weighed(left), self.weighed(right)
             test = f"contains(rule.budget, {left.source}, {right.source}{self.strictness(left, right)[1]})"
             return test if isinstance(op, ast.In) else f"not {test}"
         left, right = self.unify((first, second), [left, right])
@@ -458,6 +464,9 @@ class _Translator:
                 node, functools.partial(OPERATORS[type(op).__name__], Budget(), strict=strict), left, right
             )
             return f"{type(op).__name__}(rule.budget, {left.source}, {right.source}{flag})"
+        is_short = isinstance(left.value, tuple) or isinstance(right.value, tuple)  # as in `args == []`
+        if not is_short:
+            left, right = (self.weighed(code) if _is_collection(code) else code for code in (left, right))
         sorts = samples.sorts(left.samples + right.samples)
         if (sorts == {str} and not strict) or not sorts & {str, object}:
             return f"({left.source} {'==' if isinstance(op, ast.Eq) else '!='} {right.source})"
@@ -518,7 +527,7 @@ class _Translator:
         if name == "matches":
             sources[1] = self.own_patterns(codes[1])
         elif name == "text":
-            sources[0] = f"{self.scope.constant(weigh)}(rule.budget, {sources[0]})"
+            sources[0] = self.weighed(codes[0]).source
         sources[:0] = ["rule.budget"] * function.costly + ["rule.timestamp"] * bool(function.clock)
         prefix = "m" if self.message and name in IN_MESSAGES else "f"
         return self.derived(f"{prefix}_{name}({', '.join(sources)}{flag})", kind, examples, *codes)
@@ -566,6 +575,10 @@ class _Translator:
 
 def _union(codes: Iterable[Code]) -> Samples:
     return samples.distinct(*(code.samples for code in codes))
+
+
+def _is_collection(code: Code) -> bool:
+    return any(isinstance(sample.value, tuple | dict) for sample in code.samples)
 
 
 def as_one_kind(code: Code, scope: Scope) -> Code:

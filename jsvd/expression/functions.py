@@ -51,7 +51,7 @@ def weigh(budget: Budget, value: Any) -> Any:
     if isinstance(value, str):
         budget.spend(len(value) // CHARACTERS_PER_STEP)
     elif isinstance(value, (*LISTS, Mapping)):
-        budget.spend(3 * len(value))
+        budget.spend(len(value) * (3 if isinstance(value, (*LISTS, dict)) else 20))  # a job's tables are slow
         for item in (*value, *value.values()) if isinstance(value, Mapping) else value:
             if type(item) is not str or len(item) > CHARACTERS_PER_STEP:
                 weigh(budget, item)

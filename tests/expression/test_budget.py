@@ -51,6 +51,8 @@ def test_one_pass_over_a_very_large_job_fits():
         "len(replace(join(args), 'o', join(args)))",
         "len(join(args, join(args)))",
         "len(text([args for a in args]))",
+        "len([args == other for other in [args for a in args]])",
+        "args in [args for a in args]",
         "len([args + [a] for a in args])",
         "len([a + join(args) for a in args])",
         "len([a for a in args if a in join(args)])",
