@@ -142,7 +142,7 @@ def set_default(job: Job, name: str, key: str | None, value: object) -> None:
     """Where `has_field` was false, give a value to those of the job's tasks that have none."""
     draft = job._draft
     if key is not None:
-        getattr(job, name).fill_all({key: value})
+        getattr(job, name).fill(key, value)
     else:
         only_master_lacks = name == "queues" and "slave_q_hard" in draft.params
         set_field(draft, "master_queues" if only_master_lacks else name, value)

@@ -1,5 +1,6 @@
 """The types and shortcuts of resources, and `-l` lists read and written with them."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -40,6 +41,7 @@ _STRING = re.compile(r"""[^\s,='"]+""")
 _SELECTING = re.compile(r"([0-9][0-9.]*[kmgtKMGT]?)[(\[].*", re.DOTALL)
 
 
+@functools.lru_cache(256)
 def size_text(size: float) -> str:
     """Exact to the byte, and in a form that every engine takes: Open Cluster Scheduler has no T or t."""
     if not math.isfinite(size):
@@ -160,7 +162,7 @@ class Resources:
             if kind == "bool" and value in (0, 1):
                 return "true" if value else "false"
             if kind == "memory" and (size := Size(number)) >= 0:
-                return size_text(size)
+                return size_text(float(size))
             if kind == "time" and (seconds := float(Duration(number))) >= 0:
                 return number_text(seconds) if math.isinf(seconds) else str(math.ceil(seconds))
             if type(value) in (int, float) and (kind == "double" or (kind == "int" and number % 1 == 0)):

@@ -131,8 +131,13 @@ def write_requests(draft: Draft, param: str, texts: Texts) -> None:
 
 def write_list(draft: Draft, param: str, changes: Changes) -> None:
     if changes:
-        merged = draft.requests(param) | changes
-        draft.set_requests(param, {name: entry for name, entry in merged.items() if entry is not None})
+        requests = draft.requests(param).copy()
+        for name, entry in changes.items():
+            if entry is None:
+                del requests[name]
+            else:
+                requests[name] = entry
+        draft.set_requests(param, requests)
 
 
 def _same(draft: Draft, name: str, old: str, new: str) -> bool:

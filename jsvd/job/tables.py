@@ -65,6 +65,10 @@ class Table(MutableMapping[str, Any]):
         for name, value in values.items():
             self[name] = value
 
+    def fill(self, name: str, value: object) -> None:
+        """Give a default for a name that the table does not cover."""
+        self[name] = value
+
     def fill_all(self, values: Mapping[str, object]) -> None:
         """Give each as a default."""
         self.change_all({name: value for name, value in values.items() if name not in self})
@@ -160,7 +164,19 @@ class RequestTable(Table):
         return self.get(name)
 
     def __setitem__(self, name: str, value: object) -> None:
-        self.change_all({name: value})
+        draft = self._draft
+        name = draft.resources.shortcuts.get(name, name)
+        if value is None or self._is_scoped() or name in (requests := draft.requests(self._param)):
+            self.change_all({name: value})
+        else:  # by far the most common edit
+            text = draft.resources.write(name, value)
+            draft.set_requests(self._param, {**requests, name: (f"{name}={text}", text)})
+
+    def fill(self, name: str, value: object) -> None:
+        if self._is_scoped():
+            self.fill_all({name: value})
+        else:
+            self[name] = value
 
     def change_all(self, values: Mapping[str, object]) -> None:
         draft, texts = self._draft, self._texts(values)

@@ -1,13 +1,16 @@
 """Each writable field, set or removed by a policy, as a real Grid Engine then holds it."""
 
 import shlex
+from datetime import datetime
 
 import pytest
 
 from jsvd.job.fields import FIELDS
-from tests.rig.cell import running_cell
+from tests.rig.cell import running_cell, shown_binding, shown_time
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
 
+SETTING = "ocs" if ENGINE.is_one_of("ocs-9.0") else "auto"  # 9.0 binds only if the policy names it
 CHECKPOINTING = (
     "ckpt_name ck\ninterface userdefined\nckpt_command none\nmigr_command none\nrestart_command none\n"
     "clean_command none\nckpt_dir /tmp\nsignal none\nwhen sx\n"
@@ -104,7 +107,7 @@ def submit(request, site):
     cell.configure(jsv_url=daemon.shim if request.param == "server" else "none")
 
     def shown(action, options):
-        daemon.load(f"[[rule]]\n{action}")
+        daemon.load(f'[daemon]\nengine = "{SETTING}"\n[[rule]]\n{action}')
         words = shlex.split(options if "job.sh" in options else f"{options} job.sh")
         job = cell.submit(*["-jsv", daemon.shim] * (request.param == "client"), *words)
         state = next(row[4] for row in map(str.split, cell.must("qstat").splitlines()) if row[0] == job)
@@ -113,9 +116,37 @@ def submit(request, site):
     return shown
 
 
+@pytest.mark.not_on("ocs", reason="its qstat has other words")
 @pytest.mark.parametrize(("action", "options", "line", "value"), CASES)
 def test_an_edit_appears_in_qstat(submit, action, options, line, value):
     assert submit(action, options).get(line) == value
+
+
+OCS_LINES = {"master hard queue_list": "master_hard_queue_list", "maximum concurrency": "task_concurrency"}
+
+
+def applies_to_ocs(action, options, line, value):
+    if line == "binding":
+        if ENGINE.is_one_of("ocs-9.0"):
+            return "explicit" not in options
+        return (options, value) == ("", "set linear:2")
+    return line != "job_type"  # its qstat does not show -b
+
+
+@pytest.mark.not_on("soge", reason="its qstat has other words")
+@pytest.mark.parametrize(("action", "options", "line", "value"), [c for c in CASES if applies_to_ocs(*c)])
+def test_an_edit_appears_in_the_qstat_of_ocs(submit, action, options, line, value):
+    shown = submit(action, f"{options} -q all.q" if line == "binding" else options).get(
+        OCS_LINES.get(line, line)
+    )
+    if value is None:
+        assert shown is None or (line, shown) == ("priority", "0")
+    elif line in ("execution_time", "deadline"):
+        assert shown_time(shown) == datetime.strptime(value, "%a %b %d %H:%M:%S %Y")
+    elif line in ("hard resource_list", "env_list"):  # it sorts the one, and may have no TERM in the other
+        assert {*shown.split(","), "TERM=NONE"} == {*value.split(","), "TERM=NONE"}
+    else:
+        assert shown == (shown_binding(2) if value == "set linear:2" else value)
 
 
 def test_every_writable_field_has_a_case():
