@@ -10,7 +10,7 @@ from tests.rig.cell import running_cell, shown_binding, shown_time
 from tests.rig.daemon import running_daemon
 from tests.rig.engine import ENGINE
 
-SETTING = "ocs" if ENGINE.is_one_of("ocs-9.0") else "auto"  # 9.0 binds only if the policy names it
+SETTING = "ocs-9.0" if ENGINE.is_one_of("ocs-9.0") else "auto"  # 9.0 binds only if the policy names it
 CHECKPOINTING = (
     "ckpt_name ck\ninterface userdefined\nckpt_command none\nmigr_command none\nrestart_command none\n"
     "clean_command none\nckpt_dir /tmp\nsignal none\nwhen sx\n"
@@ -111,7 +111,7 @@ def submit(request, site):
         words = shlex.split(options if "job.sh" in options else f"{options} job.sh")
         job = cell.submit(*["-jsv", daemon.shim] * (request.param == "client"), *words)
         state = next(row[4] for row in map(str.split, cell.must("qstat").splitlines()) if row[0] == job)
-        return cell.show(job) | {"state": state}
+        return cell.show(job) | {"state": state, "side": request.param}
 
     return shown
 
@@ -136,9 +136,10 @@ def applies_to_ocs(action, options, line, value):
 @pytest.mark.not_on("soge", reason="its qstat has other words")
 @pytest.mark.parametrize(("action", "options", "line", "value"), [c for c in CASES if applies_to_ocs(*c)])
 def test_an_edit_appears_in_the_qstat_of_ocs(submit, action, options, line, value):
-    shown = submit(action, f"{options} -q all.q" if line == "binding" else options).get(
-        OCS_LINES.get(line, line)
-    )
+    job = submit(action, f"{options} -q all.q" if line == "binding" else options)
+    shown = job.get(OCS_LINES.get(line, line))
+    if line == "binding" and value == "NONE" and job["side"] == "client":
+        value = "set linear:1:1,1"  # on 9.0 only the server JSV removes a binding
     if value is None:
         assert shown is None or (line, shown) == ("priority", "0")
     elif line in ("execution_time", "deadline"):

@@ -35,7 +35,7 @@ CASES = [
     ("default.queues = '*.q'", "-scope slave -q all.q", {"masterq": "*.q", "slave_q_hard": "all.q"}),
     (
         "default.queues = '*.q'",
-        "-masterq all.q -scope slave -q all.q",
+        "-scope master -q all.q -scope slave -q all.q",
         {"masterq": "all.q", "slave_q_hard": "all.q"},
     ),
     ("set.master_queues = '*.q'", "-q all.q", {"masterq": "*.q", "slave_q_hard": "all.q"}),
