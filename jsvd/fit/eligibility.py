@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from jsvd.cluster.bits import union
 from jsvd.cluster.model import Complex, ParallelEnvironment, Value
 from jsvd.cluster.offers import Offer, comparable
 from jsvd.cluster.quotas import IndexedRule
@@ -88,6 +89,11 @@ class Eligibility:
 
     def demand(self, name: str, scope: Scope = "global") -> Demand | None:
         return self.demands.get(name) if scope == "global" else self.scoped.get((scope, name))
+
+    def may_count_twice(self, demand: Demand) -> bool:
+        """A fault: once one request of the master task is met, the scheduler counts all of them as in use."""
+        consumed = demand.resource.consumable != "NO" and demand.resource.relop == "<="
+        return consumed and demand.scope == "master" and len(self.request.master_resources) > 1
 
     def rules(
         self, pe: ParallelEnvironment | None, among: int, of: int = -1
@@ -235,15 +241,20 @@ class Eligibility:
             return
         found = Limits([], [], [])
         self._check_offers(demand, found)
+        offers = [(offer, offer.instances) for offer in index.offers.get(name, ())]
         for offer, rule in index.quotas.offers.get(name, ()):
             # A quota on what is not consumable is compared only with a request for all tasks.
             applies = offer.capacity and rule & matching
             if applies and (instances := offer.instances & index.quotas.first(matching, rule)):
                 self._compare(demand, offer, instances, found)
-        if demand.scope == "master":
-            limits.obstacles.extend(found.obstacles)
-        else:
+                offers.append((offer, instances))
+        if demand.scope == "slave":
             add_slave_limits(found, pe, self.demand(name, "master"), limits)
+            return
+        limits.obstacles.extend(found.obstacles)
+        if self.may_count_twice(demand):
+            twice = 2 * float(demand.amount)
+            self.uncertain |= union(where for o, where in offers if o.capacity and float(o.value) < twice)
 
     def _compare(self, demand: Demand, offer: Offer, instances: int, limits: Limits) -> None:
         """Add an obstacle if the offer is too small for one slot, or a budget if it limits their number."""

@@ -240,6 +240,14 @@ def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: 
         value = obstacle.offer.value
         if resource.relop != "<=":
             return _asking(remedy, resource, value, "ask for {}", scope)
+        demand = attempt.eligibility.demand(resource.name, scope)
+        if demand and attempt.eligibility.may_count_twice(demand):
+            capacities = (
+                o for o in (*cluster.index.offers.get(resource.name, ()), obstacle.offer) if o.capacity
+            )
+            value = min(
+                float(value), *(float(o.value) / 2 for o in capacities if o.instances & target), math.inf
+            )
         if value := _rounded_down(resource, float(value)):
             return _asking(remedy, resource, value, "ask for at most {}", scope)
     others = {resources_field(scope): _others(remedy.request, resource, scope)}
