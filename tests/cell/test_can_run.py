@@ -17,7 +17,8 @@ TOO_WIDE = ("-pe", "smp", "9", "-q", "gpu.q", "-P", "ml")
 
 
 def policy(narrow="false", cluster=""):
-    return f'[cluster]\n{cluster}\n[[rule]]\nname = "fit"\nuse = "can-run"\nwith.narrow_queues = {narrow}\n'
+    options = f"with.narrow_queues = {narrow}\nwith.assume_no_par = true"
+    return f'[cluster]\n{cluster}\n[[rule]]\nname = "fit"\nuse = "can-run"\n{options}\n'
 
 
 def status(daemon):

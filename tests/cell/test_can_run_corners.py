@@ -4,15 +4,18 @@ import contextlib
 import re
 import shlex
 
+import pytest
+
 from jsvd.fit.remedy import remedies
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
 from tests.rig.offline_cluster import changed, with_quota
 from tests.rig.simulated import drain, example_cluster, simulated_cell, snapshot_of
 
-RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\n'
+RULE = '[[rule]]\nname = "fit"\nuse = "can-run"\nwith.assume_no_par = true\n'
 SLEEP = ("-b", "y", "sleep", "3600")
 
 
@@ -67,7 +70,8 @@ def test_odd_values_are_read_as_the_engine_reads_them():
         "wall wall TIME <= YES YES 0:0:0 0",
     ]
     objects = changed("host", "global", objects, complex_values="site=true,io=0.3,wall=10:00:00")
-    objects = changed("host", "fzn1", objects, complex_values="model=Xeon(R,g=2,near=fzn2,mem=1G")
+    model = "Xeon(R" if ENGINE.family == "soge" else "Xeon"  # to the other, a bracket begins a resource map
+    objects = changed("host", "fzn1", objects, complex_values=f"model={model},g=2,near=fzn2,mem=1G")
     objects = changed("host", "fzn2", objects, complex_values='model="Intel Xeon|el*"')
     check(
         with_quota("users fzcat to slots=1.5", "users fzdan to excl=0", objects=objects),
@@ -144,6 +148,7 @@ def test_a_slot_list_that_is_wrongly_rejected_is_told_what_to_take_out():
         assert [refused("-pe", *slots) for slots in lists] == ["", "", "", "3-5", ""]
 
 
+@pytest.mark.not_on("ocs", reason="it keeps the whole name, and such a job is not judged")
 def test_a_primary_group_with_a_space_counts_as_its_first_word():
     """`qconf -au "@domain users"` adds two entries. From a file it is one, which holds nobody."""
     objects = changed("userset", "staff", entries="@domain,users")

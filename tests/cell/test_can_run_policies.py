@@ -54,6 +54,7 @@ def loaded(site, policy):
     return site
 
 
+@pytest.mark.not_on("ocs", reason="these are Son of Grid Engine's bindings")
 @pytest.mark.parametrize(
     ("line", "binding"),
     [
@@ -70,6 +71,7 @@ def test_qmaster_holds_the_binding_for_the_pes_allocation_rule(site, line, bindi
     assert cell.show(cell.submit(*line.split(), *SLEEP, user="fzann")).get("binding", "NONE") == binding
 
 
+@pytest.mark.not_on("ocs", reason="the daemon would take its dialect from the cell")
 def test_binding_is_written_in_each_engines_dialect(site):
     _, daemon = loaded(site, BIND)
     wide = {"pe_name": "mpi_8", "pe_min": 16, "pe_max": 16}
@@ -79,7 +81,8 @@ def test_binding_is_written_in_each_engines_dialect(site):
         "PARAM binding_strategy linear_automatic",
         "PARAM binding_type set",
     ]
-    assert sorted(daemon.verify(**wide, **ocs).lines) == ["PARAM bamount 8", "PARAM btype host"]
+    loaded(site, BIND + "with.may_wait = true\n")
+    assert daemon.verify(**wide, **ocs).lines == ["PARAM bamount 1"]
     assert daemon.verify(pe_name="smp", pe_min=2, pe_max=8, **ocs).lines == ["PARAM bamount 1"]
 
 

@@ -15,7 +15,15 @@ from jsvd.fit.solver import Fit
 from tests.rig.accounts import passing_host
 from tests.rig.common import alive, descendants, free_port, wait_for
 from tests.rig.offline_cluster import offline_snapshot
-from tests.rig.simulated import address, example_cluster, jobs, schedule, simulated_cell, snapshot_of
+from tests.rig.simulated import (
+    PE_FLAGS,
+    address,
+    example_cluster,
+    jobs,
+    schedule,
+    simulated_cell,
+    snapshot_of,
+)
 
 
 def possible(snapshot, **resources):
@@ -44,16 +52,17 @@ async def until(probe):
 
 def test_a_fresh_cell_with_empty_lists_is_read(cell):
     where = address(cell)
-    assert read.read_engine(where) == "soge"
+    assert read.read_engine(where) == cell.engine
     assert (read.read_queue_names(where), read.read_pe_names(where)) == (["all.q"], ["smp"])
     assert read.read_complexes(where)["mem_free"].shortcut == "mf"
     assert read.read_configuration(where)["jsv_url"] == "none"
     cell.must("qconf", "-dq", "all.q")
     cell.must("qconf", "-dp", "smp")
     snapshot = snapshot_of(cell)
-    assert not (
-        snapshot.queues or snapshot.pes or snapshot.quotas or snapshot.projects or snapshot.host_groups
-    )
+    assert not (snapshot.queues or snapshot.pes or snapshot.quotas or snapshot.projects)
+    built_in = {"@admin_hosts", "@exec_hosts", "@submit_hosts"} if cell.engine == "ocs-9.2" else set()
+    assert set(snapshot.host_groups) == built_in
+    assert snapshot.dialect.name == cell.engine and snapshot.engine_version in cell.must("qconf", "-help")
     assert not possible(snapshot)
 
 
@@ -105,6 +114,10 @@ def test_the_configuration_and_usage_are_those_of_the_cell():
     assert (unprivileged.queues, unprivileged.quotas) == (snapshot.queues, snapshot.quotas)
     assert unprivileged.usage == dataclasses.replace(snapshot.usage, taken_at=unprivileged.usage.taken_at)
     paper = offline_snapshot()
+    if cell.engine != "soge":  # its PEs have other keys
+        for pe in snapshot.pes.values():
+            assert [pe.attributes.pop(flag) for flag in PE_FLAGS] == ["FALSE"] * 3
+            pe.attributes["qsort_args"] = "NONE"
     assert snapshot.pes == paper.pes and snapshot.projects == paper.projects
     assert {name: (q.hosts, q.limits) for name, q in snapshot.queues.items()} == {
         name: (q.hosts, q.limits) for name, q in paper.queues.items()
@@ -120,6 +133,15 @@ def test_the_configuration_and_usage_are_those_of_the_cell():
 def test_a_qmaster_that_is_not_there_is_an_error_and_not_an_empty_cluster(cell):
     with pytest.raises(ClusterError, match="check that qmaster is running"):
         read.read_queue_names(dataclasses.replace(address(cell), port=free_port()))
+
+
+def test_with_a_root_the_cells_own_programs_come_before_those_on_the_path(cell, scratch, monkeypatch):
+    (scratch / "qconf").write_text("#!/bin/sh\necho other.q\n")
+    (scratch / "qconf").chmod(0o755)
+    for name, value in (cell.env | {"PATH": f"{scratch}:{cell.env['PATH']}"}).items():
+        monkeypatch.setenv(name, value)
+    assert read.read_queue_names(address(cell)) == ["all.q"]
+    assert read.read_queue_names(dataclasses.replace(address(cell), root=None)) == ["other.q"]
 
 
 async def test_the_watcher_keeps_the_last_snapshot_and_leaves_no_child(cell):

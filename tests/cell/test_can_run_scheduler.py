@@ -4,8 +4,11 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
+from jsvd.job.binding import BindingRequest
 from tests.rig.accounts import USERS
 from tests.rig.common import ROOT
 from tests.rig.differential import observe
@@ -15,9 +18,12 @@ from tests.rig.simulated import drain, example_cluster, jobs, simulated_cell, sn
 
 def request(user, resources="", pe=None, slots=2, **more):
     pairs = tuple(tuple(pair.split("=")) for pair in resources.split(",") if pair)
-    return Request(user, USERS[user], resources=pairs, pe=pe, slots=slots if pe else 1, **more)
+    return Request(
+        user, USERS[user], resources=pairs, pe=pe, slots=slots if pe else 1, may_have_par=False, **more
+    )
 
 
+@pytest.mark.not_on("ocs", reason="its share of misses is for this engine: run tests.rig.differential")
 def test_a_random_cluster_runs_just_the_jobs_that_are_not_rejected():
     argv = [sys.executable, "-m", "tests.rig.differential", "1", "100", "13"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
@@ -95,3 +101,45 @@ def test_a_master_queue_outside_the_queue_list_can_take_more_than_the_master():
         seen = observe(cell, snapshot, requests)
     assert [Fit(snapshot, request).possible() for request in requests] == seen
     assert seen[2:4] == [False, True]
+
+
+@pytest.mark.not_on("soge", reason="it has no scopes")
+def test_requests_for_some_tasks_and_the_flags_of_a_pe():
+    def memory(pe, slots, master, slave):
+        scoped = {"master_resources": (("h_vmem", master),), "slave_resources": (("h_vmem", slave),)}
+        return request("fzann", "", pe, slots, queues=("short.q@fzn1",), **scoped)
+
+    objects = changed("pe", "mpi", master_forks_slaves="TRUE", daemon_forks_slaves="TRUE")
+    objects = changed("pe", "mpi_rr", objects, ign_sreq_on_mhost="TRUE", allocation_rule="$pe_slots")
+    requests = [memory("smp", 7, "16G", "8G"), memory("smp", 8, "16G", "8G"), memory("smp", 1, "1G", "99G")]
+    requests += [request("fzann", "h_vmem=8G", "mpi", slots, queues=("short.q@fzn1",)) for slots in (8, 9)]
+    requests += [memory("mpi_rr", 8, "16G", "99G")]
+    with simulated_cell(objects) as cell:
+        snapshot = snapshot_of(cell)
+        seen = observe(cell, snapshot, requests)
+    assert [Fit(snapshot, r).possible() for r in requests] == seen == [True, False, False, True, False, True]
+
+
+@pytest.mark.not_on("soge", "ocs-9.0", reason="a binding keeps no job waiting there")
+def test_bindings_on_a_host_of_two_sockets_four_cores_and_eight_threads():
+    def bound(amount, unit, pe=None, slots=1, per_slot=True):
+        binding = BindingRequest(amount, unit, per_slot, False)
+        return request("fzann", "", pe, slots, queues=("short.q@fzn1",), binding=binding)
+
+    runs = [
+        bound(4, "C"),
+        bound(8, "T"),
+        bound(2, "S"),
+        bound(2, "C", "smp", 2),
+        bound(4, "C", "smp", 8, False),
+    ]
+    never = [bound(5, "C"), bound(9, "T"), bound(3, "S"), bound(2, "C", "smp", 3), bound(1, "E")]
+    in_rounds = bound(1, "C", "mpi_rr", 2)
+    with simulated_cell(example_cluster() | {"topologies": {(2, 2, 2): ["fzn1"]}}) as cell:
+        snapshot = snapshot_of(cell)
+        seen = observe(cell, snapshot, [*runs, *never, in_rounds])
+    assert seen == [True] * len(runs) + [False] * (len(never) + 1)
+    assert all(Fit(snapshot, r).certain() for r in runs) and not any(
+        Fit(snapshot, r).possible() for r in never
+    )
+    assert not Fit(snapshot, in_rounds).certain()

@@ -42,9 +42,10 @@ def cases():
 
     `named` holds the words in which a rejection has to give that cause.
     """
-    named = {row["id"]: row["named"] for row in _table("causes.tsv")}
+    spelled = str if ENGINE.family == "soge" else without_terabytes
+    named = {row["id"]: spelled(row["named"]) for row in _table("causes.tsv")}
     return [
-        row | {"args": shlex.split(row["qsub_args"]), "named": named.get(row["id"])}
+        row | {"args": shlex.split(spelled(row["qsub_args"])), "named": named.get(row["id"])}
         for row in _table("cases.tsv")
     ]
 
