@@ -81,6 +81,7 @@ class Index:
             offers.sort(key=lambda offer: offer.value)
         self.widest_step = float(max((pe.slots_per_host or 1 for pe in cluster.pes.values()), default=1))
         """The largest numeric allocation rule. As a float, an absurd one overflows here and not in a job."""
+        self.most_slots_on_a_host = _most_slots_on_a_host(cluster)
         self.defaults = self._default_requests()
         self.quotas = Quotas(cluster, self.of_queue, self.of_kind)
         self.closed = BoundedCache[tuple[str, str], list[tuple[Level, Access, int]]]()
@@ -173,3 +174,14 @@ class Index:
                 with suppress(ValueError):
                     defaults[name] = float(resource.read(resource.default))
         return {name: amount for name, amount in defaults.items() if amount > 0} | {"slots": 1.0}
+
+
+def _most_slots_on_a_host(cluster: Configuration) -> int:
+    slots = [0] * len(cluster.kinds)
+    for queue in cluster.queues.values():
+        for same in queue.instances:
+            for kind in same.kinds:
+                slots[kind] += same.slots
+    limits = (kind.example.resources.get("slots") for kind in cluster.kinds)
+    on_hosts = zip(slots, limits, strict=True)
+    return int(max((min(n, limit) if isinstance(limit, float) else n for n, limit in on_hosts), default=0))

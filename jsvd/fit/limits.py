@@ -79,9 +79,11 @@ class Budget(NamedTuple):
     each_host: bool
     each_queue: bool
     demand: Demand | None = None
-    """None for a binding, and wherever `offer` is None."""
+    """None for a binding."""
     offer: Offer | None = None
-    """None for the PE's own slots, and for the one slot of a master queue outside `-q`."""
+    """None where the master's host ignores `demand`. With neither, the budget is the PE's own slots, or the
+    one slot of a master queue outside `-q`.
+    """
 
 
 class Limits(NamedTuple):

@@ -156,6 +156,10 @@ def _budget_text(attempt: Attempt, budget: Budget, instances: int) -> str:
             attempt.eligibility.request,
         )
         return f"{units}, enough for {counted(budget.slots, 'slot')} with {_binding_text(request)}"
+    if budget.demand and not budget.offer:
+        asked = f"{budget.demand.resource.name}={_demand_text(attempt.eligibility, budget.demand)}"
+        slots = counted(budget.slots, "slot")
+        return f"of the hosts that lack {asked}, only the master's can be used, for at most {slots}"
     if not (budget.offer and budget.demand):
         if budget.instances == attempt.index.everywhere and budget.slots == attempt.pe.slots:
             return f"the parallel environment {attempt.pe.name} has {counted(budget.slots, 'slot')} in all"

@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+from jsvd.cluster.index import Index
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.fit.limits import Budget, Demand, Limits
 
 
-def add_slave_limits(found: Limits, pe: ParallelEnvironment, master: Demand | None, limits: Limits) -> None:
-    """`found` has the limits that the request would have if all tasks made it. Add its real ones to `limits`.
+def add_slave_limits(
+    index: Index,
+    pe: ParallelEnvironment,
+    demand: Demand,
+    master: Demand | None,
+    found: Limits,
+    limits: Limits,
+) -> None:
+    """`found` has the limits that `demand` would have if all tasks made it. Add its real ones to `limits`.
 
     `master` is what the master task needs of the same resource.
 
     The scheduler refuses an instance that fails the request even to the master task, so the obstacles stand.
     A budget may hold one slot more, the master's, or fewer, because of what the master uses. With
-    `ign_sreq_on_mhost` the request may not count at all on the master's host.
+    `ign_sreq_on_mhost` the request may not count at all on the master's host, so the instances that fail it
+    can have the slots of one host.
     """
     exempt = pe.attributes.get("ign_sreq_on_mhost", "").upper() == "TRUE"
+    failing = 0
     for obstacle in found.obstacles:
         if exempt and not (obstacle.offer and obstacle.offer.level == "global"):
-            limits.doubts.append(Budget(0, obstacle.instances, True, False))
+            failing |= obstacle.instances
         else:
             limits.obstacles.append(obstacle)
+    if failing:
+        limits.doubts.append(Budget(0, failing, True, False))
+        one_host = pe.slots_per_host or index.most_slots_on_a_host
+        limits.budgets.append(Budget(one_host, failing, False, False, demand))
     for budget in found.budgets:
         assert budget.offer and budget.demand
         left = float(budget.offer.value) - (float(master.amount) if master else 0)

@@ -60,8 +60,8 @@ class Attempt:
         return shortfall is None or shortfall.slots >= self.needed
 
     def may_exceed_quota(self) -> bool:
-        """Whether a fault of the scheduler may start the job although it does not fit."""
-        if not (self.pe and self.instances and self.in_range and self.cluster.dialect.has_quota_faults):
+        """Whether a fault may start the job although it does not fit. Every engine that was tried has it."""
+        if not (self.pe and self.instances and self.in_range):
             return False
         return may_fit_through_leak(self.eligibility, self.pe, self.obstacles, self.budgets, self.needed)
 

@@ -23,7 +23,7 @@ def request(user, resources="", pe=None, slots=2, **more):
     )
 
 
-@pytest.mark.not_on("ocs", reason="its share of misses is for this engine: run tests.rig.differential")
+@pytest.mark.not_on("ocs", reason="its goal differs: run tests.rig.differential")
 def test_a_random_cluster_runs_just_the_jobs_that_are_not_rejected():
     argv = [sys.executable, "-m", "tests.rig.differential", "1", "100", "13"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)

@@ -100,6 +100,11 @@ def test_requests_for_some_tasks():
     memory = {"master_resources": (("h_vmem", "16G"),), "slave_resources": (("h_vmem", "8G"),)}
     assert [answer(cluster, pe="smp", slots=n, **memory) for n in (7, 8)] == ["runs", "never"]
     assert answer(cluster, pe="mpi", slots=8, **memory) == "may"
+    lacking = ANN._replace(pe="mpi", queues=(), slave_resources=(("h_rt", "9999:00:00"),))
+    assert Fit(cluster, lacking._replace(slots=32)).possible()
+    assert "only the master's can be used, for at most 32" in rejection(
+        Fit(cluster, lacking._replace(slots=33))
+    )
     assert "under -scope slave" in rejection(Fit(cluster, ANN._replace(pe="smp", slots=8, **memory)))
     with pytest.raises(CannotJudge, match="only some of its tasks"):
         Fit(offline_snapshot(), ANN._replace(pe="smp", **memory))

@@ -202,7 +202,8 @@ def test_the_faults_of_one_engine_are_not_held_against_jobs_on_another(engine):
     assert "allows h_rt=2:00:00" in said(judged("-P teach -pe smp 2 -l h_rt=3:00:00", "fzcat", cluster=other))
     assert edits(judged("-pe smp 4 -l h_rt=10:00:00 -P astro", policy=NARROW, cluster=other)) == {}
     closed = offline_snapshot(with_quota("queues short.q to slots=0", "to slots=3"), engine=engine)
-    assert "allows 3 slots" in said(judged("-pe mpi 4", cluster=closed))
+    assert said(judged("-pe mpi 4", cluster=closed)) == ""  # it may have the fault that starts this job
+    assert "allows 3 slots" in said(judged("-pe mpi 9", cluster=closed))
 
 
 def test_a_checkpointing_job_needs_a_queue_that_offers_its_environment():
