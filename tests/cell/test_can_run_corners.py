@@ -70,9 +70,10 @@ def test_odd_values_are_read_as_the_engine_reads_them():
         "wall wall TIME <= YES YES 0:0:0 0",
     ]
     objects = changed("host", "global", objects, complex_values="site=true,io=0.3,wall=10:00:00")
-    model = "Xeon(R" if ENGINE.family == "soge" else "Xeon"  # to the other, a bracket begins a resource map
+    # Open Cluster Scheduler would read a value with a bracket or a space as a resource map.
+    model, other = ("Xeon(R", '"Intel Xeon|el*"') if ENGINE.family == "soge" else ("Xeon", "Intel-Xeon|el*")
     objects = changed("host", "fzn1", objects, complex_values=f"model={model},g=2,near=fzn2,mem=1G")
-    objects = changed("host", "fzn2", objects, complex_values='model="Intel Xeon|el*"')
+    objects = changed("host", "fzn2", objects, complex_values=f"model={other}")
     check(
         with_quota("users fzcat to slots=1.5", "users fzdan to excl=0", objects=objects),
         """

@@ -89,6 +89,7 @@ def test_jobs_that_run_by_what_a_jsv_is_not_told_are_let_through():
     assert Fit(snapshot, request("fzann", queues=("long.q",))).possible()
 
 
+@pytest.mark.not_on("ocs", reason="there it takes only the master, and the rule lets such a job through")
 def test_a_master_queue_outside_the_queue_list_can_take_more_than_the_master():
     sizes = [("mpi", 9), ("mpi", 10), ("mpi_rr", 9), ("mpi_rr", 10), ("smp", 9), ("smp", 10)]
     requests = [

@@ -16,7 +16,7 @@ from jsvd.policy.facts import Counters, Facts, LookupReading
 from tests.rig.accounts import USERS
 from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.policy import TUESDAY, decide, draft_of, edits, policy_of
-from tests.rig.routing import in_use, plain_snapshot, stamp, time_zone
+from tests.rig.routing import in_use, plain_cluster, plain_snapshot, stamp, time_zone
 from tests.rig.simulated import cases
 
 PLAIN = plain_snapshot({"a.q": {}, "b.q": {}})  # 16 slots each
@@ -65,6 +65,13 @@ class Site:
 
 
 # Step 1: fit.
+
+
+def test_an_unseen_par_is_allowed_for_only_where_the_job_would_otherwise_be_rejected():
+    cluster = offline_snapshot(plain_cluster({"a.q": {}, "b.q": {"slots": 12}}), "ocs")
+    routed = [route(policy(), f"-pe smp {slots}", cluster=cluster) for slots in (8, 12, 13, 17, 25)]
+    assert routed == ["a.q", "b.q", "a.q", "b.q", "reject"]
+    assert route(policy(), "-pe smp 13", cluster=PLAIN) == "reject"
 
 
 @pytest.mark.parametrize("cluster", [None, usage()], ids=["no snapshot", "snapshot"])

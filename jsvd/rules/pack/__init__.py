@@ -117,6 +117,6 @@ def build(setup: Setup) -> Action:
             rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
             names = [charged]
         route = Route(job, rule, routed, memory, bool(exempt and exempt(job, rule)))
-        route.follow(map(candidates.__getitem__, names))
+        route.follow([candidates[name] for name in names])
 
     return pack

@@ -65,6 +65,13 @@ class Fitting:
         """The runtime that the job asks for."""
         self._fit: Fit | None = None
 
+    def allow_for_par(self) -> bool:
+        """From now on, allow for a `-par` that a JSV cannot see. False if that could change nothing."""
+        if self._fit is None or self._fit.request.may_have_par:
+            return False
+        self._fit = Fit(self._fit.cluster, self._fit.request._replace(may_have_par=True))
+        return self._fit.with_par is not None
+
     def outside(self, bounds: Bounds) -> str | None:
         """Which limit of the queue the job does not meet, if any. This is quick."""
         if bounds.missing:
@@ -96,7 +103,10 @@ class Fitting:
         if cluster is None or bounds.queue is None:
             return None
         try:
-            request = self._fit.request if self._fit else request_of(job)._replace(immediate=job.interactive)
+            if self._fit:
+                request = self._fit.request
+            else:
+                request = request_of(job, may_have_par=False)._replace(immediate=job.interactive)
             if request in bounds.possible:
                 return None
             fit = self._fit = self._fit or Fit(cluster, request)

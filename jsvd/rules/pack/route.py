@@ -1,7 +1,7 @@
 """Tries the candidate queues for one job, and carries out the choice."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -38,11 +38,11 @@ class Route:
         self._fitting = Fitting(job, self._cluster, memory_resource)
         self._trace: dict[str, str] = {}
 
-    def follow(self, candidates: Iterable[Candidate]) -> None:
+    def follow(self, candidates: Sequence[Candidate]) -> None:
         self._decide(candidates)
         self._rule.explain(*self._preamble(), *self._trace.values())
 
-    def _decide(self, candidates: Iterable[Candidate]) -> None:
+    def _decide(self, candidates: Sequence[Candidate]) -> None:
         """Look for a queue that takes the job now, and then for one that it can wait in.
 
         The fit solver is asked only about a queue that would get the job, except under `jsvd check`.
@@ -75,7 +75,10 @@ class Route:
                 if self._wait_in(candidate, reason, waits_for_clock):
                     return
                 barred.append(candidate)
-        self._refuse(barred[0] if barred else None)
+        if not barred and fitting.allow_for_par():
+            self._decide(candidates)
+        else:
+            self._refuse(barred[0] if barred else None)
 
     def _possible(self, bounds: Bounds) -> bool:
         if misfit := self._fitting.impossible(bounds):
