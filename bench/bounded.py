@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import math
 import pwd
+import signal
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +26,7 @@ from tests.rig.daemon import Client, Daemon, running_daemon
 from tests.rig.policy import policy_of
 
 SMALL, LARGE, GOAL = 1000, 10_000, 15
+GIVE_UP_MS = 500
 POLICY = """
 [[rule]]
 name = "context"
@@ -79,11 +82,13 @@ def _valid(cases: Iterable[Case]) -> Iterator[tuple[Case, Policy]]:
 
 def _growth(case: Case, measure: Measure) -> tuple[float, float]:
     """How many times more the large job takes, and its time. Noise only adds, so a miss is measured again."""
-    small = large = float("inf")
+    small = large = math.inf
     for _ in range(3):
         small = min(small, measure(_job(case.field, SMALL)))
         large = min(large, measure(_job(case.field, LARGE)))
-        if large <= GOAL * small and large <= 100:
+        if large == math.inf:
+            return math.inf, large
+        if large <= GOAL * small:
             break
     return large / small, large
 
@@ -102,11 +107,25 @@ def _summarise(results: dict[Case, tuple[float, float]]) -> None:
     report.figure(f"the most CPU for {LARGE:,} entries", max(times), "ms")
 
 
+class _TooLong(BaseException):
+    """Ends an evaluation that could take minutes. An Exception would only end one rule."""
+
+
+def _give_up(*_: object) -> None:
+    raise _TooLong
+
+
 def _evaluation_time(policy: Policy, job: bytes) -> float:
-    started = time.process_time()
+    started = time.thread_time()
     draft = decode(job, policy.resources, policy.dialect)
-    drive(evaluate(policy, draft, Facts(time.time(), ())), lambda call: None)
-    return (time.process_time() - started) * 1000
+    signal.signal(signal.SIGPROF, _give_up)
+    signal.setitimer(signal.ITIMER_PROF, GIVE_UP_MS / 1000)
+    try:
+        drive(evaluate(policy, draft, Facts(time.time(), ())), lambda call: None)
+    except _TooLong:
+        return math.inf
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return (time.thread_time() - started) * 1000
 
 
 def sweep_expressions() -> None:
@@ -119,16 +138,18 @@ def sweep_expressions() -> None:
     _summarise({case: _growth(case, functools.partial(_evaluation_time, policy)) for case, policy in cases})
 
 
-def _daemon_time(daemon: Daemon, client: Client, job: bytes) -> float:
-    def used() -> float:
-        return int(Path(f"/proc/{daemon.process.pid}/schedstat").read_text().split()[0]) / 1e6
+def _cpu_used(daemon: Daemon) -> float:
+    """Milliseconds, by the event loop's thread."""
+    return int(Path(f"/proc/{daemon.process.pid}/schedstat").read_text().split()[0]) / 1e6
 
-    before = used()
+
+def _daemon_time(daemon: Daemon, client: Client, job: bytes) -> float:
+    before = _cpu_used(daemon)
     # A new variable keeps the job out of the reply cache.
     client.socket.sendall(frame([1, "job", job + b"\0ENV ADD RUN %d" % time.monotonic_ns(), 3000]))
     client.reply()
     client.control("status")  # the daemon records the jobs that it has answered before it answers this
-    return used() - before
+    return _cpu_used(daemon) - before
 
 
 def sweep_actions() -> None:
@@ -173,7 +194,7 @@ def _waits(client: Client) -> list[float]:
 
 def _during(load: Callable[[int], object], measure: Callable[[], list[float]]) -> list[float]:
     with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(lambda: [load(turn) for turn in range(5)])
+        loading = pool.submit(lambda: [load(turn) for turn in range(1, 6)])
         times = measure()
         while not loading.done():
             times += measure()
@@ -192,6 +213,10 @@ def beside_large_jobs() -> None:
         submit(cell, 20)  # this starts the shims
         for title, load in {"none": lambda turn: time.sleep(0.1), **_large_jobs(cell, peer)}.items():
             report.section(f"Another user's jobs on a real cell; large jobs: {title}")
+            before = _cpu_used(daemon)
+            load(0)
+            client.control("status")
+            report.figure("the daemon's CPU for one large job", _cpu_used(daemon) - before, "ms")
             waits = _during(load, lambda: _waits(client))
             report.figure(f"the longest of {len(waits)} answers from jsvd", max(waits), "ms", at_most=100)
             times = _during(load, lambda: submit(cell, 10))
