@@ -93,12 +93,12 @@ class Hider:
         pieces: list[str] = []
         done, steps = 0, _SPARE_STEPS + len(text)
         for start in self._starts(text):
-            end = start
+            end, covered = start, max(0, done - start)  # what is hidden already is not compared again
             for length in self._head_lengths[text[start : start + _SHORTEST]]:
                 steps -= 1
                 for form in self._by_head.get(text[start : start + length], ()):
-                    quoted = _quoted(form, text, start)
-                    end, steps = max(end, start + quoted), steps - 1 - quoted // _HEAD
+                    quoted = _quoted(form, text, start, covered)
+                    end, steps = max(end, start + quoted), steps - 1 - max(0, quoted - covered) // _HEAD
                     if steps < 0:
                         return HIDDEN
             if steps < 0:
@@ -153,9 +153,8 @@ def _spellings(value: str) -> tuple[str, ...]:
     return value, " ".join(value.split()), repr(value)[1:-1], repr(f'"{value}')[2:-1], unescaped
 
 
-def _quoted(form: str, text: str, start: int) -> int:
-    """How many characters of `form` stand in `text` at `start`."""
-    at = 0
+def _quoted(form: str, text: str, start: int, at: int) -> int:
+    """How many characters of `form` stand in `text` at `start`, given that the first `at` do."""
     while at < len(form) and text.startswith(form[at : at + _HEAD], start + at):
         at += _HEAD
     rest = commonprefix([form[at : at + _HEAD], text[start + at : start + at + _HEAD]])  # noqa: RUF071

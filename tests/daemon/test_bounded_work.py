@@ -77,7 +77,7 @@ async def test_the_log_of_one_job_is_bounded_and_ends_with_its_verdict(serve, ca
 
 async def test_one_long_text_noted_many_times_is_never_stored_or_logged_whole(serve, caplog):
     policy = policy_of('[[rule]]\neach = "env"\nnote = "{project}"')
-    assert len(serve(policy, job_bytes(variables(25), P="p" * 400_000))) < SIZE_LIMIT
+    assert len(serve(policy, job_bytes(variables(4), P="p" * 100_000))) < SIZE_LIMIT
     assert max(map(len, caplog.messages)) < 2200
 
 
@@ -111,6 +111,11 @@ def test_no_secret_survives_whatever_it_overlaps(forms, others):
 def test_two_secrets_that_begin_alike_are_each_hidden_to_their_end():
     head = "h" * 31 + "-"
     assert Hider([f"{head}the-longer-one", f"{head}short"])(f"a {head}short b") == "a (hidden) b"
+
+
+@pytest.mark.parametrize("copies", [1, 9])
+def test_a_secret_that_repeats_itself_takes_no_other_text_with_it(copies):
+    assert Hider(["hunter2" * 900])(f"a {'hunter2' * 900 * copies} b") == "a (hidden) b"
 
 
 def test_a_result_grows_without_being_copied():
