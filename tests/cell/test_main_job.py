@@ -118,7 +118,7 @@ def test_killing_the_daemon_in_mid_job_needs_no_help_once_it_is_back(site):
         site.daemon.start()
         done = job.result()
     if done.returncode:  # the daemon took longer to start than the shim may wait
-        assert "try again" in done.stderr
+        assert "Try again in a minute" in done.stderr
     else:
         assert site.cell.show(done.stdout.strip())["account"] == "for_slow"
     assert [site.account(f"next{n}") for n in range(4)] == [f"for_next{n}" for n in range(4)]
