@@ -127,3 +127,11 @@ def test_a_job_that_fits_nowhere_reads_why_at_the_prompt(cell, daemon):
     done = cell.qsub("-l", "h_rt=2:00:00", *SLEEP)
     assert done.returncode != 0
     assert "a.q: it takes a runtime of at most 1:00:00, not h_rt=2:00:00" in done.stderr
+
+
+@pytest.mark.not_on("soge", "ocs-9.0", reason="its qsub has no -par")
+def test_a_job_that_fits_only_with_par_is_routed_and_starts(cell, daemon):
+    load(daemon)
+    assert queue_of(cell, "-N", "spread", "-pe", "smp", "60", "-par", "30") == "c.q"
+    wait_for(lambda: schedule(cell) or jobs(cell)["spread"], "the job to start")
+    assert "No queue takes this job" in cell.qsub("-pe", "smp", "600", *SLEEP).stderr
