@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import stat
 import sys
 import sysconfig
@@ -19,6 +20,7 @@ from jsvd.protocol.frames import DEFAULT_SOCKET
 
 SHIM_SETTINGS = Path("/etc/jsvd/jsvshim.conf")
 _PRIVATE_IN_SANDBOX = ("/tmp", "/var/tmp")
+_SERVICE_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")  # systemd's
 _UNITS = Path("/etc/systemd/system")
 _SHIM_SETTINGS = """\
 # Settings of jsvshim, which reads them again within a second. Every user must be able to read this file.
@@ -68,6 +70,9 @@ def system_files(directory: Path, policy: Path, socket: Path) -> dict[Path, str]
     environment = cell_variables(None)
     if port := os.environ.get("SGE_QMASTER_PORT"):
         environment["SGE_QMASTER_PORT"] = port
+    variables = " ".join(_word(f"{name}={value}") for name, value in environment.items())
+    if folder := _engine_programs():
+        variables += f"\nEnvironment={_word('PATH=' + ':'.join([folder, *_SERVICE_PATH]))}"
     command = _word(directory / "jsvd")
     # systemd expands $ in a command's arguments, and nowhere else.
     policy_word, socket_word = (_word(path).replace("$", "$$") for path in (policy, socket))
@@ -75,7 +80,7 @@ def system_files(directory: Path, policy: Path, socket: Path) -> dict[Path, str]
         "jsvd.service",
         ExecStart=f"{command} serve -c {policy_word}",
         ExecReload=f"{command} reload --socket {socket_word}",
-        Environment=" ".join(_word(f"{name}={value}") for name, value in environment.items()),
+        Environment=variables,
     )
     return {
         SHIM_SETTINGS: _SHIM_SETTINGS.format(socket=socket),
@@ -89,6 +94,15 @@ def options_for(policy: Path, socket: Path) -> list[str]:
     """The options that another `jsvd` command needs to find this policy and socket."""
     words = ["-c", str(policy)] * (policy != DEFAULT_POLICY)
     return words + ["--socket", str(socket)] * (str(socket) != DEFAULT_SOCKET)
+
+
+def _engine_programs() -> str | None:
+    """The folder of this shell's qconf, unless a service finds that anyway.
+
+    Without it, the service would run no qconf for a lookup, or that of another engine, which hangs.
+    """
+    folder = os.path.dirname(shutil.which("qconf") or "")
+    return folder if os.path.isabs(folder) and folder.isprintable() and folder not in _SERVICE_PATH else None
 
 
 def _shipped(name: str, **settings: str) -> str:

@@ -12,9 +12,11 @@ import pytest
 
 from tests.rig.cell import running_cell
 from tests.rig.daemon import ENV, JSVD, jsvd
+from tests.rig.engine import ENGINE
 from tests.rig.shim import install_shim
 
 PROGRAMS = Path(sys.executable).parent
+SERVICE_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 FILES = {
     "etc/jsvd/policy.toml",
     "etc/jsvd/jsvshim.conf",
@@ -85,6 +87,7 @@ def test_the_files_hold_the_real_paths_and_are_open_whatever_the_umask(cell, scr
     assert f"ExecStart={PROGRAMS}/jsvd serve -c /etc/jsvd/policy.toml" in service
     assert f'ExecReload={PROGRAMS}/jsvd reload --socket "/run/jsvd/a #1.sock"' in service
     assert f"Environment=SGE_ROOT={cell.root} SGE_CELL=default SGE_QMASTER_PORT={cell.port}" in service
+    assert f"Environment=PATH={ENGINE.root}/bin/{ENGINE.arch}:{SERVICE_PATH}" in service
     assert "\nListenStream=/run/jsvd/a #1.sock\n" in written["etc/systemd/system/jsvd.socket"]
     assert tomllib.loads(written["etc/jsvd/policy.toml"])["daemon"]["socket"] == "/run/jsvd/a #1.sock"
     shim = install_shim(scratch / "shim")
@@ -92,6 +95,11 @@ def test_the_files_hold_the_real_paths_and_are_open_whatever_the_umask(cell, scr
     assert "socket = /run/jsvd/a #1.sock\n" in cell.must(shim, "--settings")
     assert f"jsv_url {PROGRAMS}/jsvshim" in done.stdout and "jsv_url is now /bin/true" in done.stdout
     assert f"will not reach {cell.root}/default: it has a /tmp of its own" in done.stderr
+
+
+def test_a_qconf_that_a_service_finds_anyway_adds_no_path(scratch):
+    jsvd("init", "--no-cluster", "--destdir", scratch, env={"PATH": SERVICE_PATH})
+    assert "PATH=" not in files(scratch)["etc/systemd/system/jsvd.service"]
 
 
 def test_it_overwrites_nothing_and_leaves_the_cluster_alone(cell, scratch):
