@@ -97,8 +97,9 @@ def test_the_cells_own_accounting_file_replays(cell, scratch):
         "parallel": "-pe smp 2-4 -l h_vmem=1G",
     }
     ids = [int(cell.submit("-N", name, *line.split(), "-b", "y", "true")) for name, line in requests.items()]
-    file = cell.root / "default/common/accounting"
-    wait_for(lambda: file.exists() and file.read_text().count("\nall.q:") >= 5, "the jobs to end", 90)
+    name, record = ("accounting", "\nall.q:") if cell.engine == "soge" else ("accounting.jsonl", '"all.q"')
+    file = cell.root / "default/common" / name
+    wait_for(lambda: file.exists() and file.read_text().count(record) >= 5, "the jobs to end", 90)
     (scratch / "p.toml").write_text('[[rule]]\nname = "all"\nreject = "{slots} x {tasks}"\n')
     report = data("replay", "-c", scratch / "p.toml", "--accounting", file)
     assert (report["job_ids"]["newly_rejected"], report["skipped"]) == (ids, [])
