@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.rig.common import ROOT, wait_for
+from tests.rig.engine import ENGINE
 from tests.rig.systemd import CHECKOUT, running_host
 
 POLICY, SITE, SHIM = "/etc/jsvd/policy.toml", "/etc/jsvd/site.py", "/opt/jsvd/bin/jsvshim"
@@ -81,13 +82,14 @@ def shims(host):
 
 
 def start_shims(host, version=None):
-    """One job at a time until both of qmaster's threads have theirs: docs/failures.md says why."""
+    """One job at a time until each of qmaster's threads has its own: docs/failures.md says why."""
 
     def started():
         assert submit(host).returncode == 0
-        return len(found := shims(host)) == 2 and (version is None or found == [version] * 2)
+        found = shims(host)
+        return len(found) == ENGINE.shims and (version is None or set(found) == {version})
 
-    wait_for(started, "two shims")
+    wait_for(started, "every shim")
 
 
 def status(host):
@@ -401,7 +403,7 @@ def test_an_upgrade_and_going_back_lose_no_job(host):
         return host.path(f"/proc/{host.unit('MainPID')}/cmdline").read_text().partition("/bin/")[0]
 
     follow(host, "Upgrade", Traffic(host).running())
-    assert (daemon(), shims(host)) == ("/opt/jsvd-0.2.0", ["0.1.0"] * 2)
+    assert (daemon(), shims(host)) == ("/opt/jsvd-0.2.0", ["0.1.0"] * ENGINE.shims)
     follow(host, "Start the new shim")
     start_shims(host, "0.2.0")
     follow(host, "Compare the units")
