@@ -249,7 +249,7 @@ class Eligibility:
                 self._compare(demand, offer, instances, found)
                 offers.append((offer, instances))
         if demand.scope == "slave":
-            add_slave_limits(index, pe, demand, self.demand(name, "master"), found, limits)
+            add_slave_limits(self.cluster, pe, demand, self.demand(name, "master"), found, limits)
             return
         limits.obstacles.extend(found.obstacles)
         if self.may_count_twice(demand):

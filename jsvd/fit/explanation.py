@@ -20,7 +20,16 @@ def rejection(fit: Fit, narrowing: bool = False) -> str:
     """The causes and the remedies, for a job that is not `possible`."""
     request = fit.request
     where = f" in {messages.listed(request.queues, 'or')[:200]}" if request.queues else ""
-    return f"{messages.job_title(request)} can never run{where}: {why_not(fit)}. {_advice(fit, narrowing)}."
+    causes = why_not(fit)
+    if any(map(_keeps_master_out, fit.attempts())):
+        causes += " (this Grid Engine holds a request under -scope slave against the master task too)"
+    return f"{messages.job_title(request)} can never run{where}: {causes}. {_advice(fit, narrowing)}."
+
+
+def _keeps_master_out(attempt: Attempt) -> bool:
+    """Whether requests for the other tasks are all that leaves the master task no place."""
+    others = union(obstacle.instances for obstacle in attempt.obstacles if obstacle.scope != "slave")
+    return not attempt.masters and bool(attempt.instances and attempt.index.everywhere & ~others)
 
 
 def par_note(fit: Fit, narrowing: bool = False) -> str:

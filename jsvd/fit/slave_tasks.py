@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from jsvd.cluster.index import Index
 from jsvd.cluster.model import ParallelEnvironment
+from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.limits import Budget, Demand, Limits
 
 
 def add_slave_limits(
-    index: Index,
+    cluster: Snapshot,
     pe: ParallelEnvironment,
     demand: Demand,
     master: Demand | None,
@@ -22,9 +22,10 @@ def add_slave_limits(
     The scheduler refuses an instance that fails the request even to the master task, so the obstacles stand.
     A budget may hold one slot more, the master's, or fewer, because of what the master uses. With
     `ign_sreq_on_mhost` the request may not count at all on the master's host, so the instances that fail it
-    can have the slots of one host.
+    can have the slots of one host. The same is assumed of a version that may have mended that refusal.
     """
     exempt = pe.attributes.get("ign_sreq_on_mhost", "").upper() == "TRUE"
+    exempt |= not cluster.dialect.holds_master_to_slave_requests
     failing = 0
     for obstacle in found.obstacles:
         if exempt and not (obstacle.offer and obstacle.offer.level == "global"):
@@ -33,7 +34,7 @@ def add_slave_limits(
             limits.obstacles.append(obstacle)
     if failing:
         limits.doubts.append(Budget(0, failing, True, False))
-        one_host = pe.slots_per_host or index.most_slots_on_a_host
+        one_host = pe.slots_per_host or cluster.index.most_slots_on_a_host
         limits.budgets.append(Budget(one_host, failing, False, False, demand))
     for budget in found.budgets:
         assert budget.offer and budget.demand

@@ -57,6 +57,8 @@ class Dialect:
     """qmaster reads the group `domain users` as `domain`."""
     has_quota_faults: bool = False
     """Its scheduler applies resource quotas wrongly, in the ways that docs/can-run.md lists."""
+    holds_master_to_slave_requests: bool = False
+    """Its scheduler starts the master task only where the requests of the other tasks are met too."""
 
     confirmed: bool = True
     """False for a job where either the setting or the job itself leaves the engine in doubt. No reply that
@@ -112,8 +114,12 @@ OCS = Dialect(
     binding_is_constraint=True,
     has_par=True,
 )
-OCS_9_2 = replace(OCS, name="ocs-9.2", banner=r"[OG]CS 9\.2\b", has_quota_faults=True)
-OCS_9_1 = replace(OCS, name="ocs-9.1", banner=r"[OG]CS 9\.1\b", has_quota_faults=True)
+OCS_9_2 = replace(
+    OCS, name="ocs-9.2", banner=r"[OG]CS 9\.2\b", has_quota_faults=True, holds_master_to_slave_requests=True
+)
+OCS_9_1 = replace(
+    OCS, name="ocs-9.1", banner=r"[OG]CS 9\.1\b", has_quota_faults=True, holds_master_to_slave_requests=True
+)
 OCS_9_0 = replace(
     OCS,
     name="ocs-9.0",
@@ -123,6 +129,7 @@ OCS_9_0 = replace(
     binding_needs_empty_list=True,
     has_par=False,
     has_quota_faults=True,
+    holds_master_to_slave_requests=True,
 )
 _PERHAPS_SOGE, _PERHAPS_9_0 = replace(SOGE, confirmed=False), replace(OCS_9_0, confirmed=False)
 _DIALECTS: dict[str | None, Dialect] = {

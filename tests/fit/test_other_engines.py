@@ -110,6 +110,14 @@ def test_requests_for_some_tasks():
         Fit(offline_snapshot(), ANN._replace(pe="smp", **memory))
 
 
+def test_only_the_versions_that_were_tried_hold_a_slave_request_against_the_master():
+    long_slaves = ANN._replace(pe="mpi", slots=3, slave_resources=(("h_rt", "10:00:00"),))
+    request = long_slaves._replace(queues=("long.q",), master_queues=("short.q",), project="astro")
+    tried, later = (Fit(offline_snapshot(None, "ocs", banner=b), request) for b in ("OCS 9.2.0", "OCS 9.3.0"))
+    assert not tried.possible() and "against the master task too" in rejection(tried)
+    assert later.possible() and not later.certain()
+
+
 def univa(args, objects):
     cluster = offline_snapshot(objects, None, banner="UGE 8.6.17")
     rule = '[daemon]\nengine = "univa"\n[[rule]]\nuse = "can-run"\n'
