@@ -70,7 +70,8 @@ class Bench:
 
     def stored(self, done):
         xml = self.cell.must("qstat", "-xml", "-j", done.stdout.splitlines()[-1].split(".")[0])
-        job = xml.partition("<messages>")[0]
+        # OCS shows an empty argument in two ways.
+        job = re.sub(r"<ST_name></ST_name>\s*", "", xml.partition("<messages>")[0])
         return re.sub(
             r"<(JB_job_number|JB_submission_time|JB_exec_file|JB_submission_command_line)>.*", "", job
         )
