@@ -123,6 +123,8 @@ class Context(Table):
                 continue
             if text is not None and (not name or {",", "=", " "} & set(name) or "," in text):
                 raise BadEdit(f"the context cannot hold {name!r} = {text[:80]!r}: a comma would split it")
+            if text is not None and name[0] in "+-":  # the engine takes these for its marks of -ac and -dc
+                raise BadEdit(f"a name in the context cannot begin with + or -, as {name[:80]!r} does")
             changes[name] = None if text is None else (f"{name}={text}" if text else name, text)
         scopes.write_list(self._draft, "ac", changes)
 

@@ -85,3 +85,9 @@ def test_a_list_has_one_path_for_each_host():
 )
 def test_only_the_word_again_stands_for_the_advice_to_try_again(reason, added):
     assert encode.refusal_text("defer", [reason]) == reason + " Please try again later." * added
+
+
+@pytest.mark.parametrize("name", ["-", "+x"])
+def test_a_context_name_that_the_engine_would_drop_is_refused(name):
+    with pytest.raises(BadEdit, match="cannot begin with"):
+        job_of().ac[name] = "1"
