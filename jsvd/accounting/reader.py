@@ -16,9 +16,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from jsvd.accounting.records import Rebuilder, Run, Unusable, read_line
+from jsvd.accounting.rebuild import Rebuilder
+from jsvd.accounting.records import Run, Unusable, read_line
 from jsvd.history.record import StoredDecision, pack, unpack
-from jsvd.job.dialect import OCS, Dialect
+from jsvd.job.dialect import Dialect
 from jsvd.job.errors import JsvdError
 from jsvd.job.resources import Resources
 
@@ -45,7 +46,7 @@ class AccountingJobs:
         self.lines = 0
         self.skipped: Counter[str] = Counter()
         self.locations: dict[str, list[str]] = {}
-        self._rebuilder, self._dialect, self._wanted = Rebuilder(resources, dialect), dialect, wanted
+        self._rebuilder, self._wanted = Rebuilder(resources, dialect), wanted
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE runs (submitted, job_id, owner, task, run)")
 
@@ -106,10 +107,13 @@ class AccountingJobs:
         query = f"SELECT {columns} {_JOBS} ORDER BY submitted, job_id, owner"
         for _, packed, tasks in self._db.execute(query):
             run = Run._make(unpack(packed))
-            params, env = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
-            ocs = self._dialect is OCS or bool(run.command_line)
+            params, env, dialect = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
             hidden = dict.fromkeys(env)  # the variables' names, without values
-            yield [StoredDecision(run.submitted, "", "accept", False, params, hidden, None, ocs, True, ())]
+            yield [
+                StoredDecision(
+                    run.submitted, "", "accept", False, params, hidden, None, dialect.name, True, ()
+                )
+            ]
 
 
 def _task_range(listed: str) -> range:

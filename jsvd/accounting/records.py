@@ -1,22 +1,15 @@
-"""Parses one line of a Grid Engine accounting file, and rebuilds a job from such lines. No I/O.
+"""Parses one line of a Grid Engine accounting file. No I/O.
 
 A line records one *run*: one execution of a job, or of one task of an array. It is either colon-separated,
 with the fields in the order of accounting(5), or a JSON object (Open Cluster Scheduler). Its *category* is
 the scheduler's summary of the job's requests, which looks like qsub options: `-l h_rt=60 -pe smp 4`.
 """
 
-import contextlib
-import functools
 import json
 import re
-import shlex
-from datetime import datetime
 from typing import Any, NamedTuple
 
-from jsvd.job.dialect import Dialect
 from jsvd.job.errors import JsvdError
-from jsvd.job.qsub import QsubError, Submitter, parse_qsub
-from jsvd.job.resources import Resources
 
 _FIELDS_BEFORE_CATEGORY = 39
 _COLONS_IN_A_CATEGORY = 30  # at most; with more, a second record was written onto a broken one
@@ -25,11 +18,6 @@ _COLONS_IN_A_CATEGORY = 30  # at most; with more, a second record was written on
 _AFTER_CATEGORY = re.compile(r":[-+.0-9e]+:(NONE|[0-9]+\.(?![0-9]+:)[^:]+):[-+.0-9e]+(?::|$)")
 _NO_TASK = ("", "-1", "4294967295", "undefined")
 _LATEST = 5_000_000_000  # seconds, in 2128; a larger time is in milliseconds or microseconds
-# The options of a category that are qsub's own, and how many values each takes.
-_OPTIONS = {"-soft": 0, "-hard": 0, "-pe": 2}
-_OPTIONS |= dict.fromkeys(("-l", "-q", "-masterq", "-ckpt", "-ar", "-scope"), 1)
-# The job parameters that those options set.
-_IN_CATEGORY = re.compile("(master_|slave_)?[lq]_(hard|soft)|masterq|pe_(name|min|max)|ckpt|ar")
 
 NOT_A_RECORD = "not an accounting record, or cut off"
 NO_TIME = "no submission time (the job may never have started)"
@@ -124,50 +112,3 @@ def _checked(run: Run) -> Run:
 
 def _with_granted_pe(category: str, pe: str, slots: int) -> str:
     return category if pe in ("NONE", "") or "-pe " in category else f"{category} -pe {pe} {slots}"
-
-
-class Rebuilder:
-    """Makes a job's parameters, as a server JSV would have seen them."""
-
-    def __init__(self, resources: Resources, dialect: Dialect) -> None:
-        self._resources, self._dialect = resources, dialect
-        self.requests = functools.lru_cache(2048)(self._requests)
-        """The job parameters that a category sets. Raises Unusable."""
-
-    def _parse(self, argv: list[str], when: float = 0) -> tuple[dict[str, str], dict[str, str]]:
-        who = Submitter("", "", datetime.fromtimestamp(when))
-        draft = parse_qsub(argv, who, self._resources, self._dialect)
-        return draft.sent, draft.sent_env
-
-    def _requests(self, category: str) -> dict[str, str]:
-        words, argv = category.split(), []
-        for at, word in enumerate(words):
-            if (count := _OPTIONS.get(word)) is not None:
-                argv += words[at : at + 1 + count]
-        try:
-            params, _ = self._parse(argv)
-        except QsubError:
-            raise Unusable(BAD_REQUEST) from None
-        found = {name: value for name, value in params.items() if _IN_CATEGORY.fullmatch(name)}
-        found |= {"bamount": "0"} if "bamount" in params else {}
-        return found | ({"CLIENT": "qrsh"} if " -I y " in f" {category} " else {})
-
-    def job(self, run: Run, tasks: range | None) -> tuple[dict[str, str], dict[str, str]]:
-        """The job's parameters and variables. For an array, `tasks` covers the tasks that ran."""
-        params = {"VERSION": "1.0", "CLIENT": "qmaster", "CMDNAME": run.name or "STDIN", "CMDARGS": "0"}
-        env: dict[str, str] = {}
-        if tasks and tasks != range(1, 2):
-            params |= {"t_min": str(tasks[0]), "t_max": str(tasks[-1]), "t_step": str(tasks.step)}
-        requests = self.requests(run.category)
-        if run.command_line:
-            with contextlib.suppress(ValueError):
-                from_line, env = self._parse(shlex.split(run.command_line), run.submitted)
-                # Requests come from the category, because it includes the script's #$ lines.
-                params |= {k: v for k, v in from_line.items() if not _IN_CATEGORY.fullmatch(k) and k != "M"}
-                params.pop("cwd", None)  # -cwd does not say where
-        params = requests | params | {"CLIENT": requests.get("CLIENT", "qmaster"), "CONTEXT": "server"}
-        params |= {"USER": run.owner, "GROUP": run.group, "JOB_ID": str(run.job_id)}
-        params |= {"N": run.name or "STDIN", "A": run.account or "sge"}
-        if run.project not in ("NONE", ""):
-            params["P"] = run.project
-        return params, env

@@ -11,7 +11,7 @@ import click
 from jsvd.cli.options import FutureTime, cluster_option, json_option, policy_option, read_cluster, read_policy
 from jsvd.cli.render.check import decision_json, print_decision
 from jsvd.cli.render.output import print_json, warn
-from jsvd.job.qsub import Submitter, parse_qsub
+from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.verdicts import REFUSALS, SIDES, Side
 from jsvd.policy.facts import Facts
 
@@ -61,6 +61,7 @@ def command(
     # Collecting garbage, during the imports and at the exit, would take a fifth of this command's time.
     gc.disable()
     atexit.register(gc.freeze)
+    from jsvd.analysis.engine import engine_of, missing_objects, refusal_after
     from jsvd.analysis.offline import OfflineEvaluator
     from jsvd.analysis.scripts import read_script
     from jsvd.lookups.fetch import fetch_all
@@ -85,12 +86,17 @@ def command(
             warnings.append(f"{path}: {error.strerror}; checked as a script with no #$ lines")
             return None
 
-    who = Submitter(name, names[0] if names else name, now, side, os.getcwd(), os.environ, read_file)
-    draft = parse_qsub(argv, who, policy.resources, policy.dialect)
+    dialect, complexes = engine_of(policy, cluster)
+    group, where = names[0] if names else name, (os.getcwd(), os.environ)
+    who = Submitter(name, group, now, side, *where, read_file, note=warnings.append, complexes=complexes)
+    draft = parse_qsub(argv, who, policy.resources, dialect)
+    warnings += missing_objects(draft, cluster) if cluster and side == "server" else []
     lookups, errors = fetch_all(policy, now.timestamp())
     warnings += [f"lookup {lookup}: {error}" for lookup, error in errors.items()]
     with OfflineEvaluator(policy) as evaluator:
         decision = evaluator.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
+    if decision.answer not in REFUSALS and (refusal := refusal_after(decision, complexes)):
+        raise QsubError(refusal)
     for warning in warnings:
         warn(warning)
     if as_json:

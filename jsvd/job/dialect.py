@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from jsvd.job import qsub_dialect as q
+
 EngineName = Literal["auto", "soge", "ocs", "ocs-9.0", "ocs-9.1", "ocs-9.2", "univa"]
 
 # Open Cluster Scheduler sends these beside their older names, and takes edits under the older names.
@@ -49,6 +51,8 @@ class Dialect:
     """A job with a binding waits until a host has that many cores free. Otherwise it runs unbound."""
     binding_needs_empty_list: bool = False
     """A JSV can give a job its first binding only together with an empty list of explicit cores."""
+    qsub: q.QsubDialect = q.ANY_QSUB
+    """Its qsub's options, and how it spells a job."""
     has_par: bool = False
     """qsub's -par overrides the allocation rule of a PE, and a JSV is not told of it."""
     takes_terabytes: bool = False
@@ -97,32 +101,45 @@ SOGE = Dialect(
     "soge",
     "soge",
     r"SGE 8\.",
+    qsub=q.SOGE_QSUB,
     percent_is_format=False,
     takes_terabytes=True,
     group_ends_at_space=True,
     has_quota_faults=True,
 )
-UNIVA = Dialect("univa", banner="UGE|AGE")
+UNIVA = Dialect("univa", banner="UGE|AGE", qsub=q.UNIVA_QSUB)
 
 # Open Cluster Scheduler, or Gridware Cluster Scheduler, which is built on it. With no version, the latest.
 OCS = Dialect(
     "ocs",
     "ocs",
     "[OG]CS",
+    qsub=q.OCS_QSUB,
     scopes=("master_", "slave_"),
     binding_options=BINDING_OPTIONS,
     binding_is_constraint=True,
     has_par=True,
 )
 OCS_9_2 = replace(
-    OCS, name="ocs-9.2", banner=r"[OG]CS 9\.2\b", has_quota_faults=True, holds_master_to_slave_requests=True
+    OCS,
+    name="ocs-9.2",
+    qsub=q.OCS_9_2_QSUB,
+    banner=r"[OG]CS 9\.2\b",
+    has_quota_faults=True,
+    holds_master_to_slave_requests=True,
 )
 OCS_9_1 = replace(
-    OCS, name="ocs-9.1", banner=r"[OG]CS 9\.1\b", has_quota_faults=True, holds_master_to_slave_requests=True
+    OCS,
+    name="ocs-9.1",
+    qsub=q.OCS_9_1_QSUB,
+    banner=r"[OG]CS 9\.1\b",
+    has_quota_faults=True,
+    holds_master_to_slave_requests=True,
 )
 OCS_9_0 = replace(
     OCS,
     name="ocs-9.0",
+    qsub=q.OCS_9_0_QSUB,
     banner=r"[OG]CS 9\.0\b",
     binding_options=(),
     binding_is_constraint=False,

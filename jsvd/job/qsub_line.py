@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from jsvd.job.binding import read_binding
 from jsvd.job.fields import plain_options
 from jsvd.job.params import OPEN_RANGE
+from jsvd.job.qmaster import NO_BINDING
 
 _LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")  # these matter least to a reader
 _FIRST = tuple(name for name in plain_options() if name not in (*_LATER, "h", "notify", "M", "display"))
 _LINE_LIMIT = 400
 _NAMES_SHOWN = 6  # more variables than that were passed with -V
-_ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY")
+_ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY", "SGE_X11_FORWARD")
 
 
 def qsub_line(params: Mapping[str, str], variables: Collection[str] = ()) -> str:
@@ -23,9 +24,13 @@ def qsub_line(params: Mapping[str, str], variables: Collection[str] = ()) -> str
 def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[str]:
     get = params.get
     client = "qrsh" if "QRSH_PORT" in variables else "qsub"
-    yield get("CLIENT", "") if get("CLIENT") in ("qrsh", "qlogin", "qsh") else client
+    client = params["CLIENT"] if get("CLIENT") in ("qrsh", "qlogin", "qsh") else client
+    yield client
     command = get("CMDNAME", "NONE")
-    defaults = {"N": command.rpartition("/")[2], "A": "sge"}
+    defaults = {"N": command.rpartition("/")[2], "A": "sge", "w": "e" if "ar" in params else ""}
+    if client != "qsub":
+        defaults["shell"] = "n"
+        yield from ["-noshell"] * (get("shell") == "n")
 
     def plain(names: tuple[str, ...]) -> Iterator[str]:
         for name in names:
@@ -44,15 +49,22 @@ def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[st
     if "t_max" in params:
         step = f":{params['t_step']}" if get("t_step", "1") != "1" else ""
         yield from ("-t", f"{get('t_min', '1')}-{params['t_max']}{step}")
+    elif "tc" in params or "hold_jid_ad" in params:  # an array of one is sent with no range
+        yield from ("-t", "1")
     yield from requests("", "hard")
     if soft := requests("", "soft"):
         yield from ("-soft", *soft, "-hard")
     for scope in ("master", "slave"):
         if scoped := requests(f"{scope}_", "hard"):
             yield from ("-scope", scope, *scoped)
-    if binding := read_binding(params):
-        yield from ("-binding", *binding.removesuffix(" per slot").split())
+    if "bamount" in params:
+        for name, default in NO_BINDING.items():
+            if get(name, default) != default:
+                yield from (f"-{name}", params[name])
+    elif binding := read_binding(params):
+        yield from ("-binding", *binding.split())
     yield from ["-h"] * (get("h") == "u") + ["-notify"] * (get("notify") == "y")
+    yield from ["-X"] * (client == "qrsh" and "SGE_X11_FORWARD" in variables)
     if "cwd" in params:
         yield from ("-wd", params["cwd"])
     if names := [name for name in variables if name not in _ENGINE_VARIABLES]:

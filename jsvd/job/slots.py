@@ -1,4 +1,4 @@
-"""Which one range of a slot list such as `1,2,4-8` Son of Grid Engine sends to a JSV."""
+"""The ranges of -pe and -t, and which one range of a list such as `1,2,4-8` the engine sends to a JSV."""
 
 import re
 
@@ -6,6 +6,8 @@ from jsvd.job.params import OPEN_RANGE
 from jsvd.job.verdicts import Side
 
 Range = tuple[int, int]
+_TASK = r"\+?0*([1-9][0-9]{0,9})"
+_TASKS = re.compile(f"{_TASK}(?:[-:.]{_TASK}(?::{_TASK})?)?")
 
 
 def sent_range(text: str, side: Side) -> Range:
@@ -20,8 +22,8 @@ def sent_range(text: str, side: Side) -> Range:
 
 
 def _range(text: str) -> Range:
-    match = re.fullmatch(r"([0-9]{1,7})?(?:(-)([0-9]{1,7})?)?", text)
-    if not match or not (match[1] or match[3]):
+    match = re.fullmatch(r"([0-9]{1,7})?(?:(-|(?<=.)[:.](?=.))([0-9]{1,7})?)?", text)
+    if not match or not text:
         raise ValueError("give slots as 4, 4-8, 4- or -8")
     first = int(match[1] or 1)
     low, high = sorted((first, int(match[3] or OPEN_RANGE) if match[2] else first))
@@ -40,3 +42,21 @@ def _lowest_series(ranges: list[Range]) -> Range:
             break
         most = high
     return least, most
+
+
+def task_range(text: str) -> tuple[int, int, int]:
+    """The first task, the last and the step. A list must add up to one range, as `1,3,5` does."""
+    ranges = []
+    for part in text.split(","):
+        if not (match := _TASKS.fullmatch(part)):
+            raise ValueError("give tasks as FIRST-LAST or FIRST-LAST:STEP, counting from 1")
+        first, last = sorted((int(match[1]), int(match[2] or match[1])))
+        ranges.append((first, last, int(match[3] or 1)))
+    (first, last, step), *others = sorted(set(ranges))
+    for low, high, stride in others:
+        if first == last and low == high:
+            step = low - last
+        if low != last + step or (low != high and stride != step):
+            raise ValueError("give one range of tasks, as FIRST-LAST or FIRST-LAST:STEP")
+        last = high
+    return first, last, step

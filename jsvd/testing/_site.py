@@ -11,16 +11,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from jsvd.analysis.engine import engine_of, refusal_after
 from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.analysis.scripts import read_script
 from jsvd.expression.kinds import freeze
 from jsvd.expression.operators import as_time
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
-from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.job.qsub import QmasterRefusal, QsubError, Submitter, parse_qsub
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
-from jsvd.job.verdicts import Side, Verdict
+from jsvd.job.verdicts import REFUSALS, Side, Verdict
 from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts, LookupReading
@@ -88,6 +89,7 @@ class Site:
             from jsvd.cluster.snapshot import load_snapshot
 
             self._cluster = load_snapshot(Path(cluster))
+        self._dialect, self._complexes = engine_of(self._policy, self._cluster)
 
     def __enter__(self) -> Self:
         self._evaluator.__enter__()
@@ -120,16 +122,28 @@ class Site:
         """
         policy, now = self._policy, as_time(at or datetime.now())
         groups = tuple(split_names([groups]) if isinstance(groups, str) else groups) or (user,)
-        who = Submitter(user, groups[0], now, side, cwd or f"/home/{user}", env or {}, self._read, script)
+        notes: list[str] = []
+        where = cwd or f"/home/{user}", env or {}
+        who = Submitter(user, groups[0], now, side, *where, self._read, script, notes.append, self._complexes)
         facts = Facts(now.timestamp(), groups, self._readings(lookups or {}, now.timestamp()), self._cluster)
         argv = _shell_words(line) if isinstance(line, str) else line
-        draft = parse_qsub(argv, who, policy.resources, policy.dialect)
-        return self._decide(draft, facts, repeat if side == "server" else 1)
+        try:
+            draft, refusal = parse_qsub(argv, who, policy.resources, self._dialect), None
+        except QmasterRefusal as error:
+            draft, refusal = error.draft, str(error)
+        outcome = self._decide(draft, facts, repeat if side == "server" else 1)
+        outcome.notes += notes
+        refusal = refusal or refusal_after(outcome._decision, self._complexes)
+        if refusal and outcome.verdict not in REFUSALS:  # otherwise the job is refused either way
+            raise QsubError(refusal)
+        return outcome
 
     def _decide(self, draft: Draft, facts: Facts, repeat: int = 1) -> Outcome:
         with nullcontext(self._evaluator) if self._entered else self._evaluator as evaluator:
-            for _ in range(repeat - 1):
+            for number in range(2, repeat + 1):
                 evaluator.decide(draft.restarted(), facts).commit(facts)
+                params = draft.params | {"JOB_ID": str(number)}
+                draft = Draft(params, draft.env, draft.resources, draft.dialect)
             return Outcome(evaluator.decide(draft, facts, explaining=True), facts, self)
 
     def _read(self, name: str) -> str | None:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from jsvd.accounting import records as accounting
 from jsvd.accounting.reader import BROKEN_ARCHIVE, LINE_LIMIT, TOO_LONG, AccountingJobs
-from jsvd.accounting.records import Rebuilder, Unusable, read_line
+from jsvd.accounting.rebuild import Rebuilder
+from jsvd.accounting.records import Unusable, read_line
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job
 from jsvd.job.qsub_line import qsub_line
@@ -47,14 +48,14 @@ def read(*contents, name="accounting"):
 
 
 def lines_of(entries):
-    return [(entry.job_id, entry.params["USER"], qsub_line(entry.params)) for entry in entries]
+    return [(entry.job_id, entry.params["USER"], qsub_line(entry.params, entry.env)) for entry in entries]
 
 
 def test_each_form_in_the_sample_is_read_correctly():
     entries, reader = read(SAMPLE)
     assert lines_of(entries) == [
         (101, "alice", "qsub -l h_rt=3600,h_vmem=2G job.sh"),
-        (102, "bob", "qsub -P chem -l h_cpu=24:00:00,h_rt=86400 job.sh"),
+        (102, "bob", "qsub -P chem -l h_cpu=86400,h_rt=86400 job.sh"),
         (103, "alice", "qsub -pe smp 4 -q long.q job.sh"),
         (104, "bob", "qsub -t 1-3 -l h_rt=600 job.sh"),
         (105, "carol", "qsub -pe mpi 16-32 -soft -l arch=lx-amd64 -hard job.sh"),
@@ -109,7 +110,7 @@ def test_tasks_and_reruns_across_files_are_one_job_and_jobs_come_in_order_of_sub
     ("line", "expected"),
     [
         (accounting_line(category="-U a,b -u alice -I y -l h_rt=60"), "qrsh -l h_rt=60 job.sh"),
-        (accounting_line(category="-l h_cpu=1:00:00"), "qsub -l h_cpu=1:00:00 job.sh"),
+        (accounting_line(category="-l h_cpu=1:00:00"), "qsub -l h_cpu=3600 job.sh"),
         (accounting_line(category="-pe sm* 2-9999999", pe="smp:56"), "qsub -pe 'sm*' 2- job.sh"),
         (accounting_line(category="-pe smp 2-4,8"), "qsub -pe smp 2-4 job.sh"),
         (accounting_line(category="-binding no_job_binding -new x", pe="smp:4"), "qsub -pe smp 4 job.sh"),
@@ -190,7 +191,7 @@ def rebuilt(line):
     """Any line gives a job that can be shown, or nothing, or a cause."""
     with contextlib.suppress(Unusable):
         if found := read_line(line):
-            params, env = Rebuilder(STOCK, UNKNOWN_ENGINE).job(found, None)
+            params, env, _ = Rebuilder(STOCK, UNKNOWN_ENGINE).job(found, None)
             assert params["USER"]
             assert 1970 <= datetime.fromtimestamp(found.submitted, UTC).year < 2200
             assert qsub_line(params, env).startswith("q")

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jsvd.job import qsub
 from jsvd.job.job import Job
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.job.qsub_dialect import ANY_QSUB
 from jsvd.job.resources import STOCK
 from tests.rig.jobs import comparable
 from tests.rig.policy import job_of
@@ -51,7 +51,7 @@ def test_clear_forgets_the_scripts_options():
     assert dict(Job(with_files(["-clear", "j"], j="#$ -l h_rt=5")).l) == {}
 
 
-WORDS = st.sampled_from([f"-{name}" for name in sorted(qsub._WITH_VALUE | qsub._NO_VALUE)]) | st.one_of(
+WORDS = st.sampled_from([f"-{name}" for name in sorted(ANY_QSUB.options)]) | st.one_of(
     st.sampled_from(
         ["y", "4", "1-5:2", "h_rt=1", "mf", "a,b", "202703021800", "linear:2", "1:0:0", "f", "j"]
     ),
