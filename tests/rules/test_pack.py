@@ -72,6 +72,7 @@ def test_an_unseen_par_is_allowed_for_only_where_the_job_would_otherwise_be_reje
     routed = [route(policy(), f"-pe smp {slots}", cluster=cluster) for slots in (8, 12, 13, 17, 25)]
     assert routed == ["a.q", "b.q", "a.q", "b.q", "reject"]
     assert route(policy(), "-pe smp 13", cluster=PLAIN) == "reject"
+    assert route(policy(b=None), "-q a.q,b.q -pe smp 12", cluster=cluster) == "b.q"
 
 
 @pytest.mark.parametrize("cluster", [None, usage()], ids=["no snapshot", "snapshot"])

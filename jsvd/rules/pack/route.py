@@ -75,7 +75,7 @@ class Route:
                 if self._wait_in(candidate, reason, waits_for_clock):
                     return
                 barred.append(candidate)
-        if not barred and fitting.allow_for_par():
+        if not (barred or others(self._job, trace)) and fitting.allow_for_par():
             self._decide(candidates)
         else:
             self._refuse(barred[0] if barred else None)
