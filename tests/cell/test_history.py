@@ -9,6 +9,7 @@ from tests.history.tools import data, text
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
 from tests.rig.shim import install_shim
 
 TWENTY = (ROOT / "bench/twenty_rules.toml").read_text()
@@ -39,6 +40,14 @@ def daemon(cell):
         cell.clear()
 
 
+def replay(daemon, *options):
+    """Where a binding is a constraint, `bind` needs the hosts' cores, which the history does not hold."""
+    if ENGINE.is_one_of("ocs-9.1", "ocs-9.2"):
+        assert daemon.command("snapshot", saved := daemon.directory / "cluster.json").returncode == 0
+        options += ("--cluster", saved)
+    return data("replay", *options, daemon=daemon)
+
+
 def test_why_explains_a_corrected_job_as_the_engine_has_it_and_a_rejected_one(cell, daemon):
     job = cell.submit("-l", "h_vmem=1M", "-pe", "smp", "2", "job.sh")
     assert cell.show(job)["hard resource_list"] in ("h_vmem=256M,h_rt=3600", "h_rt=3600,h_vmem=256M")
@@ -56,10 +65,10 @@ def test_replay_names_exactly_the_jobs_that_a_stricter_policy_then_rejects(cell,
         return [cell.qsub(*options, "job.sh").stdout.split(".")[0].strip() for options in JOBS]
 
     before = submit_all()
-    same = data("replay", daemon=daemon)
+    same = replay(daemon)
     assert (same["jobs"], same["different"]) == (len(JOBS), 0)
     (daemon.directory / "new.toml").write_text(STRICTER)
-    report = data("replay", "-c", daemon.directory / "new.toml", daemon=daemon)
+    report = replay(daemon, "-c", daemon.directory / "new.toml")
     daemon.load(STRICTER)
     rejected = [int(was) for was, now in zip(before, submit_all(), strict=True) if was and not now]
     assert report["job_ids"]["newly_rejected"] == rejected
@@ -74,7 +83,7 @@ def test_a_job_through_a_client_and_a_server_jsv_is_one_job(cell, daemon):
     assert [one["sides"] for one in data("log", daemon=daemon)] == [["client", "server"]] * 2
     assert data("stats", daemon=daemon)["total"]["correct"] == 2
     assert "Rule default-runtime, in the client JSV:" in text("why", job, daemon=daemon)
-    report = data("replay", daemon=daemon)
+    report = replay(daemon)
     assert (report["jobs"], report["different"]) == (2, 0)
 
 

@@ -33,6 +33,8 @@ def site():
 def cell(site):
     yield site[0]
     site[0].clear()
+    if site[0].engine == "ocs-9.0":  # its qstat shows a job deleted by force until the scheduler's next run
+        schedule(site[0])
     wait_for(lambda: not site[0].job_ids(), "the jobs to go")
 
 
