@@ -17,8 +17,8 @@ HARMFUL = re.compile(
 )
 
 
-def lines_for(line, *edits, engine="soge"):
-    draft = draft_of(line, engine=engine)
+def lines_for(line, *edits, engine="soge", side="server"):
+    draft = draft_of(line, engine=engine, side=side)
     apply(Job(draft), edits)
     return encode.edit_lines(draft, *draft.changed())
 
@@ -30,7 +30,9 @@ def test_a_value_set_to_what_it_was_sends_nothing():
 
 
 def test_requests_that_were_not_changed_keep_their_spelling():
-    assert lines_for("-l mf=2.5g job.sh", ("l", "h_rt", "1h")) == ["PARAM l_hard mf=2.5g,h_rt=3600"]
+    assert lines_for("-l mf=2.5g job.sh", ("l", "h_rt", "1h"), side="client") == [
+        "PARAM l_hard mf=2.5g,h_rt=3600"
+    ]
 
 
 def test_each_engine_is_bound_in_its_own_dialect():
@@ -38,7 +40,7 @@ def test_each_engine_is_bound_in_its_own_dialect():
     assert lines_for("job.sh", edit) == [
         *("PARAM binding_strategy linear_automatic", "PARAM binding_type set", "PARAM binding_amount 4")
     ]
-    assert set(lines_for("job.sh", edit, engine="ocs")) >= {
+    assert set(lines_for("-bamount 1 -bunit T job.sh", edit, engine="ocs")) >= {
         *("PARAM bamount 4", "PARAM bunit C", "PARAM btype host")
     }
 
