@@ -149,10 +149,15 @@ size_t engine_write_lines(const char *lines, size_t size)
     return batch;
 }
 
+bool engine_has_taken_all(void)
+{
+    return output_capacity() == SIZE_MAX || !unread(STDOUT_FILENO);
+}
+
 bool engine_await_taken(void)
 {
     /* An engine that has refused an edit reads nothing until its next job, which may be hours away. */
-    for (int turn = 0; output_capacity() != SIZE_MAX && unread(STDOUT_FILENO); turn += turn < 1000)
+    for (int turn = 0; !engine_has_taken_all(); turn += turn < 1000)
         if (engine_has_input(turn < 1000 ? 1 : 1000))
             return false;
     return !engine_has_input(0);

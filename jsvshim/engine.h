@@ -3,6 +3,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* A line that the engine can be sent at any point of a job, and that changes nothing. */
+#define HARMLESS_LINE "SEND ENV\n"
+
 /* Shrink stdin to one page, so that the engine waits for each message to be read. */
 bool engine_narrow_input(void);
 /* Let the engine write this many bytes without waiting, as far as the system allows. */
@@ -20,7 +23,9 @@ void engine_write_text(const char *text);
 size_t engine_write_lines(const char *lines, size_t size);
 /* Whether this much can be written to an empty pipe at once. */
 bool engine_has_room(size_t size);
-/* Wait until the engine has read everything that was written. False if it sends something instead. */
+/* Whether the engine has read everything that was written. */
+bool engine_has_taken_all(void);
+/* Wait until it has. False if it sends something instead. */
 bool engine_await_taken(void);
 /* Make the engine refuse one job and start a new shim, and log `why` unless it is NULL. */
 _Noreturn void engine_request_restart(const char *why);

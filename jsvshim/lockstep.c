@@ -12,15 +12,20 @@
  * Invariant: RESULT is written only while the engine is held inside a copy of that same job, and from then
  * on the engine never waits. A signal would end such a wait, and if BEGIN is lost so, the engine drops the
  * job and leaves its RESULT for the next one.
+ *
+ * While qmaster may still send such a signal (siblings.c), the engine is not held at all. The lines that we
+ * write are the same, but the pipe is large, and counted.c reads copies 1 and 2.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "clock.h"
 #include "copy.h"
+#include "counted.h"
 #include "engine.h"
 #include "handshake.h"
 #include "settings.h"
+#include "siblings.h"
 #include "verdict.h"
 #include "watchdog.h"
 
@@ -47,6 +52,12 @@ static void check_pace(void)
     last_step = now;
 }
 
+static void narrow(void)
+{
+    if (!engine_narrow_input())
+        give_up("Grid Engine sent more than a copy of the job (if this repeats, set handshake = plain)");
+}
+
 /* Read a message that is known in advance. */
 static void expect(const char *message, bool imminent, const char *otherwise)
 {
@@ -60,7 +71,6 @@ static void expect(const char *message, bool imminent, const char *otherwise)
 static struct tally read_job(void)
 {
     struct copy copy = {.job = &job};
-    last_step = clock_now();
     for (;;) {
         enum copy_state state = copy_take(&copy, input, engine_read(input, sizeof input, true));
         if (state == COPY_BROKEN)
@@ -86,15 +96,16 @@ static void drain(struct tally first)
         give_up("two copies of one job differed (if this repeats, set handshake = plain)");
 }
 
-/* Send the reply's edits and log lines, and return once it is held inside the third copy. */
-static void send_lines(struct tally first)
+/* Send the reply's edits and log lines, and return once the engine has begun the third copy. */
+static void send_lines(struct tally first, bool held)
 {
     static const char refused[] = "Grid Engine refused an edit to the previous job";
     struct buffer *lines = &reply.lines;
     buffer_add_text(lines, "STARTED\n");
     check_pace();
     size_t sent = engine_write_lines(lines->data, lines->size);
-    drain(first);
+    if (held)
+        drain(first);
     while (sent < lines->size) {
         if (!engine_await_taken())
             give_up(refused);
@@ -105,33 +116,63 @@ static void send_lines(struct tally first)
     expect(FIRST_MESSAGE, true, refused);
 }
 
-static void answer(struct tally first)
+/* `held` says that the engine is inside the second copy. Otherwise that copy has been read already. */
+static void answer(struct tally first, bool held)
 {
     /* A client JSV has no next job that its RESULT could go to. */
-    if (!job.from_client || reply.has_edits || !engine_has_room(reply.lines.size + reply.result.size))
-        send_lines(first);
+    if (!job.from_client || !held || reply.has_edits ||
+        !engine_has_room(reply.lines.size + reply.result.size))
+        send_lines(first, held);
     buffer_add(&reply.lines, reply.result.data, reply.result.size);
     watchdog_await_gone();
     check_pace();
     engine_write(reply.lines.data, reply.lines.size);
     engine_widen_input(first.size);
     drain(first);
-    if (!engine_narrow_input())
-        give_up("Grid Engine sent more than a copy of the job (if this repeats, set handshake = plain)");
+    narrow();
+}
+
+/* Wait for START. Returns whether the engine will be held during this job. */
+static bool await_job(void)
+{
+    /* A process that replaces a dead one finds the opening written, and perhaps a job in a large pipe. */
+    bool replacement = watchdog_start();
+    bool held = siblings_all_running() && !(replacement && siblings_matter());
+    if (!held)
+        counted_prepare();
+    if (!replacement)
+        engine_write_text(opening);
+    watchdog_idle();
+    while (!siblings_await_input()) {
+        if (held)
+            counted_prepare();
+        held = false;
+        siblings_release();
+    }
+    expect("START\n", false, "Grid Engine sent something other than START");
+    watchdog_busy();
+    return held;
 }
 
 void lockstep_serve(void)
 {
     for (;;) {
-        engine_write_text(opening);
-        watchdog_idle();
-        expect("START\n", false, "Grid Engine sent something other than START");
-        watchdog_busy();
+        bool held = await_job();
+        struct tally first;
         job_clear(&job);
-        struct tally first = read_job();
+        if (!held && !counted_read(&job, &first)) {
+            /* Only lock-step can read this job exactly, so it has to take the risk of a signal. */
+            held = true;
+            job_clear(&job);
+            narrow();
+            engine_write_text(opening);
+        }
+        last_step = clock_now();
+        if (held)
+            first = read_job();
         if (!job.from_client)
             engine_keep_up();
         verdict_for(&job, LOCKSTEP_MAX_TIMEOUT_MS, &reply);
-        answer(first);
+        answer(first, held);
     }
 }

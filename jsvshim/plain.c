@@ -118,13 +118,12 @@ static void answer(void)
     /* An engine that refuses an edit stops reading, and would hand a waiting RESULT to the next job. So
      * RESULT waits until it has read a harmless line after the edits. That needs two such lines, as the
      * engine looks one line ahead before it acts. */
-    static const char harmless[] = "SEND ENV\n";
     struct buffer *lines = &reply.lines;
     if (!scripted && (reply.has_edits || !engine_has_room(lines->size + reply.result.size))) {
-        buffer_add_text(lines, harmless);
+        buffer_add_text(lines, HARMLESS_LINE);
         for (size_t sent = 0; sent < lines->size; await_taken())
             sent += engine_write_lines(lines->data + sent, lines->size - sent);
-        engine_write_text(harmless);
+        engine_write_text(HARMLESS_LINE);
         await_taken();
         buffer_clear(lines);
     }

@@ -15,6 +15,7 @@
 
 #include "clock.h"
 #include "engine.h"
+#include "siblings.h"
 
 enum { EXIT_WAIT_MS = 50 };
 
@@ -83,17 +84,23 @@ static void fork_child(void)
             line = ends[1];
             return;
         }
+        siblings_forget();
         watch(child, ends[0]);
     }
 }
 
-void watchdog_idle(void)
+bool watchdog_start(void)
 {
     if (!idle)
         prepare();
-    *idle = true;
     if (stage == WATCHING && (!parent || getppid() != parent))
         fork_child();
+    return *idle;
+}
+
+void watchdog_idle(void)
+{
+    *idle = true;
 }
 
 void watchdog_busy(void)

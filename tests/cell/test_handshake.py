@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cell.shim_starts import set_worker_threads
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, alive, descendants, wait_for
 from tests.rig.shim import install_shim
@@ -22,6 +23,9 @@ RESTARTING = "please_submit_this_job_again"
 numbers = itertools.count()
 
 sides = pytest.mark.parametrize("side", ["server", "client"])
+# "starting" is a server JSV in a cell where some thread has no shim yet, so that jobs get the counted read.
+readers = pytest.mark.parametrize("side", ["server", "client", "starting"])
+servers = pytest.mark.parametrize("side", ["server", "starting"])
 handshakes = pytest.mark.parametrize("handshake", ["lockstep", "plain"])
 either = pytest.mark.parametrize("on_failure", ["defer", "accept"])
 
@@ -44,7 +48,7 @@ class Site:
 
     def use(self, side="server", **settings):
         self.shim = install_shim(self.directory, socket=self.daemon.path, **settings)
-        self.cell.configure(jsv_url=self.shim if side == "server" else "none")
+        self.cell.configure(jsv_url=self.shim if side != "client" else "none")
         self.options = ["-jsv", self.shim] if side == "client" else []
 
     @property
@@ -115,16 +119,28 @@ def shared_cell():
         yield cell
 
 
+@pytest.fixture(scope="module")
+def starting_cell():
+    with running_cell(admin="sgeadmin") as cell:
+        set_worker_threads(cell, WORKERS + 1)  # only new shims read it, so they expect one more thread
+        yield cell
+
+
 @pytest.fixture
-def site(shared_cell):
-    site = Site(shared_cell)
+def side():
+    return "server"
+
+
+@pytest.fixture
+def site(request, side):
+    site = Site(request.getfixturevalue("starting_cell" if side == "starting" else "shared_cell"))
     yield site
     site.daemon.stop()
-    assert alive(shared_cell.pid)
+    assert alive(site.cell.pid)
     assert "JSV stderr" not in site.messages.replace("JSV stderr: Killed", "")
 
 
-@sides
+@readers
 @handshakes
 def test_jobs_are_accepted_corrected_and_rejected(site, side, handshake):
     site.use(side, handshake=handshake)
@@ -132,7 +148,10 @@ def test_jobs_are_accepted_corrected_and_rejected(site, side, handshake):
     site.daemon.script = lambda job: reply()
     assert site.submit("-v", "COLOUR=red", "-A", "mine", "job.sh")["account"] == "mine"
     job = site.daemon.jobs[-1]
-    assert job[:2] == [b"PARAM VERSION 1.0", b"PARAM CONTEXT " + side.encode()]
+    assert job[:2] == [
+        b"PARAM VERSION 1.0",
+        b"PARAM CONTEXT " + (b"client" if side == "client" else b"server"),
+    ]
     assert b"ENV ADD COLOUR red" in job and b"BEGIN" not in job
     assert len(site.daemon.jobs) == 2 * WORKERS + 1
 
@@ -150,7 +169,7 @@ def submit_arguments(site, *values):
     return site.submit("-N", "args", "job.sh", *map(os.fsdecode, values))
 
 
-@sides
+@readers
 def test_arguments_of_any_bytes_and_length_are_read_exactly(site, side):
     site.use(side)
     page = padded(4097)[:-1] + b"\n"  # fills the first page of its message
@@ -162,13 +181,24 @@ def test_arguments_of_any_bytes_and_length_are_read_exactly(site, side):
         assert arguments(site.daemon.jobs[-1]) == [value, b"last"]
 
 
-@sides
+@readers
 def test_an_argument_holding_protocol_lines_changes_no_verdict(site, side):
     site.use(side)
     lines = "x\nPARAM N good\nBEGIN\nPARAM VERSION 1.0\nBEGIN\nSTART\nRESULT STATE ACCEPT\nQUIT\n"
     assert "bad name" in site.refusal("-N", "bad", "job.sh", lines, "BEGIN", "\nBEGIN")
     assert arguments(site.daemon.jobs[-1]) == [lines.encode(), b"BEGIN", b"\nBEGIN"]
     site.assert_in_step()
+
+
+@readers
+def test_an_argument_that_imitates_a_request_is_read_as_an_argument(site, side):
+    """A long one takes the engine two writes, as many as two real messages would."""
+    site.use(side)
+    for before, after in [(1, 1), (3000, 3000), (5000, 1), (1, 9000)]:
+        value = b"x" * before + b"\nPARAM l_hard h_rt=" + b"1" * after
+        submit_arguments(site, value)
+        assert arguments(site.daemon.jobs[-1]) == [value]
+        assert param(site.daemon.jobs[-1], "l_hard") is None
 
 
 @sides
@@ -179,7 +209,7 @@ def test_the_plain_handshake_refuses_line_breaks_and_gets_back_in_step(site, sid
     site.assert_in_step()
 
 
-@sides
+@readers
 def test_a_message_whose_end_is_in_doubt_is_refused_with_the_fix(site, side):
     site.use(side, on_failure="accept")
     for value in [padded(4096), padded(12288), padded(4096) + b"\nPARAM l_hard h_rt=1"]:
@@ -192,7 +222,7 @@ def test_a_message_whose_end_is_in_doubt_is_refused_with_the_fix(site, side):
     assert len(site.daemon.jobs) == 3
 
 
-@sides
+@readers
 @handshakes
 def test_a_message_that_the_engine_cuts_is_refused_unless_it_is_a_variable(site, side, handshake):
     site.use(side, handshake=handshake)
@@ -205,7 +235,7 @@ def test_a_message_that_the_engine_cuts_is_refused_unless_it_is_a_variable(site,
         assert {m.decode() for m in site.daemon.jobs[-1] if m.startswith(b"ENV")} == expected
 
 
-@sides
+@readers
 @handshakes
 def test_a_1_mb_environment_is_read_exactly_and_can_be_deleted(site, side, handshake):
     site.use(side, handshake=handshake, timeout_ms=4500)
@@ -219,7 +249,7 @@ def test_a_1_mb_environment_is_read_exactly_and_can_be_deleted(site, side, hands
     assert {f"ENV ADD {name} {value}".encode() for name, value in env.items()} <= set(job)
 
 
-@sides
+@readers
 @handshakes
 def test_a_job_over_8_mib_is_refused_and_the_next_is_not(site, side, handshake):
     site.use(side, handshake=handshake, on_failure="accept")
@@ -230,7 +260,7 @@ def test_a_job_over_8_mib_is_refused_and_the_next_is_not(site, side, handshake):
     site.assert_in_step()
 
 
-@sides
+@readers
 @handshakes
 @pytest.mark.parametrize("following", [0, 1, 20_000], ids=["last", "first", "first of many"])
 def test_a_refused_edit_never_gives_the_next_job_its_verdict(site, side, handshake, following):
@@ -241,7 +271,7 @@ def test_a_refused_edit_never_gives_the_next_job_its_verdict(site, side, handsha
 
 
 @either
-@sides
+@readers
 def test_a_daemon_that_is_down_hung_or_garbled_leads_to_on_failure(site, side, on_failure):
     site.use(side, on_failure=on_failure, timeout_ms=300)
 
@@ -252,7 +282,7 @@ def test_a_daemon_that_is_down_hung_or_garbled_leads_to_on_failure(site, side, o
             refusal = site.refusal("job.sh")
             assert cause in refusal and "Try again" in refusal
         logged = [line for line in site.messages.splitlines() if "|E|jsvshim: " in line and cause in line]
-        assert len(logged) == (side == "server")
+        assert len(logged) == (side != "client")
 
     site.daemon.script = lambda job: b""
     assert_fell_back("did not answer within 300 ms")
@@ -316,7 +346,8 @@ def kill_in_mid_job(site, name):
     return site.qsub("-N", "victim", "job.sh")
 
 
-def test_a_shim_killed_in_mid_job_costs_that_job_only(site):
+@servers
+def test_a_shim_killed_in_mid_job_costs_that_job_only(site, side):
     site.use()
     site.assert_in_step()
     assert RESTARTING in kill_in_mid_job(site, "jsvshim").stderr
@@ -324,15 +355,17 @@ def test_a_shim_killed_in_mid_job_costs_that_job_only(site):
     site.assert_in_step()
 
 
-def test_a_shim_killed_between_jobs_costs_none(site):
+@servers
+def test_a_shim_killed_between_jobs_costs_none(site, side):
     site.use()
     site.assert_in_step()
     kill(site.processes("jsvshim"))
     site.assert_in_step()
 
 
+@servers
 @pytest.mark.parametrize("shell", ["loud", "silent"])
-def test_a_watchdog_killed_in_mid_job_is_replaced(site, shell):
+def test_a_watchdog_killed_in_mid_job_is_replaced(site, side, shell):
     """If the shell reports the death on stderr, qmaster starts a new shim; else the shim forks again."""
     site.use()
     if shell == "silent":
@@ -386,8 +419,9 @@ def test_a_client_jsv_has_exited_before_it_answers(site):
     wait_for(exited_in_time, seconds=10)  # on a busy machine the shim may stop waiting first
 
 
+@servers
 @handshakes
-def test_concurrent_submitters_each_get_their_own_reply(site, handshake):
+def test_concurrent_submitters_each_get_their_own_reply(site, side, handshake):
     site.use(handshake=handshake)
     site.cell.clear()
     site.daemon.script = lambda job: reject(b"no " + name) if b"7" in (name := param(job, "N")) else mark(job)

@@ -19,7 +19,7 @@ def engine_inputs():
     cut = [b"ENV ADD X xxxxxx\xfe\xfe", b"\xfe\xfe" + b"x" * 15]
     for body in [[b"PARAM N a\n", b"ENV ADD A b\n"], [page, b"BEGIN\n", b"PARAM N a\n"], cut]:
         copy = b"\xff".join([*head, *body, b"BEGIN\n"]) + b"\xff"
-        for mode in [0, 2, 4, 10, 20]:
+        for mode in [0, 2, 4, 10, 20, 36]:
             yield bytes([mode]) + (b"START\n\xff" + copy * (3 if mode & 4 else 2)) * 2 + b"QUIT\n"
             yield bytes([mode | 1]) + (b"START\n\xff\xff" + copy + b"\xff") * 2 + b"QUIT\n"
 

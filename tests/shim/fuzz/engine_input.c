@@ -1,19 +1,21 @@
 /* Both handshakes survive any input, write only whole lines, and give at most one RESULT for each START.
  *
- * Built with -Dexit=leave, in place of engine.c, daemon.c, settings.c and watchdog.c. The first byte picks
- * the handshake and the daemon's behaviour. In the rest, 0xff ends a read and 0xfe stands for 2040 bytes. */
+ * Built with -Dexit=leave, in place of the files that do I/O. The first byte picks the handshake and the
+ * daemon's behaviour. In the rest, 0xff ends a read and 0xfe stands for 2040 bytes. */
 #include <setjmp.h>
 
+#include "counted.h"
 #include "daemon.h"
 #include "engine.h"
 #include "handshake.h"
 #include "job.h"
 #include "lines.h"
 #include "settings.h"
+#include "siblings.h"
 #include "watchdog.h"
 #include "whole_lines.h"
 
-enum { PLAIN = 1, DOWN = 2, EDITS = 4, ACCEPT = 8, SMALL_PIPE = 16 };
+enum { PLAIN = 1, DOWN = 2, EDITS = 4, ACCEPT = 8, SMALL_PIPE = 16, UNPROVED = 32 };
 
 static jmp_buf finished;
 static struct buffer input;
@@ -114,6 +116,22 @@ bool engine_narrow_input(void)
     return true;
 }
 
+bool siblings_all_running(void)
+{
+    return !(mode & UNPROVED);
+}
+
+bool counted_read(struct job *job, struct tally *first)
+{
+    (void)job, (void)first;
+    return false;
+}
+
+void counted_prepare(void) {}
+bool siblings_matter(void) { return true; }
+bool siblings_await_input(void) { return true; }
+void siblings_release(void) {}
+bool watchdog_start(void) { return false; }
 void watchdog_idle(void) {}
 void watchdog_busy(void) {}
 void watchdog_dismiss(void) {}
