@@ -44,7 +44,7 @@ class BindingSettings(NamedTuple):
         )
 
     def units(self, host: Host, unit: str) -> int | None:
-        """How many of a unit jobs can have on the host; None if it has reported no topology.
+        """How many of a unit jobs can have on the host; None if it reports no topology, or is down.
 
         Caches and NUMA nodes are not always reported. For those this is the number of cores, an upper bound.
         """

@@ -63,6 +63,8 @@ class Index:
         self.of_kind = [self.everywhere & (row << (kind * width)) for kind in range(len(cluster.kinds))]
         self._kinds = [(kind.mask, own) for kind, own in zip(cluster.kinds, self.of_kind, strict=True)]
         self._examples = [(k.example, own) for k, own in zip(cluster.kinds, self.of_kind, strict=True) if own]
+        self.reporting = union(own for host, own in self._examples if host.reports)
+        """On hosts that are up."""
         self._binding = cluster.binding
         self._units = BoundedCache[frozenset[str], dict[tuple[int, int] | None, int]](32)
         self._add_host("global", cluster.global_host, self.everywhere)

@@ -24,8 +24,8 @@ def check_binding(cluster: Snapshot, request: Request, pe: ParallelEnvironment |
     exact = binding.unit in COUNTED_UNITS and not binding.filtered
     uncertain = 0
     for counts, instances in cluster.index.units(frozenset(readings)).items():
-        if counts is None:  # such a host may report its topology later
-            uncertain |= 0 if settings.on_any_host else instances
+        if counts is None:  # qconf shows no topology while a host is down, but the scheduler remembers it
+            uncertain |= instances & ~cluster.index.reporting if settings.on_any_host else instances
             continue
         fewest, most = counts
         if not exact or fewest < binding.amount:

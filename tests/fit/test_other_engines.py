@@ -22,6 +22,7 @@ def bound(amount, unit="C", per_slot=True, filtered=False):
 
 def bound_cluster(topology="SCTTCTTSCTTCTT", binding=BINDING):
     objects = changed("host", "fzn1", load_values=f"m_topology={topology}")
+    objects = changed("host", "fzn2", objects, load_values="load_avg=0.1")
     return offline_snapshot(objects, "ocs", banner="OCS 9.1.4", binding_params=binding)
 
 
@@ -71,6 +72,7 @@ def test_the_settings_of_binding_count():
     elsewhere = {"binding": bound(99), "queues": ("short.q@fzn2",)}
     assert under("enabled=true", "enabled=false", binding=bound(99)) == "runs"
     assert (under("", "", **elsewhere), under("host=false", "host=true", **elsewhere)) == ("may", "runs")
+    assert under("host=false", "host=true", binding=bound(99), queues=("short.q@fzn3",)) == "may"  # down
     assert [under("implicit=false", "implicit=true", pe="smp", slots=n) for n in (4, 5)] == ["runs", "may"]
     assert [under("unit=C", "unit=T", binding=bound(n)) for n in (4, 8, 9)] == ["runs", "may", "never"]
 

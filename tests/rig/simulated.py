@@ -120,7 +120,8 @@ def _report_topology(cell, topology, hosts):
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not alive(pid), "the execd to stop")
     pid_file.unlink()
-    cell.must("qconf", "-dattr", "exechost", "complex_values", "load_report_host=localhost", *hosts)
+    # A host that names any other keeps the load values that it has.
+    cell.must("qconf", "-mattr", "exechost", "complex_values", "load_report_host=nowhere", *hosts)
 
 
 def address(cell, timeout=30.0):
