@@ -90,7 +90,7 @@ def _from_json(line: str) -> Run | None:
 
 
 def _integer(value: Any) -> int:
-    text = str(value)
+    text = str(value).removesuffix(".0")  # as a JSON tool may write a whole number
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise Unusable(NOT_A_RECORD)
     return int(text)

@@ -39,6 +39,8 @@ def parse_qsub(
     names = {option.name for option in options}
     if dialect is UNKNOWN_ENGINE and not names.isdisjoint(ONLY_OCS):
         dialect = OCS
+    if "scope" in names and "masterq" in names:
+        raise QsubError("-masterq cannot be mixed with -scope: write -scope master -q.")
     request = Request(who, resources, dialect)
     for option in sorted(options, key=lambda option: option.name == "V"):  # -V comes last, and overrides -v
         request.add(option)
@@ -76,6 +78,9 @@ def _read_options(
     reader = OptionReader(dialect, who.read_file, who.note)
     options, command = reader.line(argv)
     given = {option.name: option.values for option in options}
+    for name in dialect.qsub.only_once & given.keys():
+        if sum(option.name == name for option in options) > 1:
+            raise QsubError(f"This engine takes -{name} only once.")
     if client == "qrsh" and command and "b" not in given:
         options.append(Option("b", given.setdefault("b", ["y"]), "hard", ""))
     has_script = bool(command) and command[0] not in ("-", "--")

@@ -44,7 +44,7 @@ class QsubDialect:
     """qmaster takes these out of a job, unless it is configured not to."""
     batch_only: frozenset[str] = _options("C a c ckpt dl i r shell sync t tc terse u")
     """The options that qrsh, qlogin and qsh lack."""
-    not_for_qlogin: frozenset[str] = _options("b cwd display h hold_jid hold_jid_ad notify pty wd")
+    not_for_qlogin: frozenset[str] = _options("b cwd display h hold_jid hold_jid_ad notify wd")
     checkpoint_occasions: str = "msxrn"
     """The letters of -c that are sent, in their order."""
     counts_days: bool = False
@@ -55,6 +55,8 @@ class QsubDialect:
     """It takes `-binding linear:slots`."""
     read_early: frozenset[str] = frozenset()
     """The options that -clear leaves in force."""
+    only_once: frozenset[str] = frozenset()
+    """The options that it refuses to take twice on one line."""
     qsub_sets_term: bool = False
     """Each batch job has the variable TERM, empty unless it is passed."""
     qrsh_takes_paths: bool = False
@@ -85,6 +87,7 @@ OCS_9_0_QSUB = QsubDialect(
     counts_days=True,
     binds_slots=False,
     read_early=_options("b shell t tc") | _BINDING,
+    only_once=_options("binding t") | _BINDING,
     qrsh_takes_paths=True,
     qrsh_sends_noshell=False,
 )

@@ -10,6 +10,7 @@ from jsvd.job.qmaster import NO_BINDING
 
 _LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")  # these matter least to a reader
 _FIRST = tuple(name for name in plain_options() if name not in (*_LATER, "h", "notify", "M", "display"))
+_SCOPED = ("master_l_hard", "slave_l_hard", "slave_q_hard")
 _LINE_LIMIT = 400
 _NAMES_SHOWN = 6  # more variables than that were passed with -V
 _ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY", "SGE_X11_FORWARD")
@@ -32,13 +33,17 @@ def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[st
         defaults["shell"] = "n"
         yield from ["-noshell"] * (get("shell") == "n")
 
+    if has_scopes := not params.keys().isdisjoint(_SCOPED):  # -masterq cannot stand beside -scope
+        defaults["masterq"] = get("masterq", "")
+
     def plain(names: tuple[str, ...]) -> Iterator[str]:
         for name in names:
             if get(name) not in (None, "", defaults.get(name)):
                 yield from (f"-{name}", params[name])
 
     def requests(scope: str, strength: str) -> list[str]:
-        lists = ((kind, get(f"{scope}{kind}_{strength}")) for kind in "lq")
+        names = (f"{scope}l_{strength}", "masterq" if scope == "master_" else f"{scope}q_{strength}")
+        lists = zip("lq", map(get, names), strict=True)
         return [word for kind, text in lists if text for word in (f"-{kind}", text)]
 
     yield from plain(_FIRST)
@@ -54,7 +59,7 @@ def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[st
     yield from requests("", "hard")
     if soft := requests("", "soft"):
         yield from ("-soft", *soft, "-hard")
-    for scope in ("master", "slave"):
+    for scope in ("master", "slave") if has_scopes else ():
         if scoped := requests(f"{scope}_", "hard"):
             yield from ("-scope", scope, *scoped)
     if "bamount" in params:

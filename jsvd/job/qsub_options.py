@@ -87,8 +87,15 @@ class OptionReader:
 
     def file(self, text: str, prefix: str) -> Iterator[Option]:
         """The options on a script's lines that begin with `prefix`, or on all lines of an option file."""
-        for line in text.split("\n"):
-            if line.startswith(prefix):
+        for number, line in enumerate(text.split("\n"), 1):
+            if prefix and f"\r{prefix}" in line:
+                self._note(
+                    f"qsub reads no {prefix} line after a bare carriage return: save with Unix line ends"
+                )
+            if not line.startswith(prefix):
+                if line.lstrip("\ufeff \t\xa0").startswith(prefix):
+                    self._note(f"qsub does not read the script's line {number}: {prefix} must begin the line")
+            else:
                 options, rest = self.line(_words(line[len(prefix) :]), in_file=True)
                 if rest:
                     file = "script" if prefix else "option file"

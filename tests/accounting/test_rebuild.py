@@ -4,6 +4,7 @@ import pytest
 
 from jsvd.accounting.reader import AccountingJobs
 from jsvd.accounting.rebuild import recorded_words
+from jsvd.accounting.records import read_line
 from jsvd.job.dialect import dialect_named
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
@@ -47,3 +48,8 @@ def test_every_record_is_read_with_its_command_line(version, engine, setting):
         assert (jobs["j9"].params["binding_amount"], "bamount" in jobs["j9"].params) == ("1", False)
     else:
         assert (jobs["j5"].slots, jobs["j5"].priority, jobs["j8"].binding) == (2, -5, "linear:1")
+
+
+def test_whole_numbers_may_have_a_point():
+    run = read_line('{"job_number": 7.0, "owner": "a", "slots": 1.0, "submission_time": 1.7724456e15}')
+    assert (run.job_id, run.submitted) == (7, 1772445600)

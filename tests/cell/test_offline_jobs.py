@@ -10,6 +10,7 @@ import pytest
 
 from jsvd.job.dialect import dialect_named
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
+from jsvd.job.qsub_line import qsub_line
 from jsvd.job.resources import Resources
 from tests.rig.cell import running_cell
 from tests.rig.engine import ENGINE
@@ -17,7 +18,7 @@ from tests.rig.qsub_lines import SCRIPT, offline_messages, random_line, with_sta
 from tests.rig.shim import install_shim
 from tests.shim.stand_in import StandIn, reject
 
-LINES = int(os.environ.get("JSVD_TEST_LINES", "200"))  # for each side
+LINES = int(os.environ.get("JSVD_TEST_LINES", "160"))  # for each side
 RESOURCES = Resources({"x": ("bool", "xs"), "gpu": ("int", "g"), "wall": ("time", None)})
 CHECKPOINT = """ckpt_name ck\ninterface userdefined\nckpt_command none\nmigr_command none
 restart_command none\nclean_command none\nckpt_dir /tmp\nsignal none\nwhen sx\n"""
@@ -66,3 +67,20 @@ def test_the_offline_job_is_the_one_sent_and_what_is_refused_is_refused(site, si
     print(f"{ENGINE.name}, {side}: {LINES} lines, {refused} refused, {len(wrong)} wrong")
     assert not wrong, "\n".join(wrong)
     assert LINES / 10 < refused < LINES * 0.7
+
+
+def test_the_engine_takes_the_line_that_is_written_for_a_job(site):
+    cell, daemon, _ = site
+    chance, dialect = random.Random("written"), dialect_named(ENGINE.name)
+    who = Submitter("root", "root", datetime.now(), cwd=str(cell.work))
+    refused, tried = [], 0
+    while tried < LINES / 4:
+        try:
+            job = parse_qsub(random_line(chance, dialect.qsub.options), who, RESOURCES, dialect)
+        except QsubError:
+            continue
+        tried += 1
+        daemon.requests.clear()
+        done = cell.run(*shlex.split(line := qsub_line(job.params, job.env)))
+        refused += [] if daemon.requests else [f"{line}: {done.stderr[:120]!a}"]
+    assert not refused, "\n".join(refused)

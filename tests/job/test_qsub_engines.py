@@ -109,3 +109,16 @@ def test_on_univa_even_an_unknown_option_or_binding_is_passed_over():
         "-new a b -binding balance_sockets:4 -newer j", "univa", script="#$ -old 1", notes=(notes := [])
     )
     assert (job.params["CMDNAME"], len(notes)) == ("j", 4)
+
+
+@pytest.mark.parametrize(
+    ("script", "note"),
+    [
+        ("\ufeff#$ -P a\n", "line 1: #$ must begin the line"),
+        ("#!/bin/sh\n  #$ -P a\n", "line 2: #$ must begin the line"),
+        ("#!/bin/sh\r#$ -P a\r", "save with Unix line ends"),
+    ],
+)
+def test_a_directive_that_qsub_does_not_see_is_noted(script, note):
+    job = parsed("j", "soge", script=script, notes=(notes := []))
+    assert "P" not in job.params and len(notes) == 1 and notes[0].endswith(note)

@@ -63,7 +63,7 @@ _COMMANDS = {
     "qlogin": [[]],
 }
 SCRIPT = "#!/bin/sh\n#$ -l h_rt=0:10:0,a=y -N script\n#$ -M s@x -m e -v S=1 -ac s=1 -o s.out\n#$ -q b.q\n"
-_ONCE = ("-h", "-t", "-bamount", "-btype", "-binstance", "-bfilter")  # OCS refuses or mishandles a second one
+_ONCE = ("-h",)  # Open Cluster Scheduler loses the hold if it is given twice
 
 
 def random_line(chance, options):
