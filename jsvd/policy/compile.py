@@ -65,6 +65,7 @@ class RuleCompiler:
             scope.lets = {name: let for name, let in scope.lets.items() if not let.dependencies.item}
         if scope.found.guards or spec.reject or spec.defer or spec.accept or spec.use:
             scope.found.guards |= rule.condition.reads
+        rule.sources.add(rule.dependencies)
         return rule
 
     def _expression(self, location: Location, value: object) -> Code:
@@ -85,6 +86,7 @@ class RuleCompiler:
             with scope.recording(keep=False) as used:  # it counts only for the rules that read it
                 code = self._expression(here, value)
             scope.lets[name] = Let(code, used)
+            rule.sources.add(used)
             (rule.item_lets if used.item else rule.lets).append((name, scope.function(code)))
         if spec.when is not None:
             here = location.within("when")

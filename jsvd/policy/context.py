@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from jsvd.expression.budget import Budget
+from jsvd.expression.dependencies import Dependencies
 from jsvd.job.draft import Draft
 from jsvd.job.errors import Unavailable
 from jsvd.job.verdicts import Mode
@@ -30,7 +32,7 @@ class RuleContext(Rule):
         super().__init__(facts, policy.data, policy.max_ages, explaining)
         self._draft, self._audit = draft, policy.audit
         self.facts, self.dialect, self.lets = facts, draft.dialect, self._lets
-        self.budget = Budget(draft)
+        self.budget = Budget(draft, functools.partial(_tables, policy, facts))
         self.timestamp = facts.now
         """`now`, in seconds since 1970."""
 
@@ -66,3 +68,11 @@ class RuleContext(Rule):
     def already_counted(self) -> bool:
         """Whether this job was counted before, and the engine or the shim has sent it again."""
         return self.facts.counters.has_counted(self._draft, self.facts.steady)
+
+
+def _tables(policy: Policy, facts: Facts, sources: Dependencies) -> Iterator[object]:
+    """The site's data that a rule can loop over."""
+    yield policy.data
+    yield from (reading.value for name, reading in facts.lookups.items() if name in sources.lookups)
+    if sources.cluster and facts.cluster:
+        yield from (facts.cluster.hosts, facts.cluster.queues, facts.cluster.usersets, facts.cluster.projects)

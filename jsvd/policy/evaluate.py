@@ -11,7 +11,7 @@ that is in audit mode, are undone by rolling the log back to where it was before
 from collections.abc import Callable, Generator
 from typing import NamedTuple
 
-from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, Budget, OverBudget
+from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, OverBudget
 from jsvd.expression.operators import items
 from jsvd.expression.scope import Expression
 from jsvd.job.advice import TELL_ADMINISTRATOR
@@ -51,12 +51,8 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     rule = RuleContext(policy, draft, facts, explaining)
     change_log = draft.change_log
     results: list[RuleResult] = []
-    mode, other_budget = "enforce", None
     for compiled in policy.rules:
-        if (
-            compiled.mode != mode
-        ):  # audit rules have a budget of their own, so that they cannot affect the job
-            mode, rule.budget, other_budget = compiled.mode, other_budget or Budget(draft), rule.budget
+        rule.budget.renew(compiled.sources)
         start = len(change_log)
         try:
             if compiled.lets:

@@ -66,6 +66,7 @@ class CompiledRule:
     options: Mapping[str, Any] = field(default_factory=dict)
     dependencies: Dependencies = field(default_factory=Dependencies)
     condition: Dependencies = field(default_factory=Dependencies)  # the part that `when` and `each` have
+    sources: Dependencies = field(default_factory=Dependencies)  # with those of lets that it only defines
     limits: tuple[str, ...] = ()  # resources that it limits only for jobs that ask for them
 
 

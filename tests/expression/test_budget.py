@@ -14,6 +14,8 @@ from jsvd.expression.patterns import Patterns
 from jsvd.expression.scope import Scope
 from jsvd.expression.windows import Window
 from jsvd.job.resources import STOCK
+from jsvd.lookups.parse import parse_lookup
+from jsvd.policy.facts import LookupReading
 from tests.rig.policy import decide
 
 ARGS = [f"/data/f{number}.root" for number in range(10_000)]
@@ -68,6 +70,47 @@ def test_more_than_linear_work_is_that_rules_error(expression):
 def test_the_rules_after_the_one_that_ran_out_still_run():
     after = "[[rule]]\nnote = '{len([a for a in args])}'"
     assert result("[1 for a in args for b in args]", after=after).notes == ("10000",)
+
+
+def test_no_rule_uses_up_anothers_budget():
+    runaway = "[[rule]]\non_error = 'skip'\nnote = '{[1 for a in args for b in args]}'\n"
+    linear = "[[rule]]\nnote = \"{len([a for a in args if under(a, '/data')])}\"\n"
+    results = decide(runaway * 4 + linear * 3, ["job.sh", *ARGS]).results
+    assert [one.notes for one in results] == [()] * 4 + [("10000",)] * 3
+
+
+@pytest.fixture(scope="module")
+def large_lookups():
+    table = "user,left,until\n" + "".join(f"u{n},{n},2030-01-01\n" for n in range(50_000))
+    nested = json.dumps({"chem": {"paths": [f"/data/{n}" for n in range(50_000)]}})
+    values = {"rows": parse_lookup(table.encode(), "csv"), "nested": parse_lookup(nested.encode(), "json")}
+    return {name: LookupReading(value, 0) for name, value in values.items()}
+
+
+def with_lookups(rules, lookups, args=()):
+    policy = f"[lookup.rows]\nfile = 'a.csv'\n[lookup.nested]\nfile = 'a.json'\n[[rule]]\n{rules}"
+    return decide(policy, ["job.sh", *args], lookups=lookups).results[-1]
+
+
+@pytest.mark.parametrize(
+    ("rules", "shown"),
+    {
+        "note = '{any(r.user == user and r.left <= 0 for r in lookup.rows)}'": "false",
+        "note = '{len([r for r in lookup.rows if r.until > now])}'": "50000",
+        "note = '{any(under(cwd, path) for path in lookup.nested.chem.paths)}'": "false",
+        "let.most = 'max(r.left for r in lookup.rows)'\n[[rule]]\nnote = '{let.most}'": "49999",
+        "let.rows = 'lookup.rows'\n[[rule]]\nnote = '{sum(r.left for r in let.rows)}'": "1249975000",
+    }.items(),
+)
+def test_a_pass_over_a_large_lookup_fits(rules, shown, large_lookups):
+    assert with_lookups(rules, large_lookups).notes == (shown,)
+
+
+@pytest.mark.parametrize(
+    "expression", ["[1 for a in args for r in lookup.rows]", "len([1 for a in args for b in args])"]
+)
+def test_a_large_lookup_does_not_pay_for_a_loop_within_a_loop(expression, large_lookups):
+    assert "too much work" in with_lookups(f"note = '{{{expression}}}'", large_lookups, ARGS[:1000]).error
 
 
 def test_a_jobs_pattern_is_not_compiled_or_kept():
