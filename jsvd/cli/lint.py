@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from jsvd.cli.options import json_option, read_policy
 from jsvd.cli.render.output import print_json, say, warn
 from jsvd.job.errors import JsvdError
 from jsvd.job.text import counted
-from jsvd.policy.errors import Diagnostic, PolicyError
+from jsvd.policy.errors import PolicyError
 from jsvd.policy.paths import DEFAULT_POLICY
 
 if TYPE_CHECKING:
@@ -48,24 +48,25 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
         raise click.exceptions.Exit(status)
 
 
-def _check(policy: Policy) -> tuple[list[Diagnostic], list[str]]:
-    """The mistakes and the warnings of a policy that has loaded."""
+def _check(policy: Policy) -> list[str]:
+    """The warnings of a policy that has loaded."""
     from jsvd.analysis.offline import OfflineEvaluator
     from jsvd.lookups.columns import check_columns
     from jsvd.lookups.fetch import fetch_all
 
     with OfflineEvaluator(policy):
         readings, errors = fetch_all(policy, 0)
-    mistakes, doubts = check_columns(policy, {name: reading.value for name, reading in readings.items()})
-    warnings = [str(warning) for warning in (*policy.warnings, *doubts)]
-    return mistakes, warnings + [f"lookup {name}: {error}" for name, error in errors.items()]
+    wrong, doubts = check_columns(policy, {name: reading.value for name, reading in readings.items()})
+    wrong = [replace(one, message=f"{one.message} The rule fails whenever it reads this.") for one in wrong]
+    warnings = [str(warning) for warning in (*policy.warnings, *wrong, *doubts)]
+    return warnings + [f"lookup {name}: {error}" for name, error in errors.items()]
 
 
 def _print_findings(path: Path) -> int:
     """Returns the exit status."""
     try:
         policy = read_policy(path)
-        mistakes, warnings = _check(policy)
+        warnings = _check(policy)
     except JsvdError as error:
         return report_error(error)
     for warning in warnings:
@@ -73,8 +74,6 @@ def _print_findings(path: Path) -> int:
         warn(head)
         for line in rest:
             say(line, err=True)
-    if mistakes:
-        return report_error(PolicyError(mistakes))
     mode = ", in audit mode" if policy.audit else ""
     say(f"{path}: no mistakes in {counted(len(policy.rules), 'rule')}{mode} (revision {policy.revision}).")
     return 0
@@ -86,12 +85,12 @@ def _report(path: Path) -> dict[str, Any]:
 
     try:
         policy = load_policy(path, BUILTINS)
-        mistakes, warnings = _check(policy)
+        warnings = _check(policy)
     except PolicyError as error:
         return {"ok": False, "mistakes": list(map(asdict, error.mistakes))}
     warnings += [] if policy.rules else ["the policy has no rules, so it accepts every job"]
     about = {"rules": len(policy.rules), "revision": policy.revision}
-    return {"ok": not mistakes, "mistakes": list(map(asdict, mistakes)), "warnings": warnings, **about}
+    return {"ok": True, "mistakes": [], "warnings": warnings, **about}
 
 
 def _together(reports: dict[Path, dict[str, Any]]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The rows of a lookup. They know their table's columns, so a wrong name is not taken for an empty cell."""
 
+import functools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -21,7 +22,8 @@ class Columns:
     """The names that the rows of one table have between them.
 
     With `is_header` they are a CSV table's, which has no others. JSON and TOML may leave a name out of all
-    rows just because none needs it at the moment, so there a name is wrong only if it is like one in use.
+    rows just because none needs it at the moment. There a name is wrong only if it is one in use but for
+    letter case, spaces or a unit: `max_cpu` is no misspelling of `max_gpu`.
     """
 
     def __init__(self, names: Iterable[str], is_header: bool) -> None:
@@ -30,7 +32,6 @@ class Columns:
         self._by_case = {
             _folded(name): name for name in self.names if is_header and spellings[_folded(name)] == 1
         }
-        self._hints: dict[str, str] = {}
 
     def find(self, name: Any) -> Any:
         """`name` as the table spells it. A name that the table lacks is returned as it is."""
@@ -42,22 +43,24 @@ class Columns:
         return self.find(name) not in self.names
 
     def is_wrong(self, name: str) -> bool:
-        return self.lacks(name) and (self.is_header or bool(self._hint(name)))
+        return self.lacks(name) and (self.is_header or _folded(name) in self._by_stem)
 
     def complaint(self, name: str) -> str:
-        return f"no row has a column {name}.{self._hint(name) or f' The columns are {self._listed()}.'}"
+        same = self._by_stem.get(_folded(name))
+        if same is None:
+            hint = suggest(name, self.names)
+        else:
+            hint = f" Did you mean {same if same.isidentifier() else [same[:80]]}?"
+        return f"no row has a column {name}.{hint or f' The columns are {self._listed()}.'}"
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, str]:
+        """`left` finds `Left` and `left (h)`."""
+        return {_folded(name.partition("(")[0]): name for name in self.names}
 
     def _listed(self) -> str:
         text = ", ".join(self.names)
         return text if len(text) <= 200 else f"{text[:200]}.."
-
-    def _hint(self, name: str) -> str:
-        if name not in self._hints:
-            # `left (h)` is the nearest to `left`, however long its unit is.
-            units = (one for one in self.names if "(" in one)
-            near = [one for one in units if _folded(one.partition("(")[0]) == _folded(name)]
-            self._hints[name] = f" Did you mean [{near[0][:80]!r}]?" if near else suggest(name, self.names)
-        return self._hints[name]
 
 
 class Row(dict[str, Any]):

@@ -20,7 +20,7 @@ _Values = list[Any]
 
 
 def check_columns(policy: Policy, lookups: Mapping[str, Any]) -> tuple[list[Diagnostic], list[Diagnostic]]:
-    """The mistakes, and the warnings. `lookups` has the values of those that could be read."""
+    """What will make a rule fail, and what is only doubtful. `lookups` has those that could be read."""
     follower = _Follower(lookups)
     for _, rule in itertools.groupby(policy.expressions if lookups else (), lambda one: one.location.block):
         follower.follow_rule([(written, tree) for written in rule for tree in _trees(written)])

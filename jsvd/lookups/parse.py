@@ -168,5 +168,7 @@ def _cell(text: str, line: int, separator: str) -> str | float | None:
     if number := _NUMBER.fullmatch(text):
         if not number.lastindex:
             return int(text)
-        return float(text) if show(float(text)) == text else Numeral(text)  # `1.10` may be a name
+        # `1.10` may be a name. But `4.0` and `1E+03` are how programs write whole numbers.
+        is_plain = number[2] or float(text).is_integer() or show(float(text)) == text
+        return float(text) if is_plain else Numeral(text)
     return _WORDS.get(text.lower(), text)

@@ -7,7 +7,7 @@ from jsvd.lookups.columns import check_columns
 from jsvd.lookups.parse import parse_lookup
 from jsvd.policy.facts import LookupReading
 from tests.rig.daemon import jsvd, write_files
-from tests.rig.policy import decide, policy_of
+from tests.rig.policy import decide, edits, policy_of
 
 LOOKUP = '[lookup.hours]\nfile = "hours.csv"\n[[rule]]\n'
 LIMIT = 'when = "lookup.hours[project].left <= 0"\nreject = "None left."'
@@ -102,6 +102,21 @@ def test_in_json_a_misspelt_name_is_an_error_and_an_unused_one_a_warning():
     assert judged(rows()).verdict == "accept" and "reads as absent" in findings(rows())[1][0]
 
 
+def test_in_json_a_name_that_is_only_near_one_in_use_stays_absent():
+    """The last row with an optional name can go at any time, and that must not stop every job."""
+    rows = parse_lookup(b'{"chem": {"lent": 1}}', "json")
+    mistakes, (warning,) = findings(rows)
+    assert judged(rows).verdict == "accept" and not mistakes and "Did you mean lent?" in warning
+
+
+@pytest.mark.parametrize(("cell", "written"), [("4.0", "4"), ("1E+03", "1000"), ("4.00", "4")])
+def test_a_whole_number_serves_as_one_however_it_is_spelled(cell, written):
+    rows = parse_lookup(f"project,n\nchem,{cell}\n".encode(), "csv", "project", "n")
+    value = "'{lookup.hours[project]}'"
+    rule = f"when = \"lookup.hours[project] == '{cell}'\"\nset.l.num_proc = {value}\nset.env.N = {value}"
+    assert edits(judged(rows, rule)) == {"l.num_proc": written, "env.N": written}
+
+
 def test_looking_for_a_name_among_whole_rows_warns():
     rule = 'when = "user in lookup.hours"\nreject = "No."'
     (_, (warning,)) = findings(parse_lookup(b"user\nalice\n", "csv"), rule)
@@ -118,12 +133,16 @@ def test_a_name_that_looks_like_a_value_is_still_that_name(name):
 
 
 def test_lint_checks_each_policy_and_its_columns(tmp_path):
-    bad = LOOKUP.replace("[[", 'key = "project"\n[[') + LIMIT
+    wrong = LOOKUP.replace("[[", 'key = "project"\n[[') + LIMIT
     good = '[[rule]]\naccept = true\ntimeout = "1s"'
-    write_files(tmp_path, {"a.toml": bad, "b.toml": good, "hours.csv": "project,left (h)\nchem,0\n"})
-    done = jsvd("lint", "-c", "a.toml", "-c", "b.toml", cwd=tmp_path)
+    files = {"a.toml": wrong, "b.toml": good, "c.toml": "[[rule]]", "hours.csv": "project,left (h)\nchem,0\n"}
+    write_files(tmp_path, files)
+    done = jsvd("lint", "-c", "c.toml", "-c", "a.toml", "-c", "b.toml", cwd=tmp_path)
     assert done.returncode == 2 and "b.toml: no mistakes in 1 rule" in done.stdout
-    assert 'a.toml:5: rule "rule-1", when: in lookup.hours[project], no row has a column left.' in done.stderr
+    assert (
+        'warning: a.toml:5: rule "rule-1", when: in lookup.hours[project], no row has a column left. '
+        "Did you mean ['left (h)']? The rule fails"
+    ) in done.stderr
     assert 'warning: b.toml:3: rule "rule-1", timeout: this has no effect' in done.stderr
-    report = json.loads(jsvd("lint", "--json", "-c", "a.toml", "-c", "b.toml", cwd=tmp_path).stdout)
+    report = json.loads(jsvd("lint", "--json", "-c", "c.toml", "-c", "a.toml", cwd=tmp_path).stdout)
     assert not report["ok"] and [one["ok"] for one in report["policies"]] == [False, True]
