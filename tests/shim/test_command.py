@@ -22,6 +22,7 @@ def test_it_builds_without_warnings_against_glibc(scratch):
     assert run(scratch / "jsvshim", "--version").stdout.startswith("jsvshim ")
 
 
+@pytest.mark.system
 def test_it_is_static_and_under_100_kb(scratch):
     executable = install_shim(scratch).read_bytes()
     assert b"libc.so" not in executable

@@ -49,6 +49,7 @@ TARGETS = {
 }
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("target", TARGETS)
 def test_no_input_breaks(target, tmp_path):
     parts, seeds = TARGETS[target]

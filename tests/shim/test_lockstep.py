@@ -97,6 +97,7 @@ def test_after_the_result_the_engine_never_waits_and_the_next_job_is_still_read_
     assert daemon.jobs[-2:] == [copy[:-1], following[:-1]]
 
 
+@pytest.mark.system
 def test_under_qmaster_it_asks_once_for_a_short_slice_and_keeps_its_niceness(scratch, daemon):
     copy, calls = [*JOB, b"BEGIN"], scratch / "calls"
     traced = ["strace", "-f", "-e", "trace=sched_setattr", "-o", calls]

@@ -108,6 +108,7 @@ def test_a_mistake_is_named_with_its_place(shim, conf, content, message):
     assert message in said
 
 
+@pytest.mark.system
 def test_a_file_that_cannot_be_read_is_a_mistake(shim, conf):
     conf.chmod(0o600)
     assert "Permission denied" in mistake(shim, **as_user("nobody"))
