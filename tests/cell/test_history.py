@@ -113,7 +113,8 @@ def test_the_cells_own_accounting_file_replays(cell, scratch):
     report = data("replay", "-c", scratch / "p.toml", "--accounting", file)
     assert (report["job_ids"]["newly_rejected"], report["skipped"]) == (ids, [])
     assert [(sample["qsub"], *sample["reasons"]) for sample in report["samples"]] == [
-        (f"qsub {line} {name}", reason)
+        # Open Cluster Scheduler records the whole command line.
+        (f"qsub {line} {name}" if cell.engine == "soge" else f"qsub -N {name} {line} -b y true", reason)
         for (name, line), reason in zip(requests.items(), ("1 x 1", "1 x 3", "2 x 1"), strict=True)
     ]
 

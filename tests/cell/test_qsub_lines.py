@@ -7,17 +7,22 @@ from datetime import datetime
 import pytest
 
 from jsvd.analysis.scripts import read_script
+from jsvd.job.dialect import dialect_named
 from jsvd.job.qsub import Submitter, parse_qsub
 from jsvd.job.resources import STOCK
 from jsvd.protocol.decode import decode
 from tests.rig.cell import running_cell
+from tests.rig.engine import ENGINE
 from tests.rig.jobs import comparable
 from tests.rig.shim import install_shim
 from tests.shim.stand_in import StandIn, reject
 
+WITHOUT_BINDING = ("ocs-9.1", "ocs-9.2")
+NEEDS_BINDING = pytest.mark.not_on(*WITHOUT_BINDING, reason="its qsub has no -binding")
+BINDING = "-bamount 2" if ENGINE.is_one_of(*WITHOUT_BINDING) else "-binding linear:2"
 OPTIONS = (
     "-q a.q;-q b.q;-l h_rt=10,h_vmem=1G;-M a@x;-M c@x;-hold_jid 1;-m b;-ac a=1;-v A=1;-soft -q s.q -l arch=x;"
-    "-masterq m.q;-t 1-5;-R y;-p -5;-o out;-hold_jid_ad 7;-pe smp 2;-binding linear:2;-h;-cwd"
+    f"-masterq m.q;-t 1-5;-R y;-p -5;-o out;-hold_jid_ad 7;-pe smp 2;{BINDING};-h;-cwd"
 )
 SCRIPTS = {
     "all.sh": "#!/bin/sh\n" + "".join(f"#$ {option}\n" for option in OPTIONS.split(";")),
@@ -74,13 +79,15 @@ def sent_for():
             daemon.requests.clear()
             cell.qsub(*["-jsv", shim] * (side == "client"), *argv)
             who = Submitter("root", "root", datetime.now(), side, str(cell.work), cell.env, read)
-            return decode(daemon.requests[0][2], STOCK), parse_qsub(argv, who, STOCK)
+            return decode(daemon.requests[0][2], STOCK), parse_qsub(
+                argv, who, STOCK, dialect_named(ENGINE.name)
+            )
 
         yield both
         daemon.stop()
 
 
-@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("line", [pytest.param(x, marks=[NEEDS_BINDING] * ("-binding" in x)) for x in LINES])
 def test_a_line_is_read_as_qsub_reads_it(sent_for, line):
     real, ours = sent_for(shlex.split(line))
     assert comparable(ours) == comparable(real)

@@ -8,29 +8,34 @@ import subprocess
 
 import pytest
 
-from tests.rig.cell import running_cell
+from tests.rig.cell import read_shown, running_cell, shown_binding
 from tests.rig.common import ROOT
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
 
 PEOPLE = {"alice": ["chem"], "bob": ["students"], "carol": ["hpcadmin"], "dave": ["users", "phys"]}
 SHOWN = ("project", "hard resource_list", "hard_queue_list", "parallel environment", "binding", "reserve")
+PER_SLOT = ENGINE.is_one_of("ocs-9.1", "ocs-9.2")  # their -par can change how a PE spreads a job
+ONE = shown_binding(1)
+EIGHT, SIXTEEN = (ONE.replace("=host", "=slot") if PER_SLOT else shown_binding(n) for n in (8, 16))
+PLAIN = "NONE" if ENGINE.name == "ocs-9.0" else ONE  # 9.0 cannot be told from a job with no -l and no -q
 UNIVERSITY = [
-    ("alice", "", ["chem_prj", "h_rt=3600,h_vmem=2G", "short.q", None, "set linear:1", None, "1"]),
+    ("alice", "", ["chem_prj", "h_rt=3600,h_vmem=2G", "short.q", None, PLAIN, None, "1"]),
     (
         "alice",
         "-pe smp 16 -l h_rt=48:00:00,h_vmem=4G -q short.q",
-        ["chem_prj", "h_rt=172800,h_vmem=4G", "long.q", "smp range: 16", "set linear:16", "y", "16"],
+        ["chem_prj", "h_rt=172800,h_vmem=4G", "long.q", "smp range: 16", SIXTEEN, "y", "16"],
     ),
     (
         "dave",
         "-pe smp 8 -l h_rt=24:00:00,h_vmem=16385M -v OMP_NUM_THREADS=2",
-        ["phys_prj", "h_rt=86400,h_vmem=16385M", "highmem.q", "smp range: 8", "set linear:8", None, "2"],
+        ["phys_prj", "h_rt=86400,h_vmem=16385M", "highmem.q", "smp range: 8", EIGHT, None, "2"],
     ),
     ("alice", "-pe mpi 48 -l h_rt=200:00:00", ("168", "32", "64")),
     (
         "bob",
         "-pe smp 1 -l h_rt=4:00:00,h_vmem=100M",
-        ["teaching", "h_rt=14400,h_vmem=256M", "short.q", None, "set linear:1", None, "1"],
+        ["teaching", "h_rt=14400,h_vmem=256M", "short.q", None, ONE, None, "1"],
     ),
     ("bob", "-P chem_prj", ("chem_prj", "teaching")),
     (
@@ -74,6 +79,9 @@ def example(name, cell=None):
 
 
 def summary(shown):
+    if PER_SLOT:  # these also keep a time as it was typed
+        requests = re.sub(r"(\d+):00:00", lambda time: str(int(time[1]) * 3600), shown["hard resource_list"])
+        shown = shown | {"hard resource_list": requests}
     threads = re.search(r"OMP_NUM_THREADS=(\d+)", shown["env_list"])
     return [*map(shown.get, SHOWN), threads and threads[1]]
 
@@ -97,14 +105,13 @@ class TestUniversity:
 
     def test_an_interactive_job_is_cut_to_8_hours(self, cell):
         qrsh = "qrsh -now n -N x -l h_rt=12:00:00 hostname & until qstat -j x 2>/dev/null; do sleep 0.1; done"
-        lines = cell.must("sh", "-c", f"{qrsh}; kill -9 $!", user="jsvd-alice").splitlines()
-        shown = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        shown = read_shown(cell.must("sh", "-c", f"{qrsh}; kill -9 $!", user="jsvd-alice"))
         assert summary(shown) == [
             "chem_prj",
             "h_rt=28800,h_vmem=2G",
             "inter.q",
             None,
-            "set linear:1",
+            ONE,
             None,
             "1",
         ]

@@ -14,6 +14,13 @@ from tests.rig.engine import ENGINE
 _SPACED = ("hard resource_list", "soft resource_list", "parallel environment")
 
 
+def read_shown(listing):
+    """The lines of `qstat -j`, by name. Son of Grid Engine's names work on every engine."""
+    parts = (line.partition(":") for line in listing.splitlines())
+    shown = {key.strip(): value.strip() for key, _, value in parts}
+    return shown | {name: shown[key] for name in _SPACED if (key := name.replace(" ", "_")) in shown}
+
+
 def shown_time(text):
     """A time as `qstat -j` prints it."""
     if ENGINE.family == "soge":
@@ -124,10 +131,8 @@ class Cell:
         return self.must("qsub", "-terse", *args, **options).split()[-1].split(".")[0]
 
     def show(self, job_id):
-        """`qstat -j` as a dictionary. Son of Grid Engine's names for its lines work on every engine."""
-        lines = self.must("qstat", "-j", job_id).splitlines()
-        shown = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
-        return shown | {name: shown[key] for name in _SPACED if (key := name.replace(" ", "_")) in shown}
+        """`qstat -j` as a dictionary."""
+        return read_shown(self.must("qstat", "-j", job_id))
 
     def job_ids(self):
         return [line.split()[0] for line in self.must("qstat", "-u", "*").splitlines()[2:]]
