@@ -137,7 +137,7 @@ def applies_to_ocs(action, options, line, value):
 @pytest.mark.parametrize(("action", "options", "line", "value"), [c for c in CASES if applies_to_ocs(*c)])
 def test_an_edit_appears_in_the_qstat_of_ocs(submit, action, options, line, value):
     job = submit(action, f"{options} -q all.q" if line == "binding" else options)
-    if line == "ja_ad_predecessor_list":  # before 9.2 it shows only the name that was asked for
+    if line == "ja_ad_predecessor_list" and ENGINE.name != "ocs-9.2":  # these show only the name asked for
         line, value = f"{line} (req)", "array"
     shown = job.get(OCS_LINES.get(line, line))
     if line == "binding" and value == "NONE" and job["side"] == "client":

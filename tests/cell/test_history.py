@@ -43,7 +43,8 @@ def daemon(cell):
 def replay(daemon, *options):
     """Where a binding is a constraint, `bind` needs the hosts' cores, which the history does not hold."""
     if ENGINE.is_one_of("ocs-9.1", "ocs-9.2"):
-        assert daemon.command("snapshot", saved := daemon.directory / "cluster.json").returncode == 0
+        saved = daemon.directory / "cluster.json"
+        assert daemon.command("snapshot", saved).returncode == 0
         options += ("--cluster", saved)
     return data("replay", *options, daemon=daemon)
 

@@ -64,6 +64,8 @@ def people():
 @pytest.fixture(scope="module")
 def cell(people):
     with running_cell() as cell:
+        if PER_SLOT:  # the host has no execd to report its cores, so a bound job would otherwise wait
+            cell.configure(binding_params="enabled=true,implicit=false,on_any_host=true")
         cell.add_complexes("gpu gpu INT <= YES JOB 0 0", "gpu_type gpu_type RESTRING == YES NO NONE 0")
         cell.load("-Ap", cell.must("qconf", "-sp", "smp").replace("smp", "mpi").replace("$pe_slots", "32"))
         for project in ("chem_prj", "phys_prj", "teaching"):

@@ -132,6 +132,8 @@ class Cell:
 
     def show(self, job_id):
         """`qstat -j` as a dictionary."""
+        if ENGINE.family == "ocs":  # it answers from a copy, which can lag behind another user's qsub
+            wait_for(lambda: self.run("qstat", "-j", job_id).returncode == 0, f"job {job_id} to show", 5)
         return read_shown(self.must("qstat", "-j", job_id))
 
     def job_ids(self):
