@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.rig.cell import read_shown, running_cell, shown_binding
-from tests.rig.common import ROOT
+from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
 from tests.rig.engine import ENGINE
 
@@ -93,6 +93,7 @@ class TestUniversity:
     @staticmethod
     def daemon(cell):
         with example("university", cell) as daemon:
+            wait_for(lambda: daemon.status()["cluster"]["usable"], "a snapshot")
             yield daemon
 
     @pytest.mark.parametrize(("user", "options", "expected"), UNIVERSITY)
