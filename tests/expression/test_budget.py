@@ -16,6 +16,8 @@ from jsvd.expression.windows import Window
 from jsvd.job.resources import STOCK
 from jsvd.lookups.parse import parse_lookup
 from jsvd.policy.facts import LookupReading
+from tests.rig.large_cluster import large_cluster
+from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.policy import decide
 
 ARGS = [f"/data/f{number}.root" for number in range(10_000)]
@@ -111,6 +113,12 @@ def test_a_pass_over_a_large_lookup_fits(rules, shown, large_lookups):
 )
 def test_a_large_lookup_does_not_pay_for_a_loop_within_a_loop(expression, large_lookups):
     assert "too much work" in with_lookups(f"note = '{{{expression}}}'", large_lookups, ARGS[:1000]).error
+
+
+def test_a_pass_over_a_large_clusters_hosts_fits():
+    hosts = "len([h for h in cluster.hosts if under('/scratch/' + h, '/data') or size(text(len(h))) > '1G'])"
+    decision = decide(f'[[rule]]\nnote = "{{{hosts}}}"', cluster=offline_snapshot(large_cluster()))
+    assert decision.results[0].notes == ("0",)
 
 
 def test_a_jobs_pattern_is_not_compiled_or_kept():
