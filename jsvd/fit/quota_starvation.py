@@ -46,10 +46,12 @@ def narrowed(fit: Fit) -> Request | None:
     request = with_eligible_queues(fit, attempts)
     if not request or max(len(",".join(request.queues)), len(",".join(request.master_queues))) > _MAX_LIST:
         return None
+    # The lists leave out what suits only the other tasks, so it must be sure that they do not need it.
+    loses_slots = any(attempt.instances & _mismatched(attempt) for attempt in attempts)
     try:
         trial = Fit(fit.cluster, request)
-        # The lists leave out what does not suit the master task, and the other tasks might have needed it.
-        return request if (trial.certain() if request.master_resources else trial.possible()) else None
+        safe = trial.certain() and not fit.with_par if loses_slots else trial.possible()
+        return request if safe else None
     except CannotJudge:  # too many names
         return None
 

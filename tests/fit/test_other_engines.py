@@ -5,6 +5,7 @@ import pytest
 from jsvd.cluster import parse
 from jsvd.cluster.cores import BindingSettings
 from jsvd.fit.explanation import rejection
+from jsvd.fit.quota_starvation import narrowed
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Fit
 from jsvd.job.binding import BindingRequest
@@ -118,6 +119,14 @@ def test_only_the_versions_that_were_tried_hold_a_slave_request_against_the_mast
     tried, later = (Fit(offline_snapshot(None, "ocs", banner=b), request) for b in ("OCS 9.2.0", "OCS 9.3.0"))
     assert not tried.possible() and "against the master task too" in rejection(tried)
     assert later.possible() and not later.certain()
+
+
+def test_queues_that_suit_only_the_other_tasks_are_kept_for_a_job_that_may_have_par():
+    cluster = offline_snapshot(None, "ocs", banner="OCS 9.2.0")
+    master = (("h_rt", "10:00:00"),)
+    request = ANN._replace(queues=(), project="astro", pe="mpi", slots=4, master_resources=master)
+    assert narrowed(Fit(cluster, request)).queues[0].startswith("long.q")
+    assert narrowed(Fit(cluster, request._replace(may_have_par=True))) is None
 
 
 def univa(args, objects):

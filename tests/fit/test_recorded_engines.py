@@ -105,6 +105,14 @@ def test_the_example_cases_and_a_random_cluster(name):
     assert outcomes("9.2.0pre", name, Snapshot(document | {"banner": "OCS 9.2.0prealpha"})) == ([], [])
 
 
+@pytest.mark.parametrize(("version", "misses"), [("9.0.13", 2), ("9.1.4", 0)])
+def test_a_random_cluster_with_scopes_bindings_and_par(version, misses):
+    wrong, missed = outcomes(
+        version, "random-2001", load_snapshot(DATA / version / "random-2001.snapshot.json")
+    )
+    assert wrong == [] and len([args for args in missed if "-par" not in args]) == misses
+
+
 @pytest.mark.parametrize("args", ["-pe smp 64", "-pe mpi_8 12", "-pe smp 8 -l h_vmem=16G -q short.q@@std"])
 def test_no_rejection_rests_on_an_allocation_rule_that_par_can_override(args):
     decision = judged("9.1.4", args)
