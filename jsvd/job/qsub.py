@@ -78,7 +78,7 @@ def _read_options(
     reader = OptionReader(dialect, who.read_file, who.note)
     options, command = reader.line(argv)
     given = {option.name: option.values for option in options}
-    for name in dialect.qsub.only_once & given.keys():
+    for name in dialect.qsub.only_once & given.keys() if client == "qsub" else ():
         if sum(option.name == name for option in options) > 1:
             raise QsubError(f"This engine takes -{name} only once.")
     if client == "qrsh" and command and "b" not in given:

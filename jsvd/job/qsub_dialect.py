@@ -56,7 +56,7 @@ class QsubDialect:
     read_early: frozenset[str] = frozenset()
     """The options that -clear leaves in force."""
     only_once: frozenset[str] = frozenset()
-    """The options that it refuses to take twice on one line."""
+    """The options that qsub, unlike qrsh, refuses to take twice on one line."""
     qsub_sets_term: bool = False
     """Each batch job has the variable TERM, empty unless it is passed."""
     qrsh_takes_paths: bool = False

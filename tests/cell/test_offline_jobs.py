@@ -28,7 +28,7 @@ restart_command none\nclean_command none\nckpt_dir /tmp\nsignal none\nwhen sx\n"
 def site():
     with running_cell() as cell:
         cell.add_complexes(
-            "x xs BOOL == YES NO 0 0", "gpu g INT <= YES YES 0 0", "wall wall TIME <= YES NO 0:0:0 0"
+            "x xs BOOL == YES NO 0 0", "gpu g INT <= YES NO 0 0", "wall wall TIME <= YES NO 0:0:0 0"
         )
         cell.load("-Aq", re.sub(r"(?m)^qname.*", "qname b.q", cell.must("qconf", "-sq", "all.q")))
         cell.load("-Aprj", "name chem\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
@@ -75,8 +75,9 @@ def test_the_engine_takes_the_line_that_is_written_for_a_job(site):
     who = Submitter("root", "root", datetime.now(), cwd=str(cell.work))
     refused, tried = [], 0
     while tried < LINES / 4:
+        argv = [word.replace("options.sh", "job.sh") for word in random_line(chance, dialect.qsub.options)]
         try:
-            job = parse_qsub(random_line(chance, dialect.qsub.options), who, RESOURCES, dialect)
+            job = parse_qsub(argv, who, RESOURCES, dialect)
         except QsubError:
             continue
         tried += 1
