@@ -45,8 +45,8 @@ def parse_qsub(
     for option in sorted(options, key=lambda option: option.name == "V"):  # -V comes last, and overrides -v
         request.add(option)
     given = request.params()
-    if dialect.scopes and "masterq" in names and "q_hard" in given and "slave_q_hard" not in given:
-        given["slave_q_hard"] = given.pop("q_hard")
+    if dialect.scopes and "masterq" in names:  # -q is then for the other tasks
+        given = {f"slave_{name}" if name in ("q_hard", "q_soft") else name: given[name] for name in given}
 
     params = {"VERSION": "1.0", "CONTEXT": "client", "CLIENT": client, "USER": who.user, "GROUP": who.group}
     params |= _command(client, command) | {"M": f"{who.user}@{HOST}"}
@@ -78,9 +78,6 @@ def _read_options(
     reader = OptionReader(dialect, who.read_file, who.note)
     options, command = reader.line(argv)
     given = {option.name: option.values for option in options}
-    for name in dialect.qsub.only_once & given.keys() if client == "qsub" else ():
-        if sum(option.name == name for option in options) > 1:
-            raise QsubError(f"This engine takes -{name} only once.")
     if client == "qrsh" and command and "b" not in given:
         options.append(Option("b", given.setdefault("b", ["y"]), "hard", ""))
     has_script = bool(command) and command[0] not in ("-", "--")
@@ -94,9 +91,17 @@ def _read_options(
             advice = "Write -l name=value,name=value with no spaces, and each option with a plain -."
             raise QsubError(f"qsub would take {command[0][:80]!r} for the script, and not find it. {advice}")
         if text and (prefix := given.get("C", ["#$"])[0]):
+            own = list(reader.file(text, prefix))
             # The line's -q replaces the script's; other lists add up. qrsh drops what it has no use for.
-            dropped = {"q"} & given.keys() | (set() if client == "qsub" else dialect.qsub.batch_only)
-            options[:0] = [one for one in reader.file(text, prefix) if one.name not in dropped]
+            queues = [at for at, one in enumerate(own) if one.name == "q" and "q" in given]
+            replaced = set(queues[:1] if dialect.qsub.replaces_one_q else queues)
+            dropped = () if client == "qsub" else dialect.qsub.batch_only
+            options[:0] = [
+                one for at, one in enumerate(own) if at not in replaced and one.name not in dropped
+            ]
+    for name in dialect.qsub.only_once & given.keys() if client == "qsub" else ():
+        if sum(option.name == name for option in options) > 1:
+            raise QsubError(f"This engine takes -{name} only once, the script included.")
     cleared = max((at for at, option in enumerate(options) if option.name == "clear"), default=0)
     kept = [one for one in options[:cleared] if one.name in dialect.qsub.read_early]
     return kept + options[cleared:], command

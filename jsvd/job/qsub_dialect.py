@@ -56,7 +56,9 @@ class QsubDialect:
     read_early: frozenset[str] = frozenset()
     """The options that -clear leaves in force."""
     only_once: frozenset[str] = frozenset()
-    """The options that qsub, unlike qrsh, refuses to take twice on one line."""
+    """The options that qsub, unlike qrsh, refuses to take twice for one job."""
+    replaces_one_q: bool = False
+    """A -q on the command line replaces only the first of the script's."""
     qsub_sets_term: bool = False
     """Each batch job has the variable TERM, empty unless it is passed."""
     qrsh_takes_paths: bool = False
@@ -88,11 +90,15 @@ OCS_9_0_QSUB = QsubDialect(
     binds_slots=False,
     read_early=_options("b shell t tc") | _BINDING,
     only_once=_options("binding t") | _BINDING,
+    replaces_one_q=True,
     qrsh_takes_paths=True,
     qrsh_sends_noshell=False,
 )
 OCS_9_1_QSUB = replace(
-    OCS_9_0_QSUB, options=_COMMON | _BINDING | {"dept", "par", "scope"}, batch_only=ANY_QSUB.batch_only
+    OCS_9_0_QSUB,
+    options=_COMMON | _BINDING | {"dept", "par", "scope"},
+    batch_only=ANY_QSUB.batch_only,
+    replaces_one_q=False,
 )
 OCS_9_2_QSUB = replace(
     OCS_9_1_QSUB, options=OCS_9_1_QSUB.options | ONLY_OCS, times_in_seconds=False, sorts_to_verify=True

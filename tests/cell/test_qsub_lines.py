@@ -8,7 +8,7 @@ import pytest
 
 from jsvd.analysis.scripts import read_script
 from jsvd.job.dialect import dialect_named
-from jsvd.job.qsub import Submitter, parse_qsub
+from jsvd.job.qsub import QsubError, Submitter, parse_qsub
 from jsvd.job.resources import STOCK
 from jsvd.protocol.decode import decode
 from tests.rig.cell import running_cell
@@ -75,11 +75,12 @@ def sent_for():
 
         cell.configure(jsv_url=shim)
 
-        def both(argv, side="client"):
+        def both(argv, side="client", refused=False):
             daemon.requests.clear()
             cell.qsub(*["-jsv", shim] * (side == "client"), *argv)
             who = Submitter("root", "root", datetime.now(), side, str(cell.work), cell.env, read)
-            return decode(daemon.requests[0][2], STOCK), parse_qsub(
+            assert bool(daemon.requests) != refused
+            return refused or decode(daemon.requests[0][2], STOCK), parse_qsub(
                 argv, who, STOCK, dialect_named(ENGINE.name)
             )
 
@@ -89,6 +90,10 @@ def sent_for():
 
 @pytest.mark.parametrize("line", [pytest.param(x, marks=[NEEDS_BINDING] * ("-binding" in x)) for x in LINES])
 def test_a_line_is_read_as_qsub_reads_it(sent_for, line):
+    if ENGINE.family == "ocs" and line.endswith(" all.sh") and ("-t " in line or "-binding" in line):
+        with pytest.raises(QsubError, match="only once"):
+            sent_for(shlex.split(line), refused=True)
+        return
     real, ours = sent_for(shlex.split(line))
     assert comparable(ours) == comparable(real)
 

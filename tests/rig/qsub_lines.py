@@ -62,7 +62,7 @@ _COMMANDS = {
     "qrsh": [["true"], ["/bin/echo", "a b", "c"], []],
     "qlogin": [[]],
 }
-SCRIPT = "#!/bin/sh\n#$ -l h_rt=0:10:0,a=y -N script\n#$ -M s@x -m e -v S=1 -ac s=1 -o s.out\n#$ -q b.q\n"
+SCRIPT = "#$ -q all.q\n#$ -l h_rt=0:10:0,a=y -N script\n#$ -M s@x -m e -v S=1 -ac s=1 -o s.out\n#$ -q b.q\n"
 _ONCE = ("-h",)  # Open Cluster Scheduler loses the hold if it is given twice
 
 
