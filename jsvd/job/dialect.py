@@ -43,6 +43,8 @@ class Dialect:
     """A regular expression for how the output of `qconf -help` begins."""
     percent_is_format: bool = True
     """The engine uses a JSV's text as a printf format, so each % must be doubled."""
+    adds_full_stop: bool = False
+    """Its qsub prints one after the text of a rejection."""
     scopes: tuple[str, ...] = ()
     """Prefixes of the parameters that hold requests for only some of a parallel job's tasks."""
     binding_options: tuple[str, ...] = ()
@@ -83,17 +85,23 @@ class Dialect:
         """
         if "bamount" in params:  # Open Cluster Scheduler 9.1 and later send it with every job
             return self if self.binding_options else OCS
-        names, is_ocs = params.keys(), self.family == "ocs"
-        if aliased is None:
-            if self is OCS_9_0 and names.isdisjoint(_OLDER_NAMES + _ONLY_OCS):
+        has_scopes = not params.keys().isdisjoint(_ONLY_OCS)
+        has_requests = has_scopes or not params.keys().isdisjoint(_OLDER_NAMES)
+        says_ocs = self.family == "ocs"
+
+        if aliased is None:  # it shows no engine, so give it what that of the setting would
+            if self is OCS_9_0 and not has_requests:
                 return _PERHAPS_9_0
-            return self if is_ocs or names.isdisjoint(_ONLY_OCS) else OCS
-        if aliased or not names.isdisjoint(_ONLY_OCS):
-            return OCS_9_0 if is_ocs else _PERHAPS_9_0
-        if not names.isdisjoint(_OLDER_NAMES):
-            return UNKNOWN_ENGINE if is_ocs else self
-        # A job with no -l and no -q is the same from 9.0 as from Son of Grid Engine.
-        return _PERHAPS_9_0 if is_ocs else _PERHAPS_SOGE if self is SOGE else self
+            return OCS if has_scopes and not says_ocs else self
+
+        if aliased or has_scopes:  # it is from 9.0
+            return OCS_9_0 if says_ocs else _PERHAPS_9_0
+        if has_requests:  # it is not from Open Cluster Scheduler, which would have sent their aliases
+            return UNKNOWN_ENGINE if says_ocs else self
+        # With no -l and no -q, it is the same from 9.0 as from Son of Grid Engine.
+        if says_ocs:
+            return _PERHAPS_9_0
+        return _PERHAPS_SOGE if self is SOGE else self
 
 
 UNKNOWN_ENGINE = Dialect("auto")
@@ -115,6 +123,7 @@ OCS = Dialect(
     "ocs",
     "[OG]CS",
     qsub=q.OCS_QSUB,
+    adds_full_stop=True,
     scopes=("master_", "slave_"),
     binding_options=BINDING_OPTIONS,
     binding_is_constraint=True,

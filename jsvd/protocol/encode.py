@@ -100,6 +100,8 @@ def result_line(verdict: Verdict, reasons: Iterable[str], dialect: Dialect) -> b
     if verdict in _ACCEPTED:
         return _ACCEPTED[verdict]
     text = _free_text(refusal_text(verdict, reasons), _RESULT_BYTES, dialect)
+    if dialect.adds_full_stop:
+        text = text.removesuffix(".").rstrip() or text
     return f"RESULT STATE {_STATES[verdict]} {text}\n".encode()
 
 

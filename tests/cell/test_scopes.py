@@ -57,7 +57,7 @@ def test_a_serial_job_has_its_master_queues_as_its_queues(site):
 @pytest.mark.parametrize("options", ["-q all.q -masterq all.q", "-scope slave -q all.q"])
 def test_no_scope_gets_round_a_rule_on_queues(site, options):
     load(site, "when = \"'all.q' in queues\"\nreject = 'It is closed.'", "auto")
-    assert "It is closed." in site[0].qsub("-pe", "smp", 2, *options.split(), "job.sh").stderr
+    assert "It is closed.\n" in site[0].qsub("-pe", "smp", 2, *options.split(), "job.sh").stderr
 
 
 def test_a_pe_that_cannot_be_removed_is_the_rules_error(site):

@@ -182,6 +182,13 @@ def test_a_harmless_percent_stays_single_for_a_job_that_could_be_from_either_eng
     assert encode.result_line("reject", ["90% full"], dialect) == b"RESULT STATE REJECT 90% full\n"
 
 
+def test_a_rejection_ends_in_one_full_stop_once_qsub_has_added_its_own():
+    for engine, ending in (("soge", b"No.\n"), ("ocs-9.0", b"No\n"), ("ocs-9.2", b"No\n")):
+        dialect = decoded(job_from(engine, ""), engine).dialect
+        assert encode.result_line("reject", ["No."], dialect) == b"RESULT STATE REJECT " + ending
+        assert encode.result_line("reject", ["."], dialect) == b"RESULT STATE REJECT .\n"
+
+
 EDITS = [
     *(
         ("l", name, value)
