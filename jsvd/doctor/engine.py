@@ -15,8 +15,13 @@ def check_engine(policy: Policy, actual: Dialect) -> Iterator[Finding]:
         # After an upgrade of the engine that changes nothing for jsvd, no job is at risk.
         level = warning if _alike(stated, actual) else error
         yield level("engine", f"{says}, but this is {this}.", fix)
-    elif actual.binding_needs_empty_list and _may_bind(policy) and not (stated.family or policy.cluster):
-        yield warning("engine", f"{says}. No rule can bind a job on {this} unless it names the engine.", fix)
+    elif actual.binding_needs_empty_list and _may_bind(policy) and not stated.family:
+        text = f"{says}. If a rule binds a job that has no -l or -q, {this} refuses the job"
+        if policy.cluster:
+            yield warning("engine", f"{text} whenever there is no fresh snapshot.", fix)
+        else:
+            level = error if "binding" in policy.dependencies.writes else warning
+            yield level("engine", f"{text}. Other jobs are left unbound.", fix)
     elif stated.banner:
         yield ok("engine", f"{says}, and this is {this}.")
 

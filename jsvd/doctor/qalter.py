@@ -47,7 +47,9 @@ def _words_that_open(field: str, allowed: Collection[str], dialect: Dialect) -> 
     if not needed or not {*needed[:-1]} <= {*allowed}:
         return set()
     word = needed[-1]
-    return {*allowed}.intersection(_SCOPED_WORDS.get(word, [word]) if dialect.scopes else [word])
+    if dialect.scopes:
+        return {*allowed}.intersection(_SCOPED_WORDS.get(word, [word]))
+    return {*allowed}.intersection([word, "masterq"] if field == "queues" else [word])
 
 
 def _check_listed(policy: Policy, allowed: Collection[str], dialect: Dialect) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from jsvd.job.binding import BindingRequest, binding_request
 from jsvd.job.errors import JsvdError
-from jsvd.job.job import Job, draft_of
+from jsvd.job.job import Job, draft_of, slave_queues
 
 Scope = Literal["global", "master", "slave"]
 """Which tasks of a parallel job a request is for, in the words of `qsub -scope`."""
@@ -72,10 +72,10 @@ def request_of(job: Job, may_have_par: bool = True) -> Request:
         raise CannotJudge("an advance reservation")
     if not params.keys().isdisjoint(_UNMODELLED):
         raise CannotJudge(f"its option -{next(name for name in _UNMODELLED if name in params)}")
-    queues, master_queues = job.queues, job.master_queues
-    slave_queues: tuple[str, ...] = ()
+    queues, master_queues = slave_queues(job), job.master_queues
+    only_slaves: tuple[str, ...] = ()
     if "slave_q_hard" in params and "masterq" not in params:
-        queues, master_queues, slave_queues = (), (), queues
+        queues, master_queues, only_slaves = (), (), queues
     return Request(
         user=job.user,
         group=job.group,
@@ -90,7 +90,7 @@ def request_of(job: Job, may_have_par: bool = True) -> Request:
         checkpoint=job.checkpoint,
         master_resources=_resources(params.get("master_l_hard")),
         slave_resources=_resources(params.get("slave_l_hard")),
-        slave_queues=slave_queues,
+        slave_queues=only_slaves,
         binding=binding_request(params),
         may_have_par=may_have_par,
     )

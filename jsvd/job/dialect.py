@@ -24,6 +24,7 @@ SCOPES = {
     "master": ("master_l_hard", "masterq"),
     "slave": ("slave_l_hard", "slave_q_hard"),
 }
+SCOPED = (*SCOPES["master"], *SCOPES["slave"])
 BINDING_OPTIONS = (
     *("bamount", "bfilter", "binstance", "bsort", "bstart"),
     *("bstop", "bstrategy", "btype", "bunit"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from jsvd.job.binding import binding_names, binding_params, is_binding_param, read_binding
-from jsvd.job.dialect import ALIASES, BINDING_OPTIONS, SCOPES, UNKNOWN_ENGINE, Dialect
+from jsvd.job.dialect import ALIASES, BINDING_OPTIONS, SCOPED, SCOPES, UNKNOWN_ENGINE, Dialect
 from jsvd.job.errors import BadEdit
 from jsvd.job.params import check_param, check_variable
 from jsvd.job.resources import STOCK, Requests, Resources, selection
@@ -28,7 +28,6 @@ class Complex(Protocol):
 
 
 _NO_COMPLEXES: Mapping[str, Complex] = {}
-_SCOPED = (*SCOPES["master"], *SCOPES["slave"])
 _new = tuple.__new__  # makes a Change in a third of the time that its constructor takes
 
 
@@ -89,6 +88,10 @@ class Draft:
         if engine is not self._setting and self._setting.covers(engine.name):
             self.dialect = engine.for_job(self.sent, self._aliased)
 
+    def came_with_scopes(self) -> bool:
+        """Whether it was submitted with requests for only its master task, or only the others."""
+        return not self.sent.keys().isdisjoint(SCOPED)
+
     def requests(self, param: str) -> Requests:
         """The entries of a resource list or of the context, split once. The caller must not change them."""
         requests = self.lists.get(param)
@@ -131,7 +134,7 @@ class Draft:
     def _leave_scopes(self) -> None:
         """The job loses its PE, and with it every task but the master."""
         # The engine keeps an emptied scope, and then refuses the job for having one.
-        if not self.sent.keys().isdisjoint(_SCOPED):
+        if self.came_with_scopes():
             raise BadEdit("Open Cluster Scheduler cannot take the PE from a job that has -masterq or -scope")
         self.set_queues(self.params.get("masterq") or self.params.get("q_hard"), None)
         self.set_requests("l_hard", self.requests("l_hard") | self.requests("master_l_hard"))
@@ -149,8 +152,9 @@ class Draft:
                 raise BadEdit("Open Cluster Scheduler 9.0 cannot change the kind of an explicit binding")
             if not came_with and not self.dialect.confirmed:
                 return
-            # The server would take the job for one that never had a binding: see encode._EMPTY_LIST.
-            if came_with and not wanted and self.sent.get("CONTEXT") == "client":
+            # At the server, or after qresub, it would pass for a job that never had a binding. Giving it one
+            # then crashes qmaster: see encode._EMPTY_LIST.
+            if came_with and not wanted:
                 wanted = {name: self.sent[name] for name in binding_names(self.sent)}
         if "binding_strategy" in self.params:
             for name in binding_names(self.params):
@@ -177,7 +181,7 @@ class Draft:
         others = {ALIASES.get(k, k): v for k, v in params.items() if k not in binding and k not in args}
         for name, value in others.items():
             self.set_param(name, value)
-        if self.dialect.scopes and not others.keys().isdisjoint((*_SCOPED, *SCOPES["global"])):
+        if self.dialect.scopes and not others.keys().isdisjoint((*SCOPED, *SCOPES["global"])):
             self._settle_scopes()
         if args:
             self._merge_args(args)
@@ -205,7 +209,7 @@ class Draft:
         get = self.params.get
         if get("q_hard") and (get("masterq") or get("slave_q_hard")):
             self.set_queues(get("q_hard"), get("masterq"))
-        for param in _SCOPED:
+        for param in SCOPED:
             if param in self.params and "pe_name" not in self.params:
                 raise BadEdit(f"Open Cluster Scheduler takes {param} only for a parallel job")
         for param in ("master_l_hard", "slave_l_hard"):

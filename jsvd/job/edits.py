@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jsvd.job.draft import READERS, Change, Draft
 from jsvd.job.errors import BadRequest
 from jsvd.job.fields import FIELDS
-from jsvd.job.job import Job
+from jsvd.job.job import Job, slave_queues
 from jsvd.job.text import printable, show
 
 _TABLES = {field.params[0]: name for name, field in FIELDS.items() if field.kind == "table" and field.params}
@@ -29,7 +29,9 @@ class Edit(NamedTuple):
 
 
 def read_path(job: Job, path: str) -> Any:
-    """The value of `slots` or of `l.h_rt`."""
+    """The value of `slots` or of `l.h_rt`. An edit of the master's queues is reported once, as its own."""
+    if path == "queues":
+        return slave_queues(job)
     field, dot, key = path.partition(".")
     try:
         return getattr(job, field).get(key) if dot else getattr(job, field)

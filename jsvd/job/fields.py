@@ -14,6 +14,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from jsvd.job import params as p
+from jsvd.job import queues
 from jsvd.job.binding import IN_BINDING_TEXT, read_binding
 from jsvd.job.draft import READERS, Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
@@ -133,11 +134,7 @@ def flag(param: str, label: str = "", yes: str = "y", form: Form = p.FLAG, **abo
     return _single("bool", param, lambda raw: raw == yes, render, False, label=label, form=form, **about)
 
 
-def _split_names(raw: str) -> tuple[str, ...]:
-    return tuple(filter(None, raw.split(",")))
-
-
-def _join_names(param: str, value: Any) -> str:
+def join_names(param: str, value: Any) -> str:
     if isinstance(value, str):
         return ",".join(name.strip() for name in value.split(",")) if " " in value else value
     if not isinstance(value, tuple | list) or any("," in as_text(param, name) for name in value):
@@ -146,15 +143,21 @@ def _join_names(param: str, value: Any) -> str:
 
 
 def names(param: str, label: str = "", form: Form = p.NAMES, **about: Any) -> Any:
-    render = functools.partial(_join_names, param)
-    return _single("list", param, _split_names, render, (), label=label, form=form, **about)
+    render = functools.partial(join_names, param)
+    return _single("list", param, queues.split_names, render, (), label=label, form=form, **about)
 
 
-def queue_list(param: str, read: Reader, write: Writer, label: str, **about: Any) -> Any:
+def queue_list(
+    param: str, read: Reader, store: Callable[[Draft, str | None], None], label: str, **about: Any
+) -> Any:
     """`-q` or `-masterq`. On Open Cluster Scheduler, either can move to or from the slave scope."""
+
+    def write(draft: Draft, value: Any) -> None:
+        store(draft, None if value is None else join_names(param, value))
+
     about.setdefault("option", f"-{param}")
     about |= {"qalter": param, "form": p.NAMES, "in_accounting": True}
-    return Field("list", (param,), read, write, label, also_reads=("slave_q_hard",), **about)
+    return Field("list", (param,), read, write, label, also_reads=("masterq", "slave_q_hard"), **about)
 
 
 def paths(param: str, label: str, **about: Any) -> Any:
@@ -246,24 +249,6 @@ def read_account(draft: Draft) -> str | None:
 def write_account(draft: Draft, value: Any) -> None:
     if value != read_account(draft):
         draft.set_param("A", None if value is None else as_text("account", value))
-
-
-def read_queues(draft: Draft) -> tuple[str, ...]:
-    return _split_names(draft.params.get("q_hard") or draft.params.get("slave_q_hard", ""))
-
-
-def write_queues(draft: Draft, value: Any) -> None:
-    draft.set_queues(None if value is None else _join_names("q_hard", value), draft.params.get("masterq"))
-
-
-def read_master_queues(draft: Draft) -> tuple[str, ...]:
-    """No list means that the master goes where the others go. After `-scope slave -q` it can go anywhere."""
-    return _split_names(draft.params.get("masterq", "*" if "slave_q_hard" in draft.params else ""))
-
-
-def write_master_queues(draft: Draft, value: Any) -> None:
-    queues = draft.params.get("q_hard") or draft.params.get("slave_q_hard")
-    draft.set_queues(queues, None if value is None else _join_names("masterq", value))
 
 
 def read_groups(draft: Draft) -> tuple[str, ...]:

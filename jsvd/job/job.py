@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jsvd.job import fields as f
 from jsvd.job import params as p
+from jsvd.job import queues as q
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
 from jsvd.job.tables import Context, Environment, Params
@@ -48,10 +49,12 @@ class Job:
 
     l: MutableMapping[str, Any] = f.requests("l_hard", "the request -l {}")
     soft: MutableMapping[str, Any] = f.requests("l_soft", "the preference -soft -l {}")
-    queues: tuple[str, ...] = f.queue_list("q_hard", f.read_queues, f.write_queues, "the queues", option="-q")
+    queues: tuple[str, ...] = f.queue_list(
+        "q_hard", q.of_all_tasks, q.set_for_all_tasks, "the queues", option="-q"
+    )
     soft_queues: tuple[str, ...] = f.names("q_soft", "the preferred queues", option="-soft -q")
     master_queues: tuple[str, ...] = f.queue_list(
-        "masterq", f.read_master_queues, f.write_master_queues, "the master queues"
+        "masterq", q.of_master, q.set_for_master, "the master queues"
     )
 
     pe: str | None = f.parallel(f.read_pe, f.write_pe, "the parallel environment", kind="text", form=p.NAME)
@@ -129,10 +132,11 @@ def has_field(job: Job, name: str, key: str | None = None) -> bool:
     if key is not None:
         return bool(getattr(job, name).covers(key))
     field, params = f.FIELDS[name], job._draft.params
-    if field.also_reads and "slave_q_hard" in params:
-        return "masterq" in params
-    if name == "master_queues" and "pe_name" not in params and job._draft.dialect.scopes:
-        return "q_hard" in params  # see Draft.set_queues
+    if name == "queues":
+        return q.cover_all_tasks(job._draft)
+    if name == "master_queues":
+        is_serial_with_scopes = "pe_name" not in params and job._draft.dialect.scopes  # see Draft.set_queues
+        return ("q_hard" if is_serial_with_scopes else "masterq") in params
     if field.kind in ("number", "bool"):
         return field.params[0] in params
     return getattr(job, name) not in (None, ())
@@ -143,6 +147,21 @@ def set_default(job: Job, name: str, key: str | None, value: object) -> None:
     draft = job._draft
     if key is not None:
         getattr(job, name).fill(key, value)
+    elif name == "queues" and "slave_q_hard" in draft.params:
+        set_field(draft, "master_queues", value)
+    elif name == "queues":
+        set_slave_queues(job, value)
     else:
-        only_master_lacks = name == "queues" and "slave_q_hard" in draft.params
-        set_field(draft, "master_queues" if only_master_lacks else name, value)
+        set_field(draft, name, value)
+
+
+def slave_queues(job: Job) -> tuple[str, ...]:
+    """`-q` without `-masterq`, for jsvd's own code that needs the two apart."""
+    return q.of_slaves(job._draft)
+
+
+def set_slave_queues(job: Job, value: object) -> None:
+    try:
+        q.set_for_slaves(job._draft, f.join_names("q_hard", value))
+    except BadEdit as error:
+        raise BadEdit(f"cannot set queues: {error}") from None

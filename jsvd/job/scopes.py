@@ -5,11 +5,12 @@ resource in the global list and in another, a per-job consumable in the slave li
 in both the master and the slave list. It takes any resource that is in the global list alone.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from jsvd.job.dialect import SCOPES
+from jsvd.job.dialect import SCOPED, SCOPES
 from jsvd.job.draft import EVERY_SCOPE, Draft
+from jsvd.job.queues import of_master
 from jsvd.job.resources import STOCK, Requests, selection
 
 Texts = dict[str, str | None]  # new values, where None removes
@@ -50,6 +51,20 @@ def all_requests(draft: Draft) -> Requests:
         slave = {name: entry for name, entry in draft.requests(_SLAVE).items() if name not in _RUN_TIMES}
         requests = draft.lists[EVERY_SCOPE] = draft.requests(_GLOBAL) | draft.requests(_MASTER) | slave
     return requests
+
+
+def each_scope_alone(draft: Draft) -> Iterator[Draft]:
+    """The job as if all its tasks asked for what its master does; then, for what its other tasks do."""
+    shared = {name: value for name, value in draft.params.items() if name not in SCOPED}
+    master = draft.requests(_MASTER)
+    whole_job = {k: v for k, v in master.items() if k in _RUN_TIMES or _counted(draft, k) == "JOB"}
+    for own, queues in ((master, "masterq"), (draft.requests(_SLAVE) | whole_job, "slave_q_hard")):
+        alone = Draft(shared, draft.env, draft.resources, draft.dialect, draft.groups)
+        requests = draft.requests(_GLOBAL) | own
+        alone.put(False, _GLOBAL, ",".join(request for request, _ in requests.values()) or None)
+        alone.put(False, "q_hard", draft.params.get(queues) or draft.params.get("q_hard"))
+        alone.cache["master_queues"] = of_master(draft)  # a rule that asks about the master is told the truth
+        yield alone
 
 
 def _present(draft: Draft, name: str) -> dict[str, str]:

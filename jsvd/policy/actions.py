@@ -22,7 +22,7 @@ from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import Assignment
 from jsvd.policy.source import Location
 
-_ORDER = {"pe": 0, "slots": 1, "max_slots": 2}  # each of these depends on the one before
+_ORDER = {"pe": 0, "slots": 1, "max_slots": 2, "master_queues": 4}  # the rest are 3; each can alter the next
 _KEY_STEPS = 3  # of the budget, for each key that a pattern is tried on
 _TAKES = {
     "text": ("text", "number", "size", "duration", "bool"),

@@ -41,7 +41,7 @@ class RuleCompiler:
         with scope.recording() as rule.condition:
             self._conditions(location, spec, rule)
         if spec.reject or spec.defer:
-            rule.limits = tuple(sorted(scope.limits))
+            rule.refuses, rule.limits = True, tuple(sorted(scope.limits))
         actions = [key for key in _ACTIONS if key in table]
         if spec.use is None:
             self._actions(location, spec, rule)

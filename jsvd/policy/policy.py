@@ -62,6 +62,7 @@ class CompiledRule:
     assignments: list[Assignment] = field(default_factory=list)
     messages: list[tuple[Callable[[Rule, str], None], Expression]] = field(default_factory=list)
     accept: bool = False
+    refuses: bool = False  # it has `reject` or `defer`
     action: Action | SiteCode | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     dependencies: Dependencies = field(default_factory=Dependencies)

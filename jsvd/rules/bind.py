@@ -32,7 +32,7 @@ class _Options(Options):
 
 def build(setup: Setup) -> Action:
     options = setup.options(_Options)
-    reads = {"binding", "pe", "slots", "max_slots", "queues", "master_queues"}
+    reads = {"binding", "pe", "slots", "max_slots", "queues"}
     setup.declare(Dependencies(reads=reads, writes={"binding"}, cluster=True))
     crowded = weakref.WeakKeyDictionary[Index, list[str]]()  # for each configuration of the cluster
 
@@ -103,7 +103,7 @@ def _may_use(job: Job, queue: str, cluster: Snapshot) -> bool:
     """False only where the job's PE or its -q certainly keeps it out of the queue."""
     if job.pe in cluster.pes and job.pe not in cluster.queues[queue].pes:
         return False
-    asked = (name.partition("@")[0] or "*" for name in (*job.queues, *job.master_queues))
+    asked = (name.partition("@")[0] or "*" for name in job.queues)
     try:
         return not job.queues or any(matches(pattern, queue) for pattern in asked)
     except BadPattern:

@@ -11,7 +11,7 @@ from jsvd.fit.quota_usage import full_quotas
 from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.cache import BoundedCache
-from jsvd.job.job import Job
+from jsvd.job.job import Job, set_slave_queues
 from jsvd.policy.context import RuleContext
 from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
@@ -81,7 +81,8 @@ def _avoid_starvation(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> No
     if (safe := narrowed(fit)) is None:
         rule.explain(f"It may wait for ever: {danger}, and no short list of queues avoids that.")
     elif narrow:
-        job.queues, job.master_queues = safe.queues, safe.master_queues
+        set_slave_queues(job, safe.queues)
+        job.master_queues = safe.master_queues
         rule.explain(f"Given only the queues that fit, since {danger}.")
     else:
         queues = ",".join(safe.queues)

@@ -54,7 +54,7 @@ def test_a_serial_job_has_its_master_queues_as_its_queues(site):
     assert lists(shown(site, "set.master_queues = 'all.q'", "")) == {"q_hard": "all.q"}
 
 
-@pytest.mark.parametrize("options", ["-q all.q -masterq all.q", "-scope slave -q all.q"])
+@pytest.mark.parametrize("options", ["-q all.q -masterq all.q", "-scope slave -q all.q", "-masterq all.q"])
 def test_no_scope_gets_round_a_rule_on_queues(site, options):
     load(site, "when = \"'all.q' in queues\"\nreject = 'It is closed.'", "auto")
     assert "It is closed.\n" in site[0].qsub("-pe", "smp", 2, *options.split(), "job.sh").stderr
@@ -92,6 +92,14 @@ def test_a_binding_that_the_client_would_remove_cannot_crash_the_server(site):
     rules = "when = \"side == 'client'\"\nunset = 'binding'\n[[rule]]\nwhen = \"side == 'server'\"\n"
     job = shown(site, f"{rules}set.binding = 'linear:2'", "-l h_rt=5 -binding linear:1", side="client")
     assert job["binding"] == "set linear:2"
+
+
+@before_9_1
+def test_a_job_whose_binding_a_rule_would_remove_cannot_crash_qmaster_when_resubmitted(site):
+    cell, _ = site
+    job = shown(site, "unset = 'binding'", "-l h_rt=5 -binding linear:1")
+    load(site, "set.binding = 'linear:2'")
+    assert cell.show(cell.must("qresub", job["job_number"]).split()[2])["binding"] == "set linear:2"
 
 
 @from_9_1

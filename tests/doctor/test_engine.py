@@ -56,6 +56,8 @@ def test_a_setting_is_an_error_only_where_jobs_would_be_treated_wrongly(stated, 
 def test_binding_on_9_0_needs_the_setting_or_a_snapshot():
     policy = '[[rule]]\nset.binding = "linear:1"\n'
     (found,) = findings(policy, "OCS 9.0.13")
-    assert found.level == "warning" and '"ocs-9.0"' in found.fix
-    assert findings(policy, "GCS 9.1.4") == findings(f"{policy}[cluster]", "OCS 9.0.13") == []
+    assert found.level == "error" and "refuses the job" in found.text and '"ocs-9.0"' in found.fix
+    (found,) = findings(f"{policy}[cluster]", "OCS 9.0.13")
+    assert found.level == "warning" and "refuses the job whenever there is no fresh snapshot" in found.text
+    assert findings(policy, "GCS 9.1.4") == []
     assert findings(f'{policy}[daemon]\nengine = "ocs"', "OCS 9.0.13")[0].level == "ok"

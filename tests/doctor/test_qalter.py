@@ -86,3 +86,8 @@ def test_a_pe_is_open_only_with_both_of_its_words():
 def test_it_is_not_sure_of_an_engine_that_was_never_tried(engine):
     (found,) = findings(guarding("l"), "h", engine, "ok")
     assert "if this engine has" in found.text
+
+
+def test_qalter_masterq_undoes_a_rule_on_queues():
+    (found,) = findings(guarding("queues"), "h,masterq", "soge")
+    assert found.fix.endswith("jsv_allowed_mod h")

@@ -5,7 +5,7 @@ import pytest
 from jsvd.job.dialect import dialect_named
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
-from jsvd.job.job import Job
+from jsvd.job.job import Job, slave_queues
 from jsvd.job.resources import Resources
 from jsvd.job.scopes import scoped_requests
 from tests.rig.policy import decide, edits, job_of
@@ -49,10 +49,79 @@ def test_the_same_policy_gives_the_same_queues_on_every_engine(action, options):
         ("'a.q' in queues", "-q a.q -masterq b.q"),
         ("'a.q' in queues", "-scope slave -q a.q"),
         ("any(q != 'a.q' for q in master_queues)", "-scope slave -q a.q"),
+        ("not l.h_vmem", "-scope slave -l h_vmem=1G"),
+        ("l.h_vmem is None", "-scope master -l h_vmem=1G"),
+        ("l.h_vmem < '1G'", "-scope master -l h_vmem=2G -scope slave -l h_vmem=1M"),
+        ("l.hostname == 'b'", "-scope master -l hostname=a -scope slave -l hostname=b"),
+        ("any(q != 'a.q' for q in queues)", "-scope slave -q a.q"),
+        ("not queues", "-scope slave -q a.q"),
     ],
 )
 def test_no_scope_gets_round_a_limit(when, options):
     assert decided(f'when = "{when}"\nreject = "No."', options).verdict == "reject"
+
+
+@pytest.mark.parametrize(
+    ("when", "options"),
+    [
+        ("not l.h_vmem", "-scope master -l h_vmem=2G -scope slave -l h_vmem=1G"),
+        ("not l.h_vmem", "-l h_vmem=1G -masterq a.q"),
+        ("not l.h_rt", "-scope master -l h_rt=5"),
+        ("l.h_rt < 5", "-scope master -l h_rt=5 -scope slave -l h_rt=1"),
+        ("not queues", "-q a.q -masterq b.q"),
+        ("'a.q' in queues and not master_queues", "-q a.q -masterq a.q"),
+    ],
+)
+def test_a_job_whose_tasks_all_keep_a_rule_passes_it(when, options):
+    assert decided(f'when = "{when}"\nreject = "No."', options).verdict == "accept"
+
+
+@pytest.mark.parametrize(
+    ("when", "action", "expected"),
+    [
+        ("not l.h_vmem", "default.l.h_vmem = '1G'", {"slave_l_hard": "h_vmem=1G"}),
+        ("not l.h_vmem", "set.queues = 'small.q'", {}),
+        ("not l.h_vmem", "accept = true\n[[rule]]\nset.priority = -1", {"p": "-1"}),
+    ],
+)
+def test_what_is_true_of_one_scope_only_gets_it_what_it_lacks(when, action, expected):
+    assert decided(f'when = "{when}"\n{action}', "-scope master -l h_vmem=8G").params == expected
+
+
+@pytest.mark.parametrize("engine", ["soge", "ocs-9.0", "ocs-9.2"])
+@pytest.mark.parametrize(
+    ("when", "options"),
+    [
+        ("'b.q' in queues", "-masterq b.q"),
+        ("'b.q' in queue_names(queues)", "-q a.q -masterq b.q@node1"),
+        ("'a.q' not in queues", "-q a.q -masterq b.q"),
+        ("'a.q' not in queues", "-masterq a.q"),
+        ("not queues", "-masterq b.q"),
+    ],
+)
+def test_masterq_gets_round_no_test_of_queues(engine, when, options):
+    assert decided(f'when = "{when}"\nreject = "No."', options, engine).verdict == "reject"
+
+
+@pytest.mark.parametrize("engine", ["soge", "ocs"])
+@pytest.mark.parametrize(
+    ("rules", "options", "slaves", "master"),
+    [
+        ("set.queues = 'a.q'", "-masterq b.q", "a.q", ""),
+        ("set.queues = 'a.q'", "-masterq b.q,a.q@node1", "a.q", "a.q@node1"),
+        ("set.queues = 'a.q@node1'", "-masterq a.q", "a.q@node1", ""),
+        ("set.queues = '?.q'", "-masterq *.q,b.q", "?.q", "b.q"),
+        ("set.queues = '{queues}'", "-q a.q -masterq b.q", "a.q", "b.q"),
+        ("when = 'not queues'\nset.queues = 'a.q'", "-masterq b.q", "a.q", ""),
+        ("default.queues = 'a.q'", "-masterq b.q", "a.q", "b.q"),
+        ("unset = 'queues'", "-q a.q -masterq b.q", "", ""),
+        ("set.master_queues = 'b.q'\nset.queues = 'a.q'", "-masterq b.q", "a.q", "b.q"),
+        ("set.master_queues = 'm.q'\n[[rule]]\nset.queues = 'a.q'", "-masterq b.q", "a.q", "m.q"),
+    ],
+)
+def test_an_edit_of_queues_holds_for_the_master(engine, rules, options, slaves, master):
+    job = Job(decided(rules, options, engine).draft)
+    assert (",".join(slave_queues(job)), ",".join(job.master_queues)) == (slaves, master)
 
 
 @pytest.mark.parametrize(

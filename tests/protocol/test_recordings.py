@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from jsvd.job.dialect import EngineName, dialect_named, engine_of_banner
 from jsvd.job.errors import BadRequest
-from jsvd.job.job import Job
+from jsvd.job.job import Job, slave_queues
 from jsvd.job.resources import Resources
 from jsvd.job.scopes import scoped_requests
 from jsvd.protocol import encode
@@ -126,7 +126,8 @@ def test_every_recorded_job_reads_as_its_command_line(setting):
         assert dict(job.l) == {n: max(v for k, v in resources.items() if k[1] == n) for _, n in resources}, (
             line
         )
-        assert job.queues == queues.get("global", queues.get("slave", ())), line
+        assert slave_queues(job) == queues.get("global", queues.get("slave", ())), line
+        assert set(job.queues) - {"*"} == {name for names in queues.values() for name in names} - {"*"}, line
         assert job.master_queues == queues.get("master", ()), line
         assert job.pe == (words[words.index("-pe") + 1] if "-pe" in words else None), line
         assert (job.binding is not None) == (
@@ -187,6 +188,11 @@ def test_a_rejection_ends_in_one_full_stop_once_qsub_has_added_its_own():
         dialect = decoded(job_from(engine, ""), engine).dialect
         assert encode.result_line("reject", ["No."], dialect) == b"RESULT STATE REJECT " + ending
         assert encode.result_line("reject", ["."], dialect) == b"RESULT STATE REJECT .\n"
+
+
+@pytest.mark.parametrize("options", ["-binding linear:1", "-l h_rt=5 -binding linear:1"])
+def test_9_0_is_never_left_with_a_removed_binding_that_a_later_one_would_crash_on(options):
+    assert reply(decoded(job_from("ocs-9.0", options), "ocs"), ("binding", None, None)) == []
 
 
 EDITS = [

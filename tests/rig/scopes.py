@@ -41,7 +41,9 @@ CASES = [
     ("set.master_queues = '*.q'", "-q all.q", {"masterq": "*.q", "slave_q_hard": "all.q"}),
     ("default.master_queues = '*.q'", "-scope slave -q all.q", {"masterq": "*.q", "slave_q_hard": "all.q"}),
     ("unset = 'master_queues'", "-q all.q -masterq *.q", {"q_hard": "all.q"}),
-    ("unset = 'queues'", "-q all.q -masterq *.q", {"masterq": "*.q"}),
+    ("unset = 'queues'", "-q all.q -masterq *.q", {}),
+    ("set.queues = 'all.q'", "-masterq *.q", {"q_hard": "all.q"}),
+    ("set.queues = 'all.q'", "-q *.q -masterq *,all.q", {"masterq": "all.q", "slave_q_hard": "all.q"}),
     ("set.params.global_q_hard = '*.q'", "-masterq all.q", {"masterq": "all.q", "slave_q_hard": "*.q"}),
     ("set.params.global_l_hard = 'h_rt=5'", "-l h_rt=9", {"l_hard": "h_rt=5"}),
 ]

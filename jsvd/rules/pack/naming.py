@@ -7,7 +7,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import Selection
 from jsvd.job.errors import BadRequest
-from jsvd.job.job import Job
+from jsvd.job.job import Job, slave_queues
 from jsvd.job.params import LINE_LIMIT
 
 _WILDCARDS = frozenset("*?[]|&!()")
@@ -25,8 +25,8 @@ def _may_match(pattern: str, queue: str) -> bool:
 def named(job: Job, queues: Iterable[str]) -> list[str]:
     """Those of `queues` that the job's `-q` and `-l qname` allow."""
     allowed = list(queues)
-    if job.queues:
-        allowed = _matching({entry.partition("@")[0] for entry in job.queues}, allowed)
+    if slave_queues(job):
+        allowed = _matching({entry.partition("@")[0] for entry in slave_queues(job)}, allowed)
     if qname := job.l.get("qname"):
         allowed = _matching({qname}, allowed)
     return allowed
@@ -41,24 +41,24 @@ def _matching(patterns: set[str], queues: list[str]) -> list[str]:
 
 def others(job: Job, queues: Iterable[str]) -> tuple[str, ...]:
     """The job's `-q` entries for queues outside `queues`. Patterns are left out."""
-    literal = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in job.queues))
+    literal = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in slave_queues(job)))
     allowed = set(named(job, literal)).difference(queues)
-    return tuple(entry for entry in job.queues if entry.partition("@")[0] in allowed)
+    return tuple(entry for entry in slave_queues(job) if entry.partition("@")[0] in allowed)
 
 
 def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:
     """`-q` for this queue alone, on the hosts that the job names for it."""
-    parts = (entry.partition("@") for entry in job.queues)
+    parts = (entry.partition("@") for entry in slave_queues(job))
     entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _may_match(name, queue)))
     if not entries or queue in entries:
         return (queue,)
-    if entries != job.queues and len(",".join(entries)) > _LONGEST_LIST:
+    if entries != slave_queues(job) and len(",".join(entries)) > _LONGEST_LIST:
         raise BadRequest(
             f"The job names {len(entries):,} instances of {queue}, too many to be routed: "
             f"name a host group, as in -q {queue}@@GROUP."
         )
     # From `*@a,*@b`, qmaster would refuse an instance that does not exist.
-    own = set(job.queues)
+    own = set(slave_queues(job))
     return tuple(e for e in entries if e in own or not cluster or _exists(e, cluster)) or entries
 
 

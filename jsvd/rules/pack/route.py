@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from jsvd.job.job import Job
+from jsvd.job.job import Job, set_slave_queues, slave_queues
 from jsvd.policy.context import RuleContext
 from jsvd.rules.pack.clock import Clock, moment_text, span_text
 from jsvd.rules.pack.fitting import Bounds, Fitting
@@ -110,7 +110,7 @@ class Route:
             rule.defer(f"{name} cannot start this job now: {reason}. Try again at {moment_text(start)}.")
         else:  # and it is not charged, since it takes no slot yet
             rule.note(f"Sent to {name} to start no earlier than {moment_text(start)}: {reason}.")
-            job.queues = narrowed(job, name, self._cluster)
+            set_slave_queues(job, narrowed(job, name, self._cluster))
             job.start_after = datetime.fromtimestamp(start)
         return start is not None
 
@@ -120,7 +120,7 @@ class Route:
 
     def _send(self, queue: str) -> None:
         job = self._job
-        job.queues = narrowed(job, queue, self._cluster) if job.queues else (queue,)
+        set_slave_queues(job, narrowed(job, queue, self._cluster) if slave_queues(job) else (queue,))
         if self._cluster and self._cluster.usage:
             tasks = max(1, min(job.tasks, job.task_limit or job.tasks))
             charge = Charge(self._steady, job.job_id, queue, job.user, job.slots, tasks)
@@ -130,7 +130,7 @@ class Route:
         """No queue takes the job. `barred` is the first that it fits but can never start in, if any."""
         if remaining := others(self._job, self._trace):
             self._rule.note("None of this rule's queues takes the job, so it keeps the others that it names.")
-            self._job.queues = remaining
+            set_slave_queues(self._job, remaining)
         elif barred:
             asked = self._fitting.asked
             what = "with no h_rt" if asked is None else f"of {span_text(asked)}"
