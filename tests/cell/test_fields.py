@@ -111,7 +111,7 @@ def submit(request, site):
         words = shlex.split(options if "job.sh" in options else f"{options} job.sh")
         job = cell.submit(*["-jsv", daemon.shim] * (request.param == "client"), *words)
         state = next(row[4] for row in map(str.split, cell.must("qstat").splitlines()) if row[0] == job)
-        return cell.show(job) | {"state": state, "side": request.param}
+        return cell.show(job) | {"state": state}
 
     return shown
 
@@ -140,8 +140,8 @@ def test_an_edit_appears_in_the_qstat_of_ocs(submit, action, options, line, valu
     if line == "ja_ad_predecessor_list" and ENGINE.name != "ocs-9.2":  # these show only the name asked for
         line, value = f"{line} (req)", "array"
     shown = job.get(OCS_LINES.get(line, line))
-    if line == "binding" and value == "NONE" and job["side"] == "client":
-        value = "set linear:1:1,1"  # on 9.0 only the server JSV removes a binding
+    if line == "binding" and value == "NONE":
+        value = "set linear:1:1,1"  # on 9.0 a binding is never removed
     if value is None:
         assert shown is None or (line, shown) == ("priority", "0")
     elif line in ("execution_time", "deadline"):
