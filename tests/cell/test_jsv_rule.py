@@ -72,6 +72,8 @@ def outcome(cell, line):
         "job_number",
         "exec_file",
         "submission_time",
+        "category_id",
+        "effective_submit_cmd_line",  # the other lines again, with Perl's order
         "scheduling info",
         "All queues",
         "queue instance",
