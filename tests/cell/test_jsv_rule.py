@@ -13,6 +13,7 @@ from tests.rig.engine import ENGINE
 
 SAMPLES = "/usr/share/gridengine/util/resources/jsv"
 POLICY = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "{}"\ntimeout = 2.4\n'
+TIMES_AS_TYPED = ENGINE.name == "ocs-9.2"  # the others show a time in seconds
 LINES = [
     "job.sh",
     "-b y /bin/true",
@@ -96,7 +97,7 @@ def test_debians_samples_give_the_same_jobs_and_verdicts(cell, daemon, sample):
     assert "Binary job is rejected" in direct["-b y /bin/true"][1]
     assert "might be submitted later" in direct["-l h_vmem=1G job.sh"][1]
     assert direct["-l h_data=1G,h_rt=1:00:00,mf=2.5g job.sh"]["hard resource_list"] == [
-        "h_rt=3600",
+        "h_rt=1:00:00" if TIMES_AS_TYPED else "h_rt=3600",
         "mem_free=2.5g",
     ]
 
@@ -259,4 +260,4 @@ def test_as_a_client_jsv_it_gives_the_same_job_and_words(cell, daemon):
     for jsv in (f"{SAMPLES}/jsv.pl", daemon.shim):
         *said, job = cell.qsub("-jsv", jsv, "-l", "h_data=1G,h_rt=0:1:0", "job.sh").stdout.splitlines()
         assert said == ["h_data as hard resource requirement has been deleted"]
-        assert cell.show(job)["hard resource_list"] == "h_rt=60"
+        assert cell.show(job)["hard resource_list"] == ("h_rt=0:1:0" if TIMES_AS_TYPED else "h_rt=60")

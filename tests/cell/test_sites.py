@@ -81,7 +81,7 @@ def example(name, cell=None):
 
 
 def summary(shown):
-    if PER_SLOT:  # these also keep a time as it was typed
+    if ENGINE.name == "ocs-9.2":  # it shows a time as it was typed
         requests = re.sub(r"(\d+):00:00", lambda time: str(int(time[1]) * 3600), shown["hard resource_list"])
         shown = shown | {"hard resource_list": requests}
     threads = re.search(r"OMP_NUM_THREADS=(\d+)", shown["env_list"])
