@@ -15,10 +15,11 @@ import pytest
 from tests.cell.shim_starts import set_worker_threads
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, alive, descendants, wait_for
+from tests.rig.engine import ENGINE
 from tests.rig.shim import install_shim
 from tests.shim.stand_in import StandIn, param, reject, reply
 
-WORKERS = 2  # qmaster's threads, each with a shim of its own
+WORKERS = ENGINE.shims  # qmaster's threads, each with a shim of its own
 RESTARTING = "please_submit_this_job_again"
 numbers = itertools.count()
 
