@@ -23,9 +23,9 @@ def pytest_collection_modifyitems(config, items):
     }
     items[:] = [item for item in items if item not in reasons]
     config.hook.pytest_deselected(items=list(reasons))
-    config.stash[_LEFT_OUT] = {item.nodeid: reason for item, reason in reasons.items()}
+    config.stash[_LEFT_OUT] = {item.nodeid.partition("[")[0]: reason for item, reason in reasons.items()}
 
 
 def pytest_terminal_summary(terminalreporter, config):
     for test, reason in config.stash.get(_LEFT_OUT, {}).items():
-        terminalreporter.write_line(f"Not on {ENGINE.name}: {test}: {reason}")
+        terminalreporter.write_line(f"Left out on {ENGINE.name}, in whole or part: {test}: {reason}")
