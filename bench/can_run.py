@@ -1,6 +1,6 @@
 """`can-run` on 5,000 hosts of 20 kinds, 20 queues and 200 quota rules: its time, its pauses and its memory.
 
-No qmaster here can have 5,000 hosts, so scripts stand in for qconf, qstat and qquota and print a generated
+No qmaster here can have 5,000 hosts, so scripts stand in for its client programs and print a generated
 cluster. Everything that reads them is real: `jsvd snapshot`, the daemon and its child.
 """
 
@@ -57,7 +57,7 @@ def _write_cell(root):
         (root / directory).mkdir(parents=True)
     for name, text in answers.items():
         (root / "answers" / name.replace(" ", ".")).write_text(text)
-    for program, script in {"qconf": QCONF, "qstat": REPORT, "qquota": REPORT}.items():
+    for program, script in {"qconf": QCONF, "qstat": REPORT, "qhost": REPORT, "qquota": REPORT}.items():
         (root / "bin" / program).write_text(script)
         (root / "bin" / program).chmod(0o755)
     (root / "default/common/bootstrap").write_text("ignore_fqdn true\n")

@@ -43,16 +43,21 @@ class Cell:
         environment = self._environment()
         return Path(environment["SGE_ROOT"], environment["SGE_CELL"])
 
-    def run(self, program: str, *args: str) -> str:
-        """What a program such as qconf prints. It is killed after `timeout` seconds."""
+    def locate(self, program: str) -> tuple[str, dict[str, str]]:
+        """The program's path, and its environment."""
         environment = self._environment()
-        command = " ".join([program, *args[:2]]) + (" ..." if len(args) > 2 else "")
         path = _find(program, environment["SGE_ROOT"], self.root is not None)
         if not os.path.isdir(self.directory / "common"):
             raise ClusterError(
                 f"there is no Grid Engine cell at {self.directory}: "
                 "set SGE_ROOT and SGE_CELL, or root and cell under [cluster]"
             )
+        return path, environment
+
+    def run(self, program: str, *args: str) -> str:
+        """What a program such as qconf prints. It is killed after `timeout` seconds."""
+        path, environment = self.locate(program)
+        command = " ".join([program, *args[:2]]) + (" ..." if len(args) > 2 else "")
         try:
             done = subprocess.run(
                 [path, *args],

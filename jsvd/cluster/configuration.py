@@ -12,6 +12,7 @@ from jsvd.cluster.grouping import ACCESS, BUILT_IN
 from jsvd.cluster.hosts import HostTable
 from jsvd.cluster.model import (
     Access,
+    Calendar,
     Complex,
     Host,
     HostGroup,
@@ -49,7 +50,7 @@ class Configuration:
     def __init__(self, document: Mapping[str, Any]) -> None:
         self._read: dict[tuple[str, str], Value] = {}
         self.taken_at = float(document["taken_at"])
-        # A file of version 1 may lack `banner`, `binding_params` and `other_queue_keys`.
+        # A file of version 1 may lack the keys that are read with `get`.
         banner = document.get("banner", "")
         self.dialect = dialect_named(engine_of_banner(banner) or document["engine"])
         self.engine: str | None = document["engine"]
@@ -70,6 +71,9 @@ class Configuration:
         """The global `projects` and `xprojects` lists. A file of version 1 may lack them."""
         self.projects = {name: self._project(name, record) for name, record in document["projects"].items()}
         self.pes = {name: self._pe(name, record) for name, record in document["pes"].items()}
+        self.calendars = {name: _calendar(name, c) for name, c in document.get("calendars", {}).items()}
+        self.job_limits = {key: int(text) for key, text in document.get("job_limits", {}).items()}
+        """`maxujobs` and `max_aj_instances`: the most that a user, or an array, may run. 0 is any."""
 
         names = [name for kind in document["kinds"] for name in kind["hosts"]]
         self.host_table = HostTable(names, self.settings.ignore_fqdn, self.settings.default_domain)
@@ -183,6 +187,11 @@ class Configuration:
 def _understood(rule: Mapping[str, Any]) -> bool:
     """Whether a quota rule's hosts could be read, and it has no filter of another engine, such as `jcs`."""
     return rule["kinds"] is not None and rule.keys() <= {"name", "limits", "kinds", *parse.FILTERS}
+
+
+def _calendar(name: str, record: parse.Record) -> Calendar:
+    year, week = (None if record[key].upper() == "NONE" else record[key] for key in ("year", "week"))
+    return Calendar(name, year, week)
 
 
 def _userset(name: str, record: parse.Record) -> Userset:

@@ -291,6 +291,15 @@ class Queue:
 
 
 @dataclass(frozen=True, slots=True)
+class Calendar:
+    """`qconf -scal`, as text. None is `NONE`."""
+
+    name: str
+    year: str | None
+    week: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class QuotaRule:
     """One `limit` line. The filters and the limits are text, as qconf prints them; None is no filter."""
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from jsvd.cluster import parse
 from jsvd.cluster.cell import Cell, ClusterError, ProgramFailed
-from jsvd.cluster.grouping import group_hosts
-from jsvd.cluster.model import Complex
+from jsvd.cluster.grouping import STATIC_LOAD, group_hosts
+from jsvd.cluster.model import LIMITS, Complex
+from jsvd.cluster.occupancy import occupancy_document
 from jsvd.cluster.parse import Record
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage, usage_document
@@ -53,10 +54,35 @@ def _banner(cell: Cell) -> str:
 def read_usage(cell: Cell) -> Usage:
     taken_at = time.time()
     summary = cell.run("qstat", "-g", "c", "-xml")
-    running = cell.run("qstat", "-u", "*", "-s", "rs", "-xml")
+    running = cell.run("qstat", "-u", "*", "-s", "rs", "-r", "-xml")
     quotas = cell.run("qquota", "-u", "*", "-xml")
     with _unexpected_output():
-        return Usage.from_document(usage_document(taken_at, summary, running, quotas))
+        document = usage_document(taken_at, summary, running, quotas)
+        occupancy = _read_occupancy(cell, list(document["queues"]), running)
+        return Usage.from_document(document | {"occupancy": occupancy})
+
+
+def _read_occupancy(cell: Cell, queues: Sequence[str], running: str) -> dict[str, Any]:
+    """Each resource that is asked for costs a line for every host or instance, so few are."""
+    changing = [name for name, resource in read_complexes(cell).items() if _can_run_out(resource)]
+    shown = (
+        cell.run("qconf", *(word for name in batch for word in ("-sq", name))) for batch in _batches(queues)
+    )
+    values = " ".join(queue["complex_values"] for text in shown for queue in parse.records(text))
+    in_queues = set(re.split(r"[\s,=]", values))
+    wanted = ",".join(name for name in changing if name in in_queues and name != "slots")
+    # qstat -f has no way to leave the jobs out but to ask for those of a user who has none.
+    options = ["-s", "r", "-u", "nobody", "-explain", "a", *(("-F", wanted) if wanted else ())]
+    instances = cell.run("qstat", "-f", *options, "-xml")
+    return occupancy_document(instances, cell.run("qhost", "-F", ",".join(changing), "-xml"), running)
+
+
+def _can_run_out(resource: Complex) -> bool:
+    """Whether it is a consumable, or may be a load value such as `mem_free` that a job asks for."""
+    if resource.consumable != "NO":
+        return True
+    fixed = resource.name in (*LIMITS, *STATIC_LOAD, "min_cpu_interval")
+    return resource.numeric and resource.relop == "<=" and resource.requestable != "NO" and not fixed
 
 
 def read_snapshot(cell: Cell, usage: bool = True) -> Snapshot:
@@ -96,6 +122,11 @@ def _read_records(cell: Cell) -> dict[str, Any]:
         "settings": _settings(cell, configuration),
         "project_lists": [configuration.get(key, "NONE") for key in ("projects", "xprojects")],
         "queues": queues,
+        "calendars": _objects(cell, "-scall", "-scal", "calendar_name"),
+        "job_limits": {
+            "maxujobs": parse.settings(cell.run("qconf", "-ssconf")).get("maxujobs", "0"),
+            "max_aj_instances": configuration.get("max_aj_instances", "0"),
+        },
         "quotas": quotas,
         "pes": pes,
         "host_groups": host_groups,

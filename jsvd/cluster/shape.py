@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, Strict, ValidationError
 
 from jsvd.cluster.grouping import ACCESS
 
-_OPTIONAL = ("banner", "binding_params", "other_queue_keys")
+_OPTIONAL = ("banner", "binding_params", "other_queue_keys", "calendars", "job_limits", "occupancy")
 
 
 def _table(other_keys: Any = Any, /, **keys: Any) -> Any:
@@ -37,6 +37,18 @@ _QueueUsage: Any = _table(
 )
 # Not strict, because JSON has lists and no tuples.
 _QuotaUsage = Annotated[tuple[str, str, _Number, _Number, _Name, _Name, _Name, _Name, _Name], Strict(False)]
+_InstanceUsage = Annotated[tuple[str, int, int, int, str, str], Strict(False)]
+_Left = dict[str, list[Annotated[tuple[_Number, bool, str], Strict(False)]]]
+_Occupancy: Any = _table(
+    instances=dict[str, list[_InstanceUsage]],
+    on_hosts=_Left,
+    in_queues=dict[str, _Left],
+    pe_slots=dict[str, int],
+    **{"global": dict[str, Annotated[tuple[_Number, bool], Strict(False)]]},
+)
+_Usage: Any = _table(
+    taken_at=_Number, queues=dict[str, _QueueUsage], quotas=list[_QuotaUsage], occupancy=_Occupancy
+)
 _Snapshot = _table(
     taken_at=_Number,
     engine=_Name,
@@ -44,21 +56,22 @@ _Snapshot = _table(
     binding_params=_Name,
     other_queue_keys=list[str],
     settings=_table(bool, default_domain=_Name, default_project=_Name),
+    job_limits=_Record,
     default_projects=dict[str, _Name],
-    **dict.fromkeys(("complexes", "usersets", "projects", "pes"), dict[str, _Record]),
+    **dict.fromkeys(("complexes", "usersets", "projects", "pes", "calendars"), dict[str, _Record]),
     **{"global": _table(**_HOST_KEYS)},
     kinds=list[_Kind],
     host_groups=dict[str, _HostGroup],
     queues=dict[str, _Queue],
     quotas=dict[str, _QuotaSet],
-    usage=_table(taken_at=_Number, queues=dict[str, _QueueUsage], quotas=list[_QuotaUsage]) | None,
+    usage=_Usage | None,
 )
 _MESSAGES = {
     "missing": "is missing",
     "string_type": "should be text in quotes",
     "int_type": "should be a whole number",
     "bool_type": "should be true or false",
-    "too_long": "should have 9 items",
+    "too_long": "should have {max_length} items",
     **dict.fromkeys(("float_type", "greater_than_equal"), "should be a number"),
     **dict.fromkeys(("list_type", "tuple_type"), "should be a list"),
     **dict.fromkeys(("dict_type", "model_type"), "should be a table"),
@@ -73,4 +86,5 @@ def check_shape(document: object) -> None:
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
-        raise ValueError(f"{where[1:]} {_MESSAGES.get(first['type'], 'is not valid')}") from None
+        problem = _MESSAGES.get(first["type"], "is not valid").format_map(first.get("ctx", {}))
+        raise ValueError(f"{where[1:]} {problem}") from None

@@ -14,6 +14,7 @@ from jsvd.cluster import model
 from jsvd.cluster.cell import ClusterError
 from jsvd.cluster.configuration import Configuration
 from jsvd.cluster.index import Index
+from jsvd.cluster.occupancy import Occupancy
 from jsvd.cluster.usage import Usage
 
 _FORMAT = "jsvd-cluster"
@@ -38,11 +39,12 @@ class Snapshot(Configuration):
     projects: dict[str, model.Project]
     pes: dict[str, model.ParallelEnvironment]
     quotas: dict[str, model.QuotaSet]
+    calendars: dict[str, model.Calendar]
     usage: Usage | None
 
     def __init__(self, document: Mapping[str, Any]) -> None:
         super().__init__(document)
-        self.usage = Usage.from_document(document["usage"]) if document.get("usage") else None
+        self._set_usage(Usage.from_document(document["usage"]) if document.get("usage") else None)
         self.index = Index(self)
         self._document = {key: value for key, value in document.items() if key != "usage"}
         self._head: bytes | None = None
@@ -53,8 +55,14 @@ class Snapshot(Configuration):
     def with_usage(self, usage: Usage | None) -> Snapshot:
         """The same configuration with other usage."""
         other = copy.copy(self)
-        other.usage = usage
+        other._set_usage(usage)
         return other
+
+    def _set_usage(self, usage: Usage | None) -> None:
+        self.usage = usage
+        stored = usage.document.get("occupancy") if usage else None
+        self.occupancy = Occupancy(stored, self.host_table) if stored else None
+        """None also for usage that was saved without it."""
 
     def encode(self) -> bytes:
         if self._head is None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import html
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from jsvd.cluster import markup
 from jsvd.cluster.parse import FILTERS
 from jsvd.job.values import engine_number
 
@@ -90,10 +90,10 @@ class Usage:
 def usage_document(taken_at: float, summary: str, running: str, quotas: str) -> dict[str, Any]:
     """From the XML of `qstat -g c`, `qstat -s rs` and `qquota`."""
     jobs: dict[str, Counter[str]] = {}
-    for job in map(_fields, _elements("job_list", running)):
+    for job in map(markup.fields, markup.elements("job_list", running)):
         jobs.setdefault(job.get("queue_name", "").partition("@")[0], Counter())[job["JB_owner"]] += 1
     queues = {}
-    for queue in map(_fields, _elements("cluster_queue_summary", summary)):
+    for queue in map(markup.fields, markup.elements("cluster_queue_summary", summary)):
         total, stopped = int(queue["total"]), int(queue["manual_intervention"])
         queues[queue["name"]] = {
             "free": int(queue["available"]),
@@ -105,24 +105,11 @@ def usage_document(taken_at: float, summary: str, running: str, quotas: str) -> 
             "jobs_by_user": dict(jobs.get(queue["name"], {})),
         }
     lines = []
-    for rule in _elements("qquota_rule", quotas):
-        members = [_fields(rule).get(key) for key in FILTERS]
-        name = _attributes(rule.partition(">")[0])["name"]
-        for limit in map(_attributes, re.findall(r"<limit ([^>]*)>", rule)):
+    for rule in markup.elements("qquota_rule", quotas):
+        members = [markup.fields(rule).get(key) for key in FILTERS]
+        name = markup.attributes(rule.partition(">")[0])["name"]
+        for limit in map(markup.attributes, re.findall(r"<limit ([^>]*)>", rule)):
             if "value" in limit:
                 amounts = [engine_number(limit[key].strip()) for key in ("value", "limit")]
                 lines.append([name, limit["resource"], *amounts, *members])
     return {"taken_at": taken_at, "queues": queues, "quotas": lines}
-
-
-# The engine copies the bytes of a job's name into its XML, so one user could stop a strict parser.
-def _elements(tag: str, text: str) -> list[str]:
-    return re.findall(rf"<{tag}\b(.*?)</{tag}>", text, re.DOTALL)
-
-
-def _fields(element: str) -> dict[str, str]:
-    return {tag: html.unescape(text) for tag, text in re.findall(r"<(\w+)>([^<]*)</\1>", element)}
-
-
-def _attributes(tag: str) -> dict[str, str]:
-    return {name: html.unescape(text) for name, _, text in re.findall(r"""(\w+)=(['"])(.*?)\2""", tag)}

@@ -27,6 +27,8 @@ class RecordedCell:
         self._calls = {tuple(call["argv"]): call for call in rows(f"{version}/calls.jsonl")}
 
     def run(self, *argv):
+        if argv[1] in ("-scall", "-ssconf"):  # not recorded, and can-run's verdict needs neither
+            return ""
         call = self._calls[argv]
         if call["rc"]:
             raise ProgramFailed("failed", call["stdout"], call["stderr"].strip())
@@ -35,7 +37,7 @@ class RecordedCell:
 
 @functools.cache
 def recorded(version):
-    return read_snapshot(RecordedCell(version))
+    return read_snapshot(RecordedCell(version), usage=False)
 
 
 @functools.cache

@@ -78,13 +78,13 @@ class FakeCell:
 
 def _answers(objects, banner):
     answers = {"-sc": complexes_text(objects), "-srqs": "".join(objects["rqs"].values()), "-help": banner}
-    answers |= {"-sconf": "load_sensor none", "-sconfl": "", "-suserl": ""}
+    answers |= {"-sconf": "load_sensor none", "-sconfl": "", "-suserl": "", "-scall": "", "-ssconf": ""}
     for kind, (list_flag, show_flag) in _FLAGS.items():
         answers[list_flag] = "\n".join(name for name in objects[kind] if name != "global")
         for name, text in objects[kind].items():
             answers[f"{show_flag} {text.split()[1] if kind == 'hgrp' else name}"] = text
     answers["-shgrpl"] = "\n".join(text.split()[1] for text in objects["hgrp"].values())
-    idle = {"qstat -g": "", "qstat -u": "", "qquota -u": ""}
+    idle = {"qstat -g": "", "qstat -u": "", "qstat -f": "", "qhost -F": "", "qquota -u": ""}
     return {f"qconf {flags}": text for flags, text in answers.items()} | idle
 
 
