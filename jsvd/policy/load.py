@@ -28,6 +28,7 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     daemon = _section(top.within("daemon"), schema.DaemonSettings, file.daemon)
     history = _section(top.within("history"), schema.HistorySettings, file.history)
     cluster = _section(top.within("cluster"), schema.ClusterSettings, file.cluster or {})
+    scan = _section(top.within("scan"), schema.ScanSettings, file.scan or {})
     site = _resources(top.within("resources"), file.resources)
     data, dialect = kinds.freeze(file.data), dialect_named(daemon.engine)
     scope = Scope(Resources(site), data, frozenset(file.lookup), dialect, daemon.visible_env)
@@ -46,7 +47,8 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
             rules[name] = rule
     source.raise_mistakes()
 
-    wants_cluster = file.cluster is not None or any(rule.dependencies.cluster for rule in rules.values())
+    wants_cluster = file.cluster is not None or file.scan is not None
+    wants_cluster |= any(rule.dependencies.cluster for rule in rules.values())
     site_code = [rule.action for rule in rules.values() if isinstance(rule.action, SiteCode)]
     return Policy(
         path=path,
@@ -63,6 +65,8 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
         lookups=lookups,
         warnings=in_order(source.warnings),
         expressions=source.expressions,
+        scan=None if file.scan is None else scan,
+        lets={name: let.dependencies for name, let in scope.lets.items()},
     )
 
 

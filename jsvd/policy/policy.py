@@ -19,7 +19,14 @@ from jsvd.policy.rule import Rule
 from jsvd.policy.secrets import Secrets
 
 if TYPE_CHECKING:
-    from jsvd.policy.schema import ClusterSettings, DaemonSettings, HistorySettings, LookupSettings, OnError
+    from jsvd.policy.schema import (
+        ClusterSettings,
+        DaemonSettings,
+        HistorySettings,
+        LookupSettings,
+        OnError,
+        ScanSettings,
+    )
     from jsvd.policy.source import Written
 
 Action = Callable[[Job, RuleContext], None]
@@ -89,6 +96,8 @@ class Policy:
     lookups: Mapping[str, LookupSettings]
     warnings: list[Diagnostic] = field(default_factory=list)
     expressions: list[Written] = field(default_factory=list)
+    scan: ScanSettings | None = None  # None: the daemon never scans
+    lets: Mapping[str, Dependencies] = field(default_factory=dict)  # what each `let` depends on
 
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))

@@ -83,6 +83,12 @@ class ClusterSettings(Options):
         return self
 
 
+class ScanSettings(Options):
+    every: Period = Duration(600)
+    action: Literal["report", "hold"] = "report"
+    max_holds: int = Field(default=100, ge=0)
+
+
 class LookupSettings(Options):
     file: str | None = None
     command: Command | None = None
@@ -148,6 +154,7 @@ class PolicyFile(Options):
     daemon: dict[str, Any] = Field(default={})
     history: dict[str, Any] = Field(default={})
     cluster: dict[str, Any] | None = None
+    scan: dict[str, Any] | None = None
     resources: dict[str, Any] = Field(default={})
     data: dict[str, Any] = Field(default={})
     lookup: dict[str, Any] = Field(default={})
