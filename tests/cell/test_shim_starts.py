@@ -12,6 +12,7 @@ import pytest
 from tests.cell.shim_starts import KINDS, Trial, restart_qmaster, set_worker_threads
 from tests.rig.cell import running_cell
 from tests.rig.common import wait_for
+from tests.rig.engine import ENGINE
 from tests.shim.stand_in import param
 
 
@@ -79,7 +80,7 @@ def test_lockstep_begins_only_when_every_thread_has_a_shim(trial, threads):
 
 def test_usual_jobs_never_hold_the_engine_while_a_thread_has_no_shim(trial):
     """Among them are an argument of several lines, and a variable that is longer than a page."""
-    set_worker_threads(trial.cell, 3)  # qmaster still has 2
+    set_worker_threads(trial.cell, ENGINE.shims + 1)  # one more than qmaster has
     trial.cell.configure(jsv_url=trial.shims[0])
     for _ in range(2 * len(KINDS)):
         assert shims_in_lockstep(trial, 1) == 0
