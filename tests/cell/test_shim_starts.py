@@ -108,9 +108,12 @@ def test_a_job_held_in_lockstep_survives_a_change_of_jsv_url(trial):
 
 def test_a_shim_leaves_lockstep_when_another_thread_stops_its_shim(trial):
     trial.cell.configure(jsv_url=trial.shims[0])
-    wait_for(lambda: shims_in_lockstep(trial, 2) == 2, "lock-step")
+    wait_for(lambda: shims_in_lockstep(trial, ENGINE.shims) == ENGINE.shims, "lock-step")
     trial.cell.configure(jsv_url="none")
     trial.submit()  # only the thread that gets this job stops its shim
-    wait_for(lambda: sum(one.fileno() >= 0 for one in trial.daemon.connections) == 1, "one shim to exit")
-    [remaining] = [one for one in trial.daemon.connections if one.fileno() >= 0]
-    assert input_pipe_size(remaining) > 4096
+
+    def remaining():
+        return [one for one in trial.daemon.connections if one.fileno() >= 0]
+
+    wait_for(lambda: len(remaining()) == ENGINE.shims - 1, "one shim to exit")
+    assert min(map(input_pipe_size, remaining())) > 4096
