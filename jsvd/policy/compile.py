@@ -122,7 +122,7 @@ class RuleCompiler:
         if colon:
             path = setup.directory / file
             try:
-                rule.action = SiteCode(path, function, source=path.read_bytes())
+                rule.action = SiteCode(path, function, source=location.source.files.read(path))
             except OSError as error:
                 location.within("use").report(f"cannot read {path}: {error.strerror}.", use, 0, len(file))
                 return

@@ -10,6 +10,8 @@ from jsvd.job.dialect import dialect_named
 from jsvd.job.resources import NAME, Resources, ResourceType
 from jsvd.policy import schema
 from jsvd.policy.compile import RuleCompiler
+from jsvd.policy.files import Files
+from jsvd.policy.imports import imported_modules
 from jsvd.policy.options import find_program
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.policy.revision import revision_of
@@ -20,9 +22,15 @@ from jsvd.policy.source import Location, Model, Source, in_order
 _ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "rsmap": "int"}
 
 
-def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
-    """Raises PolicyError. A site's own code is not run here: starting its workers checks it."""
-    source = Source(path, "rule")
+def load_policy(
+    path: Path, builtins: Mapping[str, Builder], stored: Mapping[Path, bytes] | None = None
+) -> Policy:
+    """Raises PolicyError. A site's own code is not run here: starting its workers checks it.
+
+    `stored` is the `files` of an earlier Policy, to be read in place of the disk.
+    """
+    files = Files(stored)
+    source = Source(path, "rule", files)
     top = Location(source)
     file = top.validate(schema.PolicyFile, source.document) or schema.PolicyFile()
     daemon = _section(top.within("daemon"), schema.DaemonSettings, file.daemon)
@@ -50,9 +58,13 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
     wants_cluster = file.cluster is not None or file.scan is not None
     wants_cluster |= any(rule.dependencies.cluster for rule in rules.values())
     site_code = [rule.action for rule in rules.values() if isinstance(rule.action, SiteCode)]
+    modules = imported_modules([code for code in site_code if code.function is not None], files)
+    revision = revision_of(source.text, site_code, path.absolute().parent, files)
+    for script in (one for one, content in files.kept.items() if stored and stored.get(one) != content):
+        top.warn(f"{script} has changed since this revision was stored, and runs as it is now.")
     return Policy(
         path=path,
-        revision=revision_of(source.text, site_code, path.absolute().parent),
+        revision=revision,
         audit=file.mode == "audit",
         rules=list(rules.values()),
         resources=scope.resources,
@@ -67,6 +79,8 @@ def load_policy(path: Path, builtins: Mapping[str, Builder]) -> Policy:
         expressions=source.expressions,
         scan=None if file.scan is None else scan,
         lets={name: let.dependencies for name, let in scope.lets.items()},
+        files=files.kept,
+        modules=modules,
     )
 
 

@@ -98,6 +98,8 @@ class Policy:
     expressions: list[Written] = field(default_factory=list)
     scan: ScanSettings | None = None  # None: the daemon never scans
     lets: Mapping[str, Dependencies] = field(default_factory=dict)  # what each `let` depends on
+    files: Mapping[Path, bytes] = field(default_factory=dict)  # all that it was loaded from; itself first
+    modules: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)  # that its Python rules import
 
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))

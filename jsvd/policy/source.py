@@ -1,5 +1,6 @@
 """A TOML file that people write, and the list of mistakes found in it."""
 
+import io
 import itertools
 import re
 import tomllib
@@ -12,9 +13,9 @@ from pydantic import BaseModel, ValidationError
 from jsvd.expression.errors import ExpressionError
 from jsvd.job.text import suggest
 from jsvd.policy.errors import Diagnostic, PolicyError
+from jsvd.policy.files import Files
 from jsvd.policy.nesting import DEPTH_LIMIT, is_too_deep, line_of_long_key
 
-SIZE_LIMIT = 8 << 20
 PASTED_CHARACTERS = frozenset("\u201c\u201d\u2018\u2019\xa0")  # from a word processor; they look plain
 Model = TypeVar("Model", bound=BaseModel)
 Key = Sequence[str | int]
@@ -50,8 +51,8 @@ class Source:
     tomllib keeps no line numbers, so `find` searches the text for the line of a key.
     """
 
-    def __init__(self, path: Path, blocks: str) -> None:
-        self.path, self.blocks = path, blocks
+    def __init__(self, path: Path, blocks: str, files: Files | None = None) -> None:
+        self.path, self.blocks, self.files = path, blocks, files or Files()
         self.mistakes: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []  # these do not stop the file from being used
         self.expressions: list[Written] = []  # for the checks that need more than the file
@@ -80,15 +81,11 @@ class Source:
 
     def _read(self) -> str:
         try:
-            with self.path.open(encoding="utf-8-sig") as file:
-                text = file.read(SIZE_LIMIT + 1)
+            return io.TextIOWrapper(io.BytesIO(self.files.read(self.path)), "utf-8-sig").read()
         except OSError as error:
             raise self._fatal(f"cannot read the file: {error.strerror}.") from None
         except UnicodeError:
             raise self._fatal("the file is not UTF-8 text: save it as UTF-8.") from None
-        if len(text) > SIZE_LIMIT:
-            raise self._fatal(f"the file is over the limit of {SIZE_LIMIT >> 20} MiB.")
-        return text
 
     def _unreadable(self, message: str) -> PolicyError:
         match = re.fullmatch(r"(.*) \(at line (\d+), column (\d+)\)", message, re.DOTALL)

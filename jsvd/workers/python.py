@@ -40,7 +40,7 @@ class PythonRules:
             if isinstance(rule.action, SiteCode) and rule.action.function is not None
         }
         self.data = read_only(policy.data) if self.rules else {}
-        self.sources: Sources = {}
+        self.sources: Sources = dict(policy.modules)
         self.shared = SharedValues()
 
 
@@ -68,7 +68,7 @@ class PythonWorker(Worker):
             path, failed = str(policy.path), [rule for rule in policy.rules if rule.name in problems]
             errors = [Diagnostic(path, rule.line, rule.name, "use", problems[rule.name]) for rule in failed]
             raise PolicyError(errors)
-        site.sources = site.sources or sources  # later workers run what the first one read
+        site.sources = sources | site.sources  # later workers run what the first one read
 
     async def stop(self) -> None:
         os.close(self._stack)
