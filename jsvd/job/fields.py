@@ -167,7 +167,9 @@ def paths(param: str, label: str, **about: Any) -> Any:
 
     def write(draft: Draft, value: Any) -> None:
         if value != read(draft):
-            directory = draft.params.get("cwd", "")
+            # Only a rule that has read `cwd` can have made the path from it. Otherwise it must not matter,
+            # since the reply may be reused for a job in another directory.
+            directory = str(draft.cache.get("cwd") or "")
             draft.set_param(
                 param, None if value is None else within_directory(as_text(param, value), directory)
             )

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from jsvd.job.dialect import Dialect
+from jsvd.job.dialect import SCOPED, Dialect
 from jsvd.job.params import JOB_NAME, LABEL
 from jsvd.job.qsub_dialect import QsubDialect
 from jsvd.job.resources import NAME, Resources
@@ -22,7 +22,6 @@ NO_BINDING = {"bamount": "0", "btype": "slot", "bunit": "C", "bstrategy": "packe
 NO_BINDING |= {"bstop": "NONE", "binstance": "set", "bfilter": "NONE", "bsort": "NONE"}
 _HEAD = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDNAME", "CMDARGS", "CMDARG")
 _BINDING_PARTS = ("strategy", "type", "amount", "socket", "core", "step", "exp_n", "exp_")
-_SCOPED = ("masterq", "master_l_hard", "slave_l_hard", "slave_q_hard")
 _SCOPED_SOFT = ("master_l_soft", "slave_l_soft", "master_q_soft", "slave_q_soft")
 _ALLOCATION = re.compile(r"\$(pe_slots|fill_up|round_robin)|[0-9]+")
 _NOT_PLAIN = re.compile("[^\0-\x1f!-~]")
@@ -138,7 +137,7 @@ def _odd(value: str) -> bool:
 def _bad_scopes(params: Mapping[str, str], resources: Resources, dialect: Dialect) -> str | None:
     if not params.keys().isdisjoint(_SCOPED_SOFT):
         return "-soft requests cannot be made for only the master or the slave tasks."
-    if params.keys().isdisjoint(_SCOPED):
+    if params.keys().isdisjoint(SCOPED):
         return None
     if "pe_name" not in params:
         return "-masterq and requests under -scope master or slave are only for a parallel job: add -pe."

@@ -6,6 +6,7 @@ import weakref
 from pydantic import Field
 
 from jsvd.cluster.index import Index
+from jsvd.cluster.model import Host
 from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
@@ -38,7 +39,7 @@ def build(setup: Setup) -> Action:
 
     def why_it_could_wait(job: Job, cluster: Snapshot | None) -> str | None:
         if cluster is None:
-            return "with no snapshot, it is not known whether every slot has a core"
+            return "there is no snapshot to show that every slot has a core"
         if cluster.index not in crowded:
             crowded[cluster.index] = _queues_short_of_cores(cluster, options.cores_per_slot)
         for queue in crowded[cluster.index]:
@@ -91,12 +92,21 @@ def _queues_short_of_cores(cluster: Snapshot, cores_per_slot: int) -> list[str]:
                 slots[kind] += same.slots
     short = set()
     for position, host in enumerate(kind.example for kind in cluster.kinds):
-        cores = cluster.binding.units(host, "C")
+        cores = _cores(host, cluster)
         usable = min(slots[position], float(host.resources.get("slots", math.inf)))
         is_enough = cluster.binding.on_any_host if cores is None else cores >= usable * cores_per_slot
         if not is_enough:
             short.add(position)
     return [name for name in kinds if kinds[name] & short]
+
+
+def _cores(host: Host, cluster: Snapshot) -> int | None:
+    """A host that is down shows no topology. It counts as the least of those with as many processors."""
+    if "m_topology" in host.load or "num_proc" not in host.load:
+        return cluster.binding.units(host, "C")
+    hosts = (kind.example for kind in cluster.kinds)
+    alike = (other for other in hosts if other.load.get("num_proc") == host.load["num_proc"])
+    return min(filter(None, (cluster.binding.units(other, "C") for other in alike)), default=None)
 
 
 def _may_use(job: Job, queue: str, cluster: Snapshot) -> bool:

@@ -41,6 +41,7 @@ CASES = [
     ("set.queues = 'all.q'", "", "hard_queue_list", "all.q"),
     ("unset = 'queues'", "-q all.q", "hard_queue_list", None),
     ("set.soft_queues = ['all.q']", "", "soft_queue_list", "all.q"),
+    ("set.queues = 'all.q'", "-pe smp 2 -masterq *", "master hard queue_list", None),
     ("set.master_queues = ['all.q']", "-pe smp 2", "master hard queue_list", "all.q"),
     ("set = { pe = 'smp', slots = 4 }", "", "parallel environment", "smp range: 4"),
     ("set.slots = 3", "-pe smp 2", "parallel environment", "smp range: 3"),

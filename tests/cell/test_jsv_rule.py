@@ -208,11 +208,11 @@ def test_it_reads_and_extends_the_lists_under_their_scoped_names(cell, daemon):
     lines = [
         "-l h_rt=60 -q all.q job.sh",
         "job.sh",
-        "-pe smp 2 -masterq all.q -scope slave -l h_rt=60 job.sh",
+        "-pe smp 2 -scope master -q all.q -scope slave -l h_rt=60 job.sh",
     ]
     cell.configure(jsv_url=jsv)
     direct = [outcome(cell, line) for line in lines]
-    assert direct[0]["hard resource_list"] == ["h_rt=60", "s_rt=50"]
+    assert [job["hard resource_list"] for job in direct] == [["h_rt=60", "s_rt=50"], ["s_rt=50"], ["s_rt=50"]]
     behind_jsvd(cell, daemon, jsv)
     assert [outcome(cell, line) for line in lines] == direct
 

@@ -91,3 +91,10 @@ def test_only_the_word_again_stands_for_the_advice_to_try_again(reason, added):
 def test_a_context_name_that_the_engine_would_drop_is_refused(name):
     with pytest.raises(BadEdit, match="cannot begin with"):
         job_of().ac[name] = "1"
+
+
+@pytest.mark.parametrize("cwd", [",", "node1:"])
+def test_a_path_that_was_not_made_from_the_directory_does_not_depend_on_it(cwd):
+    job = job_of(["-wd", cwd, "job.sh"])
+    job.stdout = "node1:/a,node2:/b"
+    assert job.params["o"] == "node1:/a,node2:/b"

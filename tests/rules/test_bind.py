@@ -141,6 +141,20 @@ def test_where_a_binding_is_a_constraint_a_job_is_bound_only_if_every_slot_has_a
     assert is_bound or "a host of gpu.q" in decision.results[0].details[0]
 
 
+@pytest.mark.parametrize(
+    ("load", "is_bound"),
+    [("num_proc=64", True), ("num_proc=2", False), ("num_proc=64,m_topology=NONE", False)],
+)
+def test_a_host_that_is_down_counts_as_its_like_and_does_not_stop_all_binding(load, is_bound):
+    objects = example_cluster()
+    for host in objects["host"]:
+        own = load if host == "fzg1" else "num_proc=64,m_topology=S" + "C" * 64
+        objects = changed("host", host, objects, load_values=own)
+    cluster = offline_snapshot(objects, engine="ocs")
+    cluster.binding = cluster.binding._replace(on_any_host=False)  # as it is installed
+    assert ("binding" in edits(decided("", engine="ocs-9.2", cluster=cluster))) == is_bound
+
+
 def test_with_no_snapshot_a_job_is_bound_only_where_that_cannot_make_it_wait():
     found = [bound("-l h_rt=5", "", engine, None) for engine in ("ocs-9.0", "ocs-9.1")]
     assert found == ["linear:1", None]
