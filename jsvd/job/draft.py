@@ -109,7 +109,7 @@ class Draft:
     def set_param(self, name: str, value: str | None) -> None:
         if value != self.params.get(name):
             value = check_param(name, value)
-            if value is None and name == "pe_name" and self.dialect.scopes:
+            if value is None and name == "pe_name":
                 self._leave_scopes()
             # A limit on tasks means nothing to a job that is not an array, and qsub refuses it there.
             if name != "tc" or value is None or "t_max" in self.params:
@@ -133,6 +133,9 @@ class Draft:
 
     def _leave_scopes(self) -> None:
         """The job loses its PE, and with it every task but the master."""
+        if not self.dialect.scopes:
+            self.set_param("masterq", None)  # qmaster refuses it for a serial job
+            return
         # The engine keeps an emptied scope, and then refuses the job for having one.
         if self.came_with_scopes():
             raise BadEdit("Open Cluster Scheduler cannot take the PE from a job that has -masterq or -scope")

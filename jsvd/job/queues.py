@@ -31,9 +31,10 @@ def of_master(draft: Draft) -> Names:
 
 
 def of_all_tasks(draft: Draft) -> Names:
+    params = draft.params
+    if "masterq" not in params and "slave_q_hard" not in params:
+        return split_names(params.get("q_hard"))
     slaves, master = of_slaves(draft), of_master(draft)
-    if not master:
-        return slaves
     return tuple(dict.fromkeys((*slaves, *master) if slaves else (*master, *_ANY)))
 
 

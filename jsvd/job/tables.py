@@ -151,9 +151,10 @@ class RequestTable(Table):
     def get(self, name: str, default: Any = None) -> Any:
         draft = self._draft
         name = draft.resources.shortcuts.get(name, name)
-        if self._is_scoped():
+        # Nearly every rule comes here, so these two lines spare the calls where they can.
+        if ("master_l_hard" in draft.params or "slave_l_hard" in draft.params) and self._is_scoped():
             return scopes.largest(draft, name) if name in scopes.all_requests(draft) else default
-        request = draft.requests(self._param).get(name)
+        request = (draft.lists.get(self._param) or draft.requests(self._param)).get(name)
         return default if request is None else draft.resources.read(name, request[1])
 
     def covers(self, name: str) -> bool:

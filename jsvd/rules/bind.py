@@ -94,7 +94,9 @@ def _queues_short_of_cores(cluster: Snapshot, cores_per_slot: int) -> list[str]:
     for position, host in enumerate(kind.example for kind in cluster.kinds):
         cores = _cores(host, cluster)
         usable = min(slots[position], float(host.resources.get("slots", math.inf)))
-        is_enough = cluster.binding.on_any_host if cores is None else cores >= usable * cores_per_slot
+        # The scheduler remembers the topology of a host that is down.
+        runs_unbound = cluster.binding.on_any_host and bool(host.reports)
+        is_enough = runs_unbound if cores is None else cores >= usable * cores_per_slot
         if not is_enough:
             short.add(position)
     return [name for name in kinds if kinds[name] & short]

@@ -143,6 +143,11 @@ def test_a_job_that_came_with_scopes_keeps_its_pe_and_another_loses_them_with_it
     assert {name: job.params[name] for name in LISTS if name in job.params} == {"q_hard": "b.q"}
 
 
+def test_on_son_of_grid_engine_the_masters_queues_go_with_the_pe():
+    params = decided("unset = 'pe'", "-q a.q -masterq b.q", "soge").draft.params
+    assert {name: params[name] for name in LISTS if name in params} == {"q_hard": "a.q"}
+
+
 def test_a_raw_edit_cannot_put_a_resource_in_two_scopes_that_overlap():
     with pytest.raises(BadEdit, match="h_rt in both l_hard and slave_l_hard"):
         Job(Draft(PARALLEL | {"slave_l_hard": "h_rt=3"}, {})).params["global_l_hard"] = "h_rt=5"

@@ -155,6 +155,12 @@ def test_a_host_that_is_down_counts_as_its_like_and_does_not_stop_all_binding(lo
     assert ("binding" in edits(decided("", engine="ocs-9.2", cluster=cluster))) == is_bound
 
 
+def test_on_any_host_does_not_vouch_for_a_host_that_is_down():
+    cluster = offline_snapshot(changed("host", "fzg1", example_cluster(), load_values="NONE"), engine="ocs")
+    assert cluster.binding.on_any_host
+    assert "binding" not in edits(decided("-q gpu.q", engine="ocs-9.2", cluster=cluster))
+
+
 def test_with_no_snapshot_a_job_is_bound_only_where_that_cannot_make_it_wait():
     found = [bound("-l h_rt=5", "", engine, None) for engine in ("ocs-9.0", "ocs-9.1")]
     assert found == ["linear:1", None]
