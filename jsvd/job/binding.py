@@ -77,6 +77,17 @@ def read_binding(params: Mapping[str, str]) -> str | None:
     return text if kind == "set" else f"{kind} {text}"
 
 
+def bound_cores(params: Mapping[str, str], slots: int) -> int | None:
+    """How many cores the binding asks for. None if there is none, or it counts another unit."""
+    if request := binding_request(params):
+        return request.amount * (slots if request.per_slot else 1) if request.unit == "C" else None
+    strategy = params.get("binding_strategy", "no_job_binding")
+    if strategy == "no_job_binding":
+        return None
+    amount = params.get("binding_exp_n" if strategy == "explicit" else "binding_amount", "0")
+    return slots if amount in _PER_SLOT else int(amount)
+
+
 _PER_SLOT = ("2147483647", "4294967295")  # the amount that stands for `linear:slots`
 
 

@@ -53,6 +53,7 @@ def edits_of(draft: Draft, changes: Iterable[Change]) -> list[Edit]:
                 paths[f"params.{name}"] = None
         else:
             paths |= dict.fromkeys(READERS.get(name) or READERS.get(name[:6]) or [f"params.{name}"])
+    paths.pop("binding_cores", None)  # it only restates `binding`
     items = (item for path in paths for item in _items(path, before, after))
     edits = (Edit(path, read_path(before, path), read_path(after, path)) for path in items)
     return [edit for edit in edits if edit.before != edit.after]

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from jsvd.job import params as p
 from jsvd.job import queues
-from jsvd.job.binding import IN_BINDING_TEXT, read_binding
+from jsvd.job.binding import IN_BINDING_TEXT, bound_cores, read_binding
 from jsvd.job.draft import READERS, Draft
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
 from jsvd.job.params import OPEN_RANGE, Form
@@ -59,7 +59,7 @@ class Field:
     in_accounting: bool = False
     """Accounting files record it."""
     also_reads: tuple[str, ...] = ()
-    """Parameters of other scopes that its value depends on."""
+    """Parameters that belong to other fields or scopes, and that its value depends on."""
     name: str = ""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -232,6 +232,13 @@ def account(label: str, **about: Any) -> Any:
 def binding(label: str, **about: Any) -> Any:
     params = ("bindin", *IN_BINDING_TEXT)  # "bindin" is the family binding_*
     return Field("text", params, lambda draft: read_binding(draft.params), write_binding, label, **about)
+
+
+def core_count(**about: Any) -> Any:
+    def read(draft: Draft) -> int | None:
+        return bound_cores(draft.params, read_slots(draft))
+
+    return Field("number", (), read, also_reads=("bindin", *IN_BINDING_TEXT, "pe_name", "pe_min"), **about)
 
 
 def read_command(draft: Draft) -> str | None:

@@ -61,6 +61,7 @@ class Job:
     slots: int = f.parallel(f.read_slots, f.write_slots, "the number of slots")
     max_slots: float = f.parallel(f.read_max_slots, f.write_max_slots, "the largest number of slots")
     binding: str | None = f.binding("the core binding", option="-binding", qalter="binding")
+    binding_cores: int | None = f.core_count(qalter="binding")
 
     tasks: int = f.task_count("the number of tasks", option="-t", in_accounting=True)
     first_task: int = f.task_number("t_min")

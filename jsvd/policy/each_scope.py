@@ -12,21 +12,37 @@ from jsvd.policy.policy import Assignment, CompiledRule
 _SCOPED_FIELDS = frozenset(("l", "queues"))
 
 
-def holds_in_one_scope(compiled: CompiledRule, job: Job, rule: RuleContext) -> bool:
-    """For a rule whose `when` is false of the whole job.
+class EachScope:
+    """Serves the rules of one job that came with scopes."""
 
-    Only a rule that refuses the job, or that supplies what one scope lacks, applies for that scope's sake.
-    Any other would edit or accept all the tasks for what is true of only some.
-    """
-    assert compiled.when is not None
-    if _SCOPED_FIELDS.isdisjoint(compiled.condition.reads) or (compiled.accept and not compiled.refuses):
+    def __init__(self, job: Job, rule: RuleContext) -> None:
+        self._job, self._rule = job, rule
+        self._alone: list[Job] = []
+        self._last_change: object = None
+
+    def applies(self, compiled: CompiledRule) -> bool:
+        """For a rule whose `when` is false of the whole job.
+
+        Only a rule that refuses the job, or that supplies what one scope lacks, applies for that scope's
+        sake. Any other would edit or accept all the tasks for what is true of only some.
+        """
+        assert compiled.when is not None
+        if _SCOPED_FIELDS.isdisjoint(compiled.condition.reads) or (compiled.accept and not compiled.refuses):
+            return False
+        assignments = compiled.assignments if compiled.each is None else ()  # or a name may need the item
+        for tasks in self._as_they_stand():
+            supplies = (_is_lacking(one, tasks, self._job, self._rule) for one in assignments)
+            if (compiled.refuses or any(supplies)) and compiled.when(tasks, self._rule):
+                return True
         return False
-    assignments = compiled.assignments if compiled.each is None else ()  # or a name may need the item
-    for tasks in map(Job, each_scope_alone(draft_of(job))):
-        supplies = (_is_lacking(assignment, tasks, job, rule) for assignment in assignments)
-        if (compiled.refuses or any(supplies)) and compiled.when(tasks, rule):
-            return True
-    return False
+
+    def _as_they_stand(self) -> list[Job]:
+        """Each is a copy of the job, so they are made again only after it has changed."""
+        draft = draft_of(self._job)
+        last_change = draft.change_log[-1] if draft.change_log else draft
+        if last_change is not self._last_change:
+            self._alone, self._last_change = list(map(Job, each_scope_alone(draft))), last_change
+        return self._alone
 
 
 def _is_lacking(assignment: Assignment, tasks: Job, job: Job, rule: RuleContext) -> bool:

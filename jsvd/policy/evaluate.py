@@ -21,7 +21,7 @@ from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, RuleResult
-from jsvd.policy.each_scope import holds_in_one_scope
+from jsvd.policy.each_scope import EachScope
 from jsvd.policy.errors import LastingFault, RuleFailure
 from jsvd.policy.facts import Facts
 from jsvd.policy.plan import Plan, apply_in_order, apply_in_stages, plan_actions, steps_to_apply
@@ -50,7 +50,8 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
         draft.learn(facts.cluster.dialect, facts.cluster.complexes)
     job = Job(draft)
     rule = RuleContext(policy, draft, facts, explaining)
-    change_log, is_scoped = draft.change_log, draft.came_with_scopes()
+    change_log = draft.change_log
+    each_scope = EachScope(job, rule) if draft.came_with_scopes() else None
     results: list[RuleResult] = []
     for compiled in policy.rules:
         rule.budget.renew(compiled.sources)
@@ -59,7 +60,7 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
             if compiled.lets:
                 _compute_lets(compiled.lets, job, rule)
             applies = compiled.when is None or compiled.when(job, rule)
-            if not applies and not (is_scoped and holds_in_one_scope(compiled, job, rule)):
+            if not applies and not (each_scope and each_scope.applies(compiled)):
                 if explaining:
                     results.append(_unmatched(compiled, job))
                 continue

@@ -177,3 +177,10 @@ def test_a_part_of_another_engines_binding_leaves_the_jobs_own_alone(sent, name)
     draft = Draft(sent, {})
     Job(draft).params[name] = "T"
     assert draft.changed() == ({}, {})
+
+
+def test_each_scope_is_judged_as_the_rules_above_left_it():
+    demand = 'when = "not l.h_vmem"\nreject = "No."\n'
+    rules = f"{demand}mode = 'audit'\n[[rule]]\ndefault.l.h_vmem = '1G'\n[[rule]]\n{demand}"
+    outcomes = [result.outcome for result in decided(rules, "-scope master -l h_vmem=8G").results]
+    assert outcomes == ["reject", "correct", "unmatched"]

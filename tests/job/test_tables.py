@@ -98,3 +98,24 @@ def test_a_path_that_was_not_made_from_the_directory_does_not_depend_on_it(cwd):
     job = job_of(["-wd", cwd, "job.sh"])
     job.stdout = "node1:/a,node2:/b"
     assert job.params["o"] == "node1:/a,node2:/b"
+
+
+@pytest.mark.parametrize(
+    ("engine", "options", "cores"),
+    [
+        ("soge", "", None),
+        ("soge", "-binding linear:3:0,1", 3),
+        ("soge", "-binding striding:2:4", 2),
+        ("soge", "-binding explicit:0,0:0,1:1,1", 3),
+        ("soge", "-pe smp 4 -binding linear:slots", 4),
+        ("ocs", "", None),
+        ("ocs", "-pe smp 4 -bamount 2", 8),
+        ("ocs", "-pe smp 4 -bamount 2 -btype host", 2),
+        ("ocs", "-bamount 2 -bunit S", None),
+    ],
+)
+def test_binding_cores_counts_the_binding_and_follows_an_edit(engine, options, cores):
+    job = job_of(f"{options} job.sh", engine=engine)
+    assert job.binding_cores == cores
+    job.binding = "linear:5"
+    assert job.binding_cores == 5
