@@ -1,0 +1,133 @@
+"""Places a job under some of its shortages, to find the causes that really keep it waiting."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from jsvd.cluster.bits import bits, union
+from jsvd.fit.limits import Budget
+from jsvd.fit.placement import Placement
+from jsvd.fit.selection import HostSet
+from jsvd.fit.waiting.shortages import Cause, Places, Shortage, Shortages
+
+
+class Room:
+    """An attempt on the cluster as it is now.
+
+    Hosts of one kind differ in what is running on them. So they are sorted again, into *parts* that have the
+    same shortages, and here an instance group is one queue on one part.
+    """
+
+    def __init__(self, shortages: Shortages) -> None:
+        self._attempt = attempt = shortages.attempt
+        self._causes = list(shortages.causes)
+        self._columns = {queue: column for column, queue in enumerate(shortages.places)}
+        merged = {cause: _merged(found) for cause, found in shortages.causes.items()}
+        host_sets = attempt.eligibility.selection.host_sets
+        cuts = {hosts for found in merged.values() for one in found for hosts in one.places.values()}
+        self._parts = _parts(union(shortages.places.values()), [*cuts, *(s.hosts for s in host_sets)])
+        self._first_column: dict[int, int] = {}
+        """A cache, by set of hosts, of their instance groups in the first queue."""
+        everywhere = self._groups(shortages.places)
+        self._queues = [self._groups({queue: hosts}) for queue, hosts in shortages.places.items()]
+        self._instances, self._masters = everywhere, self._groups(shortages.places_of(attempt.masters))
+
+        listed, as_master = (self._listed(host_sets, field) for field in ("instances", "masters"))
+        self._masters &= as_master
+        row = (1 << len(self._columns)) - 1
+        rows = (everywhere & row << number * len(self._columns) for number in range(len(self._parts)))
+        self._host_sets = [
+            HostSet(hosts, hosts.bit_count(), own & listed, own & as_master)
+            for hosts, own in zip(self._parts, rows, strict=True)
+        ]
+        self._budgets = [
+            budget._replace(instances=self._groups(shortages.places_of(budget.instances & attempt.instances)))
+            for budget in attempt.budgets
+            if budget.instances & attempt.instances
+        ]
+        self._found = {
+            cause: [(one, self._groups(one.places)) for one in found] for cause, found in merged.items()
+        }
+
+    def slots(self, causes: Iterable[Cause]) -> int:
+        """An upper bound, up to what the job needs, on the slots that it could have under these causes."""
+        instances, masters, budgets = self._instances, self._masters, self._budgets.copy()
+        for shortage, groups in (pair for cause in causes for pair in self._found[cause]):
+            if shortage.slots:
+                each_queue = shortage.each_host and shortage.queue is not None
+                budgets.append(Budget(shortage.slots, groups, shortage.each_host, each_queue))
+            else:
+                masters &= ~groups
+                instances &= -1 if shortage.master_only else ~groups
+        pe, needed = self._attempt.pe, self._attempt.needed
+        if not (masters and pe):
+            return 1 if masters else 0
+        placement = Placement(pe, self._host_sets, budgets, self._queues, instances, masters)
+        built = placement.build(needed)
+        return needed if built >= needed else min(needed, placement.bound(built).slots)
+
+    def blocks(self, causes: Collection[Cause]) -> bool:
+        return bool(causes) and self.slots(causes) < self._attempt.needed
+
+    def blocking(self) -> Iterator[list[Cause]]:
+        """Sets of causes, each enough to keep the job waiting, and with no member to spare.
+
+        Without all of them the job has room. A cause that is enough alone is a set of its own.
+        """
+        rest = []
+        for cause in self._causes:
+            if self.blocks([cause]):
+                yield [cause]
+            else:
+                rest.append(cause)
+        while self.blocks(rest):
+            needed = rest
+            # Slots are kept if they will do, since a host with none free is usually short of memory too.
+            kept_first = sorted(rest, key=lambda cause: cause.kind != "slots")
+            for cause in reversed(kept_first):
+                if self.blocks(fewer := [other for other in needed if other != cause]):
+                    needed = fewer
+            yield needed
+            rest = [cause for cause in rest if cause not in needed]
+
+    def _groups(self, places: Places) -> int:
+        groups = 0
+        for queue, hosts in places.items():
+            if hosts not in self._first_column:
+                numbers = (number for number, part in enumerate(self._parts) if part & hosts)
+                self._first_column[hosts] = union(1 << number * len(self._columns) for number in numbers)
+            groups |= self._first_column[hosts] << self._columns[queue]
+        return groups
+
+    def _listed(self, host_sets: list[HostSet], field: str) -> int:
+        """The instance groups that `-q`, or that `-masterq`, allows."""
+        places: Places = defaultdict(int)
+        for host_set in host_sets:
+            for position in bits(getattr(host_set, field) & self._attempt.instances):
+                places[self._attempt.index.queue_at(position)] |= host_set.hosts
+        return self._groups(places)
+
+
+def _merged(shortages: list[Shortage]) -> list[Shortage]:
+    """Join the shortages that allow as many slots on each of their hosts. There are then few."""
+    joined: dict[tuple[int, str | None, bool], Places] = defaultdict(lambda: defaultdict(int))
+    for shortage in shortages:
+        for queue, hosts in shortage.places.items() if shortage.each_host else ():
+            joined[shortage.slots, shortage.queue, shortage.master_only][queue] |= hosts
+    local = [
+        Shortage(places, slots, True, queue, master) for (slots, queue, master), places in joined.items()
+    ]
+    return local + [shortage for shortage in shortages if not shortage.each_host]
+
+
+def _parts(hosts: int, cuts: list[int]) -> list[int]:
+    """Divide the hosts so that each part lies wholly inside or wholly outside every cut."""
+    inside: dict[int, int] = dict.fromkeys(bits(hosts), 0)
+    for number, cut in enumerate(cuts):
+        for position in bits(cut & hosts):
+            inside[position] |= 1 << number
+    parts: dict[int, int] = defaultdict(int)
+    for position, key in inside.items():
+        parts[key] |= 1 << position
+    return list(parts.values())
