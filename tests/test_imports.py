@@ -22,6 +22,7 @@ MAY_IMPORT = {
     "workers": {"job", "process", "protocol", "expression", "policy"},
     "history": {"job", "policy"},
     "accounting": {"job", "history"},
+    "queued": {"job", "process", "cluster", "fit", "expression", "policy", "lookups", "history"},
 }
 LIBRARIES = set(MAY_IMPORT)
 MAY_IMPORT |= {

@@ -73,3 +73,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Decisions are missing from the history; jobs are not affected. Run `jsvd status`.
+
+      - alert: JsvdQueuedFindings
+        expr: jsvd_queued_findings > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Waiting jobs have the finding {{ $labels.finding }}. `jsvd scan` lists them.'
+
+      - alert: JsvdHoldsNeedAttention
+        expr: jsvd_queued_holds{state=~"withheld|left"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Too many jobs violate the policy to hold them, or a job awaits release. Run `jsvd status`.
+
+      - alert: JsvdScanFailing
+        expr: jsvd_scan_last_successful == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: jsvd cannot scan the queued jobs, or cannot hold them. `jsvd status` says why.

@@ -11,7 +11,7 @@ from jsvd.job.errors import JsvdError
 
 _COMMANDS = (
     *("init", "lint", "check", "test", "replay", "snapshot"),
-    *("serve", "reload", "drain", "status", "doctor", "why", "log", "stats"),
+    *("serve", "reload", "drain", "status", "doctor", "scan", "why", "log", "stats"),
 )
 
 

@@ -6,11 +6,14 @@ import re
 import socket
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jsvd.job.errors import JsvdError
 from jsvd.policy.paths import DEFAULT_POLICY
 from jsvd.protocol.frames import DEFAULT_SOCKET, VERSION, FrameError, FrameReader, frame
+
+if TYPE_CHECKING:
+    from jsvd.history.record import StoredDecision
 
 _SOCKET_LINE = r"(?ms)^\s*\[\s*daemon\s*\].*?^\s*(socket\s*=[^\n]*)"
 
@@ -59,3 +62,17 @@ def ask(
     if reply[1] is not True:
         raise DaemonError(reply[2] if reply[1] is False else "jsvd failed on this command; its log says why.")
     return reply[2]
+
+
+def records_of_jobs(given: Path | None, job_ids: list[int]) -> dict[int, list[list["StoredDecision"]]]:
+    """The history's records that have these ids, oldest first. Raises DaemonError."""
+    from jsvd.history.record import read_record, unpack
+
+    records: dict[int, list[list[StoredDecision]]] = {}
+    after: int | None = 0
+    while after is not None:
+        page = unpack(ask(given, "records", {"job_ids": job_ids, "after": after}))
+        for record in map(read_record, page["records"]):
+            records.setdefault(record[-1].job_id or 0, []).append(record)
+        after = page["next"]
+    return records

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import logging
-import os
-import sys
 import time
 from dataclasses import asdict
 
@@ -12,8 +10,7 @@ from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.idleness import carry_idle_times
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.cluster.usage import Usage
-from jsvd.process.channel import Channel
-from jsvd.process.child import Child
+from jsvd.daemon.reader import run_reader
 from jsvd.process.clock import steady_time
 
 _log = logging.getLogger(__name__)
@@ -21,8 +18,7 @@ _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10.0  # after a failure, unless the usual interval is shorter
 # A whole refresh may take this many times the cell's timeout for one command, plus the child's own work.
 _COMMANDS, _START_UP_SECONDS = 5, 10.0
-_POLL_SECONDS = 0.02
-_READER = (sys.executable, "-P", "-m", "jsvd.cluster.child")
+_READER = "jsvd.cluster.child"
 
 
 class ClusterWatcher:
@@ -32,11 +28,13 @@ class ClusterWatcher:
     that it started with. `error` says why the latest refresh of a topic failed.
     """
 
-    def __init__(self, cell: Cell, refresh: float, usage_refresh: float) -> None:
+    def __init__(
+        self, cell: Cell, refresh: float, usage_refresh: float, qmaster_turn: asyncio.Lock | None = None
+    ) -> None:
         self.snapshot: Snapshot | None = None
         self.read_at = 0.0  # when the configuration was read, on the steady clock
         self.error: str | None = None
-        self._cell = cell
+        self._cell, self._qmaster_turn = cell, qmaster_turn or asyncio.Lock()
         self._intervals = {"configuration": refresh, "usage": usage_refresh}
         self._errors: dict[str, str] = {}
 
@@ -75,27 +73,8 @@ class ClusterWatcher:
 
     async def _ask_child(self, topic: str) -> bytes:
         seconds = _COMMANDS * self._cell.timeout + _START_UP_SECONDS
-        child = Child([*_READER, topic, json.dumps(asdict(self._cell))])
-        os.close(child.stdin)
-        output, errors = bytearray(), bytearray()
-        stdout, stderr = Channel(child.stdout, output.extend), Channel(child.stderr, errors.extend)
-        deadline = time.monotonic() + seconds
-        try:
-            while (status := child.status()) is None or not (stdout.closed and stderr.closed):
-                if time.monotonic() > deadline:
-                    fix = "check qmaster, or raise timeout under [cluster]"
-                    raise ClusterError(f"reading took over {seconds:g} s: {fix}")
-                await asyncio.sleep(_POLL_SECONDS)
-        finally:
-            stdout.close()
-            stderr.close()
-            child.close()
-            while not child.reaped():
-                await asyncio.sleep(_POLL_SECONDS)
-        if status:
-            last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
-            raise ClusterError(last_line or f"the reading process ended with status {status}")
-        return bytes(output)
+        async with self._qmaster_turn:
+            return bytes(await run_reader(_READER, topic, json.dumps(asdict(self._cell)), seconds=seconds))
 
 
 def _on_steady_clock(taken_at: float, started: float) -> float:

@@ -141,7 +141,7 @@ class Control:
         service, now = self._service, steady_time()
         running, drain = service.running, service.draining(time.time())
         policy, readings, watcher = running.policy, running.readings, running.watcher
-        history_state = service.recorder.history.status()
+        history_state, scanned = service.recorder.history.status(), running.scans.summary
 
         def shown(error: str | None) -> str | None:
             return error if trusted or error is None else "(ask your administrator)"
@@ -187,6 +187,8 @@ class Control:
                 "usable": running.snapshot(now) is not None,
                 "error": shown(watcher.error),
             },
+            "scan": policy.scan
+            and asdict(scanned) | {"action": policy.scan.action, "error": shown(scanned.error)},
         }
 
 

@@ -2,12 +2,12 @@
 
 import json
 import logging
-import os
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 
 from jsvd.job.text import show
+from jsvd.process.files import replace_durably
 
 FORMAT_VERSION = 1
 MESSAGE_LIMIT = 1000
@@ -34,20 +34,8 @@ class Drain:
 
 def save_drain(state_dir: Path, drain: Drain | None) -> None:
     """Store the drain, or remove it if None. A power cut leaves either the old state or the new one."""
-    path, temporary = state_dir / "drain.json", state_dir / "drain.json.new"
-    if drain is None:
-        path.unlink(missing_ok=True)
-    else:
-        with temporary.open("w") as file:
-            json.dump({"version": FORMAT_VERSION, **asdict(drain)}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    directory = os.open(state_dir, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    text = json.dumps({"version": FORMAT_VERSION, **asdict(drain)}) if drain else None
+    replace_durably(state_dir / "drain.json", text)
 
 
 def load_drain(state_dir: Path) -> Drain | None:

@@ -268,4 +268,6 @@ class History:
 
 
 def _is_plain(value: object) -> bool:
+    if isinstance(value, list):  # of job ids
+        return len(value) <= 1000 and all(type(one) is int for one in value)
     return len(value) <= 1000 if isinstance(value, str) else isinstance(value, int | float | None)

@@ -21,6 +21,7 @@ from jsvd.daemon.listener import listening
 from jsvd.daemon.log_handler import logging_to_stderr
 from jsvd.daemon.metrics_server import serve_metrics
 from jsvd.daemon.running_policy import RunningPolicy
+from jsvd.daemon.scanner import Scanner
 from jsvd.daemon.server import Server
 from jsvd.daemon.service import Service
 from jsvd.daemon.systemd import Systemd
@@ -82,6 +83,7 @@ async def _run(
         stack.push_async_callback(Server(listener, service, control).close, JOB_DEADLINE + 0.5)
         collect_and_freeze()
         tasks.add(asyncio.create_task(systemd.feed_watchdog()))
+        tasks.add(scanning := asyncio.create_task(Scanner(service, listener.getsockname()).run()))
         _log.info("serving %s (revision %s) on %s", policy.path, policy.revision, listener.getsockname())
         for warning in service.running.warnings:
             _log.warning("%s", warning)
@@ -96,7 +98,7 @@ async def _run(
         control.stop()
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*reloads)
+        await asyncio.gather(asyncio.wait([scanning]), *reloads)
 
 
 async def _reload(control: Control) -> None:

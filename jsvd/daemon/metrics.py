@@ -13,6 +13,7 @@ from jsvd.daemon.counts import Histogram
 from jsvd.daemon.service import Service
 from jsvd.job.verdicts import Side
 from jsvd.process.clock import steady_time
+from jsvd.queued.finding import KINDS
 
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
 Rows = Iterable[tuple[Sequence[str], float]]
@@ -54,6 +55,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._submissions()
         yield from self._state()
+        yield from self._scan()
         yield from self._service.recorder.history.collect()
 
     def _submissions(self) -> Iterator[Metric]:
@@ -100,3 +102,18 @@ class Metrics(Collector):
             yield _gauge("cluster_snapshot_age_seconds", "Time since the configuration was read.", (), age)
             fresh = running.snapshot(now) is not None
             yield _flag("cluster_snapshot_usable", "0 if there is no snapshot, or it is stale.", fresh)
+
+    def _scan(self) -> Iterator[Metric]:
+        running = self._service.running
+        if running.policy.scan is None:
+            return
+        scan = running.scans.summary
+        findings = (((kind,), scan.findings.get(kind, 0)) for kind in KINDS)
+        yield _gauge(
+            "queued_findings", "Waiting jobs with a finding in the last scan.", ("finding",), findings
+        )
+        holds = ((("held",), len(scan.held)), (("left",), len(scan.left)), (("withheld",), scan.withheld))
+        yield _gauge(
+            "queued_holds", "Jobs that jsvd holds, has left held, or did not hold.", ("state",), holds
+        )
+        yield _flag("scan_last_successful", "0 after a scan, or one of its holds, failed.", not scan.error)

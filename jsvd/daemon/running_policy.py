@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from jsvd.daemon.lookups import Refresher
 from jsvd.daemon.reply_cache import ReplyCache
+from jsvd.daemon.scans import Scans
 from jsvd.policy.cell import cell_of
 from jsvd.policy.facts import LookupReading
 from jsvd.policy.load import load_policy
@@ -48,6 +49,10 @@ class RunningPolicy:
         self.watcher: ClusterWatcher | None = None
         self.needs_groups = "groups" in policy.dependencies.reads
         self.in_flight = 0  # jobs that are waiting for a worker or for their user's groups
+        self.scans = Scans()
+        self.qmaster_turn = asyncio.Lock()
+        """Held by the child that reads from qmaster, so that jsvd keeps at most one of its threads busy."""
+        self.retired = asyncio.Event()
         self._watching: asyncio.Task[None] | None = None
         self._cluster_age = float(policy.cluster.max_age) if policy.cluster else 0.0
 
@@ -65,6 +70,8 @@ class RunningPolicy:
         known = (previous.trusted_names if previous else {}) | await in_thread(lambda: _uids(names))
         self.trusted_names = {name: known[name] for name in names if name in known}
         self.trusted.update(self.trusted_names.values())
+        if previous:
+            self.scans, self.qmaster_turn = previous.scans, previous.qmaster_turn
         self._start_lookups(previous)
         self._start_watcher(previous)
         try:
@@ -104,6 +111,7 @@ class RunningPolicy:
 
     async def retire(self) -> None:
         """Wait for the jobs that still use this policy, and then stop everything."""
+        self.retired.set()
         while self.in_flight:
             await asyncio.sleep(0.01)
         for refresher in self.refreshers.values():
@@ -131,7 +139,9 @@ class RunningPolicy:
         from jsvd.daemon.cluster import ClusterWatcher
 
         cell = cell_of(self.policy)
-        self.watcher = ClusterWatcher(cell, float(settings.refresh), float(settings.usage_refresh))
+        self.watcher = ClusterWatcher(
+            cell, float(settings.refresh), float(settings.usage_refresh), self.qmaster_turn
+        )
         old = previous.policy.cluster if previous else None
         same_cell = old and (old.root, old.cell, old.port) == (cell.root, cell.cell, cell.port)
         if same_cell and previous and previous.watcher:

@@ -13,6 +13,7 @@ from jsvd.doctor.daemon import check_daemon, check_policy
 from jsvd.doctor.engine import check_engine
 from jsvd.doctor.finding import Finding, error, ok
 from jsvd.doctor.qalter import check_qalter
+from jsvd.doctor.scan import check_holds
 from jsvd.doctor.shim import check_chain
 from jsvd.install.files import InstallError, admin_user, programs
 from jsvd.job.dialect import dialect_named
@@ -66,3 +67,4 @@ def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Itera
         yield from names.check_queues(policy, read.read_queue_names(cell))
         yield from names.check_pes(policy, read.read_pe_names(cell))
         yield from check_qalter(policy, configuration, dialect)
+        yield from check_holds(policy, cell, configuration, status)

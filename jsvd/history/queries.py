@@ -1,5 +1,6 @@
 """The queries that the history answers. An untrusted caller sees only their own jobs."""
 
+import json
 import sqlite3
 import time
 from collections import Counter, defaultdict
@@ -31,6 +32,7 @@ _HAS_RULE = (
 _FILTERS: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "user": ("user = ?", str),
     "job_id": ("job_id = ?", int),
+    "job_ids": ("job_id IN (SELECT value FROM json_each(?))", (list, tuple)),
     "since": ("+time >= ?", (int, float)),
     "until": ("+time < ?", (int, float)),
     "after": ("id > ?", int),
@@ -77,7 +79,9 @@ class Query:
                 raise BadQuery(f"The {name} is too large.")
             if isinstance(value, str):
                 value = printable(value) if name == "user" else label(value)
-            by_job_id = name == "user" and "job_id" in self._arguments
+            if name == "job_ids":
+                value = json.dumps(value)
+            by_job_id = name == "user" and not self._arguments.keys().isdisjoint(("job_id", "job_ids"))
             self._conditions.append("+" * by_job_id + _FILTERS[name][0])
             self._values += [value] * _FILTERS[name][0].count("?")
 

@@ -23,6 +23,9 @@ workers = 1
 
 [cluster]
 
+[scan]
+every = "5s"
+
 [lookup.banned]
 file = "banned.txt"
 
@@ -51,6 +54,7 @@ def site():
         running_prometheus(daemon.port) as prometheus,
     ):
         wait_for(lambda: daemon.metric("jsvd_cluster_snapshot_usable"), "a snapshot", 60)
+        cell.submit("-pe", "smp", "1000", "job.sh")  # stranded
         yield cell, daemon, prometheus
 
 

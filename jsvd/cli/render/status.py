@@ -31,6 +31,8 @@ def print_status(status: dict[str, Any]) -> None:
         line("lookup", f"{name}: {_freshness(lookup)}", lookup["usable"] and not lookup["error"])
     if cluster := status["cluster"]:
         line("cluster", _freshness(cluster), cluster["usable"] and not cluster["error"])
+    if scan := status.get("scan"):
+        line("scan", _last_scan(scan), not (scan["error"] or scan["withheld"] or scan["left"]))
     history = status["history"]
     if history["enabled"]:
         counts = f"{history['written']:,} written, {history['dropped']:,} dropped"
@@ -47,3 +49,26 @@ def _freshness(state: dict[str, Any]) -> str:
     if state["age"] is not None:
         text = f"{state['age']:.0f} s old{'' if state['usable'] else ', too old'}"
     return f"{text}; the last try failed: {state['error']}" if state["error"] else text
+
+
+def _last_scan(scan: dict[str, Any]) -> str:
+    if scan["read_at"] is None:
+        return (
+            f"it failed, so there are no findings and no holds: {scan['error']}"
+            if scan["error"]
+            else "none yet"
+        )
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in scan["findings"].items() if count)
+    jobs = counted(scan["jobs"], "waiting job", commas=True)
+    parts = [f"{jobs} at {local_time(scan['read_at'])}: {counts or 'no finding'}"]
+    if scan["held"]:
+        parts.append(f"{len(scan['held']):,} held")
+    if scan["withheld"]:
+        parts.append(f"{scan['withheld']:,} not held, since that is more than max_holds")
+    if scan["left"]:
+        parts.append(
+            f"put right, but left for an administrator to release: {', '.join(map(str, scan['left']))}"
+        )
+    if scan["error"]:
+        parts.append(f"holds fail: {scan['error']}")
+    return "; ".join(parts)

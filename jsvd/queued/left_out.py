@@ -1,0 +1,42 @@
+"""The rules that a scan cannot run again, and the policy without them."""
+
+import dataclasses
+
+from jsvd.policy.policy import CompiledRule, Policy
+from jsvd.queued.queued_job import UNSHOWN_FIELDS
+
+
+def may_enforce(rule: CompiledRule) -> bool:
+    return rule.mode == "enforce"
+
+
+def left_out_rules(policy: Policy) -> dict[str, str]:
+    """By rule name: why, in words that follow "it"."""
+    return {rule.name: why for rule in filter(may_enforce, policy.rules) if (why := _why_left_out(rule))}
+
+
+def _why_left_out(rule: CompiledRule) -> str | None:
+    uses = rule.dependencies
+    if uses.site_code:
+        return "runs the site's own code, which may read what qstat does not show"
+    if uses.counters:
+        return "routes jobs" if "queues" in uses.writes else "counts jobs"
+    if unshown := sorted(uses.reads & UNSHOWN_FIELDS):
+        return f"reads {', '.join(unshown)}, which qstat does not show as the JSV saw it"
+    if uses.cluster:
+        return "reads the cluster, which may have changed since a job was submitted"
+    return None
+
+
+def policy_for_scan(policy: Policy) -> Policy:
+    """The same rules in the same order. Of one that is left out or never enforced, only the lets remain."""
+    left_out = left_out_rules(policy)
+    rules = [
+        CompiledRule(rule.name, rule.line, "enforce", "skip", rule.timeout, rule.lets, lambda job, _: False)
+        if rule.name in left_out or not may_enforce(rule)
+        else rule
+        for rule in policy.rules
+    ]
+    needed = {name for rule in rules for name in rule.dependencies.lookups}
+    lookups = {name: lookup for name, lookup in policy.lookups.items() if name in needed}
+    return dataclasses.replace(policy, rules=rules, lookups=lookups)
