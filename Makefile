@@ -37,11 +37,11 @@ packages:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml hatch_build.py $(wildcard jsvshim/*) | $(BIN)/python
+$(VENV)/.installed: pyproject.toml hatch_build.py qwhy $(wildcard jsvshim/*) | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml hatch_build.py $(wildcard jsvshim/*) | $(BIN)/python
+$(VENV)/.dev: pyproject.toml hatch_build.py qwhy $(wildcard jsvshim/*) | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
 

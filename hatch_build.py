@@ -1,4 +1,4 @@
-"""Build hook: compile jsvshim, install it as a real executable beside `jsvd`, and ship deploy/."""
+"""Build hook: compile jsvshim, install it and qwhy beside `jsvd`, and ship deploy/."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ class ShimHook(BuildHookInterface):  # type: ignore[type-arg]
         shim = Path(self._scratch.name, "jsvshim")
         sources = sorted(Path(self.root, "jsvshim").glob("*.c"))
         subprocess.run([*compiler, "-O2", "-s", "-Wall", "-Wextra", "-o", shim, *sources], check=True)
-        build_data["shared_scripts"] = {str(shim): "jsvshim"}
+        build_data["shared_scripts"] = {str(shim): "jsvshim", str(Path(self.root, "qwhy")): "qwhy"}
         if version != "editable":  # which reads the checkout's own
             build_data["force_include"][str(Path(self.root, "deploy"))] = "jsvd/deploy"
         build_data["pure_python"] = False

@@ -82,6 +82,7 @@ def test_an_installation_verifies_a_real_job(way, checkout, cell, scratch):
             job = cell.submit("job.sh")
             assert cell.show(job)["account"] == "installed"
             assert "installed" in run(jsvd, "why", "--socket", socket, job)
+            assert "installed" in cell.must(jsvd.with_name("qwhy"), job)
         finally:
             daemon.terminate()
 

@@ -68,6 +68,8 @@ def command(policy_path: Path, socket_path: Path, destdir: Path, no_cluster: boo
     say("  systemctl enable --now jsvd")
     say(f"  qconf -mconf    # and set: jsv_url {shim}")
     say(f"  {shlex.join([str(directory / 'jsvd'), 'doctor', *options_for(policy, socket)])}")
+    say()
+    say(f"So that users can ask about their jobs, copy {directory / 'qwhy'} to a directory on their PATH.")
     if present_jsv.lower() not in ("", "none") and not present_jsv.endswith(shim):
         say()
         say(f"jsv_url is now {present_jsv}, and a policy in audit mode enforces nothing.", "yellow")

@@ -1,6 +1,6 @@
 """`jsvd why`"""
 
-import re
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,13 @@ from jsvd.cli.errors import CommandError
 from jsvd.cli.history import ask_history, user_option
 from jsvd.cli.options import json_option, socket_option
 from jsvd.cli.render.output import local_time, print_json, say
-from jsvd.cli.render.why import job_json, print_job
+from jsvd.cli.render.why import job_json, print_lines
+from jsvd.daemon.client import DaemonError, find_socket
+from jsvd.history.explanation import explain
 from jsvd.history.record import read_record
 from jsvd.job.resources import Resources
 from jsvd.job.text import counted
+from jsvd.protocol.question import JOB_ID
 
 
 @click.command("why")
@@ -27,11 +30,17 @@ def command(job: str | None, user: str | None, every: bool, socket_path: Path | 
 
     With no job id, explain your latest submission; use this to find a rejected job.
     """
-    match = re.fullmatch(r"([0-9]{1,18})(\.[-0-9:,]*)?", job or "")  # qsub prints an array as 12.1-10:1
+    match = JOB_ID.fullmatch(job or "")
     if job is not None and not match:
         raise CommandError(f"{job!r} is not a job id. To find a job by its name, use `jsvd log --name NAME`.")
     job_id = int(match[1]) if match else None
-    answer = ask_history(socket_path, "why", job_id=job_id, user=user, limit=None if match else 1)
+    try:
+        answer = ask_history(socket_path, "why", job_id=job_id, user=user, limit=None if match else 1)
+    except DaemonError as error:
+        if os.access(find_socket(socket_path), os.W_OK):
+            raise
+        qwhy = f"qwhy {job_id}" if match else "qwhy"
+        raise DaemonError(f"{error}\nOn a submit host, ask through Grid Engine instead: {qwhy}") from None
     if not answer["records"]:
         raise CommandError(_not_found(answer, job_id, user), 1)
     jobs, resources = list(map(read_record, answer["records"])), Resources(answer["resources"])
@@ -42,7 +51,7 @@ def command(job: str | None, user: str | None, every: bool, socket_path: Path | 
     for number, entries in enumerate(jobs if every else jobs[:1]):
         if number:
             say()
-        print_job(entries, resources)
+        print_lines(explain(entries, resources))
     if len(jobs) > 1 and not every:
         say(f"{counted(len(jobs) - 1, 'earlier job', commas=True)} had this id too: see --all.")
 

@@ -80,7 +80,7 @@ class SubmissionCounts:
         for result in decision.results:
             outcomes[result.rule, result.outcome, "audit" if decision.audit else result.mode] += 1
         self.by["project"].count(params.get("P", "none"), verdict, side)
-        queue = params.get("q_hard", "none")
+        queue = params.get("q_hard") or params.get("slave_q_hard", "none")
         self.by["queue"].count(queue.partition(",")[0].partition("@")[0], verdict, side)
         if by_user:
             self.by["user"].count(params["USER"], verdict, side)

@@ -18,7 +18,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from jsvd.daemon.errors import CommandRefused
 from jsvd.history.backlog import Backlog
-from jsvd.history.record import SIZE_LIMIT, StoredDecision, pack, quick_pack, raw_results, shortened
+from jsvd.history.record import SIZE_LIMIT, StoredDecision, pack, quick_pack, raw_entry, shortened
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
@@ -35,6 +35,10 @@ _QUERIES_EACH, _QUERIES_IN_ALL = 4, 64  # unanswered queries of untrusted peers
 _NOT_ANSWERING = "The history is not answering. Please try again later."
 
 _log = logging.getLogger(__name__)
+
+
+class HistoryBusy(CommandRefused):
+    """The same query may succeed in a moment."""
 
 
 class _WriterProcess:
@@ -157,15 +161,10 @@ class History:
     def record(
         self, decision: Decision, facts: Facts, policy: Policy, untrusted_uid: int | None, delivered: bool
     ) -> None:
-        """Of a job whose reply was not `delivered`, only the job is kept: no rule had any effect on it."""
         if not self._enabled:
             return
         visible, read = policy.secrets.visible, policy.secrets.read
-        draft, results = decision.draft, decision.results if delivered else []
-        outcome = (decision.verdict, decision.audit) if delivered else ("unanswered", False)
-        # StoredDecision's fields in order, as a plain tuple, which is faster to build and to pack.
-        head = (facts.now, policy.revision, *outcome, draft.sent, draft.sent_env, facts.groups)
-        entry = (*head, draft.dialect.name, True, raw_results(results), facts.steady)
+        entry = raw_entry(decision, facts, policy, delivered)
         data = self._pack((visible, read, entry))
         if len(data) > SIZE_LIMIT:
             data = self._pack((visible, read, shortened(StoredDecision.of(entry))))
@@ -209,9 +208,9 @@ class History:
             raise CommandRefused("Your user name could not be looked up, so jsvd cannot find your jobs.")
         writer, owner = self._writer, None if trusted else caller
         if writer is None or len(writer.input.unsent) > _BACKLOG_BYTES:
-            raise CommandRefused(_NOT_ANSWERING)
+            raise HistoryBusy(_NOT_ANSWERING)
         if owner and (self._open_queries[owner] >= _QUERIES_EACH or len(writer.answers) >= _QUERIES_IN_ALL):
-            raise CommandRefused("The history is busy with earlier questions. Please try again shortly.")
+            raise HistoryBusy("The history is busy with earlier questions. Please try again shortly.")
         self._flush()
         query_id = next(self._query_ids)
         answer = writer.answers[query_id] = self._loop.create_future()
@@ -220,7 +219,7 @@ class History:
         try:
             succeeded, data = await asyncio.wait_for(answer, _ANSWER_SECONDS)
         except TimeoutError:
-            raise CommandRefused(_NOT_ANSWERING) from None
+            raise HistoryBusy(_NOT_ANSWERING) from None
         finally:
             self._open_queries[owner] -= 1
             del writer.answers[query_id]

@@ -19,6 +19,10 @@ Any other peer is *untrusted*, and `untrusted_uid` is its uid. For a trusted pee
   7. The decision is queued in the Recorder, which counts, logs and stores it once the job's Receipt says
      that the shim got the reply. If it did not, step 6 is undone, and the job is recorded as unanswered.
 
+A *question* is a job that `qwhy` sends (`jsvd.daemon.questions`). It is answered at step 3. A question that
+asks for a check goes on to step 5, without what marks it as a question, but is never committed or recorded.
+Its reply is not cached, and since the context is part of the cache's key, no cached reply fits it.
+
 Everything runs on one event loop, so nothing here needs a lock. A job can wait only at steps 3 and 5, both
 under a deadline. Most jobs wait at neither, and a task would cost them time, so `verify` is a plain function
 that returns a coroutine only for a job that must wait. Such a job is counted in `RunningPolicy.in_flight`,
@@ -33,6 +37,8 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jsvd.daemon import questions
+from jsvd.daemon.annotation import annotated
 from jsvd.daemon.drain import Drain, load_drain
 from jsvd.daemon.receipt import Receipt
 from jsvd.daemon.recorder import Recorder
@@ -42,7 +48,8 @@ from jsvd.daemon.user_cache import UserCache
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
-from jsvd.job.verdicts import Verdict
+from jsvd.job.reserved import QUESTION
+from jsvd.job.verdicts import REFUSALS, Verdict
 from jsvd.lookups.users import SystemUser
 from jsvd.policy.decision import Decision
 from jsvd.policy.evaluate import Call, Evaluation, evaluate
@@ -53,6 +60,7 @@ from jsvd.process.clock import steady_time
 from jsvd.protocol import encode
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import VERSION, frame
+from jsvd.protocol.question import Question, job_to_check, keeping_guards, read_question
 
 # A reply frame, or a coroutine that returns one if the request has to wait.
 Reply = bytes | Coroutine[Any, Any, bytes]
@@ -72,6 +80,7 @@ class Submission(NamedTuple):
     size: int  # in bytes
     cache_key: CacheKey | None
     receipt: Receipt
+    is_check: bool = False
 
 
 class Service:
@@ -85,6 +94,7 @@ class Service:
         self.drain: Drain | None = load_drain(state_dir)
         self.user_cache = UserCache()
         self.counters = Counters()
+        self.questions = questions.Questions()
         self.recorder = Recorder(state_dir, running.policy)
         self._loop = asyncio.get_running_loop()
 
@@ -109,7 +119,32 @@ class Service:
             draft = decode(payload, policy.resources, policy.dialect)
         except BadRequest as error:
             return self._refuse(job, "reject", str(error))
-        user = None
+        if (
+            QUESTION in draft.sent.get("ac", "")
+            and policy.daemon.questions
+            and (question := read_question(draft.sent))
+        ):
+            return self._answer(job, draft, question)
+        return self._judge(job, draft)
+
+    def _answer(self, job: Submission, draft: Draft, question: Question) -> Reply:
+        user, server = draft.sent["USER"], draft.sent["CONTEXT"] == "server"
+        if server and job.untrusted_uid is not None:
+            return questions.NOT_TRUSTED
+        if question.kind == "check":
+            if server and not self.questions.may_ask(user):
+                return questions.BUSY
+            draft.sent = job_to_check(draft.sent, question)
+            draft.params = draft.sent.copy()
+            return self._judge(job._replace(cache_key=None, is_check=True), draft)
+        if not server:
+            return questions.PASSED_ON
+        if question.kind != "why":
+            return questions.FIXED_ANSWERS[question.kind]
+        return self.questions.why(self.recorder.history, job.running, user, question.job_id)
+
+    def _judge(self, job: Submission, draft: Draft) -> Reply:
+        running, untrusted_uid, user = job.running, job.untrusted_uid, None
         if untrusted_uid is not None or running.needs_groups or (self.drain and self.drain.except_groups):
             entry = self.user_cache.cached(draft.sent["USER"] if untrusted_uid is None else untrusted_uid)
             if entry is None:
@@ -187,6 +222,11 @@ class Service:
     def _finish(self, job: Submission, decision: Decision, facts: Facts) -> bytes:
         policy = job.running.policy
         server = decision.draft.sent["CONTEXT"] == "server"
+        if job.is_check:
+            reply = questions.answer_check(decision, facts, policy, job.size)
+            if server:
+                self.questions.charge(decision.draft.sent["USER"], job.started)
+            return reply
         if server and job.receipt.delivered is None:
             decision = decision.commit(facts)
             if decision.counted:
@@ -201,7 +241,8 @@ class Service:
         trusted = job.untrusted_uid is None
         peer = "a trusted peer" if trusted else f"uid {job.untrusted_uid}"
         _log.warning("a job from %s was refused before any rule ran: %s", peer, reason)
-        self.recorder.record_refusal(job.receipt, verdict, "server" if trusted else "client")
+        if not job.is_check:
+            self.recorder.record_refusal(job.receipt, verdict, "server" if trusted else "client")
         return frame([VERSION, b"", encode.result_line(verdict, [reason], UNKNOWN_ENGINE)])
 
 
@@ -213,7 +254,13 @@ _WRONG_USER = (
 
 def _reply_to(decision: Decision, policy: Policy, with_notes: bool) -> bytes:
     draft, verdict = decision.draft, decision.answer
-    lines = encode.edit_lines(draft, decision.params, decision.env) if verdict == "correct" else []
+    params, env = (decision.params, decision.env) if verdict == "correct" else ({}, {})
+    if policy.daemon.annotate and verdict not in REFUSALS:
+        params = annotated(decision, policy)
+    if not policy.daemon.questions and read_question(draft.sent):
+        params = keeping_guards(params)
+    lines = encode.edit_lines(draft, params, env) if params or env else []
+    verdict = "correct" if lines else verdict
     if with_notes and (notes := decision.notes):
         hide = policy.secrets.hider(draft, with_edits=True)
         lines += encode.log_lines(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from jsvd.history.record import StoredDecision, pack
+from jsvd.job.reserved import ANNOTATION, without
 from jsvd.job.resources import STOCK, Resources
 from jsvd.job.values import engine_number
 from jsvd.job.verdicts import REFUSALS
@@ -28,8 +29,11 @@ def _normal_value(text: str) -> str:
 
 
 def _normal_params(params: Mapping[str, str], resources: Resources) -> Iterator[tuple[str, object]]:
-    """Without what qmaster changes: it spells out resources, and sends an empty argument as (null)."""
-    for name, value in params.items():
+    """Without what qmaster changes: it spells out resources, and sends an empty argument as (null).
+
+    And without the client JSV's annotation, which is not among its edits.
+    """
+    for name, value in (without(params, ANNOTATION) if "ac" in params else params).items():
         if name.endswith(("l_hard", "l_soft")):
             requests = resources.split(value).items()
             yield name, frozenset((key, _normal_value(text)) for key, (_, text) in requests)

@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from jsvd.history.record import Outcome, StoredDecision, pack, read_record
+from jsvd.history.record import Outcome, pack, read_record
+from jsvd.history.redaction import without_errors
 from jsvd.history.store import label
 from jsvd.job.errors import JsvdError
 from jsvd.job.text import printable
@@ -107,7 +108,7 @@ class Query:
         records, size = [], 0
         for row, record in self._select("id, record", f"ORDER BY id {order} LIMIT {limit}"):
             trusted = self._owner is None
-            records.append(record if trusted else pack(list(map(_without_errors, read_record(record)))))
+            records.append(record if trusted else pack(list(map(without_errors, read_record(record)))))
             size += len(record)
             if size > _PAGE_BYTES or len(records) == limit:
                 return {"records": records, "next": row}
@@ -163,11 +164,6 @@ def _groups_of(by: str, key: Any, verdict: Outcome) -> Iterator[tuple[tuple[str,
         yield from outcomes.items()
     else:
         yield (time.strftime("%H:00", time.localtime(key * 900)) if by == "hour" else key, ""), [verdict]
-
-
-def _without_errors(entry: StoredDecision) -> StoredDecision:
-    """Only the administrator may see the errors that the site's own code raised."""
-    return entry._replace(results=[result._replace(error=None) for result in entry.results])
 
 
 ANSWERS: dict[str, Callable[[Query], dict[str, Any]]] = {

@@ -8,7 +8,7 @@ and their `engine` is a bool.
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgpack
 
@@ -18,6 +18,11 @@ from jsvd.job.edits import Edit, edits_of
 from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Mode, RuleOutcome, Verdict
 from jsvd.policy.secrets import HIDDEN
+
+if TYPE_CHECKING:  # the writer starts faster, and stays smaller, without them
+    from jsvd.policy.decision import Decision
+    from jsvd.policy.facts import Facts
+    from jsvd.policy.policy import Policy
 
 FORMAT = 2
 SIZE_LIMIT = 256 << 10  # of an entry that is kept whole
@@ -79,6 +84,19 @@ _new_result: Callable[[Sequence[Any]], StoredRuleResult] = functools.partial(tup
 def raw_results(results: Iterable[Any]) -> list[tuple[Any, ...]]:
     """A decision's RuleResults as plain tuples, in the order of StoredRuleResult's fields."""
     return [(r.rule, r.mode, r.outcome, r.changes, r.reasons, r.notes, r.details, r.error) for r in results]
+
+
+def raw_entry(
+    decision: "Decision", facts: "Facts", policy: "Policy", delivered: bool = True
+) -> tuple[Any, ...]:
+    """StoredDecision's fields in order, as a plain tuple, which is faster to build and to pack.
+
+    Of a job whose reply was not `delivered`, only the job is kept: no rule had any effect on it.
+    """
+    draft, results = decision.draft, decision.results if delivered else []
+    outcome = (decision.verdict, decision.audit) if delivered else ("unanswered", False)
+    head = (facts.now, policy.revision, *outcome, draft.sent, draft.sent_env, facts.groups)
+    return (*head, draft.dialect.name, True, raw_results(results), facts.steady)
 
 
 class StoredDecision(NamedTuple):
@@ -150,7 +168,7 @@ class StoredDecision(NamedTuple):
             # One hidden value in place of another looks like no change.
             unseen = (name for is_env, name, before, after in result.changes if is_env and before == after)
             yield result, edits + [Edit(f"env.{name}", HIDDEN, HIDDEN) for name in unseen]
-            if result.mode == "audit":
+            if result.mode != "enforce":
                 draft.roll_back(length)
 
 

@@ -64,6 +64,11 @@ class Redactor:
         return result._replace(changes=changes)
 
 
+def without_errors(entry: StoredDecision) -> StoredDecision:
+    """Only the administrator may see the errors that the site's own code raised."""
+    return entry._replace(results=[result._replace(error=None) for result in entry.results])
+
+
 def _path_hidden(path: str, searched: list[str], own: Sequence[str]) -> str:
     """Hide secrets in a path, except those that are its parent directories.
 

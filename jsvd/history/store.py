@@ -22,6 +22,7 @@ from time import monotonic
 from jsvd.history.database import is_full, open_for_writing, pragma
 from jsvd.history.pairing import Pairing
 from jsvd.history.record import StoredDecision, quick_pack, read_record, verdict_of
+from jsvd.job.dialect import SCOPES
 from jsvd.job.resources import STOCK
 from jsvd.job.text import printable
 from jsvd.job.verdicts import Mode, RuleOutcome
@@ -56,7 +57,8 @@ def _columns(entries: Sequence[StoredDecision], untrusted_uid: int | None) -> tu
     """The values of the columns between `id` and `record`."""
     last = entries[-1]
     params = last.edited(last.params)
-    queues = {queue.partition("@")[0] or "*" for queue in params.get("q_hard", "").split(",") if queue}
+    named = ",".join(params.get(param, "") for _, param in SCOPES.values())
+    queues = {queue.partition("@")[0] or "*" for queue in named.split(",") if queue}
     rules = {
         _rule_line("audit" if entry.audit else result.mode, result.outcome, result.rule): None
         for entry in entries

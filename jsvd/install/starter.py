@@ -30,6 +30,8 @@ trusted_users = [{admin}]
 # The engine and its version: "soge", "ocs-9.0", "ocs-9.1", "ocs-9.2", "univa", or "auto" for replies that
 # are safe on all. Change it when you upgrade the engine: `jsvd doctor` checks it.
 engine = "{engine}"
+# Say in each job's context what the rules did to it, so that `qstat -j` shows it to the submitter.
+annotate = true
 {socket}# Prometheus scrapes here. ":9842" opens it to other hosts.
 # metrics = "127.0.0.1:9842"
 

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
@@ -48,6 +49,10 @@ def _listed(values: Iterable[object], text_of: Callable[[object], str]) -> str:
         return ", ".join(f"{key}={text_of(item)}" for key, item in values.items()) or "(none)"
     texts = map(text_of, values)
     return ", ".join(sorted(texts) if isinstance(values, set | frozenset) else texts) or "(none)"
+
+
+def local_time(stamp: float, seconds: bool = True) -> str:
+    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(stamp))
 
 
 def plural(noun: str, count: float) -> str:

@@ -57,6 +57,8 @@ class DaemonSettings(Options):
     trusted_users: NameList = Field(default=["sgeadmin"])
     engine: EngineName = "auto"
     client_notes: bool = False
+    annotate: bool = False
+    questions: bool = True
     visible_env: NameList = Field(default=[])
     workers: int = Field(default=4, ge=1, le=64)
     worker_memory: SizeOption = Size(256 << 20)

@@ -61,7 +61,7 @@ def test_the_policy_declares_the_cells_resources_and_loads_in_audit_mode(cell, s
         "grace": {"type": "time", "shortcut": "gr"},
         "h_vmem": {"type": "memory", "shortcut": "hv"},
     }
-    assert document["daemon"] == {"trusted_users": ["root"], "engine": cell.engine}
+    assert document["daemon"] == {"trusted_users": ["root"], "engine": cell.engine, "annotate": True}
     assert "no mistakes in 3 rules, in audit mode" in jsvd("lint", "-c", policy).stdout
 
 

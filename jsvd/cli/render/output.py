@@ -1,13 +1,13 @@
 """Printing a line or JSON, and the words, colours and time formats that all commands share."""
 
 import json
-import time
 from datetime import datetime
 from typing import Any
 
 import click
 
 from jsvd.job.edits import Edit
+from jsvd.job.text import local_time as local_time
 from jsvd.job.text import printable, show
 
 COLOURS = {"accept": "green", "correct": "cyan", "reject": "red", "defer": "yellow", "error": "red"}
@@ -25,10 +25,6 @@ def say(text: str = "", colour: str | None = None, err: bool = False) -> None:
 
 def warn(text: str) -> None:
     say(f"warning: {text}", "yellow", err=True)
-
-
-def local_time(stamp: float, seconds: bool = True) -> str:
-    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(stamp))
 
 
 def iso_time(stamp: float | None) -> str | None:

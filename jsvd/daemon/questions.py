@@ -1,0 +1,126 @@
+"""Answers the questions that `qwhy` asks. `jsvd.protocol.question` has their form.
+
+One of qmaster's few threads waits for each answer, and an answer takes longer than a verdict. So:
+
+  - A question waits only for the history's process, and for `_WAIT` at most. A check waits as its job would.
+  - Only one question waits for the history at a time, so that other threads stay free for jobs.
+  - Each user's questions get `_SHARE` of the time. A loop of submissions holds a thread for more than that.
+
+Beyond these limits the answer is `busy`, which costs less than any verdict, and `qwhy` asks again.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+
+from jsvd.daemon.annotation import annotation, joined
+from jsvd.daemon.errors import CommandRefused
+from jsvd.daemon.history import History, HistoryBusy
+from jsvd.daemon.running_policy import RunningPolicy
+from jsvd.history.explanation import explain
+from jsvd.history.record import SIZE_LIMIT, StoredDecision, raw_entry, read_record, shortened, unpack
+from jsvd.history.redaction import Redactor, without_errors
+from jsvd.job.cache import BoundedCache
+from jsvd.job.reserved import ANNOTATION, take
+from jsvd.job.verdicts import REFUSALS
+from jsvd.policy.decision import Decision
+from jsvd.policy.facts import Facts
+from jsvd.policy.policy import Policy
+from jsvd.protocol import encode
+from jsvd.protocol.frames import VERSION, frame
+from jsvd.protocol.question import HOW_TO_ASK, Status, answer_line, check_entry, keeping_guards
+
+_WAIT = 0.25  # seconds
+_SHARE = 0.05
+_BURST = 0.3  # seconds of it that may be spent at once
+
+
+def _answer(status: Status, lines: Iterable[str], closing: Iterable[str] = ()) -> bytes:
+    return frame([VERSION, b"", answer_line(status, lines, closing)])
+
+
+PASSED_ON = frame([VERSION, b"", b"RESULT STATE ACCEPT\n"])
+BUSY = _answer("busy", ["jsvd is busy with questions, yours or others'. Please ask again in a minute."])
+NOT_TRUSTED = _answer(
+    "error", ["jsvd does not trust qmaster. The administrator must add its user to trusted_users."]
+)
+FIXED_ANSWERS = {
+    "usage": _answer("error", ["This jsvd has no usage report."]),
+    "malformed": _answer("error", [HOW_TO_ASK]),
+}
+
+
+class Questions:
+    """Answers from the history, and counts the time that each user's questions take."""
+
+    def __init__(self) -> None:
+        self._free_at = BoundedCache[str, float](4096)  # when each user may ask next
+        self._waiting = False
+
+    def may_ask(self, user: str) -> bool:
+        return self._free_at.get(user, 0.0) <= time.perf_counter()
+
+    def charge(self, user: str, started: float) -> None:
+        """Count the time since `started`. Unused time is saved up, but only up to `_BURST`."""
+        now = time.perf_counter()
+        earliest = started - _BURST / _SHARE
+        free_at = max(self._free_at.get(user, earliest), earliest) + (now - started) / _SHARE
+        self._free_at.remember(user, free_at)
+
+    async def why(self, history: History, running: RunningPolicy, user: str, job_id: int | None) -> bytes:
+        """Even root is answered from its own jobs only: on a submit host, root may be anyone."""
+        if self._waiting or not self.may_ask(user):
+            return BUSY
+        self._waiting, started = True, time.perf_counter()
+        try:
+            async with asyncio.timeout(_WAIT):
+                found = unpack(await history.query("why", {"job_id": job_id, "limit": 1}, user, False))
+            if found["records"]:
+                return _explained(read_record(found["records"][0]), running, found["error"])
+            return _answer("no", [_not_found(job_id), *_gap(found["error"])])
+        except (TimeoutError, HistoryBusy):
+            return _answer("busy", ["jsvd's history is not answering. Please ask again in a minute."])
+        except CommandRefused as refusal:
+            return _answer("error", [str(refusal)])
+        finally:
+            self._waiting = False
+            self.charge(user, started)
+
+
+def _explained(record: Sequence[StoredDecision], running: RunningPolicy, error: str | None) -> bytes:
+    lines = explain(record, running.policy.resources)
+    return _answer("yes", (line.text for line in lines), _gap(error))
+
+
+def _not_found(job_id: int | None) -> str:
+    """The same for another user's job as for none. Even when the history begins would tell of others."""
+    return f"There is no {'submission' if job_id is None else f'job {job_id}'} of yours in jsvd's history."
+
+
+def _gap(error: str | None) -> list[str]:
+    return ["The latest jobs are missing, because the history cannot be written."] if error else []
+
+
+def answer_check(decision: Decision, facts: Facts, policy: Policy, size: int) -> bytes:
+    """The reply to `qwhy --check`. A client JSV answers only if the job would get no further."""
+    refused = decision.answer in REFUSALS
+    if decision.draft.sent["CONTEXT"] == "client" and not refused:
+        return _passed_on_with_edits(decision, policy)
+    # It goes the way of a stored job, so it hides what `why` would hide.
+    entry = StoredDecision.of(raw_entry(decision, facts, policy))
+    redactor = Redactor(policy.secrets.visible, policy.secrets.read)
+    entry = without_errors(redactor.redact(shortened(entry) if size > SIZE_LIMIT else entry))
+    lines = explain([entry], policy.resources, trial=True)
+    return _answer("no" if refused else "yes", (line.text for line in lines))
+
+
+def _passed_on_with_edits(decision: Decision, policy: Policy) -> bytes:
+    """The server must see the job as this client would leave it, but still as a question, and still held."""
+    draft = decision.draft
+    if decision.audit or not (claim := annotation(decision, policy)):
+        return PASSED_ON
+    own = take(draft.params.get("ac", ""), ANNOTATION)[1]
+    params = keeping_guards(decision.params)
+    params["ac"] = joined([f"{ANNOTATION}={claim}", check_entry(draft.params)], own)
+    lines = encode.edit_lines(draft, params, decision.env)
+    return frame([VERSION, encode.join_lines(lines), encode.result_line("correct", (), draft.dialect)])
