@@ -9,14 +9,20 @@ import click
 from jsvd.cli.errors import CommandError
 from jsvd.cli.history import ask_history, user_option
 from jsvd.cli.options import json_option, socket_option
-from jsvd.cli.render.output import local_time, print_json, say
+from jsvd.cli.render.output import iso_time, local_time, print_json, say, warn
 from jsvd.cli.render.why import job_json, print_lines
-from jsvd.daemon.client import DaemonError, find_socket
-from jsvd.history.explanation import explain
-from jsvd.history.record import read_record
+from jsvd.cluster.cell import ClusterError
+from jsvd.daemon.client import DaemonError, ask, find_socket
+from jsvd.history.explanation import explain, state_lines, was_queued
+from jsvd.history.record import StoredDecision, read_record
 from jsvd.job.resources import Resources
 from jsvd.job.text import counted
+from jsvd.policy.errors import PolicyError
+from jsvd.policy.load import load_policy
 from jsvd.protocol.question import JOB_ID
+from jsvd.queued.present import read_state
+from jsvd.queued.state import JobState
+from jsvd.rules import BUILTINS
 
 
 @click.command("why")
@@ -26,7 +32,7 @@ from jsvd.protocol.question import JOB_ID
 @socket_option
 @json_option
 def command(job: str | None, user: str | None, every: bool, socket_path: Path | None, as_json: bool) -> None:
-    """Explain what the policy did to a job, and by which rule.
+    """Explain what the policy did to a job, and by which rule; and say what the job is doing now.
 
     With no job id, explain your latest submission; use this to find a rejected job.
     """
@@ -46,6 +52,8 @@ def command(job: str | None, user: str | None, every: bool, socket_path: Path | 
     jobs, resources = list(map(read_record, answer["records"])), Resources(answer["resources"])
     if as_json:
         stories = [job_json(entries, resources) for entries in jobs]
+        state = _present_state(jobs[0], socket_path)
+        stories[0]["state"] = state and state.as_json() | {"read_at": iso_time(state.read_at)}
         print_json(stories if every else stories[0])
         return
     for number, entries in enumerate(jobs if every else jobs[:1]):
@@ -54,6 +62,22 @@ def command(job: str | None, user: str | None, every: bool, socket_path: Path | 
         print_lines(explain(entries, resources))
     if len(jobs) > 1 and not every:
         say(f"{counted(len(jobs) - 1, 'earlier job', commas=True)} had this id too: see --all.")
+    if state := _present_state(jobs[0], socket_path):
+        print_lines(state_lines(state.lines, state.read_at))
+
+
+def _present_state(record: list[StoredDecision], socket_path: Path | None) -> JobState | None:
+    if not was_queued(record):
+        return None
+    try:
+        policy = load_policy(Path(ask(socket_path, "status")["policy"]), BUILTINS)
+    except PolicyError:  # only whether the job violates the policy is then unknown
+        policy = None
+    try:
+        return read_state(policy, record)
+    except ClusterError as error:
+        warn(f"the job's present state is not known: {error}")
+        return None
 
 
 def _not_found(answer: dict[str, Any], job_id: int | None, user: str | None) -> str:

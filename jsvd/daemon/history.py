@@ -192,7 +192,7 @@ class History:
 
     async def query(
         self, command: str, arguments: dict[str, Any], caller: str | None, trusted: bool
-    ) -> object:
+    ) -> bytes:
         """Ask the writer. An untrusted `caller` sees only their own jobs.
 
         The answer stays packed, so that a long one costs the event loop no more than a copy.
@@ -225,7 +225,8 @@ class History:
             del writer.answers[query_id]
         if not succeeded:
             raise CommandRefused(data)
-        return data
+        packed: bytes = data
+        return packed
 
     def status(self) -> dict[str, Any]:
         writer = self._writer

@@ -17,7 +17,7 @@ from jsvd.daemon.annotation import annotation, joined
 from jsvd.daemon.errors import CommandRefused
 from jsvd.daemon.history import History, HistoryBusy
 from jsvd.daemon.running_policy import RunningPolicy
-from jsvd.history.explanation import explain
+from jsvd.history.explanation import explain, state_lines, was_queued
 from jsvd.history.record import SIZE_LIMIT, StoredDecision, raw_entry, read_record, shortened, unpack
 from jsvd.history.redaction import Redactor, without_errors
 from jsvd.job.cache import BoundedCache
@@ -26,6 +26,7 @@ from jsvd.job.verdicts import REFUSALS
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
+from jsvd.process.clock import steady_time
 from jsvd.protocol import encode
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.protocol.question import HOW_TO_ASK, Status, answer_line, check_entry, keeping_guards
@@ -88,8 +89,11 @@ class Questions:
 
 
 def _explained(record: Sequence[StoredDecision], running: RunningPolicy, error: str | None) -> bytes:
+    """The state is that of the last scan: to run qstat while qmaster waits for us could freeze it."""
     lines = explain(record, running.policy.resources)
-    return _answer("yes", (line.text for line in lines), _gap(error))
+    state = running.scans.state_of(record, running.snapshot(steady_time())) if was_queued(record) else None
+    closing = [line.text for line in state_lines(state.lines, state.read_at)] if state else []
+    return _answer("yes", (line.text for line in lines), [*_gap(error), *closing])
 
 
 def _not_found(job_id: int | None) -> str:

@@ -130,3 +130,12 @@ def explain(entries: Sequence[StoredDecision], resources: Resources, trial: bool
     elif last.params["CONTEXT"] == "client" and verdict not in REFUSALS:
         yield Line("It was checked before it reached Grid Engine, so its job id is not known here.")
     yield Line(f"Policy revision {last.revision}.")
+
+
+def was_queued(entries: Sequence[StoredDecision]) -> bool:
+    """Whether the job has a present state to show."""
+    return entries[-1].job_id is not None and verdict_of(entries) in ("accept", "correct")
+
+
+def state_lines(sentences: Sequence[str], read_at: float) -> list[Line]:
+    return [Line(), Line(f"Its state at {local_time(read_at)}:"), *(Line(f"  {one}") for one in sentences)]

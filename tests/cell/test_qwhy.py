@@ -1,6 +1,8 @@
 """`qwhy` and `annotate` on a real cell with an admin user, for ordinary users who cannot reach the socket."""
 
 import contextlib
+import json
+import re
 import shutil
 import signal
 
@@ -183,6 +185,18 @@ def test_users_text_stays_text_and_a_long_answer_is_cut_at_a_lines_end(cell, dae
     assert lines[-2:] == [notes[-1], "(The answer is cut here, because Grid Engine carries no more.)"]
     context = cell.show(job)["context"]
     assert context.startswith(r"jsvd=talkative notes: Note 1: %s%n%% \x1b[2J") and len(context) <= 505
+
+
+def test_why_and_an_answer_end_with_the_jobs_present_state(cell, daemon):
+    job = submit(cell, "job.sh")
+    ending = r"(?s).*\n\nIts state at [-0-9: ]{19}:\n  It waits for its start time, 2037-01-01 00:00:00.\n"
+    assert re.fullmatch(ending, daemon.command("why", job).stdout)
+    assert json.loads(daemon.command("why", job, "--json").stdout)["state"]["state"] == "delayed"
+    assert "Its state" not in qwhy(cell, job).stdout
+    daemon.load(f'[scan]\nevery = "10s"\n{DAEMON}{RULES}')
+    wait_for(lambda: re.fullmatch(ending, qwhy(cell, job).stdout), "a scan")
+    cell.qsub("-l", "h_rt=200:00:00", "job.sh", user=ANN)
+    assert "Its state" not in qwhy(cell).stdout + daemon.command("why", "--user", ANN).stdout
 
 
 def test_questions_are_answered_in_audit_mode_and_during_a_drain(cell, daemon):
