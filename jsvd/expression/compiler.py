@@ -59,6 +59,7 @@ from jsvd.expression.functions import FUNCTIONS, IN_MESSAGES, weigh
 from jsvd.expression.meaning import read_as
 from jsvd.expression.operators import OPERATORS, TIME_PARTS, items
 from jsvd.expression.patterns import Patterns
+from jsvd.expression.regexes import Regex
 from jsvd.expression.results import request_samples, result_samples, with_lists
 from jsvd.expression.samples import Samples
 from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
@@ -115,7 +116,8 @@ def _syntax_hint(line: str, error: SyntaxError) -> str:
     near = line[max(0, (error.offset or 1) - 2) :]
     if "=~" in line or "!~" in line or "~=" in line or re.search(r"(?i)\s(~|like|matches)\s+['\"/]", line):
         return (
-            "to test text against a pattern, write matches(name, 'abc*'); for a directory, under(cwd, '/abc')"
+            "to test text against a pattern, write matches(name, 'abc*') or regex(name, '^abc'); "
+            "for a directory, under(cwd, '/abc')"
         )
     if "&&" in near[:4] or "||" in near[:4] or near.lstrip().startswith("!"):
         return "write and, or and not as words"
@@ -522,12 +524,19 @@ class _Translator:
         if "like?" in function.takes:
             codes = self.meeting(codes)
         strict, flag = self.strictness(*codes) if function.orders else (True, "")
+        regex = self.own_regex(node.args[1], codes[1]) if name in ("regex", "capture") else ""
         examples = self.checked(node, result_samples, name, [code.samples for code in codes], strict)
         sources = [code.source for code in codes]
         if name == "matches":
             sources[1] = self.own_patterns(codes[1])
+        elif regex:
+            sources[1] = regex
+        elif name == "may_use":
+            self.check_queue(node.args[0], codes[0].value)
         elif name == "text":
             sources[0] = self.weighed(codes[0]).source
+        self.scope.found.reads |= function.reads
+        sources[:0] = ["job"] * bool(function.reads)
         sources[:0] = ["rule.budget"] * function.costly + ["rule.timestamp"] * bool(function.clock)
         prefix = "m" if self.message and name in IN_MESSAGES else "f"
         return self.derived(f"{prefix}_{name}({', '.join(sources)}{flag})", kind, examples, *codes)
@@ -538,6 +547,28 @@ class _Translator:
         if all(isinstance(pattern, str) for pattern in patterns):
             return self.scope.constant(Patterns(None, patterns))
         return code.source
+
+    def own_regex(self, node: ast.expr, code: Code) -> str:
+        """The source for a regular expression, which is compiled now if it is the policy's own."""
+        if not isinstance(code.value, str):
+            return code.source
+        if re.search("[\1-\b]", code.value):
+            self.fail(
+                node, "quotes turn \\b and \\1 into other characters: put r before them, as in r'\\bx'."
+            )
+        try:
+            return self.scope.constant(Regex(code.value))
+        except Mismatch as error:
+            self.fail(node, f"{error}.")
+
+    def check_queue(self, node: ast.expr, queue: object) -> None:
+        """The argument of `may_use`, which also reads `l.qname`."""
+        self.scope.found.resources.add("qname")
+        if not isinstance(queue, str):
+            return
+        if not re.fullmatch(r"[^\s,@*?[\]|&!()]+", queue):
+            self.fail(node, "may_use takes the name of one queue, with no host and no pattern.")
+        self.scope.found.queues.add(queue)
 
     def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Code:
         outer = self.loops

@@ -14,6 +14,8 @@ from jsvd.expression.errors import Mismatch
 from jsvd.expression.meaning import alike, amount, as_time, described, read_as, steps_to_read
 from jsvd.expression.operators import LISTS, add, as_text, items, loop
 from jsvd.expression.patterns import Patterns
+from jsvd.expression.queues import QUEUE_FIELDS, may_use
+from jsvd.expression.regexes import Regex
 from jsvd.expression.windows import Window
 from jsvd.job.text import readable, show
 from jsvd.job.values import FAR_FUTURE, Duration, Size, engine_number, tidy
@@ -32,6 +34,7 @@ class Function:
     clock: Literal["minute", "exact"] | None = None
     costly: bool = False  # its work grows with its arguments, so the job's Budget goes in first
     orders: bool = False  # it compares texts, so it takes `strict`: see `meaning`
+    reads: frozenset[str] = frozenset()  # fields of the job, which then goes in after the Budget
 
 
 def _if_present(call: Callable[..., Any], otherwise: Any = None) -> Callable[..., Any]:
@@ -182,6 +185,25 @@ def _matches(budget: Budget, text: Any, patterns: Any) -> bool:
     return any(patterns.match(budget, one) for one in _texts(budget, text))
 
 
+def _compiled(budget: Budget, pattern: Any) -> Regex:
+    return pattern if type(pattern) is Regex else budget.prepared(as_text(pattern), Regex.for_one_job)
+
+
+def _regex(budget: Budget, text: Any, pattern: Any) -> bool:
+    regex = _compiled(budget, pattern)
+    return any(regex.search(budget, one) for one in _texts(budget, text))
+
+
+def _capture(budget: Budget, text: Any, pattern: Any) -> str | None:
+    regex = _compiled(budget, pattern)
+    found = (regex.capture(budget, one) for one in _texts(budget, text))
+    return next((one for one in found if one is not None), None)
+
+
+def _may_use(budget: Budget, job: Any, queue: Any) -> bool:
+    return queue is not None and may_use(budget, job, as_text(queue))
+
+
 def _directory(budget: Budget, path: str) -> str:
     budget.spend(12 + len(path) // 8)
     return posixpath.normpath("/" + path.lstrip("/") if path.startswith("/") else path).rstrip("/") + "/"
@@ -314,10 +336,13 @@ FUNCTIONS = {
     "upper": _costly(_on_text(str.upper), ("text",), "text"),
     "replace": _costly(_if_present(_replace), ("text", "text", "text"), "text"),
     "matches": _costly(_matches, ("texts", "texts"), "bool"),
+    "regex": _costly(_if_present(_regex, False), ("texts", "text"), "bool"),
+    "capture": _costly(_if_present(_capture), ("texts", "text"), "text"),
     "basename": _costly(_on_text(posixpath.basename), ("text",), "text"),
     "dirname": _costly(_on_text(posixpath.dirname), ("text",), "text"),
     "under": _costly(_if_present(_under, False), ("text", "texts"), "bool"),
     "queue_names": _costly(_queue_names, ("list",), "list:text"),
+    "may_use": _costly(_may_use, ("text",), "bool", reads=QUEUE_FIELDS),
     "urgency_slots": Function(_if_present(_urgency_slots), ("any", "number", "number"), "number"),
     "text": Function(_if_present(show), ("any",), "text"),  # the compiler has its argument weighed
     "number": _costly(_if_present(_number), ("any",), "number"),

@@ -6,6 +6,7 @@ from typing import Any
 from jsvd.expression import kinds, samples
 from jsvd.expression.budget import Budget
 from jsvd.expression.functions import FUNCTIONS
+from jsvd.expression.operators import as_text
 from jsvd.expression.samples import Samples
 from jsvd.job.resources import Resources
 
@@ -13,6 +14,9 @@ from jsvd.job.resources import Resources
 def result_samples(name: str, arguments: list[Samples], strict: bool) -> Samples:
     """Raises Mismatch if the function cannot take some value of its arguments."""
     function = FUNCTIONS[name]
+    if function.reads:  # there is no job to try it on, and it takes one text
+        samples.tried(as_text, *arguments)
+        return samples.of_kind(function.gives)
 
     def call(*values: Any) -> Any:
         leading = [Budget()] * function.costly + [1.8e9] * bool(function.clock)
