@@ -83,7 +83,7 @@ def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
             yield logging.INFO, f"rule {result.rule}: {text[:_TEXT_LIMIT]}"
         if result.error:
             yield from _errors(result)
-        elif result.mode == "audit" and result.outcome != "unchanged":
+        elif result.mode == "audit" and result.outcome not in ("unchanged", "excepted"):
             yield logging.INFO, f"audit: rule {result.rule} would {_action(result, edits, policy)}"
     if decision.reasons:
         verb = f"audit: the policy would {decision.verdict}" if decision.audit else _VERBS[decision.verdict]

@@ -22,7 +22,7 @@ _ANSWERED = "verdict != 'unanswered'"  # the others have no decision to compare 
 _RULE_LINES = ", ".join(
     f"(char(10) || '{mode} {outcome} ')"
     for mode in MODES
-    for outcome in ("correct", "accept", "reject", "defer", "error")
+    for outcome in ("correct", "accept", "reject", "defer", "error", "excepted")
 )
 # The first test is fast but not exact: a rule's name may contain spaces, so "jobs" also matches "long jobs".
 _HAS_RULE = (

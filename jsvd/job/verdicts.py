@@ -5,11 +5,11 @@ from typing import Literal, get_args
 Verdict = Literal["accept", "correct", "reject", "defer"]
 """`correct` accepts the job with changes, and `defer` refuses it for now."""
 
-RuleOutcome = Literal[Verdict, "unchanged", "error", "unmatched", "unreached"]
+RuleOutcome = Literal[Verdict, "unchanged", "error", "unmatched", "unreached", "excepted"]
 """What one rule did. Here `accept` means that it skipped the rules below it."""
 
-Mode = Literal["enforce", "audit"]
-"""In audit mode, what a rule would do is recorded and not done."""
+Mode = Literal["enforce", "audit", "warn"]
+"""In audit mode, what a rule would do is recorded and not done. So it is in warn mode, with a note."""
 
 Side = Literal["server", "client"]
 """qmaster runs the server JSV, and `qsub -jsv` a client JSV."""

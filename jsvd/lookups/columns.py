@@ -22,7 +22,8 @@ _Values = list[Any]
 def check_columns(policy: Policy, lookups: Mapping[str, Any]) -> tuple[list[Diagnostic], list[Diagnostic]]:
     """What will make a rule fail, and what is only doubtful. `lookups` has those that could be read."""
     follower = _Follower(lookups)
-    for _, rule in itertools.groupby(policy.expressions if lookups else (), lambda one: one.location.block):
+    expressions = policy.expressions if lookups else ()
+    for _, rule in itertools.groupby(expressions, lambda one: (one.location.source, one.location.block)):
         follower.follow_rule([(written, tree) for written in rule for tree in _trees(written)])
     return list(dict.fromkeys(follower.mistakes)), list(dict.fromkeys(follower.warnings))
 

@@ -20,7 +20,7 @@ class Fetcher:
     """Reads one lookup again and again, and parses it only when its content has changed."""
 
     def __init__(self, settings: LookupSettings, directory: Path) -> None:
-        self.settings, self._directory = settings, directory
+        self.settings, self._directory = settings, settings.directory or directory
         self._content: bytes | None = None
         self._value: Any = None
         self._problem = ""

@@ -12,7 +12,7 @@ from jsvd.expression.scope import Code, Let, Scope
 from jsvd.expression.template import template
 from jsvd.job.text import suggest
 from jsvd.policy.actions import assignments, removal
-from jsvd.policy.policy import CompiledRule, SiteCode
+from jsvd.policy.policy import CompiledRule, Gate, SiteCode
 from jsvd.policy.rule import Rule
 from jsvd.policy.schema import RuleSettings
 from jsvd.policy.setup import Abandoned, Builder, Setup, compile_expression
@@ -26,8 +26,20 @@ class RuleCompiler:
 
     def __init__(self, scope: Scope, builtins: Mapping[str, Builder]) -> None:
         self.scope, self.builtins = scope, builtins
+        self._lets: dict[str, Location] = {}
 
-    def compile(self, location: Location, table: dict[str, Any]) -> CompiledRule | None:
+    def gates(self, location: Location, when: str | bool | None) -> tuple[Gate, ...]:
+        """The `when` of an include, if it has one."""
+        if when is None:
+            return ()
+        self.scope.has_item, self.scope.each = False, None
+        with self.scope.recording(keep=False) as used:
+            code = self._condition(location.within("when"), when)
+        return (Gate(self.scope.function(code), used),)
+
+    def compile(
+        self, location: Location, table: dict[str, Any], gates: tuple[Gate, ...] = ()
+    ) -> CompiledRule | None:
         mistakes = len(location.source.mistakes)
         spec = location.validate(RuleSettings, table)
         if spec is None:
@@ -35,13 +47,16 @@ class RuleCompiler:
         scope = self.scope
         scope.has_item = spec.each is not None
         scope.each = spec.each
-        line = location.source.find(location.block, ())
-        rule = CompiledRule(location.name or "", line, spec.mode, spec.on_error, float(spec.timeout))
+        rule = CompiledRule(location.name or "", location.line, spec.mode, spec.on_error, float(spec.timeout))
+        rule.description, rule.gates = " ".join(spec.description.split()), gates
         scope.found, scope.limits = rule.dependencies, set()
         with scope.recording() as rule.condition:
             self._conditions(location, spec, rule)
+            scope.found.add(*(gate.dependencies for gate in gates))
         if spec.reject or spec.defer:
             rule.refuses, rule.limits = True, tuple(sorted(scope.limits))
+        with scope.recording() as staging:
+            self._enforce_when(location.within("enforce_when"), spec, rule)
         actions = [key for key in _ACTIONS if key in table]
         if spec.use is None:
             self._actions(location, spec, rule)
@@ -64,7 +79,7 @@ class RuleCompiler:
         if spec.each:  # a let that reads `item` belongs to this rule alone
             scope.lets = {name: let for name, let in scope.lets.items() if not let.dependencies.item}
         if scope.found.guards or spec.reject or spec.defer or spec.accept or spec.use:
-            scope.found.guards |= rule.condition.reads
+            scope.found.guards |= rule.condition.reads | staging.reads
         rule.sources.add(rule.dependencies)
         return rule
 
@@ -74,6 +89,23 @@ class RuleCompiler:
             return compile_expression(location, value, self.scope)
         return self.scope.literal(kinds.freeze(value))
 
+    def _condition(self, location: Location, value: object) -> Code:
+        code = self._expression(location, value)
+        if isinstance(code.value, str):
+            location.report("this is only text, so it is always true: remove the inner quotes.")
+        return code
+
+    def _enforce_when(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
+        if spec.enforce_when is None:
+            return
+        code = self._condition(location, spec.enforce_when)
+        if self.scope.found.item:
+            location.report("a rule has one mode for the whole job, so this cannot read item.")
+        if spec.mode == "enforce":
+            location.warn('the rule is enforced for every job anyway: add mode = "warn" or "audit".')
+        else:
+            rule.enforce_when = self.scope.function(code)
+
     def _conditions(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         """`let`, `when` and `each`. Whatever does not read `item` is worked out once, before `each`."""
         scope = self.scope
@@ -82,7 +114,10 @@ class RuleCompiler:
             if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
                 here.report("a let's name is letters, digits and _, and begins with a letter.")
             elif name in scope.lets:
-                here.report(f"let.{name} is already named above; choose another name.")
+                here.report(
+                    f"let.{name} is already named above, at {self._lets[name].place}; choose another name."
+                )
+            self._lets[name] = here
             with scope.recording(keep=False) as used:  # it counts only for the rules that read it
                 code = self._expression(here, value)
             scope.lets[name] = Let(code, used)
@@ -91,9 +126,7 @@ class RuleCompiler:
         if spec.when is not None:
             here = location.within("when")
             with scope.recording() as used:
-                code = self._expression(here, spec.when)
-            if isinstance(code.value, str):
-                here.report("this is only text, so it is always true: remove the inner quotes.")
+                code = self._condition(here, spec.when)
             setattr(rule, "item_when" if used.item else "when", scope.function(code))
         if spec.each is not None:
             with scope.recording() as used:

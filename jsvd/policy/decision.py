@@ -32,7 +32,7 @@ class RuleResult:
 
     def __init__(self, rule: str, mode: Mode) -> None:
         self.rule = rule
-        self.mode = mode  # in audit mode, the rule's changes were undone before the next rule
+        self.mode = mode  # unless it is enforce, the rule's changes were undone before the next rule
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -50,6 +50,12 @@ class RuleResult:
         else:
             setattr(self, kind, [*held, *items])
             self.growing = True
+
+    def soften(self) -> None:
+        """In warn mode, turn the reasons into notes. The outcome still says what enforcing would do."""
+        if self.mode == "warn" and (reasons := self.reasons):
+            self.add("notes", *reasons)
+            self.rejections = self.deferrals = self.effects = ()
 
     def finish(self) -> None:
         vars(self).update({kind: tuple(held) for kind, held in vars(self).items() if type(held) is list})
@@ -102,7 +108,7 @@ class Decision:
     def notes(self) -> list[str]:
         if self.audit:
             return []
-        return [note for one in self.results if one.notes and one.mode == "enforce" for note in one.notes]
+        return [note for one in self.results if one.notes and one.mode != "audit" for note in one.notes]
 
     def edits(self) -> list[Edit]:
         """The difference between the job as submitted and as accepted."""
@@ -113,7 +119,7 @@ class Decision:
         for result in self.results:
             length = len(draft.change_log)
             yield result, edits_of(draft, _net(result.changes)) if result.changes else []
-            if result.mode == "audit":
+            if result.mode != "enforce":
                 draft.roll_back(length)
 
     def commit(self, facts: Facts) -> Decision:
@@ -128,6 +134,7 @@ class Decision:
         for result in counting:
             if refusals := tuple(filter(None, (effect.refusal() for effect in result.effects))):
                 result.outcome, result.deferrals, result.effects = "defer", (*result.deferrals, *refusals), ()
+                result.soften()
         if any(result.deferrals and result.mode == "enforce" for result in counting):
             return Decision.of(self.draft, self.results, self.audit)
         self.counted = tuple(effect for result in counting if not result.reasons for effect in result.effects)

@@ -5,10 +5,11 @@ Call. The *driver* (the daemon, or `drive`) runs that code in a worker and then 
 throws the failure into it. The generator's return value is the Decision.
 
 Rules change the job's Draft directly. The Draft logs each change, so the changes of a rule that fails, or
-that is in audit mode, are undone by rolling the log back to where it was before the rule.
+that is not enforced, are undone by rolling the log back to where it was before the rule.
 """
 
-from collections.abc import Callable, Generator
+import contextlib
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, OverBudget
@@ -19,6 +20,7 @@ from jsvd.job.draft import Draft
 from jsvd.job.edits import read_path
 from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
 from jsvd.job.job import Job
+from jsvd.job.verdicts import Mode, RuleOutcome
 from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.each_scope import EachScope
@@ -26,6 +28,7 @@ from jsvd.policy.errors import LastingFault, RuleFailure
 from jsvd.policy.facts import Facts
 from jsvd.policy.plan import Plan, apply_in_order, apply_in_stages, plan_actions, steps_to_apply
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
+from jsvd.policy.reach import Reach
 from jsvd.policy.rule import Rule
 
 EACH_LIMIT = 10_000
@@ -53,18 +56,35 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     change_log = draft.change_log
     each_scope = EachScope(job, rule) if draft.came_with_scopes() else None
     results: list[RuleResult] = []
+    reach = Reach()
     for compiled in policy.rules:
         rule.budget.renew(compiled.sources)
-        start = len(change_log)
+        start, mode = len(change_log), compiled.mode
         try:
-            if compiled.lets:
+            if compiled.lets:  # also of a rule that is passed over, since those below may read them
                 _compute_lets(compiled.lets, job, rule)
+            if reach.ended and reach.ended in compiled.files:
+                if explaining:
+                    results.append(_passed_over(compiled, "unreached"))
+                continue
+            if compiled.gates and not reach.admits(compiled, job, rule):
+                if explaining:
+                    results.append(_passed_over(compiled, "unmatched"))
+                continue
             applies = compiled.when is None or compiled.when(job, rule)
             if not applies and not (each_scope and each_scope.applies(compiled)):
                 if explaining:
                     results.append(_unmatched(compiled, job))
                 continue
-            result = rule.begin(compiled.name, compiled.mode)
+            if compiled.exemptions and (exemption := compiled.exemptions.find(job, facts.now)):
+                if compiled.each is None or any(_items(compiled, job, rule)):
+                    results.append(_passed_over(compiled, "excepted", exemption.text))
+                elif explaining:
+                    results.append(_unmatched(compiled, job))
+                continue
+            if compiled.enforce_when:
+                mode = _mode(compiled, job, rule)
+            result = rule.begin(compiled.name, mode)
             if compiled.each is None and compiled.action is None:
                 apply = apply_in_stages if compiled.removals else apply_in_order
                 apply(plan_actions(compiled, job, rule), job, draft)
@@ -74,9 +94,9 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
                 continue
         except Exception as error:
             draft.roll_back(start)
-            result = _failed(compiled, error)
+            result = _after_failure(compiled, job, rule, error)
             results.append(result)
-            if result.deferrals and compiled.mode == "enforce":
+            if result.deferrals and result.mode == "enforce":
                 break  # so that an outage cannot turn into a later rule's rejection
             continue
         results.append(result)
@@ -84,10 +104,16 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
             result.changes, result.outcome = tuple(change_log[start:]), "correct"
         if result.rejections or result.deferrals or result.accepts:
             result.outcome = "reject" if result.rejections else "defer" if result.deferrals else "accept"
-        if compiled.mode == "audit":
+        if compiled.description and (explaining or result.outcome != "unchanged"):
+            result.add("details", compiled.description)
+        if mode != "enforce":
             draft.roll_back(start)
+            result.soften()
         elif result.accepts:
-            break
+            if len(compiled.files) < 2:
+                break
+            reach.ended = compiled.files[-1]
+            result.add("details", f"This skips only the rest of {reach.ended.name}.")
     return Decision.of(draft, results, policy.audit)
 
 
@@ -120,21 +146,30 @@ def _compute_lets(
             rule.lets[name] = error
 
 
-def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> Generator[Call, None, bool]:
-    """A rule with `each` or `use`. Returns whether it applied to anything."""
+def _mode(compiled: CompiledRule, job: Job, rule: RuleContext) -> Mode:
+    return "enforce" if compiled.enforce_when and compiled.enforce_when(job, rule) else compiled.mode
+
+
+def _items(compiled: CompiledRule, job: Job, rule: RuleContext) -> Iterator[bool]:
+    """Stops at each item that the rule applies to, with `rule.item` and its lets in place."""
     elements = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
     if len(elements) > EACH_LIMIT:
         raise OverBudget(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
-    plan: Plan = []
-    matched = False
-    action_steps = 0 if compiled.each is None else _built_in_steps(draft)
     rule.budget.spend(len(elements) * ITEM_STEPS)
-    rule.options = compiled.options
     for rule.item in elements:
         if compiled.item_lets:
             _compute_lets(compiled.item_lets, job, rule, per_item=True)
-        if compiled.item_when is not None and not compiled.item_when(job, rule):
-            continue
+        if compiled.item_when is None or compiled.item_when(job, rule):
+            yield True
+
+
+def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> Generator[Call, None, bool]:
+    """A rule with `each` or `use`. Returns whether it applied to anything."""
+    plan: Plan = []
+    matched = False
+    action_steps = 0 if compiled.each is None else _built_in_steps(draft)
+    rule.options = compiled.options
+    for _ in _items(compiled, job, rule):
         matched = True
         if compiled.action is None:
             edits = plan_actions(compiled, job, rule)
@@ -160,9 +195,14 @@ def _built_in_steps(draft: Draft) -> int:
     )
 
 
-def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
+def _passed_over(compiled: CompiledRule, outcome: RuleOutcome, *details: str) -> RuleResult:
     result = RuleResult(compiled.name, compiled.mode)
-    result.outcome = "unmatched"
+    result.outcome, result.details = outcome, details
+    return result
+
+
+def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
+    result = _passed_over(compiled, "unmatched")
     result.details = tuple(
         f"The job passes this limit only because it does not ask for {path}."
         for path in compiled.limits
@@ -171,9 +211,25 @@ def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
     return result
 
 
-def _failed(compiled: CompiledRule, error: Exception) -> RuleResult:
+def _after_failure(compiled: CompiledRule, job: Job, rule: RuleContext, error: Exception) -> RuleResult:
+    """The rule may have failed before its exceptions and its mode were looked at, and they still count."""
+    with contextlib.suppress(JsvdError):
+        if compiled.exemptions and (exemption := compiled.exemptions.find(job, rule.timestamp)):
+            return _passed_over(compiled, "excepted", exemption.text)
+    rule.budget.renew(compiled.sources)
+    try:
+        mode = _mode(compiled, job, rule)
+    except Exception:
+        mode = "enforce"  # or a job that makes enforce_when fail would get round the rule
+    result = _failed(compiled, mode, error)
+    if result.outcome == "reject":
+        result.soften()
+    return result
+
+
+def _failed(compiled: CompiledRule, mode: Mode, error: Exception) -> RuleResult:
     """The result of a rule that raised `error`. It replaces whatever the rule had recorded."""
-    result = RuleResult(compiled.name, compiled.mode)
+    result = RuleResult(compiled.name, mode)
     if isinstance(error, BadRequest):  # whatever on_error says, or a malformed request would pass a limit
         result.outcome, result.rejections = "reject", (str(error),)
         return result

@@ -35,3 +35,30 @@ class Files:
 
     def is_file(self, path: Path) -> bool:
         return os.path.isfile(path) if self.stored is None else path.absolute() in self.stored
+
+    def names_in(self, directory: Path) -> list[str]:
+        """Empty if there is no such directory. Raises OSError if it cannot be read."""
+        if self.stored is not None:
+            above = directory.absolute()
+            return list({path.relative_to(above).parts[0] for path in self.stored if above in path.parents})
+        try:
+            return os.listdir(directory)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def is_directory(self, path: Path) -> bool:
+        return os.path.isdir(path) if self.stored is None else bool(self.names_in(path))
+
+    def exists(self, path: Path) -> bool:
+        """True also of a link that leads nowhere. Raises OSError if there is no telling."""
+        if self.stored is not None:
+            return self.is_file(path) or self.is_directory(path)
+        try:
+            path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def identity(self, path: Path) -> str:
+        """The same for all the paths that lead to one file."""
+        return os.path.realpath(path) if self.stored is None else str(path.absolute())

@@ -1,6 +1,6 @@
 """Reads a policy file, and reports all its mistakes together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,15 @@ from jsvd.policy import schema
 from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.files import Files
 from jsvd.policy.imports import imported_modules
+from jsvd.policy.includes import Part, read_parts
+from jsvd.policy.load_exemptions import load_exemptions
 from jsvd.policy.options import find_program
-from jsvd.policy.policy import CompiledRule, Policy, SiteCode
+from jsvd.policy.policy import CompiledRule, Gate, Policy, SiteCode
 from jsvd.policy.revision import revision_of
 from jsvd.policy.setup import Builder
 from jsvd.policy.source import Location, Model, Source, in_order
 
-# The names that `qconf -sc` gives to the types.
-_ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "rsmap": "int"}
+_Entries = dict[str, tuple[Location, Any]]  # by name: where it is defined, and its value
 
 
 def load_policy(
@@ -37,22 +38,23 @@ def load_policy(
     history = _section(top.within("history"), schema.HistorySettings, file.history)
     cluster = _section(top.within("cluster"), schema.ClusterSettings, file.cluster or {})
     scan = _section(top.within("scan"), schema.ScanSettings, file.scan or {})
-    site = _resources(top.within("resources"), file.resources)
-    data, dialect = kinds.freeze(file.data), dialect_named(daemon.engine)
-    scope = Scope(Resources(site), data, frozenset(file.lookup), dialect, daemon.visible_env)
-    lookups = _lookups(top.within("lookup"), file.lookup)
+    main = read_parts(source, file)
+    site = _resources(_merged(main, "resources"))
+    data = kinds.freeze({name: value for name, (_, value) in _merged(main, "data").items()})
+    declared = _merged(main, "lookup")
+    scope = Scope(
+        Resources(site), data, frozenset(declared), dialect_named(daemon.engine), daemon.visible_env
+    )
+    lookups = _lookups(declared)
 
-    compiler = RuleCompiler(scope, builtins)
     rules: dict[str, CompiledRule] = {}
-    for index, table in enumerate(file.rule):
-        name = str(table.get("name") or f"rule-{index + 1}")
-        location = Location(source, index, name)
-        if name in rules:
-            location.within("name").report(
-                "another rule has this name; metrics and the history need unique names."
-            )
-        if rule := compiler.compile(location, table):
-            rules[name] = rule
+    places: dict[str, Location] = {}
+    for location, rule in _rules(main, RuleCompiler(scope, builtins), (path,), ()):
+        if (first := places.setdefault(rule.name, location)) is not location:
+            advice = "metrics and the history need unique names"
+            location.within("name").report(f"another rule has this name, at {first.place}; {advice}.")
+        rules[rule.name] = rule
+    exceptions = load_exemptions(main, rules)
     source.raise_mistakes()
 
     wants_cluster = file.cluster is not None or file.scan is not None
@@ -81,6 +83,7 @@ def load_policy(
         lets={name: let.dependencies for name, let in scope.lets.items()},
         files=files.kept,
         modules=modules,
+        exceptions=exceptions,
     )
 
 
@@ -88,14 +91,43 @@ def _section(location: Location, model: type[Model], table: dict[str, Any]) -> M
     return (location.validate(model, table) if table else None) or model.model_construct()
 
 
-def _resources(location: Location, table: dict[str, Any]) -> dict[str, tuple[ResourceType, str | None]]:
+def _merged(main: Part, table: str) -> _Entries:
+    """One of the tables that all the files share."""
+    entries: _Entries = {}
+    for part in main.walk():
+        for name, value in getattr(part.content, table).items():
+            here = Location(part.source, key=(table, name))
+            if name in entries:
+                here.report(f"{table}.{name} is already defined at {entries[name][0].place}.")
+            else:
+                entries[name] = here, value
+    return entries
+
+
+def _rules(
+    part: Part, compiler: RuleCompiler, files: tuple[Path, ...], gates: tuple[Gate, ...]
+) -> Iterator[tuple[Location, CompiledRule]]:
+    """A file's rules, with those of the files that it includes in their places."""
+    prefix = f"{part.source.path.stem[:80]}-" if len(files) > 1 else ""
+    for index, table in enumerate(part.content.rule):
+        if include := part.includes.get(index):
+            inner = gates + compiler.gates(Location(part.source, index), include.when)
+            for included in include.parts:
+                yield from _rules(included, compiler, (*files, included.source.path), inner)
+            continue
+        location = Location(part.source, index, str(table.get("name") or f"{prefix}rule-{index + 1}"))
+        if rule := compiler.compile(location, table, gates):
+            rule.files = files
+            yield location, rule
+
+
+def _resources(table: _Entries) -> dict[str, tuple[ResourceType, str | None]]:
     resources: dict[str, tuple[ResourceType, str | None]] = {}
     shortcuts = set(table)
-    for name, entry in table.items():
+    for name, (here, entry) in table.items():
         entry = entry if isinstance(entry, dict) else {"type": entry}
         if isinstance(kind := entry.get("type"), str):
-            entry = entry | {"type": _ENGINE_TYPES.get(kind.lower(), kind.lower())}
-        here = location.within(name)
+            entry = entry | {"type": schema.ENGINE_TYPES.get(kind.lower(), kind.lower())}
         if not NAME.fullmatch(name):
             here.report("a resource's name is letters, digits and _.")
         spec = here.validate(schema.ResourceSettings, entry)
@@ -107,18 +139,18 @@ def _resources(location: Location, table: dict[str, Any]) -> dict[str, tuple[Res
     return resources
 
 
-def _lookups(location: Location, table: dict[str, Any]) -> dict[str, schema.LookupSettings]:
+def _lookups(table: _Entries) -> dict[str, schema.LookupSettings]:
     """With the paths of their files and programs made absolute."""
-    directory = location.source.path.absolute().parent
     lookups = {}
-    for name, entry in table.items():
-        spec = location.within(name).validate(schema.LookupSettings, entry)
+    for name, (here, entry) in table.items():
+        directory = here.source.path.absolute().parent
+        spec = here.validate(schema.LookupSettings, entry)
         if spec and spec.file:
-            lookups[name] = spec.model_copy(update={"file": str(directory / spec.file)})
+            lookups[name] = spec.placed(directory, file=str(directory / spec.file))
         elif spec and spec.command:
             try:
                 command = [str(find_program(spec.command[0], directory)), *spec.command[1:]]
-                lookups[name] = spec.model_copy(update={"command": command})
+                lookups[name] = spec.placed(directory, command=command)
             except ValueError as error:
-                location.within(name, "command").report(str(error))
+                here.within("command").report(str(error))
     return lookups

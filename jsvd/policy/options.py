@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, WithJsonSchema
 
 from jsvd.expression.windows import Window
 from jsvd.job.values import Duration, Size
@@ -53,13 +53,29 @@ def window_text(value: object) -> str:
     return str(value)
 
 
-SizeOption = Annotated[Size, _reader(Size)]
-DurationOption = Annotated[Duration, _reader(Duration)]
-Period = Annotated[Duration, _reader(Duration, above_zero=True)]
-WindowOption = Annotated[Window, _reader(lambda value: Window(window_text(value)))]
-Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+def _day(value: object) -> object:
+    if isinstance(value, str):
+        try:
+            value = (date if len(value := value.strip()) <= 10 else datetime).fromisoformat(value)
+        except ValueError:
+            raise ValueError(f"{value!r:.60} is not a day: write it like 2027-03-15") from None
+    if not isinstance(value, date) or value.year < 1970:
+        raise ValueError(f"expected a day such as 2027-03-15, not {value!r:.60}")
+    return value
+
+
+# For `jsvd schema`: what may be written, where a validator reads more than the field's own type.
+_AMOUNT = WithJsonSchema({"type": ["string", "number"]})
+_TEXTS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
+
+SizeOption = Annotated[Size, _reader(Size), _AMOUNT]
+DurationOption = Annotated[Duration, _reader(Duration), _AMOUNT]
+Period = Annotated[Duration, _reader(Duration, above_zero=True), _AMOUNT]
+WindowOption = Annotated[Window, _reader(lambda value: Window(window_text(value))), _TEXTS]
+Day = Annotated[date, PlainValidator(_day), WithJsonSchema({"type": "string"})]  # or a day and a time
+Texts = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one), _TEXTS]
 NameList = Annotated[Texts, AfterValidator(split_names)]  # of users, groups, variables or the like
-Command = Annotated[list[str], BeforeValidator(_words)]  # split as a shell would, but run without one
+Command = Annotated[list[str], BeforeValidator(_words), _TEXTS]  # split as a shell would, but run without one
 
 
 def find_program(name: str, directory: Path) -> Path:

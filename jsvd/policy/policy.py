@@ -15,6 +15,7 @@ from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Mode
 from jsvd.policy.context import RuleContext
 from jsvd.policy.errors import Diagnostic
+from jsvd.policy.exemptions import Exemption, Exemptions
 from jsvd.policy.rule import Rule
 from jsvd.policy.secrets import Secrets
 
@@ -40,6 +41,15 @@ class SiteCode:
     function: str | None = None  # None for a JSV
     arguments: tuple[str, ...] = ()
     source: bytes = b""  # the Python file as it was at load, so that a replaced worker runs the same code
+    directory: Path | None = None  # where a JSV runs: beside the file that names it
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """The `when` of an include."""
+
+    when: Expression
+    dependencies: Dependencies
 
 
 class Assignment(NamedTuple):
@@ -76,6 +86,15 @@ class CompiledRule:
     condition: Dependencies = field(default_factory=Dependencies)  # the part that `when` and `each` have
     sources: Dependencies = field(default_factory=Dependencies)  # with those of lets that it only defines
     limits: tuple[str, ...] = ()  # resources that it limits only for jobs that ask for them
+    description: str = ""
+    enforce_when: Expression | None = None  # where it holds, the mode is "enforce"
+    exemptions: Exemptions | None = None
+    files: tuple[Path, ...] = ()  # from the main file, through its includes, to the one that the rule is in
+    gates: tuple[Gate, ...] = ()  # of those includes
+
+    def mistake(self, key: str, message: str) -> Diagnostic:
+        """One that shows only once the rule's code is started."""
+        return Diagnostic(str(self.files[-1]), self.line, self.name, key, message)
 
 
 @dataclass
@@ -100,6 +119,7 @@ class Policy:
     lets: Mapping[str, Dependencies] = field(default_factory=dict)  # what each `let` depends on
     files: Mapping[Path, bytes] = field(default_factory=dict)  # all that it was loaded from; itself first
     modules: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)  # that its Python rules import
+    exceptions: list[Exemption] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))

@@ -16,7 +16,7 @@ def revision_of(text: str, codes: Iterable[SiteCode], directory: Path, files: Fi
     """A JSV runs from the disk, so that is where it is read, even for a stored revision."""
     digest = hashlib.sha256(text.encode())
     loaded = dict(files.kept)
-    named = dict.fromkeys(path for code in codes for path in _files(code, directory))
+    named = dict.fromkeys(path for code in codes for path in _files(code, code.directory or directory))
     for path in named:
         if path not in loaded and _start(path) != _COMPILED:
             with contextlib.suppress(OSError):

@@ -2,6 +2,8 @@
 
 import math
 import re
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -10,7 +12,7 @@ from jsvd.job.dialect import EngineName
 from jsvd.job.resources import ResourceType
 from jsvd.job.values import Duration, Size
 from jsvd.job.verdicts import Mode
-from jsvd.policy.options import Command, NameList, Options, Period, SizeOption, Texts
+from jsvd.policy.options import Command, Day, NameList, Options, Period, SizeOption, Texts
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 LANGUAGE_VERSION = 1
@@ -100,6 +102,17 @@ class LookupSettings(Options):
     refresh: Period = Duration(60)
     timeout: Period = Duration(10)
     max_age: Period = Duration(math.inf)
+    _directory: Path | None = None
+
+    @property
+    def directory(self) -> Path | None:
+        """Where its command runs: beside the file that declares it."""
+        return self._directory
+
+    def placed(self, directory: Path, **changes: object) -> Self:
+        copy = self.model_copy(update=changes)
+        copy._directory = directory
+        return copy
 
     @property
     def form(self) -> str:
@@ -118,6 +131,10 @@ class LookupSettings(Options):
         return self
 
 
+# The names that `qconf -sc` gives to the types. It also writes all of them in capitals.
+ENGINE_TYPES = {"restring": "string", "cstring": "string", "host": "string", "rsmap": "int"}
+
+
 class ResourceSettings(Options):
     type: ResourceType
     shortcut: str | None = None
@@ -125,8 +142,10 @@ class ResourceSettings(Options):
 
 class RuleSettings(Options):
     name: str = Field(default="", max_length=100)
+    description: str = Field(default="", max_length=1000)
     when: str | bool | None = None
     mode: Mode = "enforce"
+    enforce_when: str | bool | None = None
     on_error: OnError = "defer"
     let: dict[str, Any] = Field(default={})
     each: str | list[Any] | None = None
@@ -142,22 +161,88 @@ class RuleSettings(Options):
     timeout: Annotated[Period, AfterValidator(_inside_deadline)] = Duration(1)
 
 
-def _blocks(value: object) -> object:
-    if isinstance(value, dict):
-        raise ValueError("write [[rule]], with two brackets, above each rule")
+class IncludeSettings(Options):
+    """A `[[rule]]` that stands for the rules of other files."""
+
+    include: str
+    when: str | bool | None = None
+    description: str = ""
+
+
+def _whole_names(names: list[str]) -> list[str]:
+    if pattern := next((name for name in names if "*" in name or "?" in name), None):
+        raise ValueError(f"{pattern} is a pattern, which only `rules` takes: give each name in full")
+    return names
+
+
+def _given(value: Any) -> Any:
+    if not (value.strip() if isinstance(value, str) else value):
+        raise ValueError("this cannot be empty")
     return value
 
 
-class PolicyFile(Options):
-    """The top level. Its tables are checked one by one, so that a mistake in one hides none in another."""
+_Names = Annotated[NameList, AfterValidator(_whole_names)]
+
+
+class ExceptionSettings(Options):
+    """Spares some users, groups or projects from some rules."""
+
+    rules: Annotated[Texts, AfterValidator(_given)]
+    users: _Names = Field(default=[])
+    groups: _Names = Field(default=[])
+    projects: _Names = Field(default=[])
+    until: Day | None = None
+    reason: Annotated[str, Field(max_length=1000), AfterValidator(_given)]
+
+    @model_validator(mode="after")
+    def _for_someone(self) -> Self:
+        if not (self.users or self.groups or self.projects):
+            raise ValueError("say whom the exception is for: give users, groups or projects")
+        return self
+
+
+def _blocks(name: str) -> BeforeValidator:
+    def check(value: object) -> object:
+        if isinstance(value, dict):
+            raise ValueError(f"write [[{name}]], with two brackets, above each {name}")
+        return value
+
+    return BeforeValidator(check)
+
+
+@dataclass(frozen=True)
+class Holds:
+    """What a key of the top level holds. The loader checks each apart, so that one mistake hides no other."""
+
+    shape: Any
+
+
+_Table = dict[str, Any]
+
+
+class IncludedFile(Options):
+    """What any file of a policy may hold."""
 
     version: Annotated[int, AfterValidator(_version)] = LANGUAGE_VERSION
-    mode: Mode = "enforce"
-    daemon: dict[str, Any] = Field(default={})
-    history: dict[str, Any] = Field(default={})
-    cluster: dict[str, Any] | None = None
-    scan: dict[str, Any] | None = None
-    resources: dict[str, Any] = Field(default={})
-    data: dict[str, Any] = Field(default={})
-    lookup: dict[str, Any] = Field(default={})
-    rule: Annotated[list[dict[str, Any]], BeforeValidator(_blocks)] = Field(default=[])
+    resources: Annotated[_Table, Holds(dict[str, ResourceSettings])] = Field(default={})
+    data: _Table = Field(default={})
+    lookup: Annotated[_Table, Holds(dict[str, LookupSettings])] = Field(default={})
+    rule: Annotated[list[_Table], _blocks("rule"), Holds(list[RuleSettings | IncludeSettings])] = Field(
+        default=[]
+    )
+    exception: Annotated[list[_Table], _blocks("exception"), Holds(list[ExceptionSettings])] = Field(
+        default=[]
+    )
+
+
+class PolicyFile(IncludedFile):
+    """The main file, which alone has settings."""
+
+    mode: Literal["enforce", "audit"] = "enforce"
+    daemon: Annotated[_Table, Holds(DaemonSettings)] = Field(default={})
+    history: Annotated[_Table, Holds(HistorySettings)] = Field(default={})
+    cluster: Annotated[_Table | None, Holds(ClusterSettings)] = None
+    scan: Annotated[_Table | None, Holds(ScanSettings)] = None
+
+
+SETTINGS = frozenset(PolicyFile.model_fields) - frozenset(IncludedFile.model_fields)

@@ -32,7 +32,7 @@ class Setup:
 
     @property
     def directory(self) -> Path:
-        """The policy's directory, which relative paths start from."""
+        """The directory of the rule's file, which relative paths start from."""
         return self._location.source.path.absolute().parent
 
     def options(self, model: type[Model]) -> Model:

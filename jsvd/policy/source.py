@@ -1,5 +1,6 @@
 """A TOML file that people write, and the list of mistakes found in it."""
 
+import bisect
 import io
 import itertools
 import re
@@ -20,6 +21,7 @@ PASTED_CHARACTERS = frozenset("\u201c\u201d\u2018\u2019\xa0")  # from a word pro
 Model = TypeVar("Model", bound=BaseModel)
 Key = Sequence[str | int]
 
+_HEADER = re.compile(r"\s*\[\[\s*(\w+)\s*\]\]")
 _TYPES = {
     "string_type": "text in quotes",
     "bool_type": "true or false, without quotes",
@@ -32,8 +34,9 @@ _TYPES = {
 
 
 def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """By line, and each once."""
-    return sorted(dict.fromkeys(diagnostics), key=lambda diagnostic: diagnostic.line or 0)
+    """File by file, by line, and each once."""
+    files = {file: place for place, file in enumerate(dict.fromkeys(one.file for one in diagnostics))}
+    return sorted(dict.fromkeys(diagnostics), key=lambda one: (files[one.file], one.line or 0))
 
 
 class Written(NamedTuple):
@@ -51,15 +54,20 @@ class Source:
     tomllib keeps no line numbers, so `find` searches the text for the line of a key.
     """
 
-    def __init__(self, path: Path, blocks: str, files: Files | None = None) -> None:
+    def __init__(
+        self, path: Path, blocks: str, files: Files | None = None, parent: "Source | None" = None
+    ) -> None:
+        """An included file adds to the lists of its `parent`."""
         self.path, self.blocks, self.files = path, blocks, files or Files()
-        self.mistakes: list[Diagnostic] = []
-        self.warnings: list[Diagnostic] = []  # these do not stop the file from being used
-        self.expressions: list[Written] = []  # for the checks that need more than the file
+        self.mistakes: list[Diagnostic] = parent.mistakes if parent else []
+        self.warnings: list[Diagnostic] = parent.warnings if parent else []  # these do not stop its use
+        self.expressions: list[Written] = parent.expressions if parent else []  # for later checks
         self.text = self._read()
         self._lines = self.text.split("\n")
-        header = re.compile(rf"\s*\[\[\s*{blocks}\s*\]\]")
-        self._starts = [number for number, line in enumerate(self._lines) if header.match(line)]
+        self._starts: dict[str, list[int]] = {}  # the lines of the headers of each array of tables
+        for number, line in enumerate(self._lines):
+            if header := _HEADER.match(line):
+                self._starts.setdefault(header[1], []).append(number)
         self.document = self._parse()
 
     def _fatal(self, message: str, line: int | None = None) -> PolicyError:
@@ -105,14 +113,15 @@ class Source:
         if self.mistakes:
             raise PolicyError(in_order(self.mistakes))
 
-    def find(self, block: int | None, key: Key) -> int | None:
+    def find(self, block: int | None, key: Key, array: str | None = None) -> int | None:
         """The number of the line that best matches `key`, within a block if one is given."""
-        if block is not None and block >= len(self._starts):
+        starts = self._starts.get(array or self.blocks, [])
+        if block is not None and block >= len(starts):
             return None
-        first = 0 if block is None else self._starts[block]
-        last = (
-            len(self._lines) if block is None or block + 1 == len(self._starts) else self._starts[block + 1]
-        )
+        first, last = 0 if block is None else starts[block], len(self._lines)
+        for others in self._starts.values() if block is not None else ():
+            if (following := bisect.bisect(others, first)) < len(others):
+                last = min(last, others[following])
         best = None if block is None else first
         for part in key:
             if isinstance(part, str):
@@ -129,12 +138,26 @@ class Location:
     """A key in a Source, perhaps within a block. Mistakes are reported through it, to get their line."""
 
     def __init__(
-        self, source: Source, block: int | None = None, name: str | None = None, key: Key = ()
+        self,
+        source: Source,
+        block: int | None = None,
+        name: str | None = None,
+        key: Key = (),
+        array: str | None = None,  # that the block is in, if not the source's usual one
     ) -> None:
-        self.source, self.block, self.name, self.key = source, block, name, tuple(key)
+        self.source, self.block, self.name, self.key, self.array = source, block, name, tuple(key), array
 
     def within(self, *key: str | int) -> "Location":
-        return Location(self.source, self.block, self.name, (*self.key, *key))
+        return Location(self.source, self.block, self.name, (*self.key, *key), self.array)
+
+    @property
+    def line(self) -> int | None:
+        return self.source.find(self.block, self.key, self.array)
+
+    @property
+    def place(self) -> str:
+        """FILE:LINE"""
+        return f"{self.source.path}:{line}" if (line := self.line) else str(self.source.path)
 
     def report(self, message: str, text: str | None = None, start: int = 0, end: int | None = None) -> None:
         """The caret goes under a part of `text`, or without one, under the key in the file's line."""
@@ -145,16 +168,15 @@ class Location:
         self.source.warnings.append(self.diagnostic(message, text, start, end))
 
     def diagnostic(self, message: str, text: str | None, start: int, end: int | None) -> Diagnostic:
-        line = self.source.find(self.block, self.key)
+        line = self.line
         names = [part for part in self.key if isinstance(part, str)]
         if text is None:
             text = self.source._lines[line - 1].strip() if line else ""
             start = max(0, text.find(names[-1])) if names else 0
             end = start + len(names[-1]) if names and names[-1] in text else None
         path, stop = str(self.source.path), len(text) if end is None else end
-        return Diagnostic(
-            path, line, self.name, ".".join(names), message, text, start, stop, self.source.blocks
-        )
+        key = ".".join([self.array, *names] if self.array else names)
+        return Diagnostic(path, line, self.name, key, message, text, start, stop, self.source.blocks)
 
     def report_errors(self, errors: list[ExpressionError], text: object, is_template: bool = True) -> None:
         """Call this for each text that was compiled, or list of them, even if it had no errors."""

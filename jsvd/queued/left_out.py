@@ -7,7 +7,7 @@ from jsvd.queued.queued_job import UNSHOWN_FIELDS
 
 
 def may_enforce(rule: CompiledRule) -> bool:
-    return rule.mode == "enforce"
+    return rule.mode == "enforce" or rule.enforce_when is not None
 
 
 def left_out_rules(policy: Policy) -> dict[str, str]:

@@ -19,6 +19,8 @@ def build(setup: Setup) -> SiteCode:
         setup.abandon("command", f"the JSV runs as the daemon's own user: remove {match[1]}.")
     setup.declare(Dependencies(site_code=True, variables={ANY_VARIABLE}))
     try:
-        return SiteCode(find_program(program, setup.directory), None, tuple(arguments))
+        return SiteCode(
+            find_program(program, setup.directory), None, tuple(arguments), directory=setup.directory
+        )
     except ValueError as error:
         setup.abandon("command", str(error))

@@ -6,7 +6,7 @@ import logging
 import os
 
 from jsvd.policy.cell import cell_variables
-from jsvd.policy.errors import Diagnostic, PolicyError, RuleFailure
+from jsvd.policy.errors import PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.process.child import ending_text
@@ -36,12 +36,14 @@ class JsvWorker(Worker):
         self._job: tuple[Call, Reply] | None = None
         # Through the shell, as Grid Engine runs it, so that a script with no #! line works.
         argv = ["/bin/sh", "-c", 'exec "$0" "$@"', str(self._path), *rule.action.arguments]
-        super().__init__(self._title, policy, argv, os.environ | cell_variables(policy))
+        super().__init__(
+            self._title, policy, argv, os.environ | cell_variables(policy), directory=rule.action.directory
+        )
 
     async def start(self) -> None:
         if failure := await self._handshake(Conversation.START, _START_SECONDS):
             rule, text = self._rule, f"the JSV did not answer START: {failure}.{self._advice()}"
-            raise PolicyError([Diagnostic(str(self.policy.path), rule.line, rule.name, "with.command", text)])
+            raise PolicyError([rule.mistake("with.command", text)])
 
     def _advice(self) -> str:
         """The likely reason why the JSV did not start, as text to append to the error."""

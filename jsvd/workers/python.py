@@ -11,7 +11,7 @@ from typing import Any
 
 from jsvd.expression.budget import OverBudget
 from jsvd.job.errors import BadEdit, BadRequest, Unavailable
-from jsvd.policy.errors import Diagnostic, PolicyError, RuleFailure
+from jsvd.policy.errors import PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.secrets import hide_in_cut
@@ -65,9 +65,8 @@ class PythonWorker(Worker):
         else:
             _, problems, sources = answer
         if problems:
-            path, failed = str(policy.path), [rule for rule in policy.rules if rule.name in problems]
-            errors = [Diagnostic(path, rule.line, rule.name, "use", problems[rule.name]) for rule in failed]
-            raise PolicyError(errors)
+            failed = [rule for rule in policy.rules if rule.name in problems]
+            raise PolicyError([rule.mistake("use", problems[rule.name]) for rule in failed])
         site.sources = sources | site.sources  # later workers run what the first one read
 
     async def stop(self) -> None:

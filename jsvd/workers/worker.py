@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from jsvd.policy.evaluate import Call
@@ -42,6 +43,7 @@ class Worker(abc.ABC):
         argv: Sequence[str],
         env: Mapping[str, str] | None = None,
         inherited: Sequence[int] = (),
+        directory: Path | None = None,
     ) -> None:
         self.policy = policy
         self.fault: str | None = None
@@ -52,7 +54,7 @@ class Worker(abc.ABC):
         self._alarm = Alarm(self._check_time)
         self._task: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
-        self._child = child = Child(argv, policy.path.absolute().parent, env, inherited)
+        self._child = child = Child(argv, directory or policy.path.absolute().parent, env, inherited)
         self._input = Channel(child.stdin, None)
         self._output = Channel(child.stdout, self._on_output)
         self._stderr_log = StderrLog(child.stderr, title, policy)

@@ -32,8 +32,8 @@ def print_decision(decision: Decision, policy: Policy) -> None:
     width = min(32, max((len(rule.name) for rule in policy.rules), default=0))
     for result, edits in _rule_results(decision, policy):
         word = _WORDS.get(result.outcome, result.outcome)
-        if result.mode == "audit" and result.outcome not in _WORDS:
-            word = f"{word} (audit: not carried out)"
+        if result.mode != "enforce" and result.outcome not in (*_WORDS, "excepted"):
+            word = f"{word} ({result.mode}: not carried out)"
         styled = click.style(word, fg=COLOURS.get(result.outcome), dim=result.outcome in _WORDS)
         click.echo(f"{printable(result.rule):{width}}  {styled}")
         lines = [*map(str, edits), *result.reasons, *([f"error: {result.error}"] if result.error else [])]

@@ -12,6 +12,7 @@ from jsvd.job.text import counted
 
 _SUMMARY_LIMIT = 200
 _OUTCOMES = {**PAST_TENSE, "accept": "exempted", "error": "failed"}
+_COLOURS = {**OUTCOME_COLOURS, "excepted": "cyan"}
 
 
 def print_log(jobs: Iterable[Sequence[StoredDecision]], resources: Resources) -> None:
@@ -30,6 +31,8 @@ def print_stats(answer: dict[str, Any], by: str, user: str | None, as_json: bool
     verdicts = OUTCOME_WORDS if answer["total"].get("unanswered") else PAST_TENSE
     words = _OUTCOMES if by == "rule" else verdicts
     found = answer["rows"]
+    if any(counts.get("excepted") for _, _, counts in found):
+        words = {**words, "excepted": "excepted"}
     if by == "hour" and found:
         counts = {name: one for name, _, one in found}
         found = [(name, "", counts.get(name, {})) for name in (f"{hour:02}:00" for hour in range(24))]
@@ -58,7 +61,7 @@ def print_stats(answer: dict[str, Any], by: str, user: str | None, as_json: bool
         share = f"{row['jobs'] / total['jobs']:5.0%}"
         table.append([_title(row, by), row["jobs"], share, *(row[key] for key in shown), row["slots"]])
     heads = [by.title(), "Jobs", "Share", *(words[key].title() for key in shown), "Slots"]
-    print_table(heads, table, [[(row[key], OUTCOME_COLOURS[key]) for key in words] for row in rows])
+    print_table(heads, table, [[(row[key], _COLOURS[key]) for key in words] for row in rows])
     if answer["more"]:
         say(f"... and {answer['more']:,} more; -n shows them.")
 
@@ -70,4 +73,5 @@ def _filled(counts: dict[str, int], *keys: str) -> dict[str, Any]:
 def _title(row: dict[str, Any], by: str) -> str:
     if by == "verdict":
         return OUTCOME_WORDS[row[by]]
-    return f"{row[by] or '(none)'}{' (audit)' * (row.get('mode') == 'audit')}"
+    mode = row.get("mode", "enforce")
+    return f"{row[by] or '(none)'}{f' ({mode})' * (mode != 'enforce')}"
