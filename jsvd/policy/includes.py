@@ -102,6 +102,8 @@ class _Reader:
             location.source.mistakes += error.mistakes
             self.incomplete = True
             return None
+        if not source.text.strip():
+            location.warn(f"{path} is empty; it may have been only partly written.")
         top, document = Location(source), dict(source.document)
         for key in schema.SETTINGS.intersection(document):
             top.within(key).report("an included file holds no settings: move this to the main policy file.")

@@ -33,7 +33,7 @@ def run_table(table: Table, site: Site) -> tuple[list[CaseResult], set[str]]:
         except ValueError as error:
             location.within("qsub" if isinstance(error, QsubError) else "lookup").report(str(error))
             continue
-        reached |= {name for name, result in outcome.rules.items() if result != "unmatched"}
+        reached |= {name for name, result in outcome.rules.items() if result not in ("unmatched", "excepted")}
         line = table.source.find(location.block, ())
         found = differences(case, outcome)
         results.append(CaseResult(str(table.source.path), line, location.name or "", case.qsub, found))

@@ -58,7 +58,7 @@ class Outcome:
         """The job as the rules left it."""
         self.edits: dict[str, Any] = {edit.field: edit.after for edit in decision.edits()}
         """The new value of each field that changed, such as `l.h_rt`."""
-        self.rules: dict[str, str] = {result.rule: result.outcome for result in results}
+        self.rules: dict[str, str] = {one.rule: one.outcome for one in results if one.outcome != "unreached"}
         """What each rule that was reached did, audit rules included."""
         self.notes: list[str] = [text for one in results for text in one.notes + one.logs + one.details]
         self.errors: dict[str, str] = {result.rule: result.error for result in results if result.error}

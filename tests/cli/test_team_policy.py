@@ -9,7 +9,7 @@ from jsvd.doctor.qalter import check_qalter
 from jsvd.job.dialect import dialect_named
 from jsvd.queued.left_out import left_out_rules, policy_for_scan
 from tests.rig.common import wait_for
-from tests.rig.daemon import running_daemon
+from tests.rig.daemon import jsvd, running_daemon, write_files
 from tests.rig.policy import decide, policy_of
 
 POLICY = """
@@ -75,6 +75,15 @@ def test_check_and_test(daemon):
     for project, status in [("thesis", 0), ("other", 1)]:
         (table := daemon.directory / "tests.toml").write_text(case.format(project))
         assert daemon.command("test", table).returncode == status
+
+
+def test_a_rule_that_was_only_passed_over_is_untested(tmp_path):
+    first = '[[rule]]\nname = "out"\nwhen = "not project"\naccept = true\n'
+    case = '[[case]]\nname = "{0}"\nqsub = "qsub {0} -l h_rt=999999 x"\nverdict = "accept"\n'
+    cases = case.format("-cwd") + case.format("-P thesis")
+    write_files(tmp_path, {"policy.toml": POLICY, "part-1.toml": first + PART, "tests.toml": cases})
+    report = json.loads(jsvd("test", "--json", tmp_path / "tests.toml").stdout)
+    assert (report["passed"], list(report["unreached"].values())) == (2, [["week"]])
 
 
 def test_replay_finds_what_an_exception_was_for(daemon):

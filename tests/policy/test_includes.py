@@ -205,6 +205,11 @@ def test_no_match_is_a_warning(load):
     ]
 
 
+def test_an_empty_file_is_a_warning_but_one_of_comments_is_not(load):
+    (warning,) = load(ALL, a="\n", b="# Nothing yet.").warnings
+    assert warning.message.startswith("policy.d/a.toml is empty")
+
+
 def test_the_revision_covers_every_file_and_a_stored_one_ignores_the_disk(load):
     first = load(ALL, a=rule("a"), b=rule("b"))
     revisions = [first.revision, load(ALL, a=rule("a2")).revision, load(ALL, c="").revision]
