@@ -82,20 +82,24 @@ def _replaying(daemon: Daemon) -> None:
         report.figure(f"replay through {title}", RECORDED / seconds, "jobs/s", at_least=4000)
 
 
-def _asking_why(daemon: Daemon) -> None:
-    """The recorded jobs are copied under further ids and users, up to a million."""
+def multiply(daemon: Daemon, recorded: int, wanted: int) -> None:
+    """Copy the recorded jobs under further ids and users."""
     daemon.stop()
     db = open_for_writing(daemon.state_dir / FILE_NAME)
     db.execute("PRAGMA journal_mode = OFF")
     db.execute("PRAGMA cache_size = -100000")
-    for offset in range(RECORDED, MILLION, RECORDED):
+    for offset in range(recorded, wanted, recorded):
         db.execute(
             "INSERT INTO jobs SELECT NULL, time + ?1 / 1e4, job_id + ?1, 'user' || (id % 500), guest, side, "
-            "verdict, name, project, queues, slots, rules, record FROM jobs WHERE id <= ?2",
-            (offset, RECORDED),
+            "verdict, name, project, queues, slots, rules, record, clock FROM jobs WHERE id <= ?2",
+            (offset, recorded),
         )
     db.close()
     daemon.start()
+
+
+def _asking_why(daemon: Daemon) -> None:
+    multiply(daemon, RECORDED, MILLION)
     assert ask(daemon, "span")["jobs"] == MILLION
     chance, times = random.Random(2), []
     for _ in range(200):
