@@ -11,7 +11,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from jsvd.job.edits import Edit
+from jsvd.daemon.edit_summary import summarise
 from jsvd.job.params import LINE_LIMIT
 from jsvd.job.reserved import ANNOTATION, FROM_CLIENT, client_claim, take
 from jsvd.job.text import printable
@@ -22,7 +22,6 @@ from jsvd.policy.secrets import Secrets
 LENGTH = 500  # in bytes, and so in characters too
 _MORE = "... (see qwhy)"
 _CLIENT_ACTED = "a client JSV claims to have acted on it (see qwhy)"
-_HARMLESS = str.maketrans({",": ";", "'": "\u2019", '"': "\u201d"})
 _READ_DIFFERENTLY = re.compile(r"""  |^ | $|(?:^|,)[-+=,]|^[^'"]*+['"][^,]*+,""")
 _CONTEXT_BYTES = LINE_LIMIT - LENGTH - 100
 
@@ -73,7 +72,8 @@ def annotation(decision: Decision, policy: Policy) -> str:
     if not parts:
         return ""
     hide = _secrets(policy.secrets.read).hider(draft, with_edits=True)
-    text = printable(" ".join(hide.in_start(" | ".join(parts), 2 * LENGTH).split())).translate(_HARMLESS)
+    text = printable(" ".join(hide.in_start(" | ".join(parts), 2 * LENGTH).split()))
+    text = text.replace(",", ";").replace("'", "\u2019").replace('"', "\u201d")
     text = text if server else FROM_CLIENT + text
     return text if len(text.encode()) <= LENGTH else _cut(text, LENGTH - len(_MORE)) + _MORE
 
@@ -81,19 +81,10 @@ def annotation(decision: Decision, policy: Policy) -> str:
 def _parts(decision: Decision) -> Iterator[str]:
     """Each rule's edits, and then each rule's notes, which matter less if there is no room for all."""
     if decision.verdict == "correct":
-        for result, edits in decision.edits_by_rule():
-            shown = [_described(edit) for edit in edits if edit.field != f"ac.{ANNOTATION}"]
-            if shown and result.mode == "enforce":
-                yield f"{result.rule}: {'; '.join(shown)}"
+        yield from summarise(decision)
     for result in decision.results:
         for note in result.notes if result.mode != "audit" else ():
             yield f"{result.rule} notes: {note}"
-
-
-def _described(edit: Edit) -> str:
-    if edit.field.startswith("env."):
-        return f"{edit.field} {'removed' if edit.after is None else 'set'}"
-    return str(edit)
 
 
 def _cut(text: str, size: int) -> str:
