@@ -355,7 +355,7 @@ def test_only_a_kill_leaves_a_job_behind_and_it_never_runs(cell, daemon, shell):
                     left += ["hqw"] * (number == signal.SIGKILL and when in ("after qsub", "before qdel"))
                     wait_for(lambda left=left: waiting(cell) == left, f"{len(left)} held jobs", 5)
         # qwhy cannot look into this script, whose -h cancels its own.
-        stop(signal.SIGKILL, "after qsub", "--check -N piped <once.sh")
+        stop(signal.SIGKILL, "after qsub", "--check -a 202001010000 <once.sh")
     cell.must("qrls", "-u", ANN)
     assert_nothing_ran(cell, mark)
     wait_for(lambda: waiting(cell) == ["qw"] * 7, "the jobs to wait for their start time")
