@@ -57,6 +57,19 @@ class Dedicated(Options):
     queues: NameList | None = None
 
 
+class _Span(Options):
+    """Another way to write a dedicated time."""
+
+    start: WindowOption
+    end: WindowOption
+    queues: NameList | None = None
+
+
+# What the two functions below take, for `jsvd schema`.
+_QueueForms = str | QueueOptions | list[str | QueueOptions] | dict[str, _Limits]
+_DedicatedForms = WindowOption | Dedicated | _Span | list[WindowOption | Dedicated | _Span]
+
+
 def _queue_tables(value: object) -> object:
     if isinstance(value, str):
         value = split_names([value])
@@ -82,9 +95,11 @@ def _listed(value: object) -> list[Any]:
 
 
 class PackOptions(_Limits):
-    queues: Annotated[list[QueueOptions], BeforeValidator(_queue_tables)]
+    queues: Annotated[list[QueueOptions], BeforeValidator(_queue_tables, json_schema_input_type=_QueueForms)]
     memory_resource: str = "h_vmem"
-    dedicated: Annotated[list[Dedicated], BeforeValidator(_dedicated_tables)] = Field(default=[])
+    dedicated: Annotated[
+        list[Dedicated], BeforeValidator(_dedicated_tables, json_schema_input_type=_DedicatedForms)
+    ] = Field(default=[])
     prime: WindowOption | None = None
     holidays: Annotated[WindowOption | None, BeforeValidator(lambda value: value or None)] = None
     exempt: str | None = None
