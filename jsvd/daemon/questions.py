@@ -2,7 +2,8 @@
 
 One of qmaster's few threads waits for each answer, and an answer takes longer than a verdict. So:
 
-  - A question waits only for the history's process, and for `_WAIT` at most. A check waits as its job would.
+  - A question waits only for the history's process and our own thread, and for `_WAIT` at most. A check
+    waits as its job would.
   - Only one question waits for the history at a time, so that other threads stay free for jobs.
   - Each user's questions get `_SHARE` of the time. A loop of submissions holds a thread for more than that.
 
@@ -27,6 +28,7 @@ from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
 from jsvd.process.clock import steady_time
+from jsvd.process.threads import in_thread
 from jsvd.protocol import encode
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.protocol.question import HOW_TO_ASK, Status, answer_line, check_entry, keeping_guards
@@ -77,7 +79,10 @@ class Questions:
             async with asyncio.timeout(_WAIT):
                 found = unpack(await history.query("why", {"job_id": job_id, "limit": 1}, user, False))
             if found["records"]:
-                return _explained(read_record(found["records"][0]), running, found["error"])
+                record = read_record(found["records"][0])
+                state = await _last_state(record, running, started + _WAIT - time.perf_counter())
+                lines = explain(record, running.policy.resources)
+                return _answer("yes", (line.text for line in lines), [*_gap(found["error"]), *state])
             return _answer("no", [_not_found(job_id), *_gap(found["error"])])
         except (TimeoutError, HistoryBusy):
             return _answer("busy", ["jsvd's history is not answering. Please ask again in a minute."])
@@ -88,12 +93,19 @@ class Questions:
             self.charge(user, started)
 
 
-def _explained(record: Sequence[StoredDecision], running: RunningPolicy, error: str | None) -> bytes:
-    """The state is that of the last scan: to run qstat while qmaster waits for us could freeze it."""
-    lines = explain(record, running.policy.resources)
-    state = running.scans.state_of(record, running.snapshot(steady_time())) if was_queued(record) else None
-    closing = [line.text for line in state_lines(state.lines, state.read_at)] if state else []
-    return _answer("yes", (line.text for line in lines), [*_gap(error), *closing])
+async def _last_state(record: Sequence[StoredDecision], running: RunningPolicy, seconds: float) -> list[str]:
+    """The state at the last scan: to run qstat while qmaster waits for us could freeze it.
+
+    On a large cluster it takes tens of milliseconds to say what a job waits for, so a thread does that.
+    """
+    if not (running.scans.states and was_queued(record)):
+        return []
+    cluster = running.snapshot(steady_time())
+    try:
+        state = await asyncio.wait_for(in_thread(lambda: running.scans.state_of(record, cluster)), seconds)
+    except TimeoutError:
+        return ["", "There was no time to work out the job's state. Please ask again for that."]
+    return [line.text for line in state_lines(state.lines, state.read_at)] if state else []
 
 
 def _not_found(job_id: int | None) -> str:

@@ -91,6 +91,16 @@ def test_an_annotation_is_no_edit_and_holds_only_what_was_enforced(daemon):
     assert daemon.verify(l_hard="h_rt=60") == ("ACCEPT", "", [])
 
 
+def test_a_rule_that_only_warns_gives_its_warning_and_no_edit():
+    rules = "[[rule]]\nname = 'soon'\nmode = 'warn'\nreject = 'Too long.'\n"
+    rules += "[[rule]]\nmode = 'warn'\nset.priority = -1"
+    with running_daemon(f"[daemon]\nannotate = true\n{rules}") as daemon:
+        context = daemon.verify().lines[0]
+        assert re.fullmatch(r"PARAM ac jsvd=soon notes: [^|]*Too long\.[^|]*", context)
+        status, body = answer(daemon, "check")
+        assert status == "yes" and "Rule soon (only a warning for now):" in body
+
+
 def test_neither_an_annotation_nor_an_answer_holds_a_secret_or_the_sites_error(daemon):
     job = {"USER": "eve", "N": "breaks", "env": {"SHOWN": "shown-value", "API_TOKEN": "s3cret-token"}}
     (context,) = (line for line in daemon.verify(JOB_ID=2, **job).lines if line.startswith("PARAM ac"))
