@@ -9,7 +9,18 @@ from pathlib import Path
 
 from bench import report
 
-NAMES = ("engine", "daemon", "workers", "history", "questions", "can_run", "routing", "bounded", "includes")
+NAMES = (
+    "engine",
+    "daemon",
+    "workers",
+    "history",
+    "questions",
+    "can_run",
+    "routing",
+    "scan",
+    "bounded",
+    "includes",
+)
 
 
 def _ticks() -> tuple[int, int]:

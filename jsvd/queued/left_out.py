@@ -3,6 +3,7 @@
 import dataclasses
 
 from jsvd.policy.policy import CompiledRule, Policy
+from jsvd.policy.rule import Rule
 from jsvd.queued.queued_job import UNSHOWN_FIELDS
 
 
@@ -32,11 +33,25 @@ def policy_for_scan(policy: Policy) -> Policy:
     """The same rules in the same order. Of one that is left out or never enforced, only the lets remain."""
     left_out = left_out_rules(policy)
     rules = [
-        CompiledRule(rule.name, rule.line, "enforce", "skip", rule.timeout, rule.lets, lambda job, _: False)
-        if rule.name in left_out or not may_enforce(rule)
-        else rule
-        for rule in policy.rules
+        _lets_of(rule) if rule.name in left_out or not may_enforce(rule) else rule for rule in policy.rules
     ]
     needed = {name for rule in rules for name in rule.dependencies.lookups}
     lookups = {name: lookup for name, lookup in policy.lookups.items() if name in needed}
     return dataclasses.replace(policy, rules=rules, lookups=lookups)
+
+
+def _lets_of(rule: CompiledRule) -> CompiledRule:
+    idle = CompiledRule(
+        rule.name, rule.line, "enforce", "skip", rule.timeout, when=lambda job, context: False
+    )
+    return dataclasses.replace(idle, lets=rule.lets, sources=rule.sources, files=rule.files)
+
+
+def up_to_last_rejection(policy: Policy) -> Policy:
+    """Without the rules after the last one that can reject. They only edit, which takes most of the time."""
+    can_reject = (
+        count
+        for count, rule in enumerate(policy.rules, 1)
+        if rule.action or any(record is Rule.reject for record, _ in rule.messages)
+    )
+    return dataclasses.replace(policy, rules=policy.rules[: max(can_reject, default=0)])

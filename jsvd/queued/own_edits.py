@@ -10,7 +10,7 @@ A *part* of a job is a field, or one resource of `l` or `soft`.
 from collections.abc import Collection, Iterable
 
 from jsvd.expression.dependencies import Dependencies
-from jsvd.job.edits import read_path
+from jsvd.job.edits import as_sent, read_path
 from jsvd.job.job import Job
 from jsvd.policy.decision import Decision
 from jsvd.policy.policy import CompiledRule, Policy
@@ -43,7 +43,9 @@ class OwnEdits:
             self._suspects[name] = self._find_suspects(name)
         reads, writers = self._suspects[name]
         applied = {result.rule for result in decision.results}
-        job = Job(decision.draft)
+        if any(result.accepts or result.error for result in decision.results):  # the rest did not run
+            applied |= self._steady
+        job = Job(as_sent(decision.draft))
         for rule in writers:
             if (rule.name in applied or rule.name not in self._steady) and not _only_removes_others(
                 rule, job

@@ -12,6 +12,7 @@ from jsvd.job.draft import Draft
 from jsvd.job.fields import FIELDS
 from jsvd.job.params import DATE_FORMAT
 from jsvd.job.qsub import QRSH_PORT
+from jsvd.job.reserved import ANNOTATION
 from jsvd.job.resources import Resources
 from jsvd.queued.qstat import unescaped
 
@@ -23,8 +24,6 @@ UNSHOWN_FIELDS = frozenset(
 )
 """qstat does not show these, or not as the JSV saw them: a hold, for one, may have been lifted since."""
 SHOWN_FIELDS = frozenset(FIELDS.keys() - UNSHOWN_FIELDS)
-ANNOTATION = "jsvd"
-"""The context variable of `annotate`, which no rule saw."""
 
 # The bits of JB_type.
 _IMMEDIATE, _REMOTE_SHELL, _BINARY, _ARRAY, _NO_SHELL = 0x1, 0x4 | 0x8 | 0x10, 0x40, 0x80, 0x100

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import Request
+from jsvd.fit.waiting import waits_for
 from jsvd.job.params import read_date
 from jsvd.job.text import counted
 from jsvd.queued.finding import Finding, Kind
@@ -45,6 +46,8 @@ class Standing(NamedTuple):
     state: State
     lines: tuple[str, ...] = ()
     request: Request | None = None
+    tasks: tuple[int, int] = (0, 0)
+    """Of an array: the tasks that run, and its -tc or 0."""
 
     def with_findings(self, findings: Sequence[Finding], held_by_jsvd: bool = False) -> "Standing":
         if not findings:
@@ -61,7 +64,7 @@ class Standing(NamedTuple):
     def state_at(self, read_at: float, cluster: Snapshot | None) -> JobState:
         lines = self.lines
         if self.state == "waiting":
-            lines = (*_waits_for(self.request, cluster), *lines)
+            lines = (*_waits_for(self.request, self.tasks, cluster), *lines)
         return JobState(self.state, lines, read_at)
 
 
@@ -104,9 +107,9 @@ def standing_of(
         lines.append("That is so for only some of its tasks.")
     if others:
         lines += started(others).lines
-        if free and len(others) >= int(job.params.get("tc", len(others) + 1)):
-            return Standing("running", (*lines, f"The others wait, since it has -tc {job.params['tc']}."))
-    return Standing("waiting", tuple(lines), request) if free else Standing(causes[0][0], tuple(lines))
+    if not free:
+        return Standing(causes[0][0], tuple(lines))
+    return Standing("waiting", tuple(lines), request, (len(others), int(job.params.get("tc", 0))))
 
 
 def _some(names: Sequence[str]) -> str:
@@ -114,9 +117,9 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_LISTED]) + more
 
 
-def _waits_for(request: Request | None, cluster: Snapshot | None) -> Sequence[str]:
+def _waits_for(request: Request | None, tasks: tuple[int, int], cluster: Snapshot | None) -> Sequence[str]:
     if request is None:
         return ["It is waiting, and jsvd cannot tell for what. `qalter -w p` may say."]
-    if cluster is None or cluster.usage is None:
+    if cluster is None:
         return ["It is waiting. jsvd has no fresh snapshot of the cluster, and so cannot tell for what."]
-    return ["It is waiting."]
+    return ["It is waiting.", *(reason.text for reason in waits_for(cluster, request, *tasks))]

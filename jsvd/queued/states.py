@@ -68,5 +68,5 @@ class StateTableBuilder:
 
 def _unpacked(data: bytes) -> tuple[str, Standing]:
     values: Any = unpack(data)
-    owner, state, lines, request = values
-    return owner, Standing(state, lines, request and Request(*request))
+    owner, state, lines, request, tasks = values
+    return owner, Standing(state, lines, request and Request(*request), tasks)

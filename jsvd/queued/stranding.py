@@ -1,6 +1,5 @@
 """Finds the queued jobs that the cluster can no longer run, and those that the scheduler may pass over."""
 
-import functools
 import re
 from typing import NamedTuple
 
@@ -8,14 +7,22 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.explanation import why_not
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.remedy import remedies
-from jsvd.fit.request import CannotJudge, Request, request_of
+from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
+from jsvd.job.cache import BoundedCache
+from jsvd.job.dialect import SCOPES
+from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
 from jsvd.job.params import OPEN_RANGE
 from jsvd.job.resources import STOCK
 from jsvd.queued.finding import Finding, Kind, Report
-from jsvd.queued.queued_job import QueuedJob
+from jsvd.queued.queued_job import SHOWN_FIELDS, QueuedJob
 
+_REQUEST_PARAMS = (
+    *{param for name in REQUEST_FIELDS & SHOWN_FIELDS for param in FIELDS[name].params},
+    *SCOPES["master"],
+    *SCOPES["slave"],
+)
 _CACHED = 20_000  # requests
 _CACHED_LENGTH = 1000
 _ADMINISTRATOR = "change the cluster's configuration"
@@ -39,15 +46,19 @@ def queued_request(job: QueuedJob, cluster: Snapshot) -> Request:
 class Stranding:
     def __init__(self, cluster: Snapshot, report: Report) -> None:
         self._cluster, self._report = cluster, report
-        self._cached = functools.lru_cache(_CACHED)(self._judge)
+        self._known: BoundedCache[object, tuple[Request, _Trouble | None]] = BoundedCache(_CACHED)
 
     def add(self, job: QueuedJob) -> Request | None:
         """Report what keeps the job from running. Returns its request, if the solver can judge that."""
-        request = None
+        texts = tuple(map(job.params.get, _REQUEST_PARAMS))
+        key = (texts, job.slot_ranges, job.interactive, job.immediate, job.has_par)
+        request, trouble = self._known.get(key, (None, None))
         try:
-            request = queued_request(job, self._cluster)
-            is_short = sum(len(text) for _, text in request.resources) < _CACHED_LENGTH
-            trouble = (self._cached if is_short and len(request.queues) < 50 else self._judge)(request)
+            if request is None:
+                request = queued_request(job, self._cluster)
+                trouble = self._judge(request)
+                if sum(map(len, filter(None, texts))) < _CACHED_LENGTH:
+                    self._known.remember(key, (request, trouble))
         except CannotJudge as cause:
             if not (trouble := request and self._lost_queues(job, request)):
                 self._report.doubts[f"the cluster cannot be asked about {str(cause)[:200]}"] += 1

@@ -8,9 +8,10 @@ from jsvd.history.record import StoredDecision
 from jsvd.job.draft import READERS, Change, Draft
 from jsvd.job.edits import Edit, edits_of
 from jsvd.job.fields import FIELDS
+from jsvd.job.reserved import ANNOTATION
 from jsvd.job.resources import Resources
 from jsvd.policy.secrets import HIDDEN
-from jsvd.queued.queued_job import ANNOTATION, SHOWN_FIELDS, QueuedJob
+from jsvd.queued.queued_job import SHOWN_FIELDS, QueuedJob
 
 SAME_JOB_SECONDS = 60
 """Job ids are used again, so a record must also be this close to the job's submission time."""

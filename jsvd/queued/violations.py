@@ -14,7 +14,7 @@ from jsvd.policy.evaluate import Call, drive, evaluate
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import CompiledRule, Policy
 from jsvd.queued.finding import Finding, Report
-from jsvd.queued.left_out import left_out_rules, policy_for_scan
+from jsvd.queued.left_out import left_out_rules, policy_for_scan, up_to_last_rejection
 from jsvd.queued.own_edits import OwnEdits
 from jsvd.queued.queued_job import QueuedJob
 from jsvd.queued.submitted import alterations, restoring_options, server_entry, without_own_edits
@@ -34,6 +34,7 @@ class Violations:
 
     def __init__(self, policy: Policy, cluster: Snapshot, history: History, report: Report) -> None:
         self._whole, self._policy = policy, policy_for_scan(policy)
+        self._rejecting = up_to_last_rejection(self._policy)
         self._cluster, self._report = cluster, report
         self._history: History | None = history
         self._left_out = report.left_out = left_out_rules(policy)
@@ -70,13 +71,18 @@ class Violations:
         self._rejected.clear()
 
     def _decide(
-        self, job: QueuedJob, params: dict[str, str], when: float, groups: tuple[str, ...] | None = None
+        self,
+        job: QueuedJob,
+        params: dict[str, str],
+        when: float,
+        groups: tuple[str, ...] | None = None,
+        policy: Policy | None = None,
     ) -> Decision:
         if groups is None and "groups" in self._reads:
             groups = self._groups(job.user)
         draft = job.draft(self._policy.resources, self._policy.dialect, params)
         facts = Facts(when, groups, self._lookups, self._cluster)
-        return drive(evaluate(self._policy, draft, facts), _no_site_code)
+        return drive(evaluate(policy or self._rejecting, draft, facts), _no_site_code)
 
     def _confirm(self, job: QueuedJob, decision: Decision, entry: StoredDecision | None) -> None:
         """Report a job that was rejected as it stands, if the rejection holds however the job came about."""
@@ -87,6 +93,7 @@ class Violations:
                 return  # this policy accepted this very job
             trials = self._as_recorded(job, decision, entry, altered)
         else:
+            decision = self._decide(job, job.params, job.submitted, policy=self._policy)  # with all its edits
             trials = self._as_it_may_have_been(job)
         for trial in trials:
             rules = {name: texts for name, texts in rules.items() if name in _rejections(trial)}

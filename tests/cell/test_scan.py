@@ -106,8 +106,10 @@ def test_a_job_raised_past_a_limit_is_found_and_the_remedy_puts_it_right(cell, d
 
 
 def test_the_policys_own_edits_are_no_finding_with_or_without_the_history(cell, daemon):
-    daemon.load(OWN_QUEUE)
+    no_context = '[[rule]]\nwhen = "len(ac) > 0"\nreject = "No context."\n'
+    daemon.load(f"[daemon]\nannotate = true\n{no_context}{OWN_QUEUE}")
     _, renamed, raised, moved = (cell.submit("job.sh") for _ in range(4))
+    assert cell.show(renamed)["context"].startswith("jsvd=")
     cell.must("qalter", "-N", "other", renamed)
     cell.must("qalter", "-l", "h_rt=100:00:00", raised)
     cell.must("qalter", "-q", "all.q@localhost", moved)
@@ -218,5 +220,8 @@ def test_the_present_state_of_a_job(monkeypatch):
     assert said["running"] == "It is running in all.q@localhost."
     assert said["dependent"] == f"It waits for job {jobs['held']} to end."
     assert said["delayed"] == "It waits for its start time, 2030-01-02 18:00:00."
+    assert (
+        said["waiting"].startswith("It is waiting. ") and "64" in said["waiting"] and "63" in said["waiting"]
+    )
     assert "/nonexistent/out" in said["error"] and "qmod -cj" in said["error"]
     assert "l.h_rt = 100:00:00 (was 1:00:00)" in said["violates"] and "user hold" in said["violates"]

@@ -1,0 +1,51 @@
+"""Without the history, a rejection that the policy's own edits may have caused is doubt, and no finding."""
+
+import time
+
+import pytest
+
+from jsvd.cluster.snapshot import load_snapshot
+from jsvd.queued.finding import Report
+from jsvd.queued.queued_job import QueuedJob
+from jsvd.queued.violations import Violations
+from tests.rig.common import ROOT
+from tests.rig.policy import policy_of
+
+LIMIT = 'when = "l.h_rt > \'24h\'"\nreject = "No."'
+LONG = {"l_hard": "h_rt=360000"}
+# The rules, the job as qstat shows it, and what the scan makes of it.
+CASES = [
+    ([LIMIT], LONG, "violates"),
+    ([LIMIT], {"l_hard": "h_rt=60"}, "fine"),
+    (['default.l.h_rt = "1h"', LIMIT, 'default.l.h_vmem = "1G"'], LONG, "violates"),
+    ([LIMIT, "when = 'interactive'\nset.l.h_rt = '8h'"], LONG, "violates"),
+    ([LIMIT, 'set.l.h_rt = "{l.h_rt * 10}"'], LONG, "doubt"),
+    ([LIMIT, "when = \"l.h_rt < '1h'\"\nset.l.h_rt = '100h'"], LONG, "doubt"),
+    (['set.l.h_rt = "{l.h_rt * 2}"', LIMIT], {"l_hard": "h_rt=72000"}, "doubt"),
+    (
+        ["let.asked = 'queues'\nset.queues = 'a.q'", "when = 'let.asked'\nreject = 'No.'"],
+        {"q_hard": "a.q"},
+        "doubt",
+    ),
+    (["when = 'not project'\nset.project = 'vip'\naccept = true", LIMIT], LONG | {"P": "vip"}, "doubt"),
+    (["when = 'not project'\nreject = 'No.'", "unset = ['project']"], {}, "doubt"),
+    (["when = 'project'\nreject = 'No.'", "unset = ['project']"], {"P": "a"}, "violates"),
+    (["when = \"'VIP' in env\"\naccept = true", LIMIT], LONG, "doubt"),
+    (["when = \"'VIP' in env\"\nnote = 'Hello.'", LIMIT], LONG, "violates"),
+    ([LIMIT + "\nmode = 'audit'"], LONG, "fine"),
+    ([LIMIT + "\nmode = 'warn'"], LONG, "fine"),
+    ([LIMIT + "\nmode = 'warn'\nenforce_when = \"user == 'root'\""], LONG, "violates"),
+    ([LIMIT.replace("reject", "defer")], LONG, "fine"),
+    (["when = \"'staff' in groups\"\naccept = true", LIMIT], LONG | {"USER": "no-such-user"}, "doubt"),
+]
+
+
+@pytest.mark.parametrize(("rules", "params", "expected"), CASES)
+def test_a_finding_needs_certainty(rules, params, expected):
+    policy = policy_of("".join(f"[[rule]]\n{rule}\n" for rule in rules))
+    params = {"CONTEXT": "server", "USER": "root", "GROUP": "root", "N": "job"} | params
+    report = Report(time.time())
+    violations = Violations(policy, load_snapshot(ROOT / "examples/cluster.json"), lambda ids: {}, report)
+    violations.add(QueuedJob(1, 1798277917, 0, params, (), False, False, False, (), ""))
+    violations.finish()
+    assert ("violates" if report.findings else "doubt" if report.doubts else "fine") == expected
