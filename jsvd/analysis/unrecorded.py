@@ -41,7 +41,7 @@ def unrecorded_inputs(
             inputs.causes.append(f"the {name} lookup, {how}")
             inputs.skip_on_error |= name not in lookups
         inputs.variables = [] if accounting else sorted(uses.variables)
-        fields = uses.reads | uses.writes
+        fields = (uses.reads - uses.built_in_reads) | rule.condition.reads | uses.writes
         if accounting and (missing := sorted(name for name in fields if not FIELDS[name].in_accounting)):
             inputs.causes.append(f"{', '.join(missing)}, which accounting files lack or record only in part")
             inputs.skip_on_error |= not site_code

@@ -16,6 +16,8 @@ class Dependencies:
 
     reads: set[str] = field(default_factory=set)
     """Fields of the job, such as `slots`, `l` or `groups`."""
+    built_in_reads: set[str] = field(default_factory=set)
+    """Those of `reads` that a built-in rule declares. It does not fail when a job lacks one."""
     writes: set[str] = field(default_factory=set)
     guards: set[str] = field(default_factory=set)
     """Fields that it forces or decides by. A user who may change one with qalter can get round the rule."""

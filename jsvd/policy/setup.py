@@ -52,7 +52,7 @@ class Setup:
 
     def declare(self, dependencies: Dependencies) -> None:
         """Say all that the rule reads, writes and depends on, apart from its `expression`s."""
-        self._scope.found.add(dependencies)
+        self._scope.found.add(dependencies, Dependencies(built_in_reads=dependencies.reads))
         self._scope.found.guards |= dependencies.reads | dependencies.writes
 
     def need_lookup(self, key: str, name: str) -> None:

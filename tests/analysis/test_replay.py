@@ -223,6 +223,17 @@ def test_a_sites_python_is_replayed_and_its_failures_are_shown(scratch):
     assert "no PEs" in report["failures"][0]["first_error"]
 
 
+def test_a_built_in_is_not_skipped_on_error_for_the_fields_that_it_declares(scratch):
+    policy = rule("fits", 'use = "can-run"', 'on_error = "reject"', 'when = "1 / (slots - slots) > 0"')
+    (scratch / "p.toml").write_text(policy)
+    (scratch / "a").write_text(accounting_line())
+    cluster = ROOT / "examples/cluster.json"
+    report = data("replay", "-c", scratch / "p.toml", "--accounting", scratch / "a", "--cluster", cluster)
+    (causes,) = (one["rests_on"] for one in report["unrecorded"])
+    assert causes == ["the cluster, as in the given snapshot and not as it was"]
+    assert [sample["kind"] for sample in report["samples"]] == ["newly_rejected"]
+
+
 def test_rules_that_read_what_accounting_files_lack_are_named_even_through_a_let():
     policy = rule("names", "let.home = \"[under(cwd, p) for p in ['/home']]\"")
     policy += rule("folders", 'when = "any(let.home)"', 'reject = "No."')
