@@ -20,6 +20,7 @@ NAMES = (
     "scan",
     "bounded",
     "includes",
+    "compare",
 )
 
 

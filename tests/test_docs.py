@@ -18,7 +18,7 @@ from tests.rig.policy import draft_of
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # Commands that need a daemon or a cell are run by the tests of those.
-OFFLINE = re.compile(r"jsvd (lint|check|test|replay .*--accounting)\b")
+OFFLINE = re.compile(r"jsvd (lint|check|test|compare|replay .*--accounting)\b")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -56,11 +56,12 @@ def test_a_pages_policies_load_and_its_commands_print_what_it_shows(page, tmp_pa
             for command, *shown in map(str.splitlines, re.split(r"(?m)^\$ ", text.replace("\\\n", ""))[1:]):
                 if OFFLINE.match(command):
                     words = [
-                        tmp_path / word if word in {*files, "policy.toml"} else word
+                        tmp_path / word if word in {*files, "policy.toml", "saved.toml"} else word
                         for word in shlex.split(command, True)
                     ]
                     done = jsvd(*words[1:], cwd=ROOT, env=env)
                     assert done.returncode in (0, 1) or shown, done.stderr
+                    assert done.returncode == 0 or words[1] != "test" or shown, done.stdout
                     assert_shows(done.stderr + done.stdout, shown)
 
 

@@ -59,7 +59,7 @@ class Replay:
             if self._unrecorded[rule.name].variables and not isinstance(rule.action, SiteCode)
         ]
         self.policy = dataclasses.replace(policy, rules=rules)
-        self._cluster, self._counters = today.cluster, today.counters
+        self.cluster, self._counters = today.cluster, today.counters
         self._comparer, self._findings = Comparer(policy.resources), Findings(policy.resources, samples)
         self._groups: dict[str, tuple[str, ...]] = {}
         self._watched = {
@@ -117,7 +117,7 @@ class Replay:
         for rule, on_error in self._reading_variables:
             lacking = any(_lacks(entry, variable) for variable in self._unrecorded[rule.name].variables)
             rule.on_error = "skip" if lacking else on_error
-        facts = Facts(entry.time, groups, self._lookups, self._cluster, self._counters)
+        facts = Facts(entry.time, groups, self._lookups, self.cluster, self._counters)
         decision = evaluator.decide(entry.draft(self.policy.resources), facts)
         if entry.params["CONTEXT"] == "server":
             decision = decision.commit(facts)

@@ -10,7 +10,7 @@ from jsvd.cli.errors import report_error
 from jsvd.job.errors import JsvdError
 
 _COMMANDS = (
-    *("init", "lint", "schema", "check", "test", "replay", "snapshot"),
+    *("init", "lint", "schema", "check", "test", "compare", "replay", "snapshot"),
     *("serve", "reload", "drain", "status", "doctor", "scan", "why", "log", "stats"),
 )
 

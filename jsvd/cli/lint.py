@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 def command(paths: tuple[Path, ...], as_json: bool) -> None:
     """Load a policy and report all its mistakes.
 
-    Its Python modules are imported, its JSVs started and its lookups read, once each.
+    Its Python modules are imported, its JSVs started and its lookups read, once each. Each JSV also gets
+    a few seconds of generated jobs, to show faults such as a second verdict.
     """
     paths = tuple(dict.fromkeys(paths)) or (Path(os.environ.get("JSVD_POLICY") or DEFAULT_POLICY),)
     if as_json:
@@ -50,6 +51,7 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
 
 def _check(policy: Policy) -> list[str]:
     """The warnings of a policy that has loaded."""
+    from jsvd.analysis.jsv_policy import jsv_rules
     from jsvd.analysis.offline import OfflineEvaluator
     from jsvd.lookups.columns import check_columns
     from jsvd.lookups.fetch import fetch_all
@@ -59,6 +61,10 @@ def _check(policy: Policy) -> list[str]:
     wrong, doubts = check_columns(policy, {name: reading.value for name, reading in readings.items()})
     wrong = [replace(one, message=f"{one.message} The rule fails whenever it reads this.") for one in wrong]
     warnings = [str(warning) for warning in (*policy.warnings, *wrong, *doubts)]
+    if jsv_rules(policy):
+        from jsvd.analysis.compare.jsv_faults import jsv_faults
+
+        warnings += jsv_faults(policy)
     return warnings + [f"lookup {name}: {error}" for name, error in errors.items()]
 
 

@@ -1,11 +1,13 @@
 """`jsvd replay`"""
 
+from __future__ import annotations
+
 import functools
 import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,19 +17,23 @@ from jsvd.cli.history import ask_history, since_option, until_option, user_optio
 from jsvd.cli.render.output import iso_time, print_json
 from jsvd.policy.facts import Facts
 
-_INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
-
-@click.command("replay")
-@options.policy_option
-@click.option(
+INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
+accounting_option = click.option(
     "--accounting",
-    type=_INPUT,
+    type=INPUT,
     multiple=True,
     metavar="FILE..",
     help="Take the jobs from Grid Engine's accounting files, with no daemon.",
 )
-@click.argument("more_files", metavar="", nargs=-1, type=_INPUT)
+
+
+@click.command("replay")
+@options.policy_option
+@accounting_option
+@click.argument("more_files", metavar="", nargs=-1, type=INPUT)
 @since_option
 @until_option
 @user_option
@@ -62,9 +68,6 @@ def command(
       jsvd replay -c new.toml --since 7d --html report.html
       jsvd replay -c new.toml --accounting $SGE_ROOT/default/common/accounting*
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from jsvd.analysis.replay import Replay, enforced
     from jsvd.analysis.sources import replay_accounting, replay_history
     from jsvd.cli.render.replay_page import page_of
@@ -77,11 +80,10 @@ def command(
     files = accounting + more_files
     policy = options.read_policy(policy_path)
     if page_path:
-        _check_page_path(page_path, [policy_path, *files, *filter(None, [cluster_path])])
+        check_output_path("--html", page_path, [policy_path, *files, *filter(None, [cluster_path])])
     today = Facts(time.time(), cluster=options.read_cluster(cluster_path))
     replay = Replay(enforced(policy) if enforce else policy, today, bool(files), samples)
-    hidden = not sys.stderr.isatty()
-    with Progress(console=Console(stderr=True, quiet=hidden), transient=True, disable=hidden) as progress:
+    with progress_display() as progress:
         if files:
             report = replay_accounting(replay, files, filters, progress)
         else:
@@ -99,9 +101,18 @@ def command(
         print_report(report)
 
 
-def _check_page_path(path: Path, inputs: list[Path]) -> None:
-    """Refuse a bad path before the replay, which may take minutes."""
+def progress_display() -> Progress:
+    """It shows only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    hidden = not sys.stderr.isatty()
+    return Progress(console=Console(stderr=True, quiet=hidden), transient=True, disable=hidden)
+
+
+def check_output_path(option: str, path: Path, inputs: list[Path]) -> None:
+    """Refuse a bad path before the work, which may take minutes."""
     if not path.exists() and not os.access(path.parent, os.W_OK):
         raise CommandError(f"Cannot write {path}: {path.parent} is not a directory that you can write in.")
     if path.exists() and any(one.exists() and path.samefile(one) for one in inputs):
-        raise CommandError(f"--html would overwrite {path}, which is an input. Give it the name of the page.")
+        raise CommandError(f"{option} would overwrite {path}, which is an input. Give it another name.")

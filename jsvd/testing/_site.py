@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from jsvd.analysis.engine import engine_of, refusal_after
+from jsvd.analysis.jsv_policy import is_jsv, policy_of_jsv
 from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.analysis.scripts import read_script
 from jsvd.expression.kinds import freeze
@@ -80,7 +81,8 @@ class Site:
     """
 
     def __init__(self, policy: str | os.PathLike[str], cluster: str | os.PathLike[str] | None = None) -> None:
-        self._policy = load_policy(Path(policy), BUILTINS)
+        path = Path(policy)
+        self._policy = policy_of_jsv(path) if is_jsv(path) else load_policy(path, BUILTINS)
         self._evaluator = OfflineEvaluator(self._policy)
         self._entered = False
         self._fetched: dict[str, Any] = {}

@@ -239,19 +239,15 @@ def test_its_log_lines_reach_qmasters_messages(cell, daemon):
     wait_for(lambda: "from the old JSV" in cell.messages)
 
 
-def test_the_guides_steps_log_the_differences_that_it_shows(cell, daemon):
+def test_the_guides_jsv_and_its_port_do_to_real_jobs_what_compare_says(cell, daemon):
     page = (ROOT / "docs/jsv-rule.md").read_text()
-    (script,), policies, lines = (
-        re.findall(f"(?s)```{kind}\n(.*?)```", page) for kind in ("perl", "toml", "text")
-    )
+    (script,), policies = (re.findall(f"(?s)```{kind}\n(.*?)```", page) for kind in ("perl", "toml"))
     write_files(daemon.directory, {"old.pl": script})
     cell.configure(jsv_url=daemon.shim)
-    for policy, line, slots in zip(policies[1:], lines, (4, 8), strict=True):
+    for policy, seconds, reserves in zip(policies, (3600, 60, 3600), (True, False, True), strict=True):
         daemon.load(policy)
-        agreed, differing = (cell.submit("-pe", "smp", count, "job.sh") for count in (16, slots))
-        daemon.wait_for_log(f"job {differing} of root:{line.partition(':')[2]}")
-        assert f"job {agreed} " not in daemon.log and "reserve" in cell.show(agreed)
-    assert daemon.metric("jsvd_rule_outcomes_total", rule="old", mode="audit", outcome="correct") == 1
+        job = cell.show(cell.submit("-pe", "smp", 8, "job.sh"))
+        assert job["hard resource_list"] == f"h_rt={seconds}" and ("reserve" in job) == reserves
 
 
 def test_as_a_client_jsv_it_gives_the_same_job_and_words(cell, daemon):

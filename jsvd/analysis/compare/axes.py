@@ -1,0 +1,108 @@
+"""A setting that takes a number: how it is written, and which numbers are worth trying."""
+
+import bisect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from jsvd.analysis.compare.constants import Constants
+from jsvd.job.values import UNITS, Duration
+
+_MARK_LIMIT = 150
+_DAY = 86400
+_COUNT_UNITS = (1000, 100, 10, 1)
+_TIME_UNITS = (_DAY, 3600, 60, 1)
+
+
+@dataclass
+class Axis:
+    key: str
+    text: Callable[[int], str]
+    units: Sequence[int]  # what round numbers are multiples of, the coarsest first
+    least: int
+    most: int
+    marks: list[int]  # the numbers that the judges may mean, sorted, with `least` and `most`
+    shown: list[int]  # those of them that were written as a value of this kind
+    cuts: dict[int, None] = field(default_factory=dict)  # each number that behaved unlike the next one
+
+    def around(self, numbers: Iterable[int]) -> set[int]:
+        """At, just under and just over each."""
+        near = (number + step for number in numbers for step in (-1, 0, 1))
+        return {number for number in near if self.least <= number <= self.most}
+
+    def between(self, low: int, high: int, marks: Sequence[int]) -> int:
+        """The next number to try in a bisection.
+
+        A threshold is nearly always a mark or a round number. So those are bisected first, and then the
+        number next to one is tried, which usually ends the search.
+        """
+        first, last = bisect.bisect_right(marks, low), bisect.bisect_left(marks, high)
+        if first < last:
+            return marks[(first + last) // 2]
+        if low in marks or high in marks:
+            return low + 1 if low in marks else high - 1
+        for unit in self.units:
+            first, last = low // unit + 1, (high - 1) // unit
+            if first <= last:
+                return (first + last) // 2 * unit
+            if low % unit == 0 or high % unit == 0:
+                break
+        return low + 1 if low % unit == 0 else high - 1
+
+
+def _axis(
+    key: str,
+    text: Callable[[int], str],
+    units: Sequence[int],
+    span: tuple[int, int],
+    shown: Iterable[int],
+    guessed: Iterable[int] = (),
+) -> Axis:
+    least, most = span
+    shown = [number for number in dict.fromkeys(shown) if least <= number <= most]
+    marks = [number for number in dict.fromkeys((*shown, *guessed)) if least <= number <= most]
+    marks = sorted({least, most, *marks[: max(_MARK_LIMIT, len(shown))]})
+    return Axis(key, text, units, least, most, marks, shown)
+
+
+def count_axis(key: str, found: Constants, least: int, most: int) -> Axis:
+    return _axis(key, str, _COUNT_UNITS, (least, most), found.counts, (1, 2, 4, 16, 64, 1000, -100))
+
+
+def size_axis(key: str, found: Constants) -> Axis:
+    """A bare number in a script may be bytes, megabytes or gigabytes."""
+    guessed = (count * unit for count in (1, 16, *found.counts) for unit in (UNITS["G"], UNITS["M"], 1))
+    units = [*(UNITS[unit] for unit in "TGM"), 1]
+    return _axis(key, _size_text, units, (UNITS["M"], 64 * UNITS["T"]), found.sizes, guessed)
+
+
+def time_axis(key: str, found: Constants) -> Axis:
+    guessed = (count * unit for count in (1, 24, *found.counts) for unit in (1, 3600, 60, _DAY))
+    return _axis(key, _time_text, _TIME_UNITS, (1, 1000 * _DAY), found.times, guessed)
+
+
+def moment_axis(key: str, found: Constants, today: float) -> Axis:
+    """Each time of day that was found, on each date that was found and each day of the coming week."""
+    week = [datetime.fromtimestamp(today + day * _DAY).replace(hour=0) for day in range(1, 8)]
+    days = [*list(found.dates)[:20], *week]
+    clocks = [0, *list(found.clocks)[:8], 12 * 3600]
+    moments = [
+        int(day.replace(hour=clock // 3600, minute=clock // 60 % 60).timestamp())
+        for day in days
+        for clock in clocks
+    ]
+    span = min(moments) - _DAY, max(moments) + 2 * _DAY
+    return _axis(key, str if key == "at" else _date_text, _TIME_UNITS, span, (), moments)
+
+
+def _size_text(size: int) -> str:
+    """In a form that every engine takes: Open Cluster Scheduler has no T."""
+    return next((f"{size // UNITS[unit]}{unit}" for unit in "GMgm" if size % UNITS[unit] == 0), str(size))
+
+
+def _time_text(seconds: int) -> str:
+    return str(Duration(seconds))
+
+
+def _date_text(moment: int) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y%m%d%H%M.%S}".removesuffix(".00")

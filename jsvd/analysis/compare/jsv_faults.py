@@ -1,0 +1,29 @@
+"""A quick look for faults in a policy's JSVs, for `jsvd lint`."""
+
+import contextlib
+from dataclasses import replace
+
+from jsvd.analysis.compare.court import Court
+from jsvd.analysis.compare.crew import Crew, OutOfTime
+from jsvd.analysis.compare.report import report_of
+from jsvd.analysis.compare.run import Comparison
+from jsvd.analysis.jsv_policy import jsv_rules
+from jsvd.policy.policy import Policy
+
+_JOBS, _SECONDS, _SHOWN = 500, 3.0, 5
+
+
+def jsv_faults(policy: Policy) -> list[str]:
+    """Each JSV gets generated jobs, alone, beside a policy with no rules. Raises PolicyError."""
+    warnings = []
+    for rule in jsv_rules(policy):
+        if rule.when or rule.each or rule.lets:
+            continue  # it is not meant for every job, and its condition may need the rules above
+        alone, empty = (replace(policy, rules=rules, lookups={}) for rules in ([rule], []))
+        comparison = Comparison(Court(alone, empty, None, "server"), _JOBS)
+        comparison.findings.kinds = ("fault",)
+        with Crew(comparison.court, 1, _SECONDS) as crew, contextlib.suppress(OutOfTime):
+            comparison.run(crew)
+        for fault in report_of(comparison)["faults"][:_SHOWN]:
+            warnings.append(f"rule {rule.name}: for `{fault['qsub']}`, {fault['fault'].rstrip('.')}.")
+    return warnings

@@ -1,0 +1,109 @@
+"""Chooses a few jobs that show what OLD does, and writes them as a table for `jsvd test`."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+from jsvd.analysis.compare import probes
+from jsvd.analysis.compare.answers import Trait, Trial
+from jsvd.analysis.compare.axes import Axis
+from jsvd.analysis.compare.court import Court
+from jsvd.analysis.compare.crew import Crew
+from jsvd.analysis.compare.jobs import USER, Recorded, Typed
+from jsvd.job.text import show
+
+_BRANCHES, _THRESHOLDS = 60, 20
+
+
+class Cases:
+    """The shortest job for each trait of OLD, and the jobs on both sides of each of its thresholds."""
+
+    def __init__(self, shortcuts: Iterable[str]) -> None:
+        """`shortcuts` are the site's own, which `jsvd test` would not know for a JSV alone."""
+        self._shortcuts = {f"{before}{name}=" for name in shortcuts for before in " ,"}
+        self._by_trait: dict[Trait, Trial] = {}
+        self._thresholds: dict[tuple[str, frozenset[str]], tuple[Trial, Trial]] = {}
+
+    def add_traits(self, trial: Trial, traits: Iterable[Trait]) -> None:
+        if not _is_usable(trial):
+            return
+        size = trial.job.size
+        for trait in traits:
+            known = self._by_trait.get(trait)
+            if trait[0] == "old" and (size < known.job.size if known else len(self._by_trait) < 1000):
+                self._by_trait[trait] = trial
+
+    def add_threshold(self, axis: Axis, number: int, below: Trial, above: Trial) -> None:
+        changed = frozenset(str(trait) for trait in below.behaviour ^ above.behaviour if trait[0] == "old")
+        if below.old.refused != above.old.refused:  # whatever else is done to the job that is accepted
+            changed = frozenset((*below.old.refusers, *above.old.refusers))
+        # A threshold that is no round number may move with the clock.
+        is_round = any(one % axis.units[-2] == 0 or one in axis.marks for one in (number, number + 1))
+        if changed and is_round and _is_usable(below) and _is_usable(above):
+            known = self._thresholds.get((axis.key, changed))
+            if not known or below.job.size < known[0].job.size:
+                self._thresholds[axis.key, changed] = below, above
+
+    def chosen(self, crew: Crew) -> list[Trial]:
+        """Without those to which OLD does not always give the same answer."""
+        branches = sorted(_distinct(self._by_trait.values()), key=lambda trial: trial.job.size)
+        pairs = sorted(self._thresholds.values(), key=lambda pair: pair[0].job.size)
+        trials = _distinct([*branches[:_BRANCHES], *(one for pair in pairs[:_THRESHOLDS] for one in pair)])
+        trials = [one for one in trials if not any(name in one.job.line for name in self._shortcuts)]
+        unsteady = crew.run(probes.unsteady_judge, [(trial, 4) for trial in trials])
+        return [trial for trial, judge in zip(trials, unsteady, strict=True) if judge != "old"]
+
+
+def _is_usable(trial: Trial) -> bool:
+    """A recorded job has no exact line. `jsvd test` fails a case in which a rule fails."""
+    return not isinstance(trial.job, Recorded) and all(how != "error" for _, how in trial.old.outcomes)
+
+
+def _distinct(trials: Iterable[Trial]) -> list[Trial]:
+    return list({(trial.job.line, trial.job.who): trial for trial in trials}.values())
+
+
+def table_text(trials: list[Trial], court: Court, path: Path, cluster_path: Path | None) -> str:
+    """`path` is where the table will be. The wording of a refusal is left out, as it is no difference."""
+    old = court.judges[0]
+    usual_time = trials[0].who.at
+    lines = [f"# What {_text(old.policy.path.name)} does, as `jsvd compare` found it.", "version = 1"]
+    for key, named in (("policy", old.policy.path), ("cluster", cluster_path)):
+        if named:
+            lines.append(f"{key} = {_text(os.path.relpath(named, path.resolve().parent))}")
+    lines += ["", "[defaults]", f"at = {_moment(usual_time)}", f"side = {_text(court.side)}"]
+    lines += ["second_pass = false", *(f"lookup.{_text(name)}.loaded = false" for name in old.lookup_errors)]
+    for trial in trials:
+        lines += ["", "[[case]]", *_case(trial, None if court.has_jsv else usual_time)]
+    return "\n".join(lines) + "\n"
+
+
+def _case(trial: Trial, usual_time: float | None) -> Iterator[str]:
+    (user, groups, at), answer = trial.who, trial.old
+    yield f"qsub = {_text(trial.job.line)}"
+    if user != USER:
+        yield f"user = {_text(user)}"
+    if groups != (user,):
+        yield f"groups = {_text(groups)}"
+    if usual_time and at != usual_time:
+        yield f"at = {_moment(at)}"
+    if isinstance(trial.job, Typed) and trial.job.script:
+        yield f"script = {_text(trial.job.script)}"
+    yield f"verdict = {_text(answer.verdict)}"
+    if removed := [edit.field for edit in answer.edits if edit.after in (None, ())]:
+        yield f"removed = {_text(removed)}"
+    for field, _, after in answer.edits:
+        if field not in removed:
+            key = field if field.replace(".", "_", 1).isidentifier() and field.isascii() else _text(field)
+            yield f"edits.{key} = {_text(after if isinstance(after, tuple) else show(after))}"
+
+
+def _moment(stamp: float | None) -> str:
+    return _text(show(datetime.fromtimestamp(stamp or 0)))
+
+
+def _text(value: object) -> str:
+    """TOML reads JSON's strings and lists."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,79 @@
+"""`jsvd compare` and `jsvd lint` with a JSV that misbehaves."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from jsvd.analysis.compare import court
+from jsvd.analysis.jsv_policy import policy_of_jsv
+from tests.analysis.test_compare import compared, limit, lines
+from tests.rig.common import alive, descendants, wait_for
+from tests.rig.daemon import JSVD, jsvd, write_files
+
+JSV = """#!/bin/sh
+while read command name value; do
+    case $command in
+    START) echo STARTED; slots=1 ;;
+    PARAM) [ $name = pe_min ] && slots=$value ;;
+    BEGIN) count=$((count + 1)); if [ $slots -gt 16 ]; then {}; fi; echo RESULT STATE ACCEPT ;;
+    QUIT) exit ;;
+    esac
+done
+"""
+NEW = limit("l.h_rt > '5h'")
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "fault", "is_compared"),
+    [
+        ("echo oops >&2; exit 3", "it ended with exit status 3", False),
+        ("echo hello", "not of the protocol", False),
+        ("sleep 60", "no answer in time", False),
+        ("[ $((count % 2)) = 0 ] && echo PARAM R y", "does not always give this job the same answer", True),
+        ("echo RESULT STATE ACCEPT", "a second verdict", True),
+        ("echo oops >&2", "wrote to stderr", True),
+    ],
+)
+def test_a_fault_is_shown_with_its_job_and_the_run_goes_on(
+    tmp_path, monkeypatch, misdeed, fault, is_compared
+):
+    monkeypatch.setattr(court, "ENGINE_TIMEOUT", 0.5 if "sleep" in misdeed else 10)
+    write_files(tmp_path, {"old.sh": JSV.format(misdeed)})
+    report = compared(policy_of_jsv(tmp_path / "old.sh"), NEW, 150)
+    (found,) = report["faults"]
+    assert fault in found["fault"] and found["judge"] == "old" and int(found["qsub"].split()[3]) > 16
+    assert found["stderr"] in (("oops", "oops oops") if "oops" in misdeed else (None,))
+    assert report["generated"] == 150 and (report["jobs"] == 150) == is_compared
+    assert [line[:13] for line in lines(report)] == ["qsub -l h_rt="]
+
+
+def test_a_jsv_that_fails_on_every_job_is_no_success(tmp_path):
+    write_files(tmp_path, {"old.sh": JSV.format("exit").replace("16", "0"), "new.toml": NEW})
+    done = jsvd("compare", "old.sh", "new.toml", "-n", 20, cwd=tmp_path)
+    assert done.returncode == 1 and "No job could be compared." in done.stdout
+
+
+def test_lint_warns_of_a_second_verdict(tmp_path):
+    policy = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "old.sh"'
+    write_files(tmp_path, {"old.sh": JSV.format("echo RESULT STATE REJECT No"), "p.toml": policy})
+    done = jsvd("lint", "-c", "p.toml", cwd=tmp_path)
+    assert (
+        done.returncode == 0 and "rule old: for `qsub -pe" in done.stderr and "second verdict" in done.stderr
+    )
+
+
+def test_ctrl_c_prints_the_findings_so_far_and_leaves_no_process(tmp_path):
+    script = JSV.format(":").replace("BEGIN)", 'BEGIN) [ "$count" = 100 ] && touch far && sleep 60;')
+    write_files(tmp_path, {"old.sh": script, "new.toml": limit("true")})
+    argv = [*JSVD, "compare", "old.sh", "new.toml", "--json"]
+    with subprocess.Popen(argv, cwd=tmp_path, stdout=-1, stderr=-1, start_new_session=True) as process:
+        wait_for((tmp_path / "far").exists)
+        children = descendants(process.pid)
+        os.killpg(process.pid, signal.SIGINT)
+        output, errors = process.communicate()
+    report = json.loads(output)
+    assert (process.returncode, errors, report["finished"], lines(report)) == (1, b"", False, ["qsub job.sh"])
+    wait_for(lambda: not any(map(alive, children)))
