@@ -117,14 +117,14 @@ def test_nor_does_it_against_the_shell_jsv_which_is_too_slow_for_many_jobs(tmp_p
 
 
 def test_bisection_finds_a_threshold_that_only_a_compiled_jsv_knows(tmp_path):
-    report = against_port(tmp_path, "university", "c", ("l.h_vmem < '256M'", "false"))
+    report = against_port(tmp_path, "university", "c", ("l.h_vmem < '256M'", "false"), jobs=1500)
     assert [group["fields"] for group in report["differences"]] == [["l.h_vmem"]]
     jsv = policy_of_jsv(tmp_path / "old-c")
     assert "qsub -l h_rt=24:00:01 job.sh" in saved_lines(jsv)
 
 
 def saved_lines(policy):
-    comparison = Comparison(Court(policy, policy_of(limit("'chem' not in groups")), None, "server"), 600)
+    comparison = Comparison(Court(policy, policy_of(limit("'chem' not in groups")), None, "server"), 1200)
     with Crew(comparison.court, 1) as crew:
         comparison.run(crew)
         return [trial.job.line for trial in comparison.cases.chosen(crew)]

@@ -29,6 +29,8 @@ def report_of(comparison: Comparison) -> dict[str, Any]:
 
     def group(trial: Trial, causes: list[Cause], count: int) -> dict[str, Any]:
         fields = [] if trial.refusals else differing_fields(trial.old, trial.new)
+        # Any other field that differs here has a group of its own.
+        fields = [field for field in fields if any(cause.subject == field for cause in causes)] or fields
         both = {name: _answer(name, judges[name], getattr(trial, name), causes) for name in JUDGES}
         unknown = looks_up and bool(trial.job.who.groups) and not host_user(trial.who.user)
         return {**job(trial, count), "fields": fields, **both, "invented_user": unknown}
