@@ -20,6 +20,7 @@ def policy_of_jsv(path: Path, like: Policy | None = None) -> Policy:
     """A JSV does not say which engine and resources the site has, so it takes those of `like`."""
     rule = CompiledRule(path.name, None, "enforce", "defer", ENGINE_TIMEOUT, action=SiteCode(path.absolute()))
     rule.dependencies = Dependencies(site_code=True, variables={ANY_VARIABLE})
+    rule.files = (path,)
     return Policy(
         path=path,
         revision="",

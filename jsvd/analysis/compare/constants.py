@@ -110,7 +110,7 @@ def site_texts(policy: Policy) -> Iterator[str]:
     """The site's own code: Python files, JSVs, and the files among a JSV's arguments (`sh old.sh`)."""
     directory = policy.path.absolute().parent
     for code in dict.fromkeys(rule.action for rule in policy.rules if isinstance(rule.action, SiteCode)):
-        named = [directory / argument for argument in code.arguments]
+        named = [(code.directory or directory) / argument for argument in code.arguments]
         for path in [path for path in named if path.is_file()] + [code.path]:
             with contextlib.suppress(OSError), path.open("rb") as file:
                 yield _as_text(file.read(_FILE_LIMIT))

@@ -17,7 +17,7 @@ def jsv_faults(policy: Policy) -> list[str]:
     """Each JSV gets generated jobs, alone, beside a policy with no rules. Raises PolicyError."""
     warnings = []
     for rule in jsv_rules(policy):
-        if rule.when or rule.each or rule.lets:
+        if rule.when or rule.each or rule.lets or rule.gates:
             continue  # it is not meant for every job, and its condition may need the rules above
         alone, empty = (replace(policy, rules=rules, lookups={}) for rules in ([rule], []))
         comparison = Comparison(Court(alone, empty, None, "server"), _JOBS)

@@ -95,7 +95,7 @@ def _inputs_not_varied(comparison: Comparison) -> Iterator[str]:
             yield f"Other contents of the lookups ({', '.join(judge.lookups)}), and their outages."
         for name, error in judge.lookup_errors.items():
             yield f"The {name} lookup, which could not be read: {error.rstrip('.')}."
-        if audited := [rule.name for rule in policy.rules if rule.mode == "audit"]:
-            yield f"What the rules in audit mode would do ({', '.join(audited)})."
+        if audited := [rule.name for rule in policy.rules if rule.mode != "enforce"]:
+            yield f"What the rules in audit or warn mode would do ({', '.join(audited)})."
     if comparison.search and (left := comparison.search.guesses_left):
         yield f"{counted(left, 'use', commas=True)} of words found in the two: a larger -n tries them."
