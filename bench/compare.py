@@ -20,7 +20,7 @@ from jsvd.cli.compare import DEFAULT_JOBS
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from tests.rig.common import descendants
+from tests.rig.common import ROOT, descendants
 from tests.rig.daemon import JSVD
 from tests.rig.old_jsvs import SITES, site_with_jsv
 
@@ -41,8 +41,8 @@ class _Found(Exception):
 def drawn(directory: Path, count: int, seed: int) -> list[tuple[str, Slip]]:
     """The kinds take turns, so that the commonest does not fill the draw. Only ports that load are drawn."""
     by_kind = defaultdict(list)
-    for site in SITES:
-        for slip in slips_of((directory / site / "policy.toml").read_text()):
+    for site in SITES:  # from fixed copies of the ports, so that a seed keeps its draw
+        for slip in slips_of((ROOT / "tests/data/old_jsvs" / f"{site}.toml").read_text()):
             (port := directory / site / "port.toml").write_text(slip.text)
             with contextlib.suppress(PolicyError):
                 load_policy(port, BUILTINS)

@@ -138,8 +138,8 @@ def test_saved_tests_pass_for_the_jsv_and_the_port_and_fail_for_a_slip(tmp_path)
         done.returncode == 0 and "No difference in 1,200 jobs." in done.stdout and "equal" not in done.stdout
     )
     assert jsvd("test", table).returncode == jsvd("test", "-c", policy, table).returncode == 0
-    policy.write_text(policy.read_text().replace("l.gpu > 4", "l.gpu >= 4"))
-    assert "qsub -l gpu=4 job.sh" in jsvd("test", "-c", policy, table).stdout
+    policy.write_text(policy.read_text().replace("tasks > 50000", "tasks >= 50000"))
+    assert "qsub -t 1-50000 job.sh" in jsvd("test", "-c", policy, table).stdout
 
 
 def test_real_jobs_are_added_and_cut_down(tmp_path):
