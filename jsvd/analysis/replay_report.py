@@ -66,7 +66,7 @@ class Findings:
             (e, result)
             for e in new
             for result in e.results
-            if result.error or e.audit or result.mode == "audit"
+            if result.error or e.audit or result.mode != "enforce"
         ]
         if results:
             errors = {result.rule: result.error for _, result in results if result.error}
