@@ -94,6 +94,13 @@ def test_replay_finds_what_an_exception_was_for(daemon):
     assert (same["newly_rejected"], changed["newly_rejected"]) == (0, 2)
 
 
+def test_compare_finds_the_job_that_an_exception_spares(tmp_path):
+    files = {"old.toml": POLICY, "new.toml": POLICY.partition("[[exception]]")[0]}
+    write_files(tmp_path, files | FILES)
+    done = jsvd("compare", tmp_path / "old.toml", tmp_path / "new.toml", "-n", "3000")
+    assert done.returncode == 1 and "-P thesis" in done.stdout and "-A strict" in done.stdout, done.stdout
+
+
 def test_a_reload_takes_all_the_files_or_none_and_an_exception_ends_on_time():
     with running_daemon(POLICY, FILES) as daemon:
         (daemon.directory / "part-1.toml").write_text(PART.replace("warn", "enforce"))
