@@ -135,7 +135,8 @@ class Configuration:
     def _host(self, name: str, record: Mapping[str, Any]) -> Host:
         resources, load = self._values(record["resources"]), self._values(record["load"])
         access = self._access(*(record[key] for key in ACCESS))
-        return Host(name, resources, load, tuple(record["reports"]), access, bool(record["unread"]))
+        free = self._values(record.get("most_free", {}))
+        return Host(name, resources, load, tuple(record["reports"]), access, bool(record["unread"]), free)
 
     def _host_group(self, name: str, group: Mapping[str, Any]) -> HostGroup:
         mask = int(group["mask"], 16) & self.host_table.everything

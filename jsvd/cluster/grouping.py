@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,8 @@ from jsvd.job.values import engine_number
 
 INSTALLED_MEMORY = ("mem_total", "swap_total", "virtual_total")
 """These differ by a few pages between equal machines. A kind has the largest, which errs towards "fits"."""
+FREE_MEMORY = {"mem_free": "mem_total", "swap_free": "swap_total", "virtual_free": "virtual_total"}
+"""Load values that change, each with the installed memory that it cannot exceed."""
 STATIC_LOAD = ("arch", "num_proc", "m_core", "m_socket", "m_thread", "m_topology", *INSTALLED_MEMORY)
 ACCESS = ("user_lists", "xuser_lists", "projects", "xprojects")
 BUILT_IN = (*LIMITS, "qname", "tmpdir", "seq_no", "rerun", "calendar", "min_cpu_interval")
@@ -105,9 +108,22 @@ def _describe(host: Record, complexes: Mapping[str, Record]) -> dict[str, Any]:
         "resources": dict(sorted(parse.pairs(host.get("complex_values", "")).items())),
         "load": static,
         "reports": sorted(load.keys() - static.keys()),
+        "most_free": {
+            free: load[free]
+            for free, total in FREE_MEMORY.items()
+            if free in load and total in static and free not in scaled and complexes[free]["relop"] == "<="
+            if _at_most(load[free], static[total])
+        },
         **{key: host.get(key, "NONE") for key in ACCESS},
         "unread": not host,
     }
+
+
+def _at_most(free: str, total: str) -> bool:
+    """False where a load sensor has given the name another meaning."""
+    with suppress(ValueError):
+        return engine_number(free) <= engine_number(total)
+    return False
 
 
 def _grouping_key(host: dict[str, Any]) -> str:
@@ -115,7 +131,7 @@ def _grouping_key(host: dict[str, Any]) -> str:
         name: round(math.log(engine_number(text) + 1, _SAME_MEMORY)) if name in INSTALLED_MEMORY else text
         for name, text in host["load"].items()
     }
-    return repr(host | {"load": load})
+    return repr(host | {"load": load, "most_free": None})
 
 
 def _largest(hosts: list[dict[str, Any]]) -> dict[str, Any]:
@@ -123,7 +139,12 @@ def _largest(hosts: list[dict[str, Any]]) -> dict[str, Any]:
     load = dict(hosts[0]["load"])
     for name in load.keys() & INSTALLED_MEMORY:
         load[name] = max((host["load"][name] for host in hosts), key=engine_number)
-    return hosts[0] | {"load": load}
+    free = {
+        name: max((host["most_free"][name] for host in hosts), key=engine_number)
+        for name in FREE_MEMORY
+        if all(name in host["most_free"] for host in hosts)
+    }
+    return hosts[0] | {"load": load, "most_free": free}
 
 
 def _resolve(queue: Record, table: HostTable, groups: Mapping[str, int]) -> list[tuple[int, Record]]:
@@ -144,6 +165,9 @@ def _resolve(queue: Record, table: HostTable, groups: Mapping[str, int]) -> list
             values[value] = values.get(value, 0) | (hosts & ~taken)
             ambiguous |= hosts & taken
             taken |= hosts
+        if key == "complex_values":  # the engine takes the default, and leaves the instance usable
+            values = {value: hosts & ~ambiguous for value, hosts in values.items()}
+            taken, ambiguous = taken & ~ambiguous, 0
         values[default] = values.get(default, 0) | (everywhere & ~taken)
         if key in _QUEUE_KEYS:
             parts = [(m & hosts, r | {key: v}) for m, r in parts for v, hosts in values.items() if m & hosts]

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.configuration import Configuration
-from jsvd.cluster.grouping import STATIC_LOAD
+from jsvd.cluster.grouping import FREE_MEMORY, STATIC_LOAD
 from jsvd.cluster.model import Access, Host, Instances, Value
 from jsvd.cluster.offers import Level, Offer, comparable, relation
 from jsvd.cluster.quotas import Quotas
@@ -45,6 +45,12 @@ class Index:
         self.of_type: dict[str, int] = defaultdict(int)
         self.ambiguous: dict[str, int] = defaultdict(int)
         self.forced: dict[str, int] = defaultdict(int)
+        self.maybe_forced: dict[str, int] = defaultdict(int)
+        """Where a load sensor, which may fall silent, reports a forced resource."""
+        self.seen_free: dict[str, dict[float, int]] = {}
+        """For `mem_free` and the like: the instance groups by the most that one of their hosts had free."""
+        self.stopped: dict[int, int] = {}
+        """A set of hosts -> the instance groups that start no job on them. See `jsvd.fit.views`."""
         self.offered: dict[str, int] = defaultdict(int)
         """Where some level defines a resource."""
         self.maybe_offered: dict[str, int] = defaultdict(int)
@@ -71,20 +77,28 @@ class Index:
         for kind, instances in zip(cluster.kinds, self.of_kind, strict=True):
             self._add_host("host", kind.example, instances)
         self._add_unreported_load(cluster)
+        if (hostname := cluster.complexes.get("hostname")) and hostname.forced:
+            self.forced["hostname"] = self.everywhere
 
         self.restrictions = [(*key, instances) for key, instances in self._restrictions.items() if instances]
         """Each distinct set of user and project lists, with its level and its instance groups."""
         self.offers: dict[str, list[Offer]] = {}
         """By resource, smallest first."""
         for (name, level, capacity, value), instances in self._values.items():
-            offer = Offer(level, value, instances, capacity, level != "global", level == "queue")
-            self.offers.setdefault(name, []).append(offer)
+            if instances:  # a host may have no queue
+                offer = Offer(level, value, instances, capacity, level != "global", level == "queue")
+                self.offers.setdefault(name, []).append(offer)
         for offers in self.offers.values():
             offers.sort(key=lambda offer: offer.value)
         self.widest_step = float(max((pe.slots_per_host or 1 for pe in cluster.pes.values()), default=1))
         """The largest numeric allocation rule. As a float, an absurd one overflows here and not in a job."""
         self.most_slots_on_a_host = _most_slots_on_a_host(cluster)
         self.defaults = self._default_requests()
+        self.unrequestable = {n for n in self.defaults if cluster.complexes[n].requestable == "NO"} - {
+            "slots"
+        }
+        """Consumables that every job takes, and that none may ask for."""
+        self.equipment = self._equipment()
         self.quotas = Quotas(cluster, self.of_queue, self.of_kind)
         self.closed = BoundedCache[tuple[str, str], list[tuple[Level, Access, int]]]()
         """A cache, by user and group, of the restrictions that refuse them."""
@@ -141,6 +155,15 @@ class Index:
         self._add_values(level, load, instances, configured=False)
         for name in host.reports:
             self.maybe_offered[name] = self.everywhere
+        for name in (*host.load, *host.reports):
+            if name in self._complexes and self._complexes[name].forced:
+                always = level == "host" and name in (*STATIC_LOAD, *_CHANGING_LOAD)
+                (self.forced if always else self.maybe_forced)[name] |= instances
+        for name, free in host.most_free.items():
+            total = host.load.get(FREE_MEMORY.get(name, ""))
+            if level == "host" and isinstance(free, float) and isinstance(total, float):
+                self._values[name, level, False, float(total)] |= instances
+                self.seen_free.setdefault(name, defaultdict(int))[float(free)] |= instances
         for name in self._complexes if host.unread else ():
             self.maybe_offered[name] |= instances
 
@@ -167,6 +190,18 @@ class Index:
         if cluster.settings.load_sensor:
             for name in self._complexes.keys() - self.offered.keys():
                 self.maybe_offered[name] = self.everywhere
+
+    def _equipment(self) -> dict[str, int]:
+        """Where there is something, such as a GPU, for which a user might choose a queue."""
+        found = {}
+        for name, offers in self.offers.items():
+            resource = self._complexes[name]
+            counted = resource.consumable != "NO" and resource.type in ("INT", "RSMAP")
+            if name not in self.defaults and (
+                counted or (resource.type == "BOOL" and resource.relop == "==")
+            ):
+                found[name] = union(offer.instances for offer in offers if offer.value and name != "rerun")
+        return found
 
     def _default_requests(self) -> dict[str, float]:
         """What a job takes of each consumable that it does not ask for."""

@@ -174,6 +174,8 @@ class Host:
     access: Access
     unread: bool
     """qconf could not show it, because its name no longer resolves."""
+    most_free: Mapping[str, Value] = field(default_factory=dict)
+    """`mem_free` and the like, where the installed memory bounds them: the most seen on such a host."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -85,6 +85,12 @@ class Quotas:
         """By rule: the instance groups that the scheduler stops checking once the rule has refused a job. See
         `jsvd.fit.quota_leak`.
         """
+        self.of_set: dict[str, int] = {}
+        """The rules of each set."""
+        self.shut: dict[str, int] = {}
+        """By set: the instance groups in which it leaves no slot to any job of any user."""
+        self.lifted = 0
+        """Rules that match no job. See `jsvd.fit.views`."""
         enabled = [quota for quota in cluster.quotas.values() if quota.enabled]
         self.ignored = [quota.name for quota in enabled if not all(map(_readable, quota.rules))]
         in_queues = functools.cache(lambda text: _queue_instances(text, of_queue))
@@ -100,6 +106,8 @@ class Quotas:
                 earlier_queues |= queues
                 self._earlier.append((1 << len(self._limits)) - (1 << first))
                 self._limits.append(limits)
+            self.of_set[quota.name] = (1 << len(self._limits)) - (1 << first)
+            self.shut[quota.name] = _shut_to_all(self._limits[first:])
         self.offers: dict[str, list[tuple[Offer, int]]] = {}
         """By resource and smallest first, each with its rule's bit."""
         for position, limits in enumerate(self._limits):
@@ -113,10 +121,30 @@ class Quotas:
         self._projects = _FilterIndex([rule.projects for rule in rules], {})
         self._pes = _FilterIndex([rule.pes for rule in rules], {})
         self._first = BoundedCache[int, int]()
+        by_pe = union(1 << position for position, rule in enumerate(rules) if rule.pes)
+        self.after_pe_rule = {
+            label for label, rule in self.labelled.items() if by_pe & self._earlier[rule.bit_length() - 1]
+        }
+        """The labels of the rules that follow one with a `pes` filter in their set."""
 
     def matching(self, user: str, group: str, project: str | None, pe: str | None) -> int:
         """The rules whose user, project and PE filters such a job passes."""
-        return self._users.rules(user, group) & self._projects.rules(project) & self._pes.rules(pe)
+        rules = self._users.rules(user, group) & self._projects.rules(project) & self._pes.rules(pe)
+        return rules & ~self.lifted if self.lifted else rules
+
+    def skipped_after(self, label: str, serial: int) -> int:
+        """The instance groups that the scheduler may pass over once this rule has refused a parallel job.
+
+        It looks for earlier rules that make exceptions as if the job had no PE. `serial` are the rules that
+        it then finds to match.
+        """
+        rule = self.labelled[label]
+        limits = self._limits[rule.bit_length() - 1]
+        *_, each_queue, each_host = limits.rule.braces()
+        all_queues, all_hosts = _covers_all(limits.rule.queues), _covers_all(limits.rule.hosts)
+        if all_queues != all_hosts:
+            return self.first(serial, rule)
+        return limits.instances if all_queues and not (each_queue or each_host or rule & serial) else 0
 
     def first(self, matching: int, rule: int) -> int:
         """The instance groups where `rule` is the first of the `matching` rules in its set."""
@@ -147,6 +175,21 @@ def _readable(rule: QuotaRule) -> bool:
     return rule.kinds is not None
 
 
+def _covers_all(text: str | None) -> bool:
+    wanted, unwanted = Filter.read(text)
+    return text is None or ("*" in wanted and not unwanted)
+
+
+def _shut_to_all(rules: list[IndexedRule]) -> int:
+    shut = spared = 0
+    for _, rule, instances, offers in rules:
+        none = union(offer.instances for offer in offers.get("slots", ()) if float(offer.value) < 1)
+        if _covers_all(rule.users) and rule.projects is None and rule.pes is None:
+            shut |= none & ~spared
+        spared |= instances & ~none
+    return shut
+
+
 def _closed_whole(rule: QuotaRule, queues: int, earlier_queues: int) -> int:
     """The instance groups that the scheduler stops checking once this rule has refused a job.
 
@@ -154,14 +197,10 @@ def _closed_whole(rule: QuotaRule, queues: int, earlier_queues: int) -> int:
     job.
     """
 
-    def covers_all(text: str | None) -> bool:
-        wanted, unwanted = Filter.read(text)
-        return text is None or ("*" in wanted and not unwanted)
-
     *_, each_queue, each_host = rule.braces()
-    if each_host or not covers_all(rule.hosts):
+    if each_host or not _covers_all(rule.hosts):
         return 0
-    if not covers_all(rule.queues):
+    if not _covers_all(rule.queues):
         return queues
     return 0 if each_queue else queues & ~earlier_queues
 

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, Strict, ValidationError
 
 from jsvd.cluster.grouping import ACCESS
 
-_OPTIONAL = ("banner", "binding_params", "other_queue_keys", "calendars", "job_limits", "occupancy")
+_OPTIONAL = {"banner", "binding_params", "other_queue_keys", "calendars", "job_limits", "occupancy"}
+_OPTIONAL |= {"most_free"}
 
 
 def _table(other_keys: Any = Any, /, **keys: Any) -> Any:
@@ -25,7 +26,7 @@ _Number = Annotated[float, Field(ge=-math.inf)]  # refuses NaN, but not an infin
 _Name = str | None
 _Record = dict[str, str]
 _HOST_KEYS: dict[str, Any] = {"resources": _Record, "load": _Record, "reports": list[str], "unread": bool}
-_HOST_KEYS |= dict.fromkeys(ACCESS, str)
+_HOST_KEYS |= {"most_free": _Record, **dict.fromkeys(ACCESS, str)}
 _Kind: Any = _table(hosts=list[str], **_HOST_KEYS)
 _HostGroup: Any = _table(members=list[str], mask=str)
 _Instances: Any = _table(str, kinds=list[int])

@@ -65,7 +65,8 @@ remove those causes, and suggests the result only if it passes the steps above a
 
 The scheduler departs from its manual where quotas meet parallel jobs: `quota_leak` covers jobs that do
 not fit but may start, and `quota_starvation` jobs that fit but may never start. docs/can-run.md lists these
-faults. `quota_usage` is the only module that reads current usage. It adds a note, and never rejects a job.
+faults. `quota_usage` adds a note on full quotas, and never rejects a job. `views` takes out of the snapshot
+the limits that will pass, for a rejection, or the instances that are closed now, for advice.
 
 tests/rig/differential.py compares all of this with the real scheduler.
 """

@@ -104,6 +104,10 @@ class Eligibility:
         """
         return self.cluster.index.quotas.binding(self._matching(pe), among, of)
 
+    def skipped_after(self, rule: str) -> int:
+        """The instance groups that the scheduler may pass over once this quota rule has refused the job."""
+        return self.cluster.index.quotas.skipped_after(rule, self._matching(None))
+
     def _matching(self, pe: ParallelEnvironment | None) -> int:
         user, group = self.request.user, self.request.group
         return self.cluster.index.quotas.matching(user, group, self.project, pe.name if pe else None)
@@ -176,6 +180,8 @@ class Eligibility:
             self.uncertain |= index.everywhere & ~named.get(self.cluster.host_table.everything, 0)
         for attribute, instances in index.ambiguous.items():
             self._block("ambiguous", instances, attribute)
+        if index.stopped:
+            self._block("stopped", selection.stopped())
 
     def _check_access(self) -> None:
         cluster, index = self.cluster, self.cluster.index
@@ -214,17 +220,29 @@ class Eligibility:
     def _check_resources(self) -> None:
         index = self.cluster.index
         for name, instances in index.forced.items():
-            asked = self.demands.get(name) or self.demand(name, "master") or self.demand(name, "slave")
-            if name != "slots" and not (asked and asked.explicit):
+            if name != "slots" and not self._asks_for(name):
                 self._block("forced", instances, name)
+        for name, instances in index.maybe_forced.items():
+            if not self._asks_for(name):
+                self.uncertain |= instances
         for name, demand in self.demands.items():
             if name != "hostname":
                 self._check_offers(demand, self._limits)
+        for name in index.unrequestable if self.request.pe else ():
+            for offer in index.offers.get(name, ()):
+                if offer.capacity and self.cluster.dialect.has_quota_faults:
+                    self._limits.obstacles.append(Obstacle("unrequestable", offer.instances, name, offer))
+
+    def _asks_for(self, name: str) -> bool:
+        asked = self.demands.get(name) or self.demand(name, "master") or self.demand(name, "slave")
+        return bool(asked and asked.explicit)
 
     def _check_offers(self, demand: Demand, limits: Limits) -> None:
         index, name = self.cluster.index, demand.resource.name
         if demand.explicit and (lacking := index.everywhere & ~index.offered.get(name, 0)):
-            self.uncertain |= lacking & index.maybe_offered.get(name, 0)
+            seen = index.seen_free.get(name, {}).items()
+            had_enough = union(where for free, where in seen if float(demand.amount) <= free)
+            self.uncertain |= lacking & index.maybe_offered.get(name, 0) & ~had_enough
             if lacking := lacking & ~index.maybe_offered.get(name, 0):
                 missing = Obstacle("missing", lacking, name, None, demand.master_only, scope=demand.scope)
                 limits.obstacles.append(missing)
@@ -279,8 +297,10 @@ class Eligibility:
     def _quota_fault(self, name: str) -> Kind | None:
         """The scheduler fault, if any, by which a quota on this resource stops the job whatever its value."""
         resource = self.cluster.complexes[name]
-        if resource.consumable != "NO" or not self.cluster.dialect.has_quota_faults:
+        if not self.cluster.dialect.has_quota_faults:
             return None
+        if resource.consumable != "NO":
+            return "unrequestable" if name in self.cluster.index.unrequestable else None
         if not self.request.pe:
             return "quota_on_forced" if resource.forced and name not in self.demands else None
         return "quota_on_parallel" if name in self.demands else None

@@ -10,6 +10,7 @@ from jsvd.fit import messages
 from jsvd.fit.nearest import Blocked, Ranking
 from jsvd.fit.remedy import remedies
 from jsvd.fit.solver import Attempt, Fit
+from jsvd.fit.views import open_now
 
 _MAX_CAUSES = 6
 _MAX_MISSED = 3
@@ -38,6 +39,20 @@ def par_note(fit: Fit, narrowing: bool = False) -> str:
     return (
         f"It can run only with -par, which a JSV cannot see. Without it, {causes}. {_advice(fit, narrowing)}."
     )
+
+
+def closed_note(fit: Fit, narrowing: bool = False) -> str | None:
+    """For a job that is `possible`, but only with queue instances that start no job now."""
+    now = open_now(fit.cluster)
+    if now is fit.cluster or (today := Fit(now, fit.request)).possible():
+        return None
+    usable = union(attempt.instances for attempt in (fit.with_par or fit).attempts())
+    closed = usable & union(now.index.stopped.values())
+    queues = messages.listed([name for name, own in now.index.of_queue.items() if own & closed])
+    states = "disabled, down or closed by a calendar"
+    note = f"It can run, but not now: it needs instances of {queues} that are {states}."
+    advice = ", or ".join(remedy.text for remedy in remedies(today, narrowing) if not remedy.loses)
+    return f"{note} To start sooner, {advice}." if advice else note
 
 
 def _advice(fit: Fit, narrowing: bool) -> str:

@@ -13,6 +13,7 @@ Kind = Literal[
     "not_master",  # by -masterq
     "hostname",
     "ambiguous",
+    "stopped",  # disabled, down or closed by a calendar; only in the view `open_now`
     "user",
     "project",
     "project_user",
@@ -26,6 +27,7 @@ Kind = Literal[
     "binding",  # the host has too few cores, threads or sockets
     "quota_on_parallel",  # a fault: a parallel job may not ask for a non-consumable that its rule limits
     "quota_on_forced",  # a fault: a serial job must ask for a forced resource that its rule limits
+    "unrequestable",  # a fault: a limit on such a consumable stops a parallel job; in a quota, any job
 ]
 
 

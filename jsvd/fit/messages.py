@@ -65,6 +65,10 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, instances: int) -> str:
             f"quota {offer.quota} limits {limit}, and under such a rule this Grid Engine starts no parallel "
             f"job that asks for {name}, whether for {_asked(eligibility, name)} or any other value"
         )
+    if offer and obstacle.kind == "unrequestable":
+        limit = _offer_text(eligibility, eligibility.cluster.complexes[name], offer, instances)
+        jobs = "job" if offer.quota else "parallel job"
+        return f"{limit}, which is not requestable, and under such a limit this Grid Engine starts no {jobs}"
     if offer:
         return f"quota {offer.quota} takes only jobs that ask for {name}, a forced resource"
     if obstacle.restriction:
@@ -90,6 +94,7 @@ def obstacle_text(attempt: Attempt, obstacle: Obstacle, instances: int) -> str:
         "not_master": "is not among the queues asked for with -masterq",
         "hostname": f"is on no host that matches hostname={_asked(eligibility, 'hostname')}",
         "ambiguous": f"is unusable, because two host groups both set its {name}",
+        "stopped": "is disabled, down or closed by its calendar",
         "pe_list": f"does not offer the parallel environment {pe}",
         "qtype": f"takes no {'interactive' if request.immediate else 'serial batch'} jobs (qtype)",
         "checkpoint": f"does not offer the checkpointing environment {request.checkpoint}",
@@ -177,7 +182,7 @@ def _units_text(eligibility: Eligibility, offer: Offer, instances: int) -> str:
     """`host a has 4 cores to bind`."""
     assert eligibility.request.binding
     unit = eligibility.request.binding.unit
-    host, others = _example(eligibility, instances)
+    host, others = example_host(eligibility, instances)
     where = f"hosts like {host} have" if others else f"host {host} has"
     at_most = "" if unit in COUNTED_UNITS and eligibility.cluster.binding.default_unit == "C" else "at most "
     return f"{where} {at_most}{counted(int(float(offer.value)), UNITS[unit])} to bind"
@@ -229,7 +234,9 @@ def _offer_text(eligibility: Eligibility, resource: Complex, offer: Offer, insta
     if offer.level == "global":
         return f"the cluster has {value}{' in all' if offer.capacity else ''}"
     if offer.level == "host":
-        host, others = _example(eligibility, instances)
+        host, others = example_host(eligibility, instances)
+        if resource.name in eligibility.cluster.index.seen_free and not offer.capacity:
+            value = f"at most {value}"
         return f"hosts like {host} have {value}" if others else f"host {host} has {value}"
     if resource.relop != "<=":
         return f"{_queue(eligibility, instances, offer.instances)} has {value}"
@@ -243,7 +250,7 @@ def _access_text(eligibility: Eligibility, obstacle: Obstacle, instances: int) -
     assert obstacle.restriction
     level, access = obstacle.restriction
     user, group = eligibility.request.user, eligibility.request.group
-    where = "the cluster" if level == "global" else f"host {_example(eligibility, instances)[0]}"
+    where = "the cluster" if level == "global" else f"host {example_host(eligibility, instances)[0]}"
     if level == "queue":
         where = _queue(eligibility, instances, obstacle.instances)
     if obstacle.kind == "user":
@@ -265,10 +272,10 @@ def _queue(eligibility: Eligibility, instances: int, true_of: int) -> str:
     name = index.queue_at(lowest(instances))
     if not index.of_queue[name] & ~true_of:
         return name
-    return f"{name}@{_example(eligibility, instances & index.of_queue[name])[0]}"
+    return f"{name}@{example_host(eligibility, instances & index.of_queue[name])[0]}"
 
 
-def _example(eligibility: Eligibility, instances: int) -> tuple[str, bool]:
+def example_host(eligibility: Eligibility, instances: int) -> tuple[str, bool]:
     """A host of the first instance group, and whether there are others. Prefers one that the job names."""
     cluster, selection = eligibility.cluster, eligibility.selection
     hosts = cluster.kinds[cluster.index.kind_at(lowest(instances))].mask

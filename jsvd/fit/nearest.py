@@ -12,7 +12,7 @@ from typing import NamedTuple
 from jsvd.cluster.bits import union
 from jsvd.fit.limits import Obstacle
 
-_PERMANENT = ("ambiguous", "user", "pe_user", "pe_list", "qtype", "checkpoint")
+_PERMANENT = ("ambiguous", "stopped", "unrequestable", "user", "pe_user", "pe_list", "qtype", "checkpoint")
 
 
 class Blocked(NamedTuple):

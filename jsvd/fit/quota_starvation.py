@@ -3,6 +3,9 @@
 When it sizes a quota rule for a parallel job, it also compares the job's requests with the limits, name and
 host of the first queue instance that it visits. A mismatch is remembered as the rule's answer for every
 instance that shares the budget. Naming only those that match, with `-q`, keeps the others from being visited.
+
+And once a rule has refused the job in one instance, the scheduler passes over the rule's whole queue or host.
+It spares what an earlier rule covers, but overlooks one that has a `pes` filter. The same `-q` avoids that.
 """
 
 from __future__ import annotations
@@ -23,6 +26,8 @@ def starving_quota(fit: Fit) -> str | None:
         return None
     index = fit.cluster.index
     for attempt in fit.attempts():
+        if attempt.masters and (overreaching := _overreaching(attempt)):
+            return next(iter(overreaching))
         if not (attempt.masters and (mismatched := _visited_mismatches(attempt))):
             continue
         for limits, instances in fit.eligibility.rules(attempt.pe, mismatched):
@@ -76,20 +81,40 @@ def _built_in(obstacle: Obstacle) -> bool:
 
 
 def _mismatched(attempt: Attempt) -> int:
+    """The instance groups that the scheduler must be kept from visiting."""
+    return _refused_by_built_in(attempt) | union(_overreaching(attempt).values())
+
+
+def _refused_by_built_in(attempt: Attempt) -> int:
     """The instance groups whose built-in queue attributes, such as h_rt or qname, refuse the job."""
     return union(obstacle.instances for obstacle in attempt.obstacles if _built_in(obstacle))
+
+
+def _overreaching(attempt: Attempt) -> dict[str, int]:
+    """The quota rules that may make the scheduler pass over instances that fit, and where each refuses."""
+    found: dict[str, int] = {}
+    suspects = attempt.index.quotas.after_pe_rule
+    for obstacle in attempt.obstacles if suspects else ():
+        rule = obstacle.offer and obstacle.offer.quota
+        if rule in suspects and rule and attempt.eligibility.skipped_after(rule) & attempt.instances:
+            found[rule] = found.get(rule, 0) | obstacle.instances
+    return {rule: where for rule, where in found.items() if _visited(attempt, where)}
 
 
 def _visited_mismatches(attempt: Attempt) -> int:
     """The instance groups that the scheduler may visit and find a mismatch in."""
     selection, index = attempt.eligibility.selection, attempt.index
-    instances = _mismatched(attempt)
+    instances = _refused_by_built_in(attempt)
     if "hostname" in attempt.eligibility.demands:
         for hosts, named in (*selection.queues.items(), *selection.master_queues.items()):
             instances |= named & index.on_hosts(hosts & ~selection.hosts)
-    # The scheduler rules out an instance for these reasons before it looks at quotas.
+    return instances and _visited(attempt, instances)
+
+
+def _visited(attempt: Attempt, instances: int) -> int:
+    """The scheduler rules out an instance for some reasons before it looks at quotas."""
     before = ("unlisted", "ambiguous", "user", "project", "pe_list", "forced")
-    return instances and instances & ~union(o.instances for o in attempt.obstacles if o.kind in before)
+    return instances & ~union(o.instances for o in attempt.obstacles if o.kind in before)
 
 
 def _entries(fit: Fit, named: dict[int, int], eligible: int, mismatched: int) -> tuple[str, ...]:

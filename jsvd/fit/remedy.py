@@ -10,11 +10,12 @@ from typing import NamedTuple
 from jsvd.cluster.bits import lowest, union
 from jsvd.cluster.model import Complex, Value
 from jsvd.fit.limits import Obstacle
-from jsvd.fit.messages import in_scope, listed
+from jsvd.fit.messages import example_host, in_scope, listed
 from jsvd.fit.nearest import Blocked, Ranking
 from jsvd.fit.quota_starvation import narrowed, starving_quota, with_eligible_queues
 from jsvd.fit.request import CannotJudge, Request, Resources, Scope, resources_field
 from jsvd.fit.solver import Attempt, Fit
+from jsvd.fit.views import open_now
 from jsvd.job.text import counted
 
 _MAX_REMEDIES = 2
@@ -35,14 +36,20 @@ class Remedy(NamedTuple):
     phrases: tuple[str, ...]
     """One for each change, such as `ask for at most 8 slots`."""
     request: Request
+    loses: bool = False
+    """The job does without something that it asked for, by name or by its choice of queue."""
+    waits: bool = False
+    """It fits only in queue instances that are closed now."""
 
     @property
     def text(self) -> str:
-        return listed(self.phrases, most=len(self.phrases))
+        wait = " (it will wait: the queue is closed now)" if self.waits else ""
+        return listed(self.phrases, most=len(self.phrases)) + wait
 
     def then(self, phrase: str, **changes: object) -> Remedy:
         """This remedy with one more change, given as fields of the request."""
-        return Remedy((*self.phrases, phrase), self.request._replace(**changes))  # type: ignore[arg-type]
+        request = self.request._replace(**changes)  # type: ignore[arg-type]
+        return self._replace(phrases=(*self.phrases, phrase), request=request)
 
 
 def remedies(fit: Fit, narrowing: bool = False) -> list[Remedy]:
@@ -50,9 +57,22 @@ def remedies(fit: Fit, narrowing: bool = False) -> list[Remedy]:
 
     `narrowing` means that the rule sets `-q` itself for a job that could starve, so a remedy need not.
     """
+    now = open_now(fit.cluster)
+    if now is fit.cluster:
+        return _search(fit, narrowing)
+    found = _search(Fit(now, fit.request), narrowing)
+    if found and not found[0].loses:
+        return found
+    # The job's own kind of queue may be closed only for the night. It is never sent to a closed one.
+    kept = (r for r in _search(fit, narrowing) if not r.loses and r.request.queues == fit.request.queues)
+    return [r._replace(waits=not Fit(now, r.request).possible()) for r in islice(kept, 1)] + found[:1]
+
+
+def _search(fit: Fit, narrowing: bool) -> list[Remedy]:
     found: dict[str, Remedy] = {}
-    for trial, candidate in enumerate(_candidates(fit), 1):
-        if found and (len(candidate.phrases) > 1 or candidate.phrases[0].startswith("leave out -l")):
+    for trial, candidate in enumerate(_losses_last(_candidates(fit)), 1):
+        drops = candidate.loses or candidate.phrases[0].startswith("leave out -l")
+        if found and (len(candidate.phrases) > 1 or drops):
             continue  # a second remedy is worth reading only if it is as good as the first
         remedy = _checked(fit, candidate, not found, narrowing)
         if remedy and len(remedy.phrases) <= (2 if found else _MAX_CHANGES):
@@ -60,6 +80,19 @@ def remedies(fit: Fit, narrowing: bool = False) -> list[Remedy]:
         if len(found) == _MAX_REMEDIES or trial >= _MAX_TRIALS:
             break
     return sorted(found.values(), key=lambda remedy: len(remedy.phrases))
+
+
+def _losses_last(candidates: Iterator[Remedy]) -> Iterator[Remedy]:
+    """The last trial is kept for one that loses something, if there is any."""
+    losing: list[Remedy] = []
+    for number, candidate in enumerate(candidates):
+        if candidate.loses:
+            losing.append(candidate)
+        else:
+            yield candidate
+        if losing and number + 2 - len(losing) >= _MAX_TRIALS:
+            break
+    yield from losing
 
 
 def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Remedy | None:
@@ -81,7 +114,7 @@ def _checked(fit: Fit, remedy: Remedy, may_shrink: bool, narrowing: bool) -> Rem
     if safe is None:
         return None
     phrases = [phrase for phrase in remedy.phrases if not phrase.startswith("use -q ")]
-    return Remedy((*phrases, _use_queues(fit, safe.queues)), safe)
+    return remedy._replace(phrases=(*phrases, _use_queues(fit, safe.queues)), request=safe)
 
 
 def _use_queues(fit: Fit | Attempt, queues: tuple[str, ...]) -> str:
@@ -113,9 +146,10 @@ def _candidates(fit: Fit) -> Iterator[Remedy]:
     attempts = sorted(fit.attempts(), key=lambda attempt: not attempt.masters)
     everywhere = fit.cluster.index.everywhere
     attempt = next((a for a in attempts if Ranking(a.obstacles).permanent != everywhere), None)
-    if attempt and attempt.masters and not attempt.in_range:
-        yield _with_slots(unchanged, f"ask for {counted(attempt.needed, 'slot')}", attempt.needed)
-    elif attempt:
+    larger = (a.needed for a in attempts if a.masters and not a.in_range and a.built() >= a.needed)
+    if slots := min(larger, default=0):
+        yield _with_slots(unchanged, f"ask for {counted(slots, 'slot')}", slots)
+    if attempt and (attempt.in_range or not attempt.masters):
         if attempt.masters:
             yield from _less_for_each_slot(attempt, unchanged)
         yield from _on_other_instances(attempt, unchanged)
@@ -130,6 +164,7 @@ def _on_other_instances(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
     ranking = Ranking(attempt.obstacles)
     instances = attempt.index.everywhere & ~ranking.permanent
     lacking = union(obstacle.instances for obstacle in attempt.obstacles if obstacle.kind == "missing")
+    lacking |= _unequipped(attempt)
     nearest = ranking.nearest_first(instances & ~lacking)
     for blocked in chain(islice(nearest, _MAX_TRIALS), islice(ranking.nearest_first(instances & lacking), 1)):
         if attempt.masters and not blocked.instances & ~attempt.eligibility.selection.selected:
@@ -137,6 +172,13 @@ def _on_other_instances(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
             if blocked.instances & lacking or not attempt.would_fit_with(more):
                 continue
         yield from _without(attempt, blocked, remedy)
+
+
+def _unequipped(attempt: Attempt) -> int:
+    """The queues that lack something, such as a GPU, that the job would find wherever its `-q` sends it."""
+    index, named = attempt.index, attempt.eligibility.selection.listed
+    needs = [where for where in index.equipment.values() if not named & ~where]
+    return union(queue for queue in index.of_queue.values() if not all(queue & where for where in needs))
 
 
 def _fewer_slots(fit: Fit, remedy: Remedy) -> Remedy | None:
@@ -194,6 +236,7 @@ def _without(attempt: Attempt, blocked: Blocked, remedy: Remedy) -> Iterator[Rem
             changed = _smaller_binding(obstacle, remedy)
         elif obstacle.kind == "unlisted":
             changed = remedy.then(_use_queues(attempt, (queue,)), queues=(queue,))
+            changed = changed._replace(loses=remedy.loses or bool(target & _unequipped(attempt)))
         elif obstacle.kind == "not_master":
             changed = _any_master_queue(attempt, remedy)
         elif remedy.request.project == attempt.eligibility.request.project:
@@ -224,6 +267,10 @@ def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: 
     assert obstacle.resource
     cluster = attempt.cluster
     resource, scope = cluster.complexes[obstacle.resource], obstacle.scope
+    seen = cluster.index.seen_free.get(resource.name, {}).items()
+    free = next((_whole_units(amount) for amount, where in seen if where & target), None)
+    if obstacle.kind == "forced" and resource.name == "hostname":
+        return _asking(remedy, resource, example_host(attempt.eligibility, target)[0], "add -l {}")
     if obstacle.kind in ("forced", "quota_on_forced"):
         known = (*cluster.index.offers.get(resource.name, ()), obstacle.offer)
         offers = [offer for offer in known if offer and offer.instances & target]
@@ -232,7 +279,7 @@ def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: 
         value = min(offer.value for offer in offers)
         if resource.type == "BOOL" or resource.relop != "<=":
             return _asking(remedy, resource, value, "add -l {}")
-        if any(offer.capacity for offer in offers) or value == math.inf:
+        if any(offer.capacity for offer in offers) or value == math.inf or free is not None:
             value = cluster.index.defaults.get(resource.name) or _EXAMPLE_AMOUNTS.get(resource.type, 1)
             return _asking(remedy, resource, float(value), f"ask for {resource.name}, as in -l {{}}")
         return _asking(remedy, resource, value, "ask for at most {}")
@@ -248,10 +295,19 @@ def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: 
             value = min(
                 float(value), *(float(o.value) / 2 for o in capacities if o.instances & target), math.inf
             )
+        if free and free < float(value):  # no host ever has all of its memory free
+            return _asking(remedy, resource, free, "ask for less, such as {}", scope)
         if value := _rounded_down(resource, float(value)):
             return _asking(remedy, resource, value, "ask for at most {}", scope)
     others = {resources_field(scope): _others(remedy.request, resource, scope)}
+    remedy = remedy._replace(loses=remedy.loses or resource.name not in ("hostname", "qname"))
     return remedy.then(f"leave out -l {resource.name}{in_scope(scope)}", **others)
+
+
+def _whole_units(size: float) -> float:
+    """Rounded down to whole gigabytes, or megabytes, since it is a reading that wavers."""
+    unit = 2**30 if size >= 2**30 else 2**20
+    return size // unit * unit
 
 
 def _asking(remedy: Remedy, resource: Complex, value: Value, phrase: str, scope: Scope = "global") -> Remedy:

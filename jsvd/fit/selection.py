@@ -57,6 +57,9 @@ class Selection:
             instances, masters = self.queues.get(hosts, 0), self.master_queues.get(hosts, 0)
             inside = [(h & hosts, i | instances, m | masters) for h, i, m in subsets if h & hosts]
             subsets = inside + [(h & ~hosts, i, m) for h, i, m in subsets if h & ~hosts]
+        for hosts, stopped in self._cluster.index.stopped.items():
+            inside = [(h & hosts, i & ~stopped, m & ~stopped) for h, i, m in subsets if h & hosts]
+            subsets = inside + [(h & ~hosts, i, m) for h, i, m in subsets if h & ~hosts]
         host_sets = []
         for subset, instances, masters in subsets:
             for kind, own in zip(self._cluster.kinds, self._cluster.index.of_kind, strict=True):
@@ -64,6 +67,14 @@ class Selection:
                     size = kind.count if hosts == kind.mask else hosts.bit_count()
                     host_sets.append(HostSet(hosts, size, own & instances, own & masters))
         return host_sets
+
+    def stopped(self) -> int:
+        """The instance groups that start no job on any of the hosts that the job could use there."""
+        stopped = self._cluster.index.stopped
+        whole = stopped.get(self._cluster.host_table.everything, 0)
+        if self.selected & union(stopped.values()) & ~whole:
+            return whole | self.selected & ~union(s.instances | s.masters for s in self.host_sets)
+        return whole
 
     def _instances(self, entries: dict[int, int], within: int) -> int:
         cluster = self._cluster

@@ -49,7 +49,7 @@ def load_policy(
 
     rules: dict[str, CompiledRule] = {}
     places: dict[str, Location] = {}
-    for location, rule in _rules(main, RuleCompiler(scope, builtins), (path,), ()):
+    for location, rule in _rules(main, RuleCompiler(scope, builtins, cluster), (path,), ()):
         if (first := places.setdefault(rule.name, location)) is not location:
             advice = "metrics and the history need unique names"
             location.within("name").report(f"another rule has this name, at {first.place}; {advice}.")

@@ -80,6 +80,8 @@ class ClusterSettings(Options):
     usage_refresh: Period = Duration(15)
     timeout: Period = Duration(30)
     max_age: Period = Duration(600)
+    changing_resources: NameList = Field(default_factory=list)
+    temporary_quotas: NameList = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _fresh_enough(self) -> Self:

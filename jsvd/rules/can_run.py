@@ -5,11 +5,12 @@ from weakref import WeakKeyDictionary
 
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
-from jsvd.fit.explanation import by_queue, par_note, rejection, slot_list_advice
+from jsvd.fit.explanation import by_queue, closed_note, par_note, rejection, slot_list_advice, why_not
 from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
 from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
+from jsvd.fit.views import Lasting, open_now
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job, set_slave_queues
 from jsvd.policy.context import RuleContext
@@ -32,9 +33,10 @@ def build(setup: Setup) -> Action:
     setup.declare(
         Dependencies(reads={*REQUEST_FIELDS, "side"}, writes=writes, cluster=True, needs_cluster=True)
     )
-    # Users submit many identical jobs, so remember the requests that fit and need no note. Each cache is
-    # dropped with its snapshot.
-    known_to_fit: WeakKeyDictionary[Snapshot, BoundedCache[Request, bool]] = WeakKeyDictionary()
+    lasting = Lasting(setup.cluster.changing_resources, setup.cluster.temporary_quotas)
+    # Users submit many identical jobs, so remember the requests that pass unchanged, with their notes. Each
+    # cache is dropped with its snapshot.
+    passed: WeakKeyDictionary[Snapshot, BoundedCache[Request, tuple[str, ...]]] = WeakKeyDictionary()
 
     def can_run(job: Job, rule: RuleContext) -> None:
         if (cluster := rule.cluster) is None:
@@ -42,21 +44,28 @@ def build(setup: Setup) -> Action:
             return
         try:
             request = request_of(job, may_have_par=not options.assume_no_par)
-            if request in known_to_fit.get(cluster, ()) and not rule.explaining:
+            known = passed.get(cluster)
+            if known and (notes := known.get(request)) is not None and not rule.explaining:
+                if notes:
+                    rule.explain(*notes)
                 return
-            fit = Fit(cluster, request)
+            fit = Fit(lasting.of(cluster), request)
         except CannotJudge as cause:
             rule.explain(f"Not judged, because of {str(cause)[:200]}.")
             return
-        _report(fit, job, rule, options.narrow_queues)
-        if not (rule.result.details or rule.result.rejections) and len(repr(request)) < _MAX_CACHED_LENGTH:
-            known_to_fit.setdefault(cluster, BoundedCache(1024)).remember(request, True)
+        if _judge(fit, cluster, job, rule, options.narrow_queues) and not rule.explaining:
+            notes = tuple(rule.result.details)
+            if len(repr(request)) + sum(map(len, notes)) < _MAX_CACHED_LENGTH:
+                passed.setdefault(cluster, BoundedCache(1024)).remember(request, notes)
 
     return can_run
 
 
-def _report(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
-    """Reject the job if it can never run. Otherwise, note anything that may keep it waiting."""
+def _judge(fit: Fit, present: Snapshot, job: Job, rule: RuleContext, narrow: bool) -> bool:
+    """Reject the job if it can never run, or else note what may keep it waiting. True if it is left as it is.
+
+    `fit` is to the limits that last, and `present` has them all.
+    """
     if rule.explaining:
         rule.explain(*by_queue(fit))
         for name in fit.cluster.index.quotas.ignored:
@@ -65,25 +74,35 @@ def _report(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
         if not fit.possible():
             reason, advice = rejection(fit, narrow), slot_list_advice(fit, job.side == "client")
             rule.reject(f"{reason} {advice}" if advice else reason)
-            return
+            return False
         rule.explain(par_note(fit, narrow))
-    if narrow or rule.explaining:
-        _avoid_starvation(fit, job, rule, narrow)
+    if fit.cluster is not present and not (today := Fit(present, fit.request)).possible():
+        rule.explain(f"It can run, but not now: {why_not(today)}. That is taken to be temporary.")
+    elif rule.explaining and (closed := closed_note(fit, narrow)):
+        rule.explain(closed)
+    edited = _avoid_starvation(fit, job, rule, narrow)
     if (usage := fit.cluster.usage) and (full := full_quotas(fit)):
         moment = datetime.fromtimestamp(usage.taken_at)
         rule.explain(f"It can run, but not now: {'; '.join(full)} (as of {moment:%Y-%m-%d %H:%M:%S}).")
+    return not edited
 
 
-def _avoid_starvation(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> None:
+def _avoid_starvation(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> bool:
+    """True if the job's queues were narrowed."""
     if (quota := starving_quota(fit)) is None:
-        return
+        return False
     danger = f"the scheduler may hold another queue instance's limits against quota {quota}"
-    if (safe := narrowed(fit)) is None:
+    # A list that the rule sets stays with the job, so it includes what is closed now. Advice does not.
+    now = fit.cluster if narrow else open_now(fit.cluster)
+    advised = None if now is fit.cluster else narrowed(Fit(now, fit.request))
+    if (safe := advised or narrowed(fit)) is None:
         rule.explain(f"It may wait for ever: {danger}, and no short list of queues avoids that.")
     elif narrow:
         set_slave_queues(job, safe.queues)
         job.master_queues = safe.master_queues
         rule.explain(f"Given only the queues that fit, since {danger}.")
+        return True
     else:
         queues = ",".join(safe.queues)
         rule.explain(f"It may wait for ever: {danger}. Use -q {queues}, or set narrow_queues for this rule.")
+    return False

@@ -73,7 +73,7 @@ def test_a_rejection_reads_as_cause_and_remedy(cell, daemon):
     said = " ".join(cell.qsub(*TOO_WIDE, *SLEEP, user="fzann").stderr.split())
     assert (
         "smp 9 can never run in gpu.q: quota host_share/gpu_hosts allows 8 slots on a host. "
-        "Ask for at most 8 slots, or use -q short.q."
+        "Ask for at most 8 slots."
     ) in said
 
 

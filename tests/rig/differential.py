@@ -15,8 +15,9 @@ from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.remedy import remedies
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Fit
+from jsvd.fit.views import open_now
 from tests.rig.engine import ENGINE
-from tests.rig.random_cluster import RandomCluster, qsub_args
+from tests.rig.random_cluster import RandomCluster, qsub_args, record
 from tests.rig.simulated import drain, jobs, simulated_cell, snapshot_of
 
 
@@ -84,6 +85,14 @@ def runs_alone(cell, snapshot, requests, number):
     return False
 
 
+def _open_all(cell, snapshot):
+    cell.run("qmod", "-e", "*")
+    for name in snapshot.queues:
+        text = cell.must("qconf", "-sq", name, env={"SGE_SINGLE_LINE": "1"})
+        (cell.root / "queue").write_text(record(text, calendar="NONE"))
+        cell.run("qconf", "-Mq", cell.root / "queue")
+
+
 def _fillers(snapshot, requests):
     """A serial job for each host that can take one."""
     for host in snapshot.hosts:
@@ -115,17 +124,33 @@ def _line(seed, request):
 
 
 def compare(seed, count, result):
-    cluster = RandomCluster(random.Random(seed), ENGINE.name)
+    cluster = RandomCluster(random.Random(seed), ENGINE.name, oddities=True)
     with simulated_cell(cluster.objects) as cell:
         snapshot = snapshot_of(cell)
         requests = [_job(cluster, snapshot) for _ in range(count)]
         fits = [_fit(snapshot, request) for request in requests]
-        advice = [(fit, r.request) for fit in fits if fit and not fit.possible() for r in remedies(fit)]
+        given = [(fit, r) for fit in fits if fit and not fit.possible() for r in remedies(fit)]
+        advice = [(fit, remedy.request) for fit, remedy in given if not remedy.waits]
         narrow = {
             n: narrowed(fit) for n, fit in enumerate(fits) if fit and fit.possible() and starving_quota(fit)
         }
         narrow = {n: r._replace(allocation_rule=requests[n].allocation_rule) for n, r in narrow.items() if r}
         seen = observe(cell, snapshot, [*requests, *narrow.values(), *(request for _, request in advice)])
+        later = [remedy.request for _, remedy in given if remedy.waits]
+        if (now := open_now(snapshot)) is not snapshot:
+            # Advice had to start as things were. A rejection is for good, so it must hold with all open.
+            _open_all(cell, snapshot)
+            again = [n for n in range(count) if seen[n] is False]
+            extra = [n for n in narrow if not seen[count + list(narrow).index(n)]]
+            opened = observe(cell, snapshot, [*(requests[n] for n in again), *map(narrow.get, extra), *later])
+            for number, runs in zip(
+                [*again, *(count + list(narrow).index(n) for n in extra)], opened, strict=False
+            ):
+                seen[number] = runs
+            waited = [n for n in again if seen[n] and fits[n] and not Fit(now, fits[n].request).possible()]
+            result.counts["ran only once opened as foreseen"] += len(waited)
+            advice += [(fit, remedy.request) for fit, remedy in given if remedy.waits]
+            seen += opened[len(again) + len(extra) :]
         # Beside other jobs, the scheduler now and then starts one on instances that it has not checked.
         suspects = [n for n, fit in enumerate(fits) if seen[n] and fit and not fit.possible()]
         for number in suspects:

@@ -34,9 +34,13 @@ def _pairs(values):
 
 
 class RandomCluster:
-    """What only some engines have is drawn only for them, so that each engine keeps its seeds."""
+    """What only some engines have is drawn only for them, so that each engine keeps its seeds.
 
-    def __init__(self, random, engine="soge"):
+    So are the `oddities`: see `_add_oddities`.
+    """
+
+    def __init__(self, random, engine="soge", oddities=False):
+        self.oddities = oddities
         self.random = random
         self.engine = engine
         self.hosts = sorted(random.sample(HOSTS, random.randint(4, len(HOSTS))))
@@ -79,6 +83,47 @@ class RandomCluster:
                     "filter": self.pick("NONE", "NONE", "first_core"),
                 }
             )
+
+        if oddities:
+            self._add_oddities()
+
+    def _add_oddities(self):
+        """Overlapping overrides, closed queues, load values, and forced and non-requestable resources."""
+        objects = self.objects
+        objects["calendar"] = {"shut": "calendar_name shut\nyear NONE\nweek mon-sun=off\n"}
+        for name, text in objects["queue"].items():
+            overlap = "io=1.5,[@g1=gpu=1],[@gall=highmem=TRUE],[@g2=NONE]"
+            changes = self.sparse(
+                complex_values=(0.35, [overlap, "NONE,[@every=gpu=2],[@g3=seat=9]"]),
+                calendar=(0.25, ["shut", "NONE,[@g1=shut]", f"NONE,[{self.hosts[0]}=shut]"]),
+            )
+            objects["queue"][name] = record(text, **changes)
+        closed = [self.queues[0], f"*@{self.pick(*self.hosts)}", f"{self.queues[1]}@@g2"]
+        objects["disabled"] = [name for name in closed if self.chance(0.4)]
+        objects["load"] = {}
+        for host in self.hosts[self.pick(0, 1) :]:  # the first may report nothing
+            total = self.pick(16, 64)
+            objects["load"][host] = {
+                "mem_total": f"{total}G",
+                "mem_free": f"{total - 2}G",
+                "swap_total": "2G",
+            }
+            objects["load"][host] |= {"swap_free": "2G", "arch": "lx-amd64"}
+        self.forced = self.sparse(hostname=(0.15, ["h HOST"]), arch=(0.15, ["a RESTRING"]))
+        objects["complexes"] += [f"{name} {kind} == FORCED NO NONE 0" for name, kind in self.forced.items()]
+        objects["complexes"].append(f"seat seat INT <= NO {self.pick('JOB', 'YES')} 1 0")
+        if self.chance(0.4):
+            host = self.pick(*self.hosts, *self.hosts, "global")
+            text = objects["host"][host].replace("complex_values ", "complex_values seat=50,")
+            objects["host"][host] = text.replace("seat=50,NONE", "seat=50")
+        limits = self.sparse(
+            seats=(0.4, [f"limit users {self.pick(*USERS)} queues {self.queues[-1]} to seat=50"]),
+            spared=(
+                0.4,
+                [f"limit pes mpi* hosts @g1 to slots=10\nlimit queues {self.queues[-1]} to slots=0"],
+            ),
+        )
+        objects["rqs"] |= {n: f"{{\nname {n}\nenabled TRUE\n{text}\n}}\n" for n, text in limits.items()}
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -262,6 +307,14 @@ class RandomCluster:
 
     def job(self):
         request = self._plain_job()
+        if self.oddities:
+            more = self.sparse(
+                mem_free=(0.15, ["1G", "14G", "17G", "60G", "65G", "500G"]),
+                swap_free=(0.04, ["1G", "3G"]),
+                a=(0.85 if "arch" in self.forced else 0.02, ["lx-amd64", "lx*"]),
+                h=(0.85 if "hostname" in self.forced else 0, ["fz*", *self.hosts[:2]]),
+            )
+            request = request._replace(resources=tuple((dict(request.resources) | more).items()))
         if self.engine == "soge":
             return request
         request = request._replace(resources=tuple((n, without_terabytes(v)) for n, v in request.resources))
@@ -340,6 +393,7 @@ class RandomCluster:
 
 def qsub_args(request):
     args = ["-P", request.project] if request.project else []
+    args += ["-ckpt", request.checkpoint] if request.checkpoint else []
     for name, text in request.resources:
         args += ["-l", f"{name}={text}"]
     lists = {"-q": request.queues, "-masterq": request.master_queues}

@@ -17,12 +17,15 @@ from tests.rig.common import ROOT, alive, wait_for
 from tests.rig.engine import ENGINE
 
 DATA = ROOT / "tests/data/cluster"
+QUOTA_DATA = ROOT / "tests/data/quota-cluster"
 _FLAGS = {
     "userset": "-Au",
     "project": "-Aprj",
     "host": "-Ae",
     "hgrp": "-Ahgrp",
     "pe": "-Ap",
+    "ckpt": "-Ackpt",
+    "calendar": "-Acal",
     "queue": "-Aq",
     "rqs": "-Arqs",
 }
@@ -50,11 +53,20 @@ def cases():
     ]
 
 
-def example_cluster():
+def example_cluster(conf=DATA / "conf"):
     """8 hosts, 4 queues, 5 PEs, 3 projects and 5 quota sets, as {directory: {name: text}}."""
-    conf = DATA / "conf"
-    objects = {kind: {f.name: f.read_text() for f in sorted((conf / kind).iterdir())} for kind in _FLAGS}
+    objects = {kind: {f.name: f.read_text() for f in sorted((conf / kind).glob("*"))} for kind in _FLAGS}
     return objects | {"complexes": (conf / "complexes.extra").read_text().splitlines()}
+
+
+def quota_cluster():
+    """12 hosts, 16 queues by run time and memory, forced resources, 12 quota sets, and all.q disabled."""
+    return example_cluster(QUOTA_DATA / "conf") | {"disabled": ["all.q"]}
+
+
+def quota_cases():
+    """qsub lines for `quota_cluster`. `truth` is measured; `cause` is model-labelled."""
+    return _table(QUOTA_DATA / "cases.tsv")
 
 
 @contextlib.contextmanager
@@ -77,7 +89,7 @@ def simulated_cell(objects=None):
         cell.must("qconf", "-dp", "smp")
         cell.add_complexes(*objects["complexes"])
         for kind, flag in _FLAGS.items():
-            for name, text in objects[kind].items():
+            for name, text in objects.get(kind, {}).items():
                 (cell.root / "object").write_text(_for_engine(kind, text))
                 done = cell.run("qconf", "-Me" if name == "global" else flag, cell.root / "object")
                 # qconf adds a queue with ambiguous overrides, and still exits with 1.
@@ -87,6 +99,10 @@ def simulated_cell(objects=None):
                 _report_topology(cell, topology, hosts)
             if "binding_params" in objects:
                 cell.configure(binding_params=objects["binding_params"])
+        if objects.get("load"):
+            _report_load(cell, objects["load"])
+        for name in objects.get("disabled", ()):
+            cell.run("qmod", "-d", name)
         yield cell
 
 
@@ -115,13 +131,38 @@ def _report_topology(cell, topology, hosts):
     cell.must("qconf", "-mattr", "exechost", "complex_values", "load_report_host=localhost", *hosts)
     cell.must("sge_execd", env={"HWLOC_SYNTHETIC": f"package:{sockets} core:{cores} pu:{threads}"})
     wait_for(lambda: all("m_topology" in cell.must("qconf", "-se", host) for host in hosts), "a report", 90)
+    _kill_execd(cell)
+    # A host that names any other keeps the load values that it has.
+    cell.must("qconf", "-mattr", "exechost", "complex_values", "load_report_host=nowhere", *hosts)
+
+
+def _report_load(cell, load):
+    """Give simulated hosts load values, {host: {name: text}}, through the load sensor of a real execd."""
+    lines = [f"{host}:{name}:{text}" for host, values in load.items() for name, text in values.items()]
+    sensor = cell.root / "sensor"
+    sensor.write_text(f"#!/bin/sh\nwhile read _; do printf '%s\\n' begin {' '.join(lines)} end; done\n")
+    sensor.chmod(0o755)
+    cell.configure(load_sensor=str(sensor), load_report_time="0:0:1")
+    cell.must("sge_execd")
+    for host, values in load.items():
+        wait_for(
+            lambda h=host, names=values: all(f"{n}=" in _load_values(cell, h) for n in names), "load", 90
+        )
+    _kill_execd(cell)
+    cell.configure(load_sensor="none")
+
+
+def _load_values(cell, host):
+    return cell.must("qconf", "-se", host).partition("load_values")[2]
+
+
+def _kill_execd(cell):
+    """By force, so that qmaster keeps what it reported."""
     (pid_file,) = cell.root.glob("execd/*/execd.pid")
     pid = int(pid_file.read_text())
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: not alive(pid), "the execd to stop")
     pid_file.unlink()
-    # A host that names any other keeps the load values that it has.
-    cell.must("qconf", "-mattr", "exechost", "complex_values", "load_report_host=nowhere", *hosts)
 
 
 def address(cell, timeout=30.0):

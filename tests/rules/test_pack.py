@@ -382,13 +382,59 @@ def test_idleness_lets_no_job_into_dedicated_time_and_says_nothing_of_a_later_st
 
 
 def test_a_job_routed_to_a_queue_ends_its_idleness_even_if_no_reading_sees_it():
-    def submit(clock):
+    def submit(clock, options="-l h_rt=5:00:00"):
         site.cluster = usage(f"2027-03-02 {clock}", idle_since=stamp(TUESDAY))
-        return outcome(site.decide("-l h_rt=5:00:00", f"2027-03-02 {clock}"))
+        return outcome(site.decide(options, f"2027-03-02 {clock}"))
+
+    site = Site(EARLY.replace("prime_runtime = 0", 'prime_runtime = "1m"'), None)
+    late = "a.q 2027-03-02 17:59"
+    assert submit("17:30", "-l h_rt=60") == "a.q"
+    assert list(map(submit, ("17:30", "17:39", "17:40"))) == [late, late, "a.q"]
+
+
+def test_nonprime_time_that_began_early_goes_on_for_later_jobs_of_that_day():
+    def submit(at, used):
+        site.cluster = usage(at, used=used, idle_since=stamp(TUESDAY))
+        return outcome(site.decide("-l h_rt=5:00:00", at))
 
     site = Site(EARLY, None)
-    late = "a.q 2027-03-02 18:00"
-    assert list(map(submit, ("17:30", "17:30", "17:39", "17:40"))) == ["a.q", late, late, "a.q"]
+    assert [submit(f"2027-03-02 17:3{n}", used=n) for n in range(3)] == ["a.q"] * 3
+    assert submit("2027-03-03 17:30", used=1) == "a.q 2027-03-03 18:00"
+
+
+def test_a_job_waits_in_a_full_queue_rather_than_a_disabled_one():
+    assert route(policy(), cluster=usage(enabled=False, b={"used": 16})) == "b.q"
+    assert route(policy(), cluster=usage(enabled=False, b={"enabled": False})) == "a.q"
+
+
+def occupied(snapshot, instances, left):
+    """`instances` is {queue: [(state, used, hosts)]}, and `left` the free slots of each host."""
+    rows = {name: [[state, used, 0, 8, "", on] for state, used, on in own] for name, own in instances.items()}
+    occupancy = {"instances": rows, "on_hosts": {"slots": [[n, False, host] for host, n in left.items()]}}
+    occupancy |= {"global": {}, "in_queues": {}, "pe_slots": {}}
+    document = usage(snapshot=snapshot).usage.document | {"occupancy": occupancy}
+    return snapshot.with_usage(Usage.from_document(document))
+
+
+def test_room_is_on_hosts_that_have_it_too():
+    apart = plain_snapshot({"a.q": {"hostlist": "fzn1"}, "b.q": {}})
+    idle = {"a.q": [("", 0, "fzn1")], "b.q": [("", 0, "fzn1 fzn2")]}
+    assert route(policy(), cluster=occupied(apart, idle, {"fzn1": 0})) == "b.q"
+    assert Site(policy(), occupied(apart, idle, {"fzn1": 2, "fzn2": 1})).send(count=5) == "aabaa"
+    split = occupied(PLAIN, {"a.q": [("", 5, "fzn1 fzn2")], "b.q": idle["b.q"]}, {})
+    assert [route(policy(), f"-pe {pe} 4", cluster=split) for pe in ("smp", "mpi")] == ["b.q", "a.q"]
+
+
+def test_a_job_does_not_wait_where_its_host_is_closed():
+    instances = {"a.q": [("D", 0, "fzn1"), ("", 8, "fzn2")], "b.q": [("", 8, "fzn1 fzn2")]}
+    cluster = occupied(PLAIN, instances, {})
+    assert [route(policy(), f"-l h={host}", cluster=cluster) for host in ("fzn1", "fzn2")] == ["b.q", "a.q"]
+
+
+@pytest.mark.parametrize("queues", ["-q b.q", "-q other.q"])
+def test_a_master_queue_does_not_get_round_a_queues_bounds(queues):
+    job = decide(policy("max_slots = 1"), f"-pe mpi 2 {queues} -masterq a.q job.sh")
+    assert job.params == {"masterq": None}
 
 
 def test_idleness_is_carried_from_reading_to_reading_until_one_finds_a_job():

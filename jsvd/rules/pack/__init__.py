@@ -21,7 +21,7 @@ ask three questions:
     Steps 2-3  clock.py     May it start at this time?          If not, a later start can be computed.
     Steps 4-7  room.py      Is there room for it now?           If not, nobody knows for how long.
 
-The first candidate that passes all three gets the job. If none does, the job waits in the first one that
+The first candidate that passes all three gets the job. If none does, the job waits in the first open one that
 it fits and that ever lets it start, with `-a` set if the clock objected. If there is no such candidate,
 the job keeps any other queues that it names, or else it is rejected.
 
@@ -39,14 +39,15 @@ it is asked only about a queue that would otherwise get the job.
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
 from jsvd.fit.request import REQUEST_FIELDS
+from jsvd.fit.views import Lasting
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 from jsvd.rules.pack.allocations import over_allocation
 from jsvd.rules.pack.clock import Clock
-from jsvd.rules.pack.fitting import Bounds
-from jsvd.rules.pack.naming import named
+from jsvd.rules.pack.fitting import Bounds, Fitting
+from jsvd.rules.pack.naming import masters_in, named
 from jsvd.rules.pack.options import PackOptions, QueueOptions, read_options
 from jsvd.rules.pack.room import RoutedJobs
 from jsvd.rules.pack.route import Candidate, Route
@@ -83,6 +84,7 @@ def build(setup: Setup) -> Action:
     options, queues = read_options(setup)
     memory = options.memory_resource
     all_candidates = _Candidates(options, queues)
+    lasting = Lasting(setup.cluster.changing_resources, setup.cluster.temporary_quotas)
     exempt = None if options.exempt is None else setup.expression("exempt", options.exempt)
     lookup = (options.allocations or "").removeprefix("lookup.")
     if options.allocations is not None:
@@ -105,7 +107,8 @@ def build(setup: Setup) -> Action:
             rule.explain("Not routed: its advance reservation decides where and when it runs.")
             return
         candidates = all_candidates.for_cluster(rule.cluster)
-        names = named(job, candidates)
+        whole = masters_in(job, candidates)
+        names = named(job, candidates, whole)
         if not names:
             rule.explain("Not routed: it names none of this rule's queues.")
             return
@@ -116,7 +119,8 @@ def build(setup: Setup) -> Action:
         if rule.already_counted and (charged := routed.queue_of(job.job_id)) in names:
             rule.explain(f"Grid Engine sent this job again; it is already charged to {charged}.")
             names = [charged]
-        route = Route(job, rule, routed, memory, bool(exempt and exempt(job, rule)))
+        fitting = Fitting(job, rule.cluster and lasting.of(rule.cluster), memory, whole)
+        route = Route(job, rule, routed, fitting, bool(exempt and exempt(job, rule)))
         route.follow([candidates[name] for name in names])
 
     return pack

@@ -39,12 +39,12 @@ class Clock:
         # It saves repeating a long search for every job of a burst.
         self._failed_search: dict[bool, tuple[float, float, float]] = {}
 
-    def near_nonprime(self, moment: float) -> bool:
-        """Whether `moment` is within `early_nonprime` of the end of prime time."""
+    def near_nonprime(self, moment: float) -> float | None:
+        """The end of prime time, if `moment` is within `early_nonprime` of it."""
         if not (self._early and self._prime):
-            return False
+            return None
         opens, closes = self._prime.span(moment)
-        return opens <= moment and closes - moment <= self._early
+        return closes if opens <= moment and closes - moment <= self._early else None
 
     def objection(self, start: float, runtime: float, exempt: bool) -> str | None:
         """Why the job cannot start at `start`."""

@@ -9,6 +9,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.explanation import why_not
 from jsvd.fit.request import CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
+from jsvd.fit.views import open_now
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
 from jsvd.job.text import counted
@@ -53,8 +54,10 @@ class Bounds:
 class Fitting:
     """Checks one job against the Bounds of one queue after another."""
 
-    def __init__(self, job: Job, cluster: Snapshot | None, memory_resource: str) -> None:
+    def __init__(self, job: Job, cluster: Snapshot | None, memory_resource: str, whole: bool) -> None:
         self._job, self._cluster, self._memory_resource = job, cluster, memory_resource
+        self.whole = whole
+        """The master task is routed with the others."""
         requests = job.l
         self._slots = job.slots
         self._memory = float(requests.get(memory_resource, 0))
@@ -103,10 +106,7 @@ class Fitting:
         if cluster is None or bounds.queue is None:
             return None
         try:
-            if self._fit:
-                request = self._fit.request
-            else:
-                request = request_of(job, may_have_par=False)._replace(immediate=job.interactive)
+            request = self._request()
             if request in bounds.possible:
                 return None
             fit = self._fit = self._fit or Fit(cluster, request)
@@ -116,6 +116,27 @@ class Fitting:
             return why_not(fit, bounds.name)
         bounds.possible.remember(request, True)
         return None
+
+    def closed(self, bounds: Bounds) -> bool:
+        """Whether the job needs instances of the queue that are disabled, down or closed by a calendar."""
+        if self._cluster is None:
+            return False
+        now = open_now(self._cluster)
+        if not any(
+            stopped & now.index.of_queue.get(bounds.name, 0) for stopped in now.index.stopped.values()
+        ):
+            return False
+        try:
+            return not Fit(now, self._request()).possible(bounds.name)
+        except CannotJudge:
+            return not now.index.of_queue[bounds.name] & ~now.index.stopped[now.host_table.everything]
+
+    def _request(self) -> Request:
+        if self._fit:
+            return self._fit.request
+        job = self._job
+        request = request_of(job, may_have_par=False)._replace(immediate=job.interactive)
+        return request._replace(queues=job.queues, master_queues=()) if self.whole else request
 
 
 def _closed(job: Job, cluster: Snapshot, queue: Queue) -> str | None:

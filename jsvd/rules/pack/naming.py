@@ -7,7 +7,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import Selection
 from jsvd.job.errors import BadRequest
-from jsvd.job.job import Job, slave_queues
+from jsvd.job.job import Job, set_slave_queues, slave_queues
 from jsvd.job.params import LINE_LIMIT
 
 _WILDCARDS = frozenset("*?[]|&!()")
@@ -22,11 +22,28 @@ def _may_match(pattern: str, queue: str) -> bool:
         return True  # so that no odd pattern gets a job past the rule
 
 
-def named(job: Job, queues: Iterable[str]) -> list[str]:
+def masters_in(job: Job, queues: Iterable[str]) -> bool:
+    """Whether `-masterq` names one of `queues`. The job is then routed `whole`, its master task included."""
+    masters = job.master_queues
+    return bool(masters and _matching({entry.partition("@")[0] for entry in masters}, list(queues)))
+
+
+def entries_of(job: Job, whole: bool) -> tuple[str, ...]:
+    return job.queues if whole else slave_queues(job)
+
+
+def assign(job: Job, entries: tuple[str, ...], whole: bool) -> None:
+    if whole:
+        job.queues = entries
+    else:
+        set_slave_queues(job, entries)
+
+
+def named(job: Job, queues: Iterable[str], whole: bool) -> list[str]:
     """Those of `queues` that the job's `-q` and `-l qname` allow."""
     allowed = list(queues)
-    if slave_queues(job):
-        allowed = _matching({entry.partition("@")[0] for entry in slave_queues(job)}, allowed)
+    if entries_of(job, whole):
+        allowed = _matching({entry.partition("@")[0] for entry in entries_of(job, whole)}, allowed)
     if qname := job.l.get("qname"):
         allowed = _matching({qname}, allowed)
     return allowed
@@ -39,26 +56,26 @@ def _matching(patterns: set[str], queues: list[str]) -> list[str]:
     return [name for name in queues if name in patterns or any(_may_match(one, name) for one in wild)]
 
 
-def others(job: Job, queues: Iterable[str]) -> tuple[str, ...]:
+def others(job: Job, queues: Iterable[str], whole: bool) -> tuple[str, ...]:
     """The job's `-q` entries for queues outside `queues`. Patterns are left out."""
-    literal = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in slave_queues(job)))
-    allowed = set(named(job, literal)).difference(queues)
-    return tuple(entry for entry in slave_queues(job) if entry.partition("@")[0] in allowed)
+    literal = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in entries_of(job, whole)))
+    allowed = set(named(job, literal, whole)).difference(queues)
+    return tuple(entry for entry in entries_of(job, whole) if entry.partition("@")[0] in allowed)
 
 
-def narrowed(job: Job, queue: str, cluster: Snapshot | None) -> tuple[str, ...]:
+def narrowed(job: Job, queue: str, cluster: Snapshot | None, whole: bool) -> tuple[str, ...]:
     """`-q` for this queue alone, on the hosts that the job names for it."""
-    parts = (entry.partition("@") for entry in slave_queues(job))
+    parts = (entry.partition("@") for entry in entries_of(job, whole))
     entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _may_match(name, queue)))
     if not entries or queue in entries:
         return (queue,)
-    if entries != slave_queues(job) and len(",".join(entries)) > _LONGEST_LIST:
+    if entries != entries_of(job, whole) and len(",".join(entries)) > _LONGEST_LIST:
         raise BadRequest(
             f"The job names {len(entries):,} instances of {queue}, too many to be routed: "
             f"name a host group, as in -q {queue}@@GROUP."
         )
     # From `*@a,*@b`, qmaster would refuse an instance that does not exist.
-    own = set(slave_queues(job))
+    own = set(entries_of(job, whole))
     return tuple(e for e in entries if e in own or not cluster or _exists(e, cluster)) or entries
 
 

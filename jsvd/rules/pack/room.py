@@ -10,6 +10,7 @@ from jsvd.cluster.idleness import idle_since
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.text import counted
 from jsvd.rules.pack.clock import moment_text
+from jsvd.rules.pack.hosts import free_on_hosts
 from jsvd.rules.pack.options import QueueOptions
 
 _REMEMBERED = 10_000
@@ -25,6 +26,7 @@ class Charge(NamedTuple):
     user: str
     slots: int  # of each job
     jobs: int  # an array's tasks that may run at once
+    early: float | None = None  # the end of the prime time that it cut short, on the system's clock
 
 
 class RoutedJobs:
@@ -35,6 +37,7 @@ class RoutedJobs:
         self.jobs: dict[str, int] = {}
         self.jobs_of: dict[tuple[str, str], int] = {}  # by queue and user
         self.last_routed: dict[str, float] = {}
+        self.early: dict[str, float] = {}  # by queue: the end of the last prime time that it left early
         self._since = 0.0
         self._oldest = math.inf
         self._recent: deque[Charge] = deque(maxlen=_REMEMBERED)
@@ -54,12 +57,15 @@ class RoutedJobs:
     def add(self, charge: Charge) -> None:
         self._recent.append(charge)
         self.last_routed[charge.queue] = charge.at
+        if charge.early:
+            self.early[charge.queue] = charge.early
         self._total(charge)
 
     def remove(self, charge: Charge) -> None:
         if charge in self._recent:
             self._recent.remove(charge)
         self.last_routed = {other.queue: other.at for other in self._recent}
+        self.early = {other.queue: other.early for other in self._recent if other.early}
         self._since = math.nan  # so that `start_from` works out the totals again
 
     def _total(self, charge: Charge) -> None:
@@ -96,13 +102,13 @@ class Room:
     """Checks one job against the last usage plus the charges. A check passes if usage is unknown."""
 
     def __init__(
-        self, cluster: Snapshot | None, routed: RoutedJobs, user: str, slots: int, now: float
+        self, cluster: Snapshot | None, routed: RoutedJobs, user: str, slots: int, pe: str | None, now: float
     ) -> None:
         """`now` is on the steady clock."""
         self._cluster, self._routed, self._user, self._slots = cluster, routed, user, slots
         self._usage = cluster.usage if cluster else None
         self._queues = self._usage.queues if self._usage else {}
-        self._now = now
+        self._pe, self._now = pe, now
         # The daemon notes in each reading how far the system's clock was from the steady one.
         self._step: float = self._usage.document.get("clock_step", 0.0) if self._usage else 0.0
         if self._usage:
@@ -126,6 +132,14 @@ class Room:
         free = usage.free - charged
         if free < slots:
             return _too_full(free, charged, slots)
+        if self._cluster and (hosts := free_on_hosts(self._cluster)):
+            if (on_hosts := hosts.slots(name, routed.slots)) < slots:
+                return f"its hosts have {counted(max(0, on_hosts), 'slot')} free, and the job needs {slots}"
+            free = min(free, on_hosts)
+            pe = self._cluster.pes.get(self._pe or "")
+            step = pe and (slots if pe.single_host else pe.slots_per_host)
+            if step and hosts.with_room(name, step) * step < slots:
+                return f"too few of its hosts have {counted(step, 'slot')} free"
         jobs = usage.running_jobs + routed.jobs.get(name, 0)
         if queue.max_jobs and jobs >= queue.max_jobs:
             return f"it has {counted(jobs, 'job')}, and the limit is {queue.max_jobs}"

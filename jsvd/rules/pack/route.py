@@ -1,15 +1,15 @@
 """Tries the candidate queues for one job, and carries out the choice."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from jsvd.job.job import Job, set_slave_queues, slave_queues
+from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.rules.pack.clock import Clock, moment_text, span_text
 from jsvd.rules.pack.fitting import Bounds, Fitting
-from jsvd.rules.pack.naming import narrowed, others
+from jsvd.rules.pack.naming import assign, entries_of, narrowed, others
 from jsvd.rules.pack.options import QueueOptions
 from jsvd.rules.pack.room import Charge, Charging, Room, RoutedJobs
 
@@ -24,18 +24,22 @@ class Candidate(NamedTuple):
     clock: Clock
 
 
+_Busy = tuple[Candidate, str, bool]
+"""A queue that cannot take the job now, its objection, and whether that is the clock's."""
+
+
 class Route:
     """The routing of one job. `_trace` keeps a line for each queue tried, for `jsvd why`."""
 
     def __init__(
-        self, job: Job, rule: RuleContext, routed: RoutedJobs, memory_resource: str, exempt: bool
+        self, job: Job, rule: RuleContext, routed: RoutedJobs, fitting: Fitting, exempt: bool
     ) -> None:
         self._job, self._rule, self._routed, self._exempt = job, rule, routed, exempt
         self._cluster = rule.cluster
         self._now, self._steady = rule.timestamp, rule.facts.steady
         wanted = job.start_after
         self._start = math.ceil(max(self._now, wanted.timestamp()) if wanted else self._now)
-        self._fitting = Fitting(job, self._cluster, memory_resource)
+        self._fitting, self._whole = fitting, fitting.whole
         self._trace: dict[str, str] = {}
 
     def follow(self, candidates: Sequence[Candidate]) -> None:
@@ -48,37 +52,50 @@ class Route:
         The fit solver is asked only about a queue that would get the job, except under `jsvd check`.
         """
         fitting, start, trace, thorough = self._fitting, self._start, self._trace, self._rule.explaining
-        room = Room(self._cluster, self._routed, self._job.user, self._job.slots, self._steady)
-        busy: list[tuple[Candidate, str, bool]] = []
+        room = Room(self._cluster, self._routed, self._job.user, self._job.slots, self._job.pe, self._steady)
+        busy: list[_Busy] = []
         for candidate in candidates:
             queue, bounds, clock = candidate
             name = bounds.name
             if misfit := fitting.outside(bounds) or (thorough and fitting.impossible(bounds)):
                 trace[name] = f"{name}: does not fit: {misfit}"
                 continue
-            runtime, how = fitting.asked or bounds.longest, ""
+            runtime, how, early = fitting.asked or bounds.longest, "", None
             by_clock = clock.objection(start, runtime, self._exempt)
             wait = start - self._now
-            if by_clock and wait < 1 and clock.near_nonprime(start) and room.idle(queue, wait):
-                by_clock = clock.objection(start, runtime, True)
-                how = ": it is idle, so its non-prime time begins early"
+            if by_clock and wait < 1 and (ends := clock.near_nonprime(start)):
+                if self._routed.early.get(name) == ends:
+                    how, early = ": its non-prime time has begun early", ends
+                elif room.idle(queue, wait):
+                    how, early = ": it is idle, so its non-prime time begins early", ends
+                by_clock = clock.objection(start, runtime, True) if early else by_clock
             if reason := by_clock or room.objection(queue, start, runtime):
                 trace[name] = f"{name}: not now: {reason}"
                 busy.append((candidate, reason, by_clock is not None))
             elif self._possible(bounds):
                 trace[name] = f"{name}: chosen{how}"
-                self._send(name)
+                self._send(name, early)
                 return
         barred = []
-        for candidate, reason, waits_for_clock in busy:
+        for candidate, reason, waits_for_clock in self._open_first(busy):
             if self._possible(candidate.bounds):
                 if self._wait_in(candidate, reason, waits_for_clock):
                     return
                 barred.append(candidate)
-        if not (barred or others(self._job, trace)) and fitting.allow_for_par():
+        if not (barred or others(self._job, trace, self._whole)) and fitting.allow_for_par():
             self._decide(candidates)
         else:
             self._refuse(barred[0] if barred else None)
+
+    def _open_first(self, busy: list[_Busy]) -> Iterator[_Busy]:
+        """A full queue will have room again, and a disabled one may never."""
+        closed = []
+        for entry in busy:
+            if len(busy) > 1 and self._fitting.closed(entry[0].bounds):
+                closed.append(entry)
+            else:
+                yield entry
+        yield from closed
 
     def _possible(self, bounds: Bounds) -> bool:
         if misfit := self._fitting.impossible(bounds):
@@ -110,7 +127,7 @@ class Route:
             rule.defer(f"{name} cannot start this job now: {reason}. Try again at {moment_text(start)}.")
         else:  # and it is not charged, since it takes no slot yet
             rule.note(f"Sent to {name} to start no earlier than {moment_text(start)}: {reason}.")
-            set_slave_queues(job, narrowed(job, name, self._cluster))
+            assign(job, narrowed(job, name, self._cluster, self._whole), self._whole)
             job.start_after = datetime.fromtimestamp(start)
         return start is not None
 
@@ -118,19 +135,20 @@ class Route:
         runtime = self._fitting.asked or candidate.bounds.longest
         return candidate.clock.lasting_objection(self._start, runtime, self._exempt)
 
-    def _send(self, queue: str) -> None:
+    def _send(self, queue: str, early: float | None = None) -> None:
         job = self._job
-        set_slave_queues(job, narrowed(job, queue, self._cluster) if slave_queues(job) else (queue,))
+        whole = self._whole
+        assign(job, narrowed(job, queue, self._cluster, whole) if entries_of(job, whole) else (queue,), whole)
         if self._cluster and self._cluster.usage:
             tasks = max(1, min(job.tasks, job.task_limit or job.tasks))
-            charge = Charge(self._steady, job.job_id, queue, job.user, job.slots, tasks)
+            charge = Charge(self._steady, job.job_id, queue, job.user, job.slots, tasks, early)
             self._rule.on_accept(Charging(self._routed, charge))
 
     def _refuse(self, barred: Candidate | None) -> None:
         """No queue takes the job. `barred` is the first that it fits but can never start in, if any."""
-        if remaining := others(self._job, self._trace):
+        if remaining := others(self._job, self._trace, self._whole):
             self._rule.note("None of this rule's queues takes the job, so it keeps the others that it names.")
-            set_slave_queues(self._job, remaining)
+            assign(self._job, remaining, self._whole)
         elif barred:
             asked = self._fitting.asked
             what = "with no h_rt" if asked is None else f"of {span_text(asked)}"
