@@ -58,6 +58,12 @@ def test_inputs_become_a_request_for_each_vault(inputs, expected):
     ("line", "expected"),
     [
         ("job.sh --in=/star/data7/a -f=/star/data7/b=c", "dv7io=4"),
+        ("job.sh I=/star/data07/a -I/star/data07/b @/star/data07/c", "dv7io=6"),
+        ("job.sh /star/data07/a,/star/data08/b --in=/star/data07/a:/star/data08/c", "dv7io=2,dv8io=4"),
+        ("""-b y sh -c 'cat "/star/data07/a" </star/data08/b|wc /home/star/data9/c'""", "dv7io=2,dv8io=2"),
+        ("-b y 'cat /star/data07/a'", "dv7io=2"),
+        ("-wd /star/work job.sh I=../data07/a ../data07/a,../data08/b", "dv7io=2,dv8io=2"),
+        ("job.sh '/star/data07/a b' '/star/data07/a c' u=root://host//star/data08/a", "dv7io=4"),
         ("-i /star/data7/a job.sh", "dv7io=2"),
         ("-i node1:/star/data7/a job.sh", "dv7io=2"),
         ("-o /star/data7/out /star/data7/job.sh", None),

@@ -130,7 +130,9 @@ class _Vaults:
 
 def build(setup: Setup) -> Action:
     options = read_options(setup)
-    uses = Dependencies(reads={"args", "stdin", "cwd", "l"}, writes={"l"}, cluster=True, needs_cluster=True)
+    uses = Dependencies(
+        reads={"command", "args", "stdin", "cwd", "l"}, writes={"l"}, cluster=True, needs_cluster=True
+    )
     if options.inputs_from:
         uses.add(Dependencies(reads={"ac", "env"}, variables=set(options.inputs_from)))
     if options.summary:

@@ -8,12 +8,22 @@ from jsvd.job.job import Job
 
 _PATH_MAX = 4096
 _BETWEEN_PATHS = re.compile(r"[\s,;]+|\\[nt]")  # the engine sends a variable's newline as \n
+_INNER_PATH = re.compile(
+    r"""(?:^-\w|(?<![^\s,;:=|&<>('"`@\[{])|(?<=\\[nt]))"""  # what comes before it
+    r"""((?:\.\.?)?/[^\s,;|&<>()'"`:\\]*)"""
+)
+"""A path at the start of a word, after a one-letter option, or after what separates words for a program."""
+_PLAIN = re.compile(r"[\w./-]+")
+_URL = re.compile(r"""(?<=\w)://[^\s,;'"]*""")
+_NAME_OF_VALUE = re.compile(r"^(?:-[^=]*=?|[\w.-]+=)")
 _HOST = re.compile("^[^/:]*:")
 
 
 def words_of(job: Job, variables: Iterable[tuple[str, bool]]) -> Iterator[tuple[list[str], bool]]:
     """Lists of words that may be paths, each with whether it may be recorded or could be a secret."""
-    yield [arg.partition("=")[2] if arg[:1] == "-" else arg for arg in job.args], True
+    yield [path for arg in job.args for path in _in_argument(arg)], True
+    if (command := job.command) and " " in command:  # as in qsub -b y 'cat FILE'
+        yield _INNER_PATH.findall(_URL.sub("", command.partition(" ")[2])), True
     if job.stdin:
         yield [_HOST.sub("", entry) for entry in job.stdin.split(",")], True
     for name, shown in variables:
@@ -21,6 +31,16 @@ def words_of(job: Job, variables: Iterable[tuple[str, bool]]) -> Iterator[tuple[
             yield _listed(text), True
         if text := job.env.get(name):
             yield _listed(text), shown
+
+
+def _in_argument(arg: str) -> list[str]:
+    """The paths inside a list or a command line; or else the argument, without any `NAME=` before it."""
+    if arg[:1] == "/" and _PLAIN.fullmatch(arg):
+        return [arg]
+    value = _NAME_OF_VALUE.sub("", arg)
+    inner = _INNER_PATH.findall(_URL.sub("", arg)) if "/" in arg else []
+    # One path that begins the value is all of it, since a file's name may hold a space or a comma.
+    return [value] if not inner or (len(inner) == 1 and value.startswith(inner[0])) else inner
 
 
 def _listed(text: str) -> list[str]:
