@@ -45,14 +45,19 @@ def starving_quota(fit: Fit) -> str | None:
     return None
 
 
-def narrowed(fit: Fit) -> Request | None:
-    """The request with only the eligible instances in its queue lists; None if that is too long or fails."""
+def narrowed(fit: Fit, checked: bool = True) -> Request | None:
+    """The request with only the eligible instances in its queue lists; None if that is too long or fails.
+
+    Unless `checked`, lists that keep all that the job could use are not tried, which is most of the work.
+    """
     attempts = [attempt for attempt in (fit.with_par or fit).attempts() if attempt.possible()]
     request = with_eligible_queues(fit, attempts)
     if not request or max(len(",".join(request.queues)), len(",".join(request.master_queues))) > _MAX_LIST:
         return None
     # The lists leave out what suits only the other tasks, so it must be sure that they do not need it.
     loses_slots = any(attempt.instances & _mismatched(attempt) for attempt in attempts)
+    if not (checked or loses_slots or request.master_queues):
+        return request
     try:
         trial = Fit(fit.cluster, request)
         safe = trial.certain() and not fit.with_par if loses_slots else trial.possible()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import Request
+from jsvd.fit.views import Lasting
 from jsvd.job.errors import BadRequest
 from jsvd.job.values import Duration
 from jsvd.policy.policy import Policy
@@ -45,7 +46,9 @@ def scan(
     `observe` is called for each of them that can be read.
     """
     report = Report(read_at)
-    stranding, violations = Stranding(cluster, report), None
+    given = policy and policy.cluster
+    lasting = Lasting(given.changing_resources, given.temporary_quotas) if given else Lasting()
+    stranding, violations = Stranding(lasting.of(cluster), report), None
     if policy and policy.audit:
         report.notes.append(_AUDIT)
     elif policy:

@@ -94,8 +94,8 @@ def _avoid_starvation(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> bo
     danger = f"the scheduler may hold another queue instance's limits against quota {quota}"
     # A list that the rule sets stays with the job, so it includes what is closed now. Advice does not.
     now = fit.cluster if narrow else open_now(fit.cluster)
-    advised = None if now is fit.cluster else narrowed(Fit(now, fit.request))
-    if (safe := advised or narrowed(fit)) is None:
+    advised = None if now is fit.cluster else narrowed(Fit(now, fit.request), checked=False)
+    if (safe := advised or narrowed(fit, checked=narrow or rule.explaining)) is None:
         rule.explain(f"It may wait for ever: {danger}, and no short list of queues avoids that.")
     elif narrow:
         set_slave_queues(job, safe.queues)
