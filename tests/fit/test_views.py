@@ -5,6 +5,7 @@ import pytest
 from tests.rig.accounts import USERS
 from tests.rig.offline_cluster import changed, offline_snapshot, with_quota
 from tests.rig.policy import decide
+from tests.rig.random_cluster import record
 from tests.rig.routing import in_use, plain_cluster
 from tests.rig.simulated import example_cluster, quota_cases, quota_cluster
 
@@ -74,11 +75,10 @@ def test_advice_gives_the_nearest_sizes_and_only_values_that_a_queue_has():
     assert "Ask for 6 slots, or ask for 8 slots." in judged(quota_cluster(), "-q mThC.q -pe h* 7")[0]
     starved = judged(quota_cluster(), "-l h_rt=100:00:00 -pe mthread 8", disabled=["all.q"])[1]
     assert "Use -q mThC.q,lThC.q, or" in starved
-    objects = changed(
-        "host", "fzn1", plain_cluster({"a.q": {"hostlist": "fzn1"}}), complex_values="num_proc=4"
-    )
-    objects = changed("host", "fzn2", objects, complex_values="num_proc=9")
-    assert "only 4." in judged(objects, "-l num_proc=8")[0]
+    objects = example_cluster()
+    objects["host"]["fzx1"] = record(objects["host"]["fzn1"], hostname="fzx1", complex_values="num_proc=999")
+    rejection, _ = judged(objects, "-l num_proc=7")
+    assert "no queue instance has num_proc=7, only" in rejection and "999" not in rejection
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def build(setup: Setup) -> Action:
     reads = {*REQUEST_FIELDS, "side", "job_id", "start_after", "tasks", "task_limit"}
     if any(queue.groups for queue in queues):
         reads.add("groups")
-    writes = {"queues", "start_after"} if options.prime or options.dedicated else {"queues"}
+    writes = {"queues", "master_queues"} | ({"start_after"} if options.prime or options.dedicated else set())
     setup.declare(Dependencies(reads=reads, writes=writes, queues={queue.name for queue in queues}))
     setup.declare(Dependencies(clock=True, counters=True, cluster=True, needs_cluster=True))
 
