@@ -44,7 +44,10 @@ def test_windows_can_be_written_in_each_natural_way(options):
 def test_windows_for_different_queues_may_overlap():
     windows = '{ window = "Sat", queues = ["a.q"] }, { window = "Sat-Sun", queues = ["b.q"] }'
     (rule,) = policy_of(policy(f'queues = ["a.q", "b.q"]\ndedicated = [{windows}]')).rules
-    assert (rule.dependencies.queues, rule.dependencies.writes) == ({"a.q", "b.q"}, {"queues", "start_after"})
+    assert (rule.dependencies.queues, rule.dependencies.writes) == (
+        {"a.q", "b.q"},
+        {"queues", "master_queues", "start_after"},
+    )
 
 
 @pytest.mark.parametrize(
