@@ -8,7 +8,7 @@ from typing import Any
 Record = dict[str, str]
 
 FILTERS = ("users", "projects", "pes", "queues", "hosts")
-_COMPLEX_COLUMNS = ("shortcut", "type", "relop", "requestable", "consumable", "default", "urgency")
+COMPLEX_COLUMNS = ("shortcut", "type", "relop", "requestable", "consumable", "default", "urgency")
 # Only a resource map may hold a comma, as in `2(gpu0,gpu1)` or Univa's `1(gpu0[device=/dev/a,cuda_id=0])`.
 _PAIR = re.compile(r"(?<![^\s,])([^\s,=]+)=([0-9]+\((?:[^()=\[]|\[[^()\[\]]*\])*+\)|[^,]*)")
 _OVERRIDE = re.compile(r",\s*\[([^\s=\[\]]+)=(.*?)\](?=\s*,\s*\[|\s*$)")
@@ -38,7 +38,7 @@ def settings(text: str) -> Record:
 
 def complexes(text: str) -> dict[str, Record]:
     rows = settings(text).items()
-    return {name: dict(zip(_COMPLEX_COLUMNS, row.split(), strict=False)) for name, row in rows}
+    return {name: dict(zip(COMPLEX_COLUMNS, row.split(), strict=False)) for name, row in rows}
 
 
 def names(text: str) -> tuple[str, ...]:

@@ -36,6 +36,22 @@ def read_pe_names(cell: Cell) -> list[str]:
     return _listed(cell, "-spl").split()
 
 
+def read_checkpoint_names(cell: Cell) -> list[str]:
+    return _listed(cell, "-sckptl").split()
+
+
+def resolve_host(cell: Cell, name: str) -> str | None:
+    """The engine's name for a host, which may be an alias; None if the name does not resolve."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        return None
+    try:
+        return parse.settings(cell.run("qconf", "-se", name)).get("hostname")
+    except ProgramFailed as failure:
+        if not _UNKNOWN_HOST.search(failure.complaint):
+            raise
+        return None if "resolv" in failure.complaint else name
+
+
 def read_configuration(cell: Cell) -> dict[str, str]:
     """The global configuration: `qconf -sconf`."""
     return parse.settings(cell.run("qconf", "-sconf"))
@@ -86,9 +102,13 @@ def _can_run_out(resource: Complex) -> bool:
 
 
 def read_snapshot(cell: Cell, usage: bool = True) -> Snapshot:
-    with _unexpected_output():
-        snapshot = Snapshot(group_hosts(_read_records(cell)))
+    snapshot = snapshot_from(read_records(cell))
     return snapshot.with_usage(read_usage(cell)) if usage else snapshot
+
+
+def snapshot_from(records: dict[str, Any]) -> Snapshot:
+    with _unexpected_output():
+        return Snapshot(group_hosts(records))
 
 
 @contextmanager
@@ -103,7 +123,9 @@ def _unexpected_output() -> Iterator[None]:
         ) from error
 
 
-def _read_records(cell: Cell) -> dict[str, Any]:
+@_unexpected_output()
+def read_records(cell: Cell) -> dict[str, Any]:
+    """The configuration, as the text that qconf prints for each object."""
     taken_at = time.time()
     configuration = read_configuration(cell)
     # Read objects before those that they refer to, so that one added meanwhile leaves no unknown name.
