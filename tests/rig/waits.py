@@ -13,11 +13,10 @@ _COMPLEXES = [
     "fpga fpga INT <= YES YES 0 0",
     "matlab ml INT <= YES JOB 0 0",
     "exclusive excl BOOL EXCL YES YES 0 0",
-    "heat heat INT >= NO NO 0 0",
 ]
 _HOSTS = {
     "global": "matlab=3",
-    "fzn1": "heat=95",
+    "fzn1": "NONE",
     "fzn2": "slots=4",
     "fzn3": "exclusive=true",
     "fzn4": "exclusive=true",
@@ -32,7 +31,6 @@ _QUEUES = {
     "off": {},
     "paused": {},
     "night": {},
-    "hot": {"load_thresholds": "heat=80"},
     "low": {"hostlist": "fzb2"},
     "high": {"hostlist": "fzb2"},
     "full": {"hostlist": "fzn1 fzx1", "slots": 2},
@@ -72,12 +70,6 @@ WAITS = {
         "calendar",
         "night.q is closed by its calendar on fzn1 (shut: mon-sun=off)",
         cure="qconf -mattr queue calendar NONE night.q",
-    ),
-    "overloaded": Wait(
-        "-q hot.q",
-        "overloaded",
-        "hot.q is overloaded on fzn1 (heat is 95, and the threshold is 80)",
-        cure="qconf -mattr exechost complex_values heat=20 fzn1",
     ),
     "subordinate": Wait(
         "-q low.q", "subordinate", "low.q gives way to another queue on fzb2", ("-q high.q",)

@@ -58,6 +58,7 @@ class Source:
         for pattern, problem in (
             ("\0", "the file is not plain text, and qconf cannot read it. Save it as UTF-8."),
             ("\\A\ufeff", "qconf cannot read a byte order mark. Save the file as UTF-8 without one."),
+            ("(?m)^ *+\\w*+ *+\xa0", "the line has a no-break space, which qconf does not take for a space."),
             ("\r", "the line ends in a carriage return, which qconf cannot read. Run dos2unix on the file."),
         ):
             if found := re.search(pattern, self.text):

@@ -27,6 +27,7 @@ class Room:
         host_sets = attempt.eligibility.selection.host_sets
         cuts = {hosts for found in merged.values() for one in found for hosts in one.places.values()}
         self._parts = _parts(union(shortages.places.values()), [*cuts, *(s.hosts for s in host_sets)])
+        self._part_of = {host: number for number, part in enumerate(self._parts) for host in bits(part)}
         self._first_column: dict[int, int] = {}
         """A cache, by set of hosts, of their instance groups in the first queue."""
         everywhere = self._groups(shortages.places)
@@ -95,7 +96,7 @@ class Room:
         groups = 0
         for queue, hosts in places.items():
             if hosts not in self._first_column:
-                numbers = (number for number, part in enumerate(self._parts) if part & hosts)
+                numbers = set(map(self._part_of.__getitem__, bits(hosts)))
                 self._first_column[hosts] = union(1 << number * len(self._columns) for number in numbers)
             groups |= self._first_column[hosts] << self._columns[queue]
         return groups

@@ -30,7 +30,8 @@ _STOPPED = {
     "exclusive": ("exclusive use", "is shared with running jobs"),
 }
 """By kind: what the job waits for, and what is true of a queue."""
-_ALARM = re.compile(r"alarm \w\w:(\S+?)= ?(\S+) load-threshold=(\S+)")
+_ALARM = re.compile(r"alarm \w[lLc]:(\S+?)= ?(\S+) load-threshold=(\S+)")
+"""Not for a fixed value: a threshold on one raises the alarm whatever the value is."""
 _MAX_QUEUES = 4
 
 
