@@ -18,7 +18,7 @@ from jsvd.policy.facts import Facts
 from tests.rig.common import descendants, open_directory, wait_for
 from tests.rig.daemon import jsvd, running_daemon
 from tests.rig.large_cluster import QUEUES, RULES_IN_SET, USERS, large_cluster, large_jobs
-from tests.rig.offline_cluster import FakeCell
+from tests.rig.offline_cluster import FakeCell, offline_snapshot
 from tests.rig.policy import draft_of, policy_of
 from tests.rig.random_cluster import qsub_args
 
@@ -52,6 +52,18 @@ def _write_cell(root):
         f"<limit resource='slots' limit='{2000 + number}' value='{user}'/></qquota_rule>"
         for number in range(0, 20, 4)
         for user in range(0, USERS, 4)
+    )
+    cluster = offline_snapshot(large_cluster())
+    answers["qstat -f"] = "".join(
+        f"<Queue-List><name>{queue.name}@{host}</name><slots_used>{n % 8}</slots_used>"
+        f"<slots_resv>0</slots_resv><slots_total>{queue.slots}</slots_total></Queue-List>"
+        for queue in cluster.queues.values()
+        for n, host in enumerate(queue.hosts)
+    )
+    answers["qhost -F"] = "".join(
+        f"<host name='{host}'><resourcevalue name='slots' dominance='hc'>{n % 8}</resourcevalue>"
+        f"<resourcevalue name='mem_free' dominance='hl'>{n / 100:.3f}G</resourcevalue></host>"
+        for n, host in enumerate(cluster.hosts)
     )
     for directory in ("answers", "bin", "default/common"):
         (root / directory).mkdir(parents=True)
