@@ -314,6 +314,7 @@ def test_with_no_answer_no_job_runs_and_none_is_left(cell, daemon, how):
     assert_nothing_ran(cell, mark)
 
 
+@pytest.mark.not_on("ocs-9.0", reason="its clients can hang after such a qsub: see docs/submitters.md")
 def test_sync_y_or_a_hold_in_a_script_or_in_the_defaults_leaves_no_job_either(cell, daemon):
     write_files(cell.work, {"sync.sh": "#$ -sync y\n", ".sge_request": "-h -sync y\n"})
     try:
@@ -330,6 +331,7 @@ def test_sync_y_or_a_hold_in_a_script_or_in_the_defaults_leaves_no_job_either(ce
 SIGNALLING = """#!/bin/sh
 trap '' TERM
 [ "$WHEN" != "before ${0##*/}" ] || kill -$SIGNAL -$QWHY
+[ "$WHEN" != "before qsub" ] || exit 1 # qwhy does not shield qsub from signals, as it does qdel
 output=$(PATH=${PATH#*:} "${0##*/}" "$@")
 [ "$WHEN" != "after ${0##*/}" ] || kill -$SIGNAL -$QWHY
 echo "$output"
@@ -353,7 +355,11 @@ def test_only_a_kill_leaves_a_job_behind_and_it_never_runs(cell, daemon, shell):
                 for args in ("", f"--check -b y touch {mark}", "--check once.sh"):
                     stop(number, when, args)
                     left += ["hqw"] * (number == signal.SIGKILL and when in ("after qsub", "before qdel"))
-                    wait_for(lambda left=left: waiting(cell) == left, f"{len(left)} held jobs", 5)
+                    wait_for(
+                        lambda left=left: waiting(cell) == left,
+                        f"{len(left)} held jobs {number, when, args}",
+                        5,
+                    )
         # qwhy cannot look into this script, whose -h cancels its own.
         stop(signal.SIGKILL, "after qsub", "--check -a 202001010000 <once.sh")
     cell.must("qrls", "-u", ANN)
