@@ -10,7 +10,7 @@ from jsvd.cluster.usage import Usage
 from jsvd.fit.request import Request
 from jsvd.fit.waiting import waits_for
 from tests.rig.common import ROOT
-from tests.rig.offline_cluster import offline_snapshot
+from tests.rig.offline_cluster import offline_snapshot, with_quota
 from tests.rig.waits import busy_cluster
 
 JOB = Request("fzann", "fzphys", queues=("split.q",), immediate=False)
@@ -67,9 +67,14 @@ def test_rounding_is_not_taken_for_a_shortage():
     assert asking == [["turn"], ["consumable"]]
 
 
+def test_a_maintenance_quota_is_a_wait_and_not_for_ever():
+    shut = offline_snapshot(with_quota("users * to slots=0", objects=busy_cluster()))
+    (reason,) = waits_for(shut.with_usage(cluster().usage), JOB)
+    assert reason.kind == "limit" and "only/1" in reason.text and "never" not in reason.text
+
+
 def test_what_is_not_known_is_said():
     assert kinds(cluster(), queues=("new.q",)) == ["unknown"]
-    assert kinds(cluster(), pe="smp", slots=5) == ["never"]
     older = load_snapshot(ROOT / "examples/cluster.json")
     assert older.occupancy is None and kinds(older, queues=()) == ["unknown"]
 

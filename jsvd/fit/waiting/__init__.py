@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.explanation import rejection
+from jsvd.fit.explanation import why_not
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Fit
 from jsvd.fit.waiting import words
@@ -47,7 +47,8 @@ def waits_for(
     except CannotJudge as error:
         return reasons or [Reason("unknown", f"What it waits for is not known, because of {error}.")]
     if not fit.possible():
-        return [Reason("never", rejection(fit))]
+        # Whether that will last is for the caller to say: a maintenance quota is lifted again.
+        return [Reason("limit", f"It waits for the cluster's limits to change: {why_not(fit)}.")]
     if fit.with_par and not fit.possible_without_par():
         fit = fit.with_par
     blocked: list[list[Reason]] = []
