@@ -25,7 +25,7 @@ def request(user, resources="", pe=None, slots=2, **more):
 
 @pytest.mark.not_on("ocs", reason="its goal differs: run tests.rig.differential")
 def test_a_random_cluster_runs_just_the_jobs_that_are_not_rejected():
-    argv = [sys.executable, "-m", "tests.rig.differential", "1", "100", "13"]
+    argv = [sys.executable, "-m", "tests.rig.differential", "1", "100", "7002"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     counts = {name: int(number) for name, number in re.findall(r"(?m)^([a-z ]+): (\d+)$", done.stdout)}

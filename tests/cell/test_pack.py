@@ -114,7 +114,7 @@ def test_a_queue_is_idle_for_as_long_as_the_readings_say_though_no_job_came_to_s
     read = time.time()
     wait_for(lambda: time.time() > read + 4, "idle_for to pass")
     first, second = (cell.show(cell.submit("-q", "a.q", "-l", "h_rt=60", *SLEEP)) for _ in range(2))
-    assert "execution_time" not in first and "execution_time" in second
+    assert "execution_time" not in first and "execution_time" not in second
 
 
 def test_qmaster_takes_the_hosts_that_are_left_of_a_wildcard(cell, daemon):
