@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "rules": {"job", "cluster", "fit", "expression", "policy"},
     "lookups": {"job", "process", "expression", "policy"},
     "workers": {"job", "process", "protocol", "expression", "policy"},
+    "revisions": {"job"},
     "history": {"job", "policy"},
     "accounting": {"job", "history"},
     "queued": {"job", "process", "cluster", "fit", "expression", "policy", "lookups", "history"},

@@ -19,7 +19,14 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The policy file does not load, and a restart would fail. Run `jsvd reload` to see why.
+          summary: The policy file does not load, so jsvd runs the last one in force. Run `jsvd reload` to see why.
+
+      - alert: JsvdLeftRolledBack
+        expr: jsvd_policy_rolled_back == 1
+        for: 24h
+        labels: {severity: warning}
+        annotations:
+          summary: A rollback has lasted a day, and any reload would end it. Fix the policy file and reload.
 
       - alert: JsvdRuleErrors
         expr: sum by (instance, rule) (increase(jsvd_rule_outcomes_total{outcome="error", mode="enforce"}[10m])) > 0

@@ -11,7 +11,7 @@ from jsvd.job.errors import JsvdError
 
 _COMMANDS = (
     *("init", "lint", "schema", "check", "test", "compare", "replay", "snapshot"),
-    *("serve", "reload", "drain", "status", "doctor", "scan", "why", "log", "stats"),
+    *("serve", "reload", "policy", "drain", "status", "doctor", "scan", "why", "log", "stats"),
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Callable
 from datetime import datetime
@@ -72,6 +73,16 @@ class FutureTime(click.ParamType):  # type: ignore[type-arg]
         self.fail(f"{value!r} is not a time: write {examples}.", param, ctx)
 
 
+class _PolicyOrRevision(click.Path):
+    """An existing file, or the name of a stored revision."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Path(value) if is_revision(Path(value)) else super().convert(value, param, ctx)
+
+
+POLICY_OR_REVISION = _PolicyOrRevision(path_type=Path, exists=True, dir_okay=False)
+
+
 def read_policy(path: Path) -> Policy:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
@@ -90,6 +101,26 @@ def read_policy(path: Path) -> Policy:
         raise CommandError(error_text(error)) from None
     if not policy.rules:  # a failed copy can leave an empty file
         warn(f"{path} has no rules, so it accepts every job")
+    return policy
+
+
+def is_revision(path: Path) -> bool:
+    """Whether an argument names a stored revision. A file of that name wins."""
+    return bool(re.fullmatch("[0-9a-f]{4,12}", str(path))) and not os.path.lexists(path)
+
+
+def read_policy_or_revision(path: Path, socket_path: Path | None) -> Policy:
+    """A revision comes from the daemon. Its `path` is where it was loaded from, and may now hold another."""
+    if not is_revision(path):
+        return read_policy(path)
+    from jsvd.cli.revisions import fetch_revision
+    from jsvd.policy.load import load_policy
+    from jsvd.rules import BUILTINS
+
+    entry, files = fetch_revision(socket_path, name=str(path))
+    policy = load_policy(next(iter(files)), BUILTINS, files)
+    for changed in (one for one, content in policy.files.items() if files.get(one) != content):
+        warn(f"{changed} has changed since revision {entry['revision']}, and runs as it is now")
     return policy
 
 

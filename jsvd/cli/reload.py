@@ -1,6 +1,8 @@
 """`jsvd reload`"""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,15 +18,25 @@ from jsvd.daemon.client import ask
 def command(socket_path: Path | None, as_json: bool) -> None:
     """Make the daemon load its policy file again.
 
-    Jobs in flight finish on the old policy. If the new one has mistakes, the old one stays in force.
+    Jobs in flight finish on the old policy. If the new one has mistakes, the old one stays in force. A reload
+    ends a rollback.
     """
-    result = ask(socket_path, "reload")
+    report_change(ask_for_change(socket_path, "reload"), "reloaded", as_json)
+
+
+def ask_for_change(socket_path: Path | None, command: str, **arguments: object) -> Any:
+    return ask(socket_path, command, {"sudo_user": os.environ.get("SUDO_USER"), **arguments})
+
+
+def report_change(result: dict[str, Any], done: str, as_json: bool, lasts: str = "") -> None:
+    """`done` is the result's key that says whether the policy changed."""
     if as_json:
         print_json(result)
-        raise click.exceptions.Exit(0 if result["reloaded"] else 2)
-    if not result["reloaded"]:
-        outcome = f"Not reloaded: revision {result['revision']} stays in force."
+        raise click.exceptions.Exit(0 if result[done] else 2)
+    words = done.replace("_", " ")
+    if not result[done]:
+        outcome = f"Not {words}: revision {result['revision']} stays in force."
         raise CommandError("\n".join([*result["mistakes"], "", outcome]))
     for warning in result["warnings"]:
         warn(warning)
-    say(f"Reloaded: revision {result['revision']} is in force.")
+    say(f"{words.capitalize()}: revision {result['revision']} is in force{lasts}.")

@@ -1,7 +1,10 @@
 """`jsvd serve`"""
 
+from __future__ import annotations
+
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +12,9 @@ from jsvd.cli.errors import report_error
 from jsvd.cli.options import policy_option, read_policy, socket_option
 from jsvd.daemon.systemd import Systemd
 from jsvd.job.errors import JsvdError
+
+if TYPE_CHECKING:
+    from jsvd.policy.policy import Policy
 
 
 @click.command("serve")
@@ -18,7 +24,7 @@ from jsvd.job.errors import JsvdError
     "--state-dir",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="Where the history and the drain are stored. [default: /var/lib/jsvd]",
+    help="Where the history, revisions and drain are stored. [default: /var/lib/jsvd]",
 )
 @click.option(
     "--metrics", metavar="HOST:PORT|off", help="The address for Prometheus. [default: 127.0.0.1:9842]"
@@ -27,24 +33,31 @@ def command(policy_path: Path, socket_path: Path | None, state_dir: Path | None,
     """Run the daemon.
 
     Options override the policy's [daemon] table. SIGHUP reloads the policy; SIGTERM finishes the jobs in
-    flight and stops.
+    flight and stops. If the policy does not load, it starts from the last one that was in force.
     """
     # Until the daemon has a handler, SIGHUP would kill it. Blocked, the signal waits and causes a reload.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     systemd = Systemd()
+    from jsvd.daemon.first_policy import FirstPolicy
     from jsvd.daemon.main import serve
     from jsvd.policy.schema import metrics_address
 
     try:
-        policy = read_policy(policy_path.absolute())
-        settings, directory = policy.daemon, policy.path.parent
+        path = policy_path.absolute()
+        first = FirstPolicy(path, _policy_or_error(path), state_dir)
         try:
-            metrics = metrics_address(metrics or settings.metrics)
+            metrics = metrics_address(metrics or first.settings.metrics)
         except ValueError as error:
             raise click.BadParameter(f"{error}.", param_hint="--metrics") from None
-        socket_path = socket_path or directory / settings.socket
-        serve(policy, socket_path, state_dir or directory / settings.state_dir, metrics, systemd)
+        serve(first, socket_path or path.parent / first.settings.socket, metrics, systemd)
     except JsvdError as error:
         status = report_error(error)
         systemd.refuse_connections()
         raise click.exceptions.Exit(status) from None
+
+
+def _policy_or_error(path: Path) -> Policy | JsvdError:
+    try:
+        return read_policy(path)
+    except JsvdError as error:
+        return error

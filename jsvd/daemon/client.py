@@ -15,7 +15,7 @@ from jsvd.protocol.frames import DEFAULT_SOCKET, VERSION, FrameError, FrameReade
 if TYPE_CHECKING:
     from jsvd.history.record import StoredDecision
 
-_SOCKET_LINE = r"(?ms)^\s*\[\s*daemon\s*\].*?^\s*(socket\s*=[^\n]*)"
+_SOCKET_LINE = r"(?ms)^\s*(?:daemon\s*\.|\[\s*daemon\b.*?^)\s*(socket\s*=[^\n]*)"
 
 
 class DaemonError(JsvdError):

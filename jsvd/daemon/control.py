@@ -5,11 +5,13 @@ import logging
 import os
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from jsvd.daemon import history
+from jsvd.daemon import history, revisions
 from jsvd.daemon.drain import Drain, drain_of, save_drain
 from jsvd.daemon.errors import CommandRefused
+from jsvd.daemon.first_policy import FirstPolicy
 from jsvd.daemon.garbage import collect_soon
 from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.service import Service
@@ -18,24 +20,50 @@ from jsvd.policy.schema import JOB_DEADLINE
 from jsvd.process.clock import steady_time
 from jsvd.process.threads import in_thread
 from jsvd.protocol.frames import VERSION, frame
+from jsvd.revisions.entry import Entry, How, Loader, PolicyFiles
+from jsvd.revisions.store import Store
 
 _FIXED_AT_START = ("socket", "state_dir", "metrics")
+_STORE_SECONDS = 2.0  # how long an answer waits for a revision to be written
+_SIGNAL = Loader()
+_TRUSTED_COMMANDS = {
+    "reload": "reload jsvd",
+    "drain": "drain jsvd",
+    "rollback": "roll the policy back",
+    **dict.fromkeys(revisions.COMMANDS, "read stored revisions"),
+}
 _LOAD_SECONDS = 55.0  # so that one reload stuck on a dead file server does not hold up all later ones
 
 _log = logging.getLogger(__name__)
 
 
 class Control:
-    """Carries out the commands: status, reload, drain, and queries of the history."""
+    """Carries out the commands: status, reload, rollback, drain, and queries of the history and revisions."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._settings_at_start = service.running.policy.daemon
+        policy = service.running.policy
+        self.revisions = revisions.Revisions(Store(service.state_dir))
+        self._path = policy.path.absolute()
+        # What the policy's file said, at the start and when it last loaded. A rollback changes neither.
+        self._settings_at_start = self._file_settings = policy.daemon
         self._reloading, self._draining = asyncio.Lock(), asyncio.Lock()
         self._loading: asyncio.Task[RunningPolicy] | None = None
         self._stopping = False
         self.retiring: set[asyncio.Task[None]] = set()
         self.metrics_error: str | None = None
+
+    def started(self, first: FirstPolicy) -> None:
+        """Record the first policy, just before it answers jobs."""
+        running, stored = self._service.running, first.stored
+        self._path = first.path
+        self._settings_at_start = self._file_settings = first.settings
+        self._service.reload_succeeded = first.file_error is None
+        running.is_rollback, running.is_fallback = first.is_rollback, first.file_error is not None
+        if stored and first.is_rollback:
+            self._record("rollback", stored.by, stored.origin)
+        else:
+            self._record("fallback" if stored else "start", first.user, stored and stored.origin)
 
     def stop(self) -> None:
         """Cancel any reload. It would delay the exit, while new jobs are waiting for the next daemon."""
@@ -48,16 +76,25 @@ class Control:
         result: object
         try:
             if command == "status":
+                if trusted:  # so that it says whether the policy in force is stored
+                    await self.revisions.settle(_STORE_SECONDS)
                 result = self.status(trusted)
             elif command in history.COMMANDS:
                 caller = await self._user_name(uid)
                 result = await self._service.recorder.history.query(command, arguments, caller, trusted)
-            elif command not in ("reload", "drain"):
+            elif command not in _TRUSTED_COMMANDS:
                 raise CommandRefused(f"jsvd has no command {command[:40]!r}: restart it after an upgrade.")
             elif not trusted:
-                raise CommandRefused(f"Only root, the daemon's user and trusted_users may {command} jsvd.")
+                action = _TRUSTED_COMMANDS[command]
+                raise CommandRefused(f"Only root, the daemon's user and trusted_users may {action}.")
+            elif command == "drain":
+                result = await self._drain(arguments)
+            elif command in revisions.COMMANDS:
+                result = await self.revisions.answer(command, arguments)
             else:
-                result = await (self.reload() if command == "reload" else self._drain(arguments))
+                sudo_user, name = (_short_text(arguments.get(key)) for key in ("sudo_user", "name"))
+                by = Loader(uid, await self._user_name(uid), sudo_user)
+                result = await (self.reload(by) if command == "reload" else self._roll_back(name, by))
         except CommandRefused as refusal:
             return frame([VERSION, False, str(refusal)])
         return frame([VERSION, True, result])
@@ -68,31 +105,20 @@ class Control:
         system_user = entry.system_user if entry else await users.find(uid, JOB_DEADLINE)
         return system_user.name if system_user else None
 
-    async def reload(self) -> dict[str, Any]:
+    async def reload(self, by: Loader = _SIGNAL) -> dict[str, Any]:
         """The new policy, its modules and its workers load fully before they replace the old."""
         service = self._service
         async with self._reloading:
             old = service.running
             try:
-                new = await self._load(old)
+                new = await self._load(self._path, None)
             except CommandRefused:
                 raise
             except Exception as error:
                 service.reload_succeeded = False
-                collect_soon()
-                errors = list(map(str, error.mistakes)) if isinstance(error, PolicyError) else [repr(error)]
-                _log.error("the reload failed, and revision %s stays in force", old.policy.revision)
-                for line in "\n".join(errors).splitlines():
-                    _log.error("%s", line)
-                return {"reloaded": False, "revision": old.policy.revision, "mistakes": errors}
-            service.running, service.reload_succeeded = new, True
-            service.counters.keep({rule.name for rule in new.policy.rules})
-            service.user_cache.clear()
-            service.recorder.history.configure(new.policy)
-            task = asyncio.create_task(old.retire())
-            self.retiring.add(task)
-            task.add_done_callback(self.retiring.discard)
-            task.add_done_callback(lambda _: collect_soon())
+                return {"reloaded": False, **self._not_loaded("reload", error)}
+            service.reload_succeeded, self._file_settings = True, new.policy.daemon
+            self._replace(new, "reload", by)
         warnings = [
             f"the new {key} takes effect only at a restart"
             for key in _FIXED_AT_START
@@ -101,14 +127,66 @@ class Control:
         warnings += new.warnings
         if old.policy.rules and not new.policy.rules:  # the file may have been only partly written
             warnings.append("the new policy has no rules, so every job is accepted")
-        revision = new.policy.revision
-        _log.info("%s", "; ".join([f"revision {revision} is in force", *warnings]))
-        return {"reloaded": True, "revision": revision, "rules": len(new.policy.rules), "warnings": warnings}
+        if old.is_rollback:
+            warnings.append(f"this ends the rollback to revision {old.policy.revision}")
+        return {"reloaded": True, **await self._loaded(new, "is in force", warnings)}
 
-    async def _load(self, old: RunningPolicy) -> RunningPolicy:
-        path = old.policy.path
+    async def _roll_back(self, name: str | None, by: Loader) -> dict[str, Any]:
+        """As a reload, but from stored files. Whether the policy's file loads stays as it was."""
+        async with self._reloading:
+            entry, files = await self.revisions.to_go_back_to(name)
+            try:
+                new = await self._load(next(iter(files)), files)
+            except CommandRefused:
+                raise
+            except Exception as error:
+                return {"rolled_back": False, **self._not_loaded("rollback", error)}
+            new.is_rollback = True
+            self._replace(new, "rollback", by, entry.origin)
+        return {"rolled_back": True, **await self._loaded(new, "is in force by a rollback", new.warnings)}
+
+    def _replace(self, new: RunningPolicy, how: How, by: Loader, origin: int | None = None) -> None:
+        service = self._service
+        old, service.running = service.running, new
+        self._record(how, by, origin)
+        service.counters.keep({rule.name for rule in new.policy.rules})
+        service.user_cache.clear()
+        service.recorder.history.configure(new.policy)
+        task = asyncio.create_task(old.retire())
+        self.retiring.add(task)
+        task.add_done_callback(self.retiring.discard)
+        task.add_done_callback(lambda _: collect_soon())
+
+    def _record(self, how: How, by: Loader, origin: int | None) -> None:
+        """The time is taken here, between the last job of the old policy and the first of the new."""
+        running, settings = self._service.running, self._file_settings
+        policy, running.loaded_at = running.policy, time.time()
+        counts = len(policy.rules), len(policy.files)
+        source = str(self._path), settings.socket, settings.metrics
+        entry = Entry(policy.revision, running.loaded_at, how, by, *counts, *source, origin)
+        self.revisions.add(entry, policy.files)
+
+    async def _loaded(self, new: RunningPolicy, outcome: str, warnings: list[str]) -> dict[str, Any]:
+        if problem := await self.revisions.settle(_STORE_SECONDS):
+            lost = ", so a restart would end the rollback" * new.is_rollback
+            warnings = [*warnings, f"this revision is not stored yet{lost}: {problem}"]
+        revision = new.policy.revision
+        _log.info("%s", "; ".join([f"revision {revision} {outcome}", *warnings]))
+        return {"revision": revision, "rules": len(new.policy.rules), "warnings": warnings}
+
+    def _not_loaded(self, command: str, error: Exception) -> dict[str, Any]:
+        collect_soon()
+        revision = self._service.running.policy.revision
+        errors = list(map(str, error.mistakes)) if isinstance(error, PolicyError) else [repr(error)]
+        _log.error("the %s failed, and revision %s stays in force", command, revision)
+        for line in "\n".join(errors).splitlines():
+            _log.error("%s", line)
+        return {"revision": revision, "mistakes": errors}
+
+    async def _load(self, path: Path, stored: PolicyFiles | None) -> RunningPolicy:
+        old = self._service.running
         if not self._stopping:
-            self._loading = loading = asyncio.create_task(RunningPolicy.load(path, old))
+            self._loading = loading = asyncio.create_task(RunningPolicy.load(path, stored, old))
             if not (await asyncio.wait([loading], timeout=_LOAD_SECONDS))[0]:
                 loading.cancel()
                 await asyncio.wait([loading])
@@ -154,12 +232,15 @@ class Control:
             "trusted_uids": sorted(running.trusted),
             "deadline": JOB_DEADLINE,
             "state_dir": str(service.state_dir.absolute()),
-            "policy": str(policy.path.absolute()),
+            "policy": str(self._path),
             "revision": policy.revision,
             "mode": "audit" if policy.audit else "enforce",
             "rules": len(policy.rules),
             "loaded_at": running.loaded_at,
             "last_reload_successful": service.reload_succeeded,
+            "rolled_back": running.is_rollback,
+            "fallback": running.is_fallback,
+            "revisions_error": shown(self.revisions.error),
             "submissions": sum(service.recorder.counts.submissions.values()),
             "drain": _drain_status(drain),
             "history": history_state | {"error": shown(history_state["error"])},
@@ -190,6 +271,10 @@ class Control:
             "scan": policy.scan
             and asdict(scanned) | {"action": policy.scan.action, "error": shown(scanned.error)},
         }
+
+
+def _short_text(argument: object) -> str | None:
+    return None if argument is None else str(argument)[:64]
 
 
 def _drain_status(drain: Drain | None) -> dict[str, Any] | None:

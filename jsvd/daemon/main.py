@@ -16,6 +16,7 @@ import uvloop
 
 from jsvd.daemon.control import Control
 from jsvd.daemon.errors import CommandRefused, StartError
+from jsvd.daemon.first_policy import FirstPolicy
 from jsvd.daemon.garbage import collect_and_freeze
 from jsvd.daemon.listener import listening
 from jsvd.daemon.log_handler import logging_to_stderr
@@ -25,7 +26,6 @@ from jsvd.daemon.scanner import Scanner
 from jsvd.daemon.server import Server
 from jsvd.daemon.service import Service
 from jsvd.daemon.systemd import Systemd
-from jsvd.policy.policy import Policy
 from jsvd.policy.schema import JOB_DEADLINE
 
 _OPEN_FILES = 4096
@@ -34,7 +34,7 @@ _METRICS_RETRY = 2.0
 _log = logging.getLogger(__name__)
 
 
-def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str, systemd: Systemd) -> None:
+def serve(first: FirstPolicy, socket_path: Path, metrics: str, systemd: Systemd) -> None:
     """Run until SIGTERM or SIGINT. Raises StartError or PolicyError."""
     inherited = systemd.socket
     if inherited and (inherited.family, inherited.type) != (socket.AF_UNIX, socket.SOCK_STREAM):
@@ -43,7 +43,7 @@ def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str, syst
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     sys.setswitchinterval(0.0005)  # the longest that a background thread keeps a job waiting
-    fix = "give another directory with --state-dir"
+    state_dir, fix = first.state_dir, "give another directory with --state-dir"
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -53,12 +53,10 @@ def serve(policy: Policy, socket_path: Path, state_dir: Path, metrics: str, syst
     # An inherited socket is systemd's: it is never removed, so jobs queue on it during a restart.
     opened = contextlib.nullcontext(inherited) if inherited else listening(socket_path)
     with opened as listener, logging_to_stderr():
-        uvloop.run(_run(policy, listener, state_dir, metrics, systemd))
+        uvloop.run(_run(first, listener, metrics, systemd))
 
 
-async def _run(
-    policy: Policy, listener: socket.socket, state_dir: Path, metrics: str, systemd: Systemd
-) -> None:
+async def _run(first: FirstPolicy, listener: socket.socket, metrics: str, systemd: Systemd) -> None:
     loop = asyncio.get_running_loop()
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
@@ -66,7 +64,7 @@ async def _run(
     # `jsvd serve` blocked SIGHUP while it loaded the policy, since the default action would end the process.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with contextlib.AsyncExitStack() as stack:
-        service = Service(RunningPolicy(policy), state_dir)
+        service = Service(RunningPolicy(first.policy), first.state_dir)
         stack.push_async_callback(service.recorder.close)
         control = Control(service)
         tasks: set[asyncio.Task[None]] = set()
@@ -78,13 +76,15 @@ async def _run(
             _log.error("%s; it is tried again every %g s", error, _METRICS_RETRY)
             control.metrics_error = error
             tasks.add(asyncio.create_task(_retry_metrics(stack, service, control, metrics)))
-        await service.running.start()
+        await first.start(service)
+        control.started(first)
+        stack.push_async_callback(control.revisions.close)
         stack.push_async_callback(lambda: asyncio.gather(service.running.retire(), *control.retiring))
         stack.push_async_callback(Server(listener, service, control).close, JOB_DEADLINE + 0.5)
         collect_and_freeze()
         tasks.add(asyncio.create_task(systemd.feed_watchdog()))
         tasks.add(scanning := asyncio.create_task(Scanner(service, listener.getsockname()).run()))
-        _log.info("serving %s (revision %s) on %s", policy.path, policy.revision, listener.getsockname())
+        _log.info("serving %s (revision %s) on %s", first.path, first.policy.revision, listener.getsockname())
         for warning in service.running.warnings:
             _log.warning("%s", warning)
         if drain := service.draining(time.time()):

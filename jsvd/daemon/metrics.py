@@ -84,6 +84,7 @@ class Metrics(Collector):
         policy, pools, readings = running.policy, running.workers.pools, running.readings
         yield _gauge("policy_info", "The policy in force.", ("revision",), [((policy.revision,), 1)])
         yield _flag("policy_last_reload_successful", "0 after a failed reload.", service.reload_succeeded)
+        yield _flag("policy_rolled_back", "1 from a rollback until the next reload.", running.is_rollback)
         yield _flag("draining", "1 while submissions are deferred by a drain.", service.draining(time.time()))
         idle = [((name, "idle"), len(pool.idle)) for name, pool in pools.items()]
         busy = [((name, "busy"), pool.busy) for name, pool in pools.items()]

@@ -18,6 +18,7 @@ from jsvd.policy.facts import LookupReading
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
 from jsvd.process.threads import in_thread
+from jsvd.revisions.entry import PolicyFiles
 from jsvd.rules import BUILTINS
 from jsvd.workers.pools import WorkerPools
 
@@ -40,6 +41,8 @@ class RunningPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.loaded_at = time.time()
+        self.is_rollback = False
+        self.is_fallback = False  # the daemon started from it, because the policy's file did not load
         self.workers = WorkerPools(policy, policy.daemon.workers)
         self.reply_cache = ReplyCache(policy)
         self.trusted = {0, os.geteuid()}
@@ -57,8 +60,8 @@ class RunningPolicy:
         self._cluster_age = float(policy.cluster.max_age) if policy.cluster else 0.0
 
     @classmethod
-    async def load(cls, path: Path, previous: RunningPolicy) -> RunningPolicy:
-        running = cls(await in_thread(lambda: load_policy(path, BUILTINS)))
+    async def load(cls, path: Path, stored: PolicyFiles | None, previous: RunningPolicy) -> RunningPolicy:
+        running = cls(await in_thread(lambda: load_policy(path, BUILTINS, stored)))
         await running.start(previous)
         return running
 

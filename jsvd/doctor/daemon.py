@@ -15,7 +15,7 @@ def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Find
     yield ok("policy", f"{policy.path} loads: {rules}, revision {policy.revision}.")
     for diagnostic in policy.warnings:
         yield warning("policy", str(diagnostic), "Unless you intend that, change the policy and reload.")
-    if status and status["revision"] != policy.revision:
+    if status and status["revision"] != policy.revision and not status.get("rolled_back"):
         text = f"The daemon runs revision {status['revision']} of {status['policy']}, not this one."
         yield warning("policy", text, "Load it: jsvd reload")
     if policy.audit:
@@ -24,9 +24,18 @@ def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Find
 
 
 def check_daemon(status: dict[str, Any]) -> Iterator[Finding]:
-    if not status["last_reload_successful"]:
-        fix = "Fix the mistakes that `jsvd reload` prints."
-        yield error("daemon", "The last reload failed, and a restart would fail in the same way.", fix)
+    revision, fix = status["revision"], "Fix the mistakes that `jsvd reload` prints."
+    if status.get("fallback"):
+        text = f"Its policy did not load, so it started from the last one in force, revision {revision}."
+        yield error("daemon", text, fix)
+    elif not status["last_reload_successful"]:
+        yield error("daemon", f"The last reload failed, so revision {revision} stays in force.", fix)
+    if status.get("rolled_back"):
+        text = f"It runs revision {revision} by a rollback, and not {status['policy']}."
+        yield warning("daemon", text, "When that file is right, end the rollback: jsvd reload")
+    if problem := status.get("revisions_error"):
+        fix = f"Check the free space and the permissions in {status['state_dir']}."
+        yield warning("daemon", f"The policy in force is not stored: {problem}.", fix)
     if drain := status["drain"]:
         yield warning("daemon", f"It is draining: {drain['reason']}", "End the drain: jsvd drain off")
     for name, lookup in status["lookups"].items():

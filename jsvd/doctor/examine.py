@@ -39,7 +39,7 @@ def examine(policy_path: Path, socket: Path, read_policy: Callable[[Path], Polic
     try:
         policy = read_policy(policy_path)
     except JsvdError as failure:
-        fix = "Fix its mistakes: until then the daemon cannot reload or start."
+        fix = "Fix its mistakes: until then the daemon cannot reload, and starts from its last policy."
         if status and status["policy"] != str(policy_path.absolute()):
             fix = f"Name the daemon's policy: jsvd doctor -c {shlex.quote(status['policy'])}"
         yield error("policy", str(failure), fix)

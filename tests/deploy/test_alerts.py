@@ -39,6 +39,8 @@ CASES = [
     ("JsvdRestarting", 5, False, {'process_start_time_seconds{job="jsvd"}': "1 1 2 2 3 3"}),
     ("JsvdReloadFailed", 6, True, {"jsvd_policy_last_reload_successful": STEADY}),
     ("JsvdReloadFailed", 6, False, {"jsvd_policy_last_reload_successful": "1 0 0 0 1 1 1"}),
+    ("JsvdLeftRolledBack", 1445, True, {"jsvd_policy_rolled_back": "1x1450"}),
+    ("JsvdLeftRolledBack", 1445, False, {"jsvd_policy_rolled_back": "1x600 0x850"}),
     ("JsvdRuleErrors", 3, True, {ERRORS % "enforce": "0 0 1 1"}),
     ("JsvdRuleErrors", 20, False, {ERRORS % "enforce": "0 1x30", ERRORS % "audit": RISING}),
     ("JsvdSlow", 15, True, durations(950, 1000)),

@@ -15,8 +15,17 @@ def print_status(status: dict[str, Any]) -> None:
     loaded = local_time(status["loaded_at"])
     line("policy", f"{status['policy']}, revision {status['revision']}, loaded {loaded}")
     line("rules", f"{status['rules']}, in {status['mode']} mode")
-    if not status["last_reload_successful"]:
+    if status.get("rolled_back"):
+        line(
+            "rollback", "this stored revision is in force in place of the file, until the next reload", False
+        )
+    if status.get("fallback"):
+        started = "the policy did not load, so jsvd started from the last one in force"
+        line("reload", f"failed at the start: {started}; run `jsvd lint` to see why", False)
+    elif not status["last_reload_successful"]:
         line("reload", "the last one failed: run `jsvd lint` to see why", False)
+    if problem := status.get("revisions_error"):
+        line("store", f"the policy in force is not stored: {problem}", False)
     if drain := status["drain"]:
         spared = f", except for {', '.join(drain['except_groups'])}" if drain["except_groups"] else ""
         line("drain", f"on since {local_time(drain['since'])}{spared}: {drain['reason']}", False)
