@@ -31,8 +31,8 @@ _INTERRUPTED = 130
 
 
 @click.command("compare")
-@click.argument("old", type=INPUT)
-@click.argument("new", type=INPUT)
+@click.argument("old", type=options.POLICY_OR_REVISION)
+@click.argument("new", type=options.POLICY_OR_REVISION)
 @options.count_option(
     "-n", "--jobs", default=DEFAULT_JOBS, least=0, most=10_000_000, help="Jobs to generate."
 )
@@ -71,7 +71,8 @@ def command(
 ) -> None:
     """Find the jobs that two policies or JSVs treat differently.
 
-    OLD and NEW are each a policy file or an executable JSV. Both get the same generated jobs, and nothing is
+    OLD and NEW are each a policy file, a stored revision or an executable JSV.
+    Both get the same generated jobs, and nothing is
     submitted. --since adds the jobs of the daemon's history, or limits those of --accounting. Exit status 1
     means that there is a difference.
 
@@ -99,7 +100,7 @@ def command(
         check_output_path(
             "--save-tests", tests_path, [old, new, *files, *filter(None, [lines, cluster_path])]
         )
-    court = Court(*_read_both(old, new), options.read_cluster(cluster_path), side)
+    court = Court(*_read_both(old, new, socket_path=socket_path), options.read_cluster(cluster_path), side)
     comparison, cases = Comparison(court, jobs, seed), []
     typed = typed_jobs(lines, court) if lines else []
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
@@ -129,7 +130,7 @@ def command(
     )
 
 
-def _read_both(*paths: Path) -> tuple[Policy, Policy]:
+def _read_both(*paths: Path, socket_path: Path | None) -> tuple[Policy, Policy]:
     from jsvd.analysis.jsv_policy import is_jsv, policy_of_jsv
 
     policies = {}
@@ -140,7 +141,7 @@ def _read_both(*paths: Path) -> tuple[Policy, Policy]:
                     raise CommandError(
                         f"{path} looks like a JSV, but is not executable: run chmod +x {path}."
                     )
-        policies[path] = policy = options.read_policy(path)
+        policies[path] = policy = options.read_policy_or_revision(path, socket_path)
         if policy.audit:
             warn(f"{path} is in audit mode; it is compared as if it were enforced")
     like = next(iter(policies.values()), None)

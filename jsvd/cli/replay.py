@@ -66,6 +66,7 @@ def command(
     \b
     Examples:
       jsvd replay -c new.toml --since 7d --html report.html
+      jsvd replay -c 9b35f10a876d --since 1d      (a stored revision)
       jsvd replay -c new.toml --accounting $SGE_ROOT/default/common/accounting*
     """
     from jsvd.analysis.replay import Replay, enforced
@@ -78,7 +79,7 @@ def command(
             f"Put --accounting before {more_files[0]} if it is an accounting file, or -c if a policy."
         )
     files = accounting + more_files
-    policy = options.read_policy(policy_path)
+    policy = options.read_policy_or_revision(policy_path, socket_path)
     if page_path:
         check_output_path("--html", page_path, [policy_path, *files, *filter(None, [cluster_path])])
     today = Facts(time.time(), cluster=options.read_cluster(cluster_path))

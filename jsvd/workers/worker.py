@@ -54,7 +54,9 @@ class Worker(abc.ABC):
         self._alarm = Alarm(self._check_time)
         self._task: asyncio.Task[None] | None = None
         self._loop = asyncio.get_running_loop()
-        self._child = child = Child(argv, directory or policy.path.absolute().parent, env, inherited)
+        # A stored revision may have outlived the policy's directory.
+        directory = directory or next(filter(os.path.isdir, policy.path.absolute().parents))
+        self._child = child = Child(argv, directory, env, inherited)
         self._input = Channel(child.stdin, None)
         self._output = Channel(child.stdout, self._on_output)
         self._stderr_log = StderrLog(child.stderr, title, policy)

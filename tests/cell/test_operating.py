@@ -11,6 +11,7 @@ import pytest
 
 from tests.rig.common import ROOT, wait_for
 from tests.rig.engine import ENGINE
+from tests.rig.prometheus import DEPLOY
 from tests.rig.systemd import CHECKOUT, running_host
 
 POLICY, SITE, SHIM = "/etc/jsvd/policy.toml", "/etc/jsvd/site.py", "/opt/jsvd/bin/jsvshim"
@@ -344,6 +345,7 @@ def test_the_watchdog_replaces_a_daemon_that_hangs_and_only_that(host):
 
 @pytest.mark.parametrize("broken", [("[[rule", ""), (revision(0)[0], "import missing")])
 def test_a_start_from_a_broken_policy_holds_no_job_and_heals_by_itself(host, broken):
+    host.must("rm", "-r", "/var/lib/jsvd/revisions")
     put(host, *broken)
     assert host.run("systemctl", "restart", "jsvd").returncode
     done = submit(host)
@@ -351,6 +353,52 @@ def test_a_start_from_a_broken_policy_holds_no_job_and_heals_by_itself(host, bro
     host.write(POLICY, host.starter)
     wait_for(lambda: host.unit("ActiveState") == "active", "the service to start")
     assert submit(host).returncode == 0
+
+
+def raised_alerts(host):
+    """The shipped alerts whose conditions hold, in a real Prometheus on the host."""
+    fetch = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
+    done = host.run("python3", "-c", fetch, "http://127.0.0.1:9090/api/v1/alerts")
+    alerts = json.loads(done.stdout)["data"]["alerts"] if done.returncode == 0 else []
+    return [alert["labels"]["alertname"] for alert in alerts]
+
+
+def test_a_restart_with_a_broken_policy_loses_no_job_and_everything_says_so(host):
+    with Traffic(host).running() as traffic:
+        put(host, revision(1)[0] + "[[", revision(1)[1])
+        host.must("systemctl", "restart", "jsvd")
+        traffic.pass_some()
+    assert "does not load, so jsvd starts from revision" in host.journal
+    assert "started from the last one in force" in host.must("jsvd", "status")
+    doctor = host.run("jsvd", "doctor")
+    assert doctor.returncode == 1 and "it started from the last one in force" in doctor.stdout
+    scrape = (DEPLOY / "scrape.yml").read_text().replace("15s", "500ms")
+    host.write("/srv/watch/prometheus.yml", f"global: {{evaluation_interval: 500ms}}\n{scrape}")
+    host.write("/srv/watch/alerts.yml", (DEPLOY / "alerts.yml").read_text())
+    options = "--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:9090"
+    pid = host.must("sh", "-c", f"cd /srv/watch; prometheus {options} >log 2>&1 & echo $!").strip()
+    try:
+        wait_for(lambda: "JsvdReloadFailed" in raised_alerts(host), "the alert", 60)
+    finally:
+        host.must("kill", pid)
+
+
+def test_a_rollback_loses_no_job_and_survives_a_kill(host):
+    with Traffic(host).running() as traffic:
+        traffic.good.append(1)
+        put(host, *revision(1))
+        host.must("jsvd", "reload")
+        traffic.pass_some()
+        host.must("jsvd", "policy", "rollback")
+        traffic.pass_some()
+        host.must("kill", "-9", pid := host.unit("MainPID"))
+        traffic.pass_some()
+    assert host.unit("MainPID") not in (pid, "0") and status(host)["rolled_back"]
+    context = host.show(host.submit("-b", "y", "true", user="bob"))["context"]
+    assert {"policy=0", "module=0"} <= set(context.split(","))
+    assert (host.path(POLICY).read_text(), host.path(SITE).read_text()) == revision(1)
+    assert "Only root" in host.run("jsvd", "policy", "log", user="bob").stderr
+    assert host.run("ls", "/var/lib/jsvd/revisions", user="bob").returncode
 
 
 def test_a_broken_installation_closes_the_socket_and_a_restart_mends_it(host):

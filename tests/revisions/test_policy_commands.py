@@ -189,6 +189,28 @@ def test_relative_paths_work_after_a_rollback_and_a_missing_program_refuses_it(d
     assert texts(answer(daemon, "policy", "show"))["old.sh"].endswith("# edited\n")
 
 
+def test_included_files_are_stored_and_a_rollback_does_not_see_later_ones(daemon):
+    (daemon.directory / "policy.d").mkdir()
+    files = {"policy.toml": '[[rule]]\ninclude = "policy.d/*.toml"\n', "policy.d/b.toml": says("old")}
+    put(daemon, files)
+    put(daemon, files | {"policy.d/a.toml": says("new"), "policy.d/b.toml": ""})
+    assert daemon.verify().text == "new"
+    run(daemon, "policy", "rollback")
+    assert daemon.verify().text == "old"
+    assert run(daemon, "policy", "show", "--file", "policy.d/b.toml").stdout == says("old")
+
+
+def test_replay_and_compare_take_a_revision(daemon):
+    daemon.load("")
+    first, second = revisions(daemon)
+    daemon.verify()
+    wait_for(lambda: answer(daemon, "log"))
+    assert answer(daemon, "replay", "-c", first[:6])["revision"] == first
+    assert daemon.command("compare", second, daemon.policy, "-n", 5).returncode == 0
+    done = daemon.command("compare", first, second, "-n", 5)
+    assert done.returncode == 1 and "first" in done.stdout, done.stderr
+
+
 def test_a_store_that_cannot_be_written_stops_nothing_and_catches_up(daemon):
     daemon.load(says("second"))
     run(daemon, "policy", "rollback")
