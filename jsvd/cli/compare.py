@@ -96,6 +96,10 @@ def command(
     files = accounting + more_files
     if not (jobs or lines or files or since is not None):
         raise CommandError("-n 0 leaves no jobs: add --lines, --since or --accounting.")
+    if tests_path and options.is_revision(old):
+        raise CommandError(
+            "A table of tests names OLD's file, so with --save-tests OLD cannot be a revision."
+        )
     if tests_path:
         check_output_path(
             "--save-tests", tests_path, [old, new, *files, *filter(None, [lines, cluster_path])]

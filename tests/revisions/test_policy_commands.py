@@ -209,6 +209,8 @@ def test_replay_and_compare_take_a_revision(daemon):
     assert daemon.command("compare", second, daemon.policy, "-n", 5).returncode == 0
     done = daemon.command("compare", first, second, "-n", 5)
     assert done.returncode == 1 and "first" in done.stdout, done.stderr
+    saved = run(daemon, "compare", first, second, "--save-tests", daemon.directory / "t.toml", status=2)
+    assert "cannot be a revision" in saved.stderr
 
 
 def test_a_store_that_cannot_be_written_stops_nothing_and_catches_up(daemon):
