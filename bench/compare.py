@@ -14,6 +14,7 @@ from bench import report
 from bench.slips import Slip, slips_of
 from jsvd.analysis.compare.court import Court
 from jsvd.analysis.compare.crew import Crew
+from jsvd.analysis.compare.jobs import AnyJob
 from jsvd.analysis.compare.run import Comparison
 from jsvd.analysis.jsv_policy import policy_of_jsv
 from jsvd.cli.compare import DEFAULT_JOBS
@@ -38,11 +39,15 @@ class _Found(Exception):
     pass
 
 
+def _right_port(site: str) -> str:
+    return (ROOT / "tests/data/old_jsvs" / f"{site}.toml").read_text()
+
+
 def drawn(directory: Path, count: int, seed: int) -> list[tuple[str, Slip]]:
     """The kinds take turns, so that the commonest does not fill the draw. Only ports that load are drawn."""
     by_kind = defaultdict(list)
     for site in SITES:  # from fixed copies of the ports, so that a seed keeps its draw
-        for slip in slips_of((ROOT / "tests/data/old_jsvs" / f"{site}.toml").read_text()):
+        for slip in slips_of(_right_port(site)):
             (port := directory / site / "port.toml").write_text(slip.text)
             with contextlib.suppress(PolicyError):
                 load_policy(port, BUILTINS)
@@ -52,23 +57,33 @@ def drawn(directory: Path, count: int, seed: int) -> list[tuple[str, Slip]]:
     return [one for turn in itertools.zip_longest(*shuffled) for one in turn if one][:count]
 
 
-def shortest_line(jsv: Path, port: Path) -> tuple[int, str, int] | None:
-    """Its options, the line, and the jobs tried. A default run, which stops once it has its answer."""
+def _court(jsv: Path, port: Path) -> Court:
     policy = load_policy(port, BUILTINS)
-    comparison = Comparison(Court(policy_of_jsv(jsv, policy), policy, None, "server"), DEFAULT_JOBS)
+    return Court(policy_of_jsv(jsv, policy), policy, None, "server")
 
-    def found() -> list[tuple[int, str, int]]:
+
+def shortest_job(jsv: Path, port: Path) -> tuple[AnyJob | None, int]:
+    """The job that differs, and how many were tried. A default run, which stops once it has its answer."""
+    comparison = Comparison(_court(jsv, port), DEFAULT_JOBS)
+
+    def found() -> AnyJob | None:
         examples = (one for one in comparison.findings.examples.values() if one.attempts)
         jobs = [one.trial.job for one in examples if one.cause.kind == "difference"]
-        return sorted((job.options, job.line, comparison.findings.tried) for job in jobs)
+        return min(jobs, key=lambda job: job.size, default=None)
 
     def stop_if_found() -> None:
-        if any(options <= MOST_OPTIONS for options, _, _ in found()):
+        if (job := found()) and job.options <= MOST_OPTIONS:
             raise _Found
 
     with Crew(comparison.court) as crew, contextlib.suppress(_Found):
         comparison.run(crew, progress=stop_if_found)
-    return next(iter(found()), None)
+    return found(), comparison.findings.tried
+
+
+def _agree(jsv: Path, port: Path, job: AnyJob) -> bool:
+    with (court := _court(jsv, port)).in_session():
+        trial = court.hear(job)
+    return trial is not None and trial.old.agrees_with(trial.new)
 
 
 def _slips(directory: Path, count: int, seed: int) -> None:
@@ -83,11 +98,13 @@ def _slips(directory: Path, count: int, seed: int) -> None:
             ports.remove((site, slip))
             continue
         (port := directory / site / "port.toml").write_text(slip.text)
-        line = shortest_line(jsv := jsvs[site, draw.choice(("pl", "c"))], port)
-        if line and line[0] <= MOST_OPTIONS:
-            needed.append(line[2])
+        job, tried = shortest_job(jsv := jsvs[site, draw.choice(("pl", "c"))], port)
+        port.write_text(_right_port(site))
+        assert not job or _agree(jsv, port, job), f"the right port of {site} differs too, on {job.line}"
+        if job and job.options <= MOST_OPTIONS:
+            needed.append(tried)
         else:
-            how = f"only with {line[1]}" if line else "missed"
+            how = f"only with {job.line}" if job else "missed"
             print(f"  {how}: {site} ({jsv.name}), rule {slip.rule}, {slip.kind}: {slip.change}", flush=True)
     title = f"found with a line of at most {MOST_OPTIONS} options ({len(needed)} of {len(ports)})"
     report.figure(title, 100 * len(needed) / len(ports), "%", at_least=95)

@@ -31,25 +31,27 @@ if TYPE_CHECKING:
     metavar="POLICY",
     help=f"The policy file; repeat it to check several. [default: $JSVD_POLICY, or {DEFAULT_POLICY}]",
 )
+@click.option("--no-jobs", is_flag=True, help="Start each JSV, but send it no jobs.")
 @json_option
-def command(paths: tuple[Path, ...], as_json: bool) -> None:
+def command(paths: tuple[Path, ...], no_jobs: bool, as_json: bool) -> None:
     """Load a policy and report all its mistakes.
 
-    Its Python modules are imported, its JSVs started and its lookups read, once each. Each JSV also gets
-    a few seconds of generated jobs, to show faults such as a second verdict.
+    Its Python modules are imported, its JSVs started and its lookups read, once each. Each JSV is also
+    run on up to 500 invented jobs, to show faults such as a second verdict. If it logs, mails or charges
+    for a job, it does so for these too, unless you pass --no-jobs.
     """
     paths = tuple(dict.fromkeys(paths)) or (Path(os.environ.get("JSVD_POLICY") or DEFAULT_POLICY),)
     if as_json:
-        reports = {path: _report(path) for path in paths}
+        reports = {path: _report(path, not no_jobs) for path in paths}
         print_json(reports[paths[0]] if len(paths) == 1 else _together(reports))
         status = 0 if all(report["ok"] for report in reports.values()) else 2
     else:
-        status = max([_print_findings(path) for path in paths])
+        status = max([_print_findings(path, not no_jobs) for path in paths])
     if status:
         raise click.exceptions.Exit(status)
 
 
-def _check(policy: Policy) -> list[str]:
+def _check(policy: Policy, send_jobs: bool) -> list[str]:
     """The warnings of a policy that has loaded."""
     from jsvd.analysis.jsv_policy import jsv_rules
     from jsvd.analysis.offline import OfflineEvaluator
@@ -61,18 +63,18 @@ def _check(policy: Policy) -> list[str]:
     wrong, doubts = check_columns(policy, {name: reading.value for name, reading in readings.items()})
     wrong = [replace(one, message=f"{one.message} The rule fails whenever it reads this.") for one in wrong]
     warnings = [str(warning) for warning in (*policy.warnings, *wrong, *doubts)]
-    if jsv_rules(policy):
+    if send_jobs and jsv_rules(policy):
         from jsvd.analysis.compare.jsv_faults import jsv_faults
 
         warnings += jsv_faults(policy)
     return warnings + [f"lookup {name}: {error}" for name, error in errors.items()]
 
 
-def _print_findings(path: Path) -> int:
+def _print_findings(path: Path, send_jobs: bool) -> int:
     """Returns the exit status."""
     try:
         policy = read_policy(path)
-        warnings = _check(policy)
+        warnings = _check(policy, send_jobs)
     except JsvdError as error:
         return report_error(error)
     for warning in warnings:
@@ -85,13 +87,13 @@ def _print_findings(path: Path) -> int:
     return 0
 
 
-def _report(path: Path) -> dict[str, Any]:
+def _report(path: Path, send_jobs: bool) -> dict[str, Any]:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
 
     try:
         policy = load_policy(path, BUILTINS)
-        warnings = _check(policy)
+        warnings = _check(policy, send_jobs)
     except PolicyError as error:
         return {"ok": False, "mistakes": list(map(asdict, error.mistakes))}
     warnings += [] if policy.rules else ["the policy has no rules, so it accepts every job"]

@@ -2,9 +2,11 @@
 
 import json
 import shlex
+from datetime import datetime
 
 import pytest
 
+from jsvd.analysis.compare import court
 from jsvd.analysis.compare.court import Court
 from jsvd.analysis.compare.crew import Crew
 from jsvd.analysis.compare.jobs import Typed, Who
@@ -61,10 +63,25 @@ def lines(report):
         (limit("pe == 'mpi' and slots > 9"), limit("pe == 'mpi' and slots > 10"), "-pe mpi 10"),
         (limit("ac.app == 'java'"), limit("false"), "-ac app=java"),
         (rule('default.env.A_B = "x"'), rule('set.env.A_B = "x"'), "-v A_B=7"),
+        (limit("env.THREADS == '64'"), limit("false"), "-v THREADS=64"),
+        (limit("project == '1234'"), limit("false"), "-P 1234"),
+        (limit("project == 'bio'"), limit("matches(project, 'bio*')"), "-P biox"),
+        (limit("l.h_rt == 0"), limit("false"), "-l h_rt=0"),
+        (limit("l.h_vmem < '100k'"), limit("l.h_vmem <= '100k'"), "-l h_vmem=100000"),
+        (*(f'resources.x = "double"\n{limit(f"l.x {sign} 0.75")}' for sign in (">", ">=")), "-l x=0.75"),
     ],
 )
 def test_a_slip_is_one_group_with_its_shortest_line(old, new, line):
     assert lines(compared(old, new)) == [f"qsub {line} job.sh"]
+
+
+@pytest.mark.parametrize(
+    ("narrower", "line"),
+    [("'gpu.q' in queue_names(queues) or l.qname", "-q 'g*'"), ("queues", "-l 'qname=g*'")],
+)
+def test_a_queue_is_also_asked_for_by_a_pattern_and_as_a_resource(narrower, line):
+    only_gpu = "may_use('gpu.q') and not may_use('cpu.q')"
+    assert lines(compared(limit(only_gpu), limit(f"{only_gpu} and ({narrower})"))) == [f"qsub {line} job.sh"]
 
 
 def test_a_limit_on_a_product_is_met_exactly():
@@ -77,6 +94,32 @@ def test_between_policies_the_time_is_varied():
     old, new = (limit(f"during('Mon-Fri 08:00-{end}')") for end in ("18:00", "18:30"))
     (group,) = compared(old, new)["differences"]
     assert "18:00" <= group["at"][11:16] < "18:30"
+
+
+@pytest.mark.parametrize("day", [4, 9])  # a Monday and a Saturday
+@pytest.mark.parametrize(
+    ("old", "new", "when"),
+    [
+        ("tasks > 500 and during('Mon-Fri 08:00-18:00')", (">", ">="), "Mon 12"),
+        ("tasks > 500 and during('Mon-Fri 08:00-09:00')", ("Fri", "Thu"), "Fri 08"),
+        ("tasks > 500 and during('Sun 22:00-23:00')", (">", ">="), "Sun 22"),
+        ("now.hour >= 18", (">=", ">"), " 18"),
+    ],
+)
+def test_a_slip_that_shows_only_at_some_times_is_found_on_any_day(monkeypatch, day, old, new, when):
+    class Clock(datetime):
+        @classmethod
+        def now(cls):
+            return cls(2027, 1, day, 3)
+
+    monkeypatch.setattr(court, "datetime", Clock)
+    (group,) = compared(limit(old), limit(old.replace(*new)), 1200)["differences"]
+    assert f"{datetime.fromisoformat(group['at']):%a %H}".endswith(when)
+
+
+def test_the_search_goes_on_though_no_single_change_wakes_a_rule():
+    report = compared(limit("interactive and priority < 0"), limit("false"), 600)
+    assert report["jobs"] == 600 and [line.split()[1] for line in lines(report)] == ["-p"]
 
 
 def test_spelling_and_wording_are_no_difference_and_idle_rules_are_named():
@@ -105,6 +148,14 @@ def test_the_right_port_shows_no_difference(tmp_path, site, language):
     report = against_port(tmp_path, site, language, jobs=800, cores=2)
     assert (report["differences"], report["faults"], report["jobs"]) == ([], [], 800)
     assert len(report["not_reached"]["rules"]["new"]) < 8
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("language", ["pl", "sh", "c"])
+def test_the_gpu_sites_jsvs_take_patterns_and_qname_as_its_port_does(tmp_path, language):
+    typed = [Typed(("qsub", *line.split(), "job.sh"), Who()) for line in ("-q g*", "-l qname=gpu.q")]
+    report = against_port(tmp_path, "gpu-cluster", language, jobs=0, typed=typed)
+    assert (report["differences"], report["jobs"]) == ([], 2)
 
 
 @pytest.mark.system

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from jsvd.analysis.compare import court
+from jsvd.analysis.compare.jobs import Typed, Who
 from jsvd.analysis.jsv_policy import policy_of_jsv
 from tests.analysis.test_compare import compared, limit, lines
 from tests.rig.common import alive, descendants, wait_for
@@ -63,6 +64,26 @@ def test_lint_warns_of_a_second_verdict(tmp_path):
     assert (
         done.returncode == 0 and "rule old: for `qsub -pe" in done.stderr and "second verdict" in done.stderr
     )
+
+
+def test_lint_warns_of_a_jsv_that_gives_no_verdict_and_can_be_told_to_send_no_jobs(tmp_path):
+    policy = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "old.sh"\ntimeout = 0.2'
+    script = JSV.format("touch asked; continue").replace("16", "0")
+    write_files(tmp_path, {"old.sh": script, "p.toml": policy})
+    done = jsvd("lint", "-c", "p.toml", "--no-jobs", cwd=tmp_path)
+    assert (done.returncode, done.stderr, (tmp_path / "asked").exists()) == (0, "", False)
+    assert "no answer in time" in jsvd("lint", "-c", "p.toml", cwd=tmp_path).stderr
+    assert (tmp_path / "asked").exists()
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "kind"), [("exit 3", "faults"), ("echo RESULT STATE REJECT No exit; continue", "differences")]
+)
+def test_a_word_of_the_job_that_is_in_the_message_by_chance_makes_no_second_group(tmp_path, misdeed, kind):
+    write_files(tmp_path, {"old.sh": JSV.format(misdeed)})
+    jobs = [Typed(("qsub", "-pe", "smp", "20", *name, "job.sh"), Who()) for name in ((), ("-N", "exit"))]
+    report = compared(policy_of_jsv(tmp_path / "old.sh"), limit("false"), 0, jobs)
+    assert [(one["qsub"], one["jobs"]) for one in report[kind]] == [("qsub -pe smp 20 job.sh", 2)]
 
 
 def test_ctrl_c_prints_the_findings_so_far_and_leaves_no_process(tmp_path):

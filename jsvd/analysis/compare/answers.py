@@ -100,6 +100,12 @@ def _masked(text: str, own: tuple[str, ...], numbers: bool) -> str:
     return _NUMBER.sub("#", text) if numbers else text
 
 
+def fault_subject(fault: str, own: Collection[str]) -> str:
+    """Only what follows a colon or a quote can come from the job. The words before it are ours."""
+    ours, *theirs = re.split("(?=[:'\"])", fault.partition("\n")[0], maxsplit=1)
+    return masked(ours, ()) + masked("".join(theirs), own)
+
+
 def sentences(message: str, own: Collection[str]) -> list[str]:
     return [masked(sentence, own) for sentence in _SENTENCE_END.split(message)]
 

@@ -73,7 +73,8 @@ def size_axis(key: str, found: Constants) -> Axis:
     """A bare number in a script may be bytes, megabytes or gigabytes."""
     guessed = (count * unit for count in (1, 16, *found.counts) for unit in (UNITS["G"], UNITS["M"], 1))
     units = [*(UNITS[unit] for unit in "TGM"), 1]
-    return _axis(key, _size_text, units, (UNITS["M"], 64 * UNITS["T"]), found.sizes, guessed)
+    least = min([UNITS["M"], *(size - 1 for size in found.sizes if size > 1)])
+    return _axis(key, _size_text, units, (least, 64 * UNITS["T"]), found.sizes, guessed)
 
 
 def time_axis(key: str, found: Constants) -> Axis:
@@ -81,18 +82,20 @@ def time_axis(key: str, found: Constants) -> Axis:
     return _axis(key, _time_text, _TIME_UNITS, (1, 1000 * _DAY), found.times, guessed)
 
 
-def moment_axis(key: str, found: Constants, today: float) -> Axis:
-    """Each time of day that was found, on each date that was found and each day of the coming week."""
-    week = [datetime.fromtimestamp(today + day * _DAY).replace(hour=0) for day in range(1, 8)]
-    days = [*list(found.dates)[:20], *week]
-    clocks = [0, *list(found.clocks)[:8], 12 * 3600]
+def moment_axis(key: str, found: Constants, start: float) -> Axis:
+    """Each time of day that was found, on each date that was found and each day of the week after `start`."""
+    week = [datetime.fromtimestamp(start + day * _DAY).replace(hour=0) for day in range(1, 8)]
+    days = [*week, *list(found.dates)[:20]]
+    clocks = [0, *list(found.clocks)[:24], 12 * 3600]
     moments = [
         int(day.replace(hour=clock // 3600, minute=clock // 60 % 60).timestamp())
         for day in days
         for clock in clocks
     ]
     span = min(moments) - _DAY, max(moments) + 2 * _DAY
-    return _axis(key, str if key == "at" else _date_text, _TIME_UNITS, span, (), moments)
+    if key == "at":
+        return _axis(key, str, _TIME_UNITS, span, moments)
+    return _axis(key, _date_text, _TIME_UNITS, span, (), moments)
 
 
 def _size_text(size: int) -> str:

@@ -28,6 +28,8 @@ _PROSE = re.compile(r"^\s*(?:name|reject|defer|note)\s*=.*|\"[^\"]*\b[a-z]+ [a-z
 _SIZE = re.compile(r"(?<![\w.])[0-9]{1,12}(?:\.[0-9]+)?[KMGTkmgt](?=i?B?\b)")
 _TIME = re.compile(r"(?<![\w:])(?:[0-9]{1,6}:[0-9]{1,2}:[0-9]{1,2}|(?:[0-9]{1,6}[wdhms])+)(?![\w:])")
 _PRODUCT = re.compile(r"(?<![\w.:$])-?[0-9][0-9_]{0,15}(?:\s*\*\s*[0-9]{1,12}){0,5}(?![\w:])")
+_DECIMAL = re.compile(r"(?<![\w.])[0-9]{1,9}\.[0-9]{1,6}(?![\w.])")
+_QUOTED_DIGITS = re.compile(r"['\"]([0-9][\w.-]{0,40})['\"]")  # such as the project '1234'
 _DATE = re.compile(r"\b(20[0-9]{2})-?([01][0-9])-?([0-3][0-9])")
 _CLOCK = re.compile(r"(?<![0-9:])([01]?[0-9]|2[0-3]):([0-5][0-9])(?![0-9:])")
 _ROLES = {
@@ -56,6 +58,7 @@ class Constants:
         self.roles: dict[str, dict[str, None]] = defaultdict(dict)  # the values on lines that name a role
         self.pairs: dict[tuple[str, str], bool] = {}  # a word and the value after it; is it of the context?
         self.counts: dict[int, None] = {}
+        self.decimals: dict[float, None] = {}
         self.sizes: dict[int, None] = {}
         self.times: dict[int, None] = {}
         self.dates: dict[datetime, None] = {}
@@ -82,7 +85,9 @@ class Constants:
             self._read_numbers(line)
             roles = [role for role, pattern in _ROLES.items() if pattern.search(line)]
             is_list = bool(_LIST.search(line))
-            for before, word, after in _WORD.findall(_POLICY_PATH.sub(" ", _PROSE.sub("", line))):
+            code = _POLICY_PATH.sub(" ", _PROSE.sub("", line))
+            self._read_quoted_digits(code, roles)
+            for before, word, after in _WORD.findall(code):
                 if after == "(" or len(word) > 80 or _SYNTAX.fullmatch(word):
                     continue
                 if before in ("", "'", '"'):  # not a variable
@@ -94,7 +99,18 @@ class Constants:
                         self.pairs[previous, word] = self.pairs.get((previous, word), False) or "ac" in roles
                 previous = word
 
+    def _read_quoted_digits(self, code: str, roles: list[str]) -> None:
+        """Each may be a name, or the value of the word before it."""
+        for match in _QUOTED_DIGITS.finditer(code):
+            word = match[1]
+            if not any(pattern.match(word) for pattern in (_SIZE, _TIME, _DATE)):
+                for role in roles:
+                    self.roles[role][word] = None
+                for _, name, _ in _WORD.findall(re.sub(r"\beq\b", "", code[: match.start()]))[-1:]:
+                    self.pairs.setdefault((name, word), "ac" in roles)
+
     def _read_numbers(self, line: str) -> None:
+        self.decimals |= dict.fromkeys(map(float, _DECIMAL.findall(line)))
         self.sizes |= {int(Size(text)): None for text in _SIZE.findall(line)}
         self.times |= {int(Duration(text)): None for text in _TIME.findall(line)}
         self.clocks |= {int(hour) * 3600 + int(minute) * 60: None for hour, minute in _CLOCK.findall(line)}

@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from jsvd.analysis.compare import answers
 from jsvd.analysis.compare.answers import JUDGES, NO_ANSWER, Answer, Cause, Trial
@@ -34,15 +34,15 @@ host_user = functools.lru_cache(4096)(find_user)
 class Judge:
     """OLD or NEW. Its lookups are read once, and its counters are empty for every job."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, timeout: float) -> None:
         self.policy = policy = replace(policy, rules=[replace(rule) for rule in policy.rules])
         self.jsvs = {rule.name: rule for rule in jsv_rules(policy)}
         readings, self.lookup_errors = fetch_all(policy, 0)
         self.lookups = {name: reading.value for name, reading in readings.items()}
         self.evaluator = OfflineEvaluator(policy)
         self.log = _WorkerLog()
-        self._slowest = 0.0
-        self._wait_for_jsvs(ENGINE_TIMEOUT)
+        self._timeout, self._slowest = timeout, 0.0
+        self._wait_for_jsvs(timeout)
 
     def _wait_for_jsvs(self, seconds: float) -> None:
         for rule in self.jsvs.values():
@@ -56,7 +56,7 @@ class Judge:
         decision = self.evaluator.decide(draft, Facts(facts.now, facts.groups, lookups, facts.cluster))
         answer = self._answer(decision, own, sent.resources)
         if NO_ANSWER in answer.faults:  # it does hang, so do not wait as long again
-            self._wait_for_jsvs(min(ENGINE_TIMEOUT, 1 + 10 * self._slowest))
+            self._wait_for_jsvs(min(self._timeout, 1 + 10 * self._slowest))
         else:
             self._slowest = max(self._slowest, time.monotonic() - started)
         return answer, decision
@@ -118,11 +118,16 @@ class _WorkerLog(logging.Handler):
 class Court:
     """Both judges, and what they have in common. Trials need a `with court.in_session()` around them."""
 
-    def __init__(self, old: Policy, new: Policy, cluster: Snapshot | None, side: Side) -> None:
-        self.judges = Judge(old), Judge(new)
+    def __init__(
+        self, old: Policy, new: Policy, cluster: Snapshot | None, side: Side, timeout: float | None = None
+    ) -> None:
+        """A JSV has `timeout` seconds for a job, or else as long as under Grid Engine."""
+        self.judges = Judge(old, timeout or ENGINE_TIMEOUT), Judge(new, timeout or ENGINE_TIMEOUT)
         self.cluster, self.side = cluster, side
         self.has_jsv = any(judge.jsvs for judge in self.judges)
-        self.today = datetime.now().replace(hour=12, minute=0, second=0, microsecond=0).timestamp()
+        noon = datetime.now().replace(hour=12, minute=0, second=0, microsecond=0)
+        # Between policies it is a Monday, so that the day on which they are compared changes nothing.
+        self.usual_time = (noon + timedelta(days=0 if self.has_jsv else -noon.weekday() % 7)).timestamp()
         known: dict[str, tuple[ResourceType, str | None]] = {}
         for policy in (old, new):
             shortcuts = {name: shortcut for shortcut, name in policy.resources.shortcuts.items()}
@@ -143,7 +148,7 @@ class Court:
         if self.has_jsv or not groups:
             account = host_user(user)
             groups = tuple(dict.fromkeys((*groups[:1], *(account.groups if account else ())))) or (user,)
-        return Who(user, groups, math.floor(time.time()) if self.has_jsv else at or self.today)
+        return Who(user, groups, math.floor(time.time()) if self.has_jsv else at or self.usual_time)
 
     def as_sent(self, job: AnyJob, who: Who) -> Draft:
         """Raises QsubError for a job that would never reach a JSV."""
@@ -175,7 +180,7 @@ class Court:
             heard = [first if judge.jsvs else judge.decide(sent, facts, own) for judge, first in pairs]
         (old, old_decision), (new, new_decision) = heard
         causes = [
-            Cause("fault", answers.masked(fault.partition("\n")[0], own), **{judge: judge})
+            Cause("fault", answers.fault_subject(fault, own), **{judge: judge})
             for judge, answer in zip(JUDGES, (old, new), strict=True)
             for fault in answer.faults
         ]

@@ -20,7 +20,7 @@ def jsv_faults(policy: Policy) -> list[str]:
         if rule.when or rule.each or rule.lets or rule.gates:
             continue  # it is not meant for every job, and its condition may need the rules above
         alone, empty = (replace(policy, rules=rules, lookups={}) for rules in ([rule], []))
-        comparison = Comparison(Court(alone, empty, None, "server"), _JOBS)
+        comparison = Comparison(Court(alone, empty, None, "server", rule.timeout), _JOBS)
         comparison.findings.kinds = ("fault",)
         with Crew(comparison.court, 1, _SECONDS) as crew, contextlib.suppress(OutOfTime):
             comparison.run(crew)

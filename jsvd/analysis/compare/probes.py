@@ -63,7 +63,7 @@ def shorten(court: Court, trial: Trial, cause: Cause) -> tuple[Trial, Cause]:
 
     def with_cause(job: AnyJob) -> Trial | None:
         heard = court.hear(job)
-        return heard if heard and cause in heard.causes else None
+        return heard if heard and (cause in heard.causes or _refused_alike(trial, heard, cause)) else None
 
     def unsteady(job: AnyJob) -> Trial | None:
         heard = court.hear(job)
@@ -75,6 +75,14 @@ def shorten(court: Court, trial: Trial, cause: Cause) -> tuple[Trial, Cause]:
     if judge := unsteady_judge(court, shortest):
         return _cut_down(shortest, unsteady), Cause("fault", UNSTEADY, **{judge: judge})
     return shortest, cause
+
+
+def _refused_alike(one: Trial, other: Trial, cause: Cause) -> bool:
+    """A word of the job can be in a JSV's fixed text by chance. Masked, it looks like another cause."""
+    same = (one.old.verdict, one.old.message) == (other.old.verdict, other.old.message)
+    return (
+        cause.kind == "difference" and same and one.old.refused and not (one.new.refused or other.new.refused)
+    )
 
 
 def unsteady_judge(court: Court, trial: Trial, repeats: int = _REPEATS) -> str | None:

@@ -19,10 +19,11 @@ def report_of(comparison: Comparison) -> dict[str, Any]:
     court, findings = comparison.court, comparison.findings
     judges = dict(zip(JUDGES, court.judges, strict=True))
     looks_up = any("groups" in hidden_inputs(judge.policy) for judge in court.judges)
+    time_matters = comparison.search is not None and comparison.search.varies_time
 
     def job(trial: Trial, count: int) -> dict[str, Any]:
         user, groups, at = trial.who
-        chosen = not court.has_jsv and trial.job.who.at
+        chosen = not court.has_jsv and (trial.job.who.at or time_matters)
         when = datetime.fromtimestamp(at or 0).astimezone().isoformat() if chosen else None
         about = {"qsub": trial.job.line, "options": trial.job.options, "user": user, "groups": groups}
         return {"jobs": count, **about, "at": when}

@@ -18,6 +18,7 @@ T = TypeVar("T")
 _TRAITS_A_SUBJECT, _REFUSAL_TRAITS = 10, 80  # beyond these, another is no longer news
 _TRIES_FOR_HOME = 12
 _FIRST_GUESSES, _GUESSES_A_BASE, _CHANGES_A_BASE, _AXES_A_BASE, _MIXED_A_BASE = 800, 60, 70, 10, 40
+_MOMENTS_A_WALK = 40
 _IDLE_ROUNDS = 20  # with no new job, after which there is nothing more to try
 
 
@@ -31,6 +32,7 @@ class Search:
         self._at_home: list[tuple[str, str]] = []  # what the judges do to the home job
         self._guesses = space.guesses()
         self.guessed = 0
+        self.varies_time = "at" in space.axes
         docket.on_trial = self._notice
 
     @property
@@ -45,11 +47,15 @@ class Search:
         self._walk(
             [(self._fit(home, axis), axis, axis.marks[::4] + axis.marks[-1:]) for axis in self._axes()]
         )
+        self._screen(home, space.queue_spellings())
         self._guess(home, _FIRST_GUESSES)
-        self._screen(home, space.wrapped())
+        self._screen(home, [*space.wrapped(), *space.longer_names()])
         self._walk_everything(home)
+        self._try_other_times(home)
+        if home not in self._bases:  # no rule applies to it, but two changes together may wake one
+            self._add_base(home, refused=False)
         idle = 0
-        while idle < _IDLE_ROUNDS and self._bases:
+        while idle < _IDLE_ROUNDS:
             before = docket.generated
             if self._waiting:
                 refused, _, position = heapq.heappop(self._waiting)
@@ -79,8 +85,11 @@ class Search:
                 is_new = True
         if is_new and not trial.hung:
             self._space.learn((*trial.old.edits, *trial.new.edits))
-            heapq.heappush(self._waiting, (trial.refusals == 2, len(trial.job.items), len(self._bases)))
-            self._bases.append(trial.job)
+            self._add_base(trial.job, refused=trial.refusals == 2)
+
+    def _add_base(self, job: Generated, refused: bool) -> None:
+        heapq.heappush(self._waiting, (refused, len(job.items), len(self._bases)))
+        self._bases.append(job)
 
     def _find_home(self) -> Generated:
         """A plain job that both accept. Each new reason for a refusal is taken as a step toward one."""
@@ -136,6 +145,13 @@ class Search:
             walks += [(base, axis, self._few_numbers(axis)) for base in bases]
         self._walk(walks)
 
+    def _try_other_times(self, home: Generated) -> None:
+        """A rule for large jobs at night shows neither for a plain job at night nor a large one at noon."""
+        if clock := self._space.axes.get("at"):
+            others = [axis for axis in self._axes() if axis is not clock]
+            large = [self._fit(home, axis).changed({axis.key: axis.text(axis.most)}) for axis in others]
+            self._walk([(job, clock, self._few_numbers(clock)) for job in large])
+
     def _vary(self, base: Generated, refused: bool) -> None:
         own = base.settings
         changes = self._some(list(self._space.live.values()), _CHANGES_A_BASE)
@@ -158,6 +174,8 @@ class Search:
 
     def _few_numbers(self, axis: Axis) -> list[int]:
         """The ends, and some of the thresholds already found. Bisection finds those that have moved."""
+        if axis.key == "at":  # windows open and close again, so the ends tell nothing of what lies between
+            return sorted(self._some(axis.marks, _MOMENTS_A_WALK))
         cuts = self._some(list(axis.cuts), 3)
         return sorted({axis.least, axis.most, self._random.choice(axis.marks), *cuts, *(n + 1 for n in cuts)})
 

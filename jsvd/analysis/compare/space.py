@@ -18,10 +18,11 @@ from jsvd.job.text import show
 
 _WORD_LIMIT = 600
 _NAME = re.compile(r"[A-Za-z_][\w.-]*")
+_VALUE = re.compile(r"\w[\w.-]*")
 _VARIABLE = re.compile(r"[A-Z_*][A-Z0-9_*]{2,}")
 _ROLES = ("user", "group", "-P", "pe", "-q", "command", "-N", "-A")
 _EDITED_KEYS = {"project": "-P", "queues": "-q", "pe": "pe", "account": "-A"}
-_SPELLINGS = {"memory": ("4G", "3g", "1.5G", "INFINITY"), "time": ("2:00:00", "90", "INFINITY")}
+_SPELLINGS = {"memory": ("4G", "3g", "1.5G", "0", "INFINITY"), "time": ("2:00:00", "90", "0", "INFINITY")}
 _SPELLINGS |= {"bool": ("true", "false"), "int": ("1", "2"), "double": ("1", "0.5")}
 # Options that take no constant. Like words, they are kept for the search if they turn out to matter.
 _OPTIONS: list[Settings] = [
@@ -32,7 +33,8 @@ _OPTIONS: list[Settings] = [
         for option in ("-N", "-A", "-P", "-ckpt", "-hold_jid", "arg", "env.OTHER", "ac.other")
     ),
     *({option: "/tmp/other"} for option in ("-o", "-e", "-i", "-wd")),
-    *({"-binding": "linear:3"}, {"-bamount": "3"}, {"-m": "abe"}, {"-m": "n"}, {"-M": "other@example.org"}),
+    *({"-binding": "linear:3"}, {"-bamount": "3"}, {"-M": "other@example.org"}),
+    *({"-m": events} for events in ("abe", "n", "a", "b", "e")),
     *({"-S": "/bin/sh"}, {"-b": "y", "-shell": "n"}, {"-ar": "1"}, {"-js": "10"}, {"client": "qlogin"}),
     *({"pe": "smp", "slots": "2", "-masterq": "other.q"}, {"tasks": "1000", "-tc": "0"}),
 ]
@@ -64,9 +66,13 @@ class Space:
             self.axes[key] = axes.count_axis(key, found, least, most)
         self.axes["-p"] = axes.count_axis("-p", found, -1023, 1024)
         if found.dates or found.clocks:
-            self.axes["-a"] = axes.moment_axis("-a", found, court.today)
-        if not court.has_jsv and (found.dates or found.clocks or any(map(_is_weekday, found.words))):
-            self.axes["at"] = axes.moment_axis("at", found, court.today)
+            self.axes["-a"] = axes.moment_axis("-a", found, court.usual_time)
+        reads_now = any(judge.policy.dependencies.clock for judge in court.judges)
+        names_a_time = found.dates or found.clocks or any(map(_is_weekday, found.words))
+        if not court.has_jsv and (reads_now or names_a_time):
+            if reads_now and any(word.endswith("hour") for word in found.words):  # as in `now.hour >= 18`
+                found.clocks |= {count * 3600: None for count in found.counts if 0 <= count < 24}
+            self.axes["at"] = axes.moment_axis("at", found, court.usual_time)
         if "js" in found.words or "job_share" in found.words:
             self.axes["-js"] = axes.count_axis("-js", found, 0, 10**6)
         for change in self._likely():
@@ -109,6 +115,9 @@ class Space:
             self.axes[key] = axes.count_axis(key, found, 0, 10**5)
         named = (value for word, value in found.pairs if word == name)
         values = _SPELLINGS.get(kind) or ["other", *named, *found.ranked(DATA)[:6]]
+        if kind == "double":
+            near = (number + step for number in list(found.decimals)[:10] for step in (-0.001, 0, 0.001))
+            values = [*values, *(str(round(number, 6)) for number in near if number >= 0)]
         changes = [{f"soft.{name}": values[0]}, *({key: value} for value in values)]
         if self._court.side == "client":  # qmaster spells a shortcut out
             changes += [
@@ -161,7 +170,7 @@ class Space:
     def _as(self, role: str, word: str) -> Iterator[Settings]:
         """The changes that use a word in a role."""
         word = word.replace("*", "x")
-        if not _NAME.fullmatch(word):
+        if not _VALUE.fullmatch(word):
             return
         if role == "pe":
             yield {"pe": word, "slots": "4"}
@@ -208,6 +217,20 @@ class Space:
             if word not in resources.types and word not in resources.shortcuts:
                 changes += [{f"{table}.{word}": "1"} for table in ("l", "ac", "env")]
         return changes
+
+    def queue_spellings(self) -> list[Settings]:
+        """The other ways to ask for a queue that matters: by a pattern, and as a resource."""
+        named = [one["-q"] for one in self.live.values() if _NAME.fullmatch(one.get("-q", ""))]
+        named += [word for word in self._found.ranked(BARE) if word.endswith(".q") and "*" not in word]
+        queues = list(dict.fromkeys(named))[:12]
+        patterns = dict.fromkeys(("*", *(f"{queue[0]}*" for queue in queues)))
+        return [*({"-q": one} for one in patterns), *({"l.qname": one} for one in (*queues, *patterns))]
+
+    def longer_names(self) -> list[Settings]:
+        """A name that matters may be meant whole by one judge, and as a start or an end by the other."""
+        named = [item for one in self.live.values() if len(one) == 1 for item in one.items()]
+        named = [(key, word) for key, word in named if key in _ROLES and _NAME.fullmatch(word)][:40]
+        return [{key: longer} for key, word in named for longer in (f"{word}x", f"x{word}")]
 
     def wrapped(self) -> list[Settings]:
         """A command that matters, by its full path and as the argument of another that may be a wrapper."""

@@ -11,6 +11,16 @@ static int is_listed(const char *type) {
     return found;
 }
 
+static int may_use(struct table *queues, const char *queue) {
+    int named = !queues->count;
+    for (int at = 0; at < queues->count; at++) {
+        char *pattern = strndup(queues->names[at], strcspn(queues->names[at], "@"));
+        named |= !fnmatch(pattern, queue, 0);
+        free(pattern);
+    }
+    return named && (!get(&hard, "qname") || !fnmatch(get(&hard, "qname"), queue, 0));
+}
+
 static void verify(void) {
     double min = number(&params, "pe_min", 1), max = number(&params, "pe_max", 1);
     if (!get(&hard, "h_vmem"))
@@ -25,6 +35,7 @@ static void verify(void) {
     split(&queues, "q_hard");
     for (int at = 0; at < queues.count && !get(&hard, "gpu"); at++)
         if (same(queues.names[at], "gpu.q") || !fnmatch("gpu.q@*", queues.names[at], 0)) request("gpu", 1);
+    if (!get(&hard, "gpu") && may_use(&queues, "gpu.q") && !may_use(&queues, "cpu.q")) request("gpu", 1);
     int gpus = number(&hard, "gpu", 0);
     if (get(&soft, "gpu") || get(&soft, "gpu_type") || (gpus && (soft.count || get(&params, "q_soft"))))
         return verdict("REJECT", "GPU jobs take hard requests only.");

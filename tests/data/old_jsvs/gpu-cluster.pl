@@ -19,6 +19,19 @@ sub request {
     return defined $text ? amount($text) : undef;
 }
 
+sub matches {
+    my ($pattern, $name) = @_;
+    $pattern = join ".*", map { quotemeta } split /\*/, $pattern, -1;
+    return $name =~ /^$pattern$/;
+}
+
+sub may_use {
+    my ($queue) = @_;
+    my @asked = map { s/@.*//r } keys %{ jsv_get_param("q_hard") || {} };
+    return 0 if @asked && !grep { matches($_, $queue) } @asked;
+    return matches(jsv_sub_get_param("l_hard", "qname") // "*", $queue);
+}
+
 open my $file, "<", "gpu_types.json" or die "gpu_types.json: $!";
 my @types = join("", <$file>) =~ /"(\w+)"/g;
 my %groups_of;
@@ -47,6 +60,7 @@ jsv_on_verify(sub {
     }
 
     my $wants_queue = grep { /^gpu\.q(@|$)/ } keys %{ jsv_get_param("q_hard") || {} };
+    $wants_queue ||= may_use("gpu.q") && !may_use("cpu.q");
     jsv_sub_add_param("l_hard", "gpu", 1) if $wants_queue && !defined request("gpu");
     my $gpus = request("gpu") // 0;
     my $soft = jsv_get_param("l_soft") || {};

@@ -1,6 +1,7 @@
 #!/bin/bash
 # The server JSV of the GPU cluster, before examples/gpu-cluster.
 . /usr/share/gridengine/util/resources/jsv/jsv_include.sh
+set -f  # or the library takes -q 'g*' for the names of files
 
 # Bytes or seconds. INFINITY is a number that is over every limit, and can still be multiplied.
 amount() {
@@ -11,6 +12,15 @@ amount() {
         if (index("kmgt", unit)) n *= 1000 ^ index("kmgt", unit)
         printf "%.0f", text == "INFINITY" ? 2 ^ 48 : n
     }'
+}
+
+may_use() {
+    local asked entry qname=$(jsv_sub_get_param l_hard qname)
+    IFS=, read -ra asked <<<"$(jsv_get_param q_hard)"
+    for entry in "${asked[@]:-*}"; do
+        [[ $1 == ${entry%@*} && $1 == ${qname:-*} ]] && return 0
+    done
+    return 1
 }
 
 jsv_on_start() {
@@ -41,6 +51,10 @@ jsv_on_verify() {
     case ",$(jsv_get_param q_hard)," in
     *,gpu.q[,@]*) [ -n "$gpus" ] || { gpus=1; jsv_sub_add_param l_hard gpu 1; } ;;
     esac
+    if [ -z "$gpus" ] && may_use gpu.q && ! may_use cpu.q; then
+        gpus=1
+        jsv_sub_add_param l_hard gpu 1
+    fi
     case ",$soft" in *,gpu=* | *,gpu_type=*) errors="GPU jobs take hard requests only." ;; esac
     if [ "${gpus:-0}" -gt 0 ]; then
         queue=gpu.q
