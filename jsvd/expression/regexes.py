@@ -3,11 +3,13 @@
 import functools
 from typing import Any
 
-from jsvd.expression.budget import CHARACTERS_PER_STEP, STEPS, Budget
+from jsvd.expression.budget import STEPS, Budget
 from jsvd.expression.errors import Mismatch
 
 _MEMORY = 1 << 20  # for one pattern. RE2 keeps the last 128.
-_INSTRUCTIONS_PER_PASS = 16  # a larger pattern is charged as several passes over the text
+# At worst RE2 tries every instruction of a pattern on every character, and nothing tells beforehand whether
+# it will. Charging all of that would refuse a plain pattern on a megabyte, so this is about a fifth of it.
+_TRIES_PER_STEP = 64
 
 
 class Regex:
@@ -42,7 +44,7 @@ class Regex:
         return None if found is None else str(found.decode(errors="surrogatepass"))
 
     def search(self, budget: Budget, text: str) -> Any:
-        budget.spend(15 + (1 + self._size // _INSTRUCTIONS_PER_PASS) * len(text) // CHARACTERS_PER_STEP)
+        budget.spend(15 + self._size * len(text) // _TRIES_PER_STEP)
         return self._compiled.search(_encoded(text))
 
 

@@ -43,6 +43,13 @@ def test_a_pattern_that_backtracks_elsewhere_gets_through_a_megabyte():
     assert value("capture(args, '^(?:a|aa)*(.)$')", line) == "!"
 
 
+def test_a_large_pattern_is_not_tried_on_a_text_where_it_could_hold_up_other_jobs():
+    line = ["job.sh", "ab" * (1 << 19) + "--input=x"]
+    assert "too much work" in value("regex(args, '([ab]*a[ab]{150})c')", line)
+    assert value("regex(args, '([ab]*a[ab]{150})c')", ["job.sh", "a" * 100_000 + "c"]) == "true"
+    assert value("capture(args, '--input=(.*)')", line) == "x"
+
+
 def test_bytes_that_are_not_utf8_are_characters_like_any_other():
     line = ["job.sh", b"caf\xe9\xff.root".decode(errors="surrogateescape")]
     assert value(r"regex(args, '^caf..\.root$')", line) == "true"
