@@ -33,8 +33,8 @@ _TOO_LARGE = "too large to be kept whole"
 
 
 def enforced(policy: Policy) -> Policy:
-    """A copy of the policy in which nothing is in audit mode."""
-    rules = [dataclasses.replace(rule, mode="enforce") for rule in policy.rules]
+    """A copy of the policy in which nothing is in audit or warn mode."""
+    rules = [dataclasses.replace(rule, mode="enforce", enforce_when=None) for rule in policy.rules]
     return dataclasses.replace(policy, audit=False, rules=rules)
 
 

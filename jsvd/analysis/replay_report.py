@@ -37,7 +37,7 @@ class Findings:
         self._ids: dict[str, list[int]] = {kind: [] for kind in KINDS}
         self._samples: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
         self._sampled_users: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        self._audit: Counter[tuple[str, str]] = Counter()
+        self._unenforced: Counter[tuple[str, str, str]] = Counter()  # by mode, rule and outcome
         self._failures: Counter[str] = Counter()
         self._errors: dict[str, str] = {}
 
@@ -46,7 +46,7 @@ class Findings:
         self._first, self._last = min(self._first or moment, moment), max(self._last, moment)
         hour = int(moment) - (int(moment) + time.localtime(moment).tm_gmtoff) % 3600
         counters = [self._total, self._by_user[user], self._by_hour[hour]]
-        self._count_audits_and_errors(new)
+        self._count_unenforced_and_errors(new)
         if difference:
             kind = difference.kind
             for rule in difference.rules:
@@ -61,7 +61,7 @@ class Findings:
         for counter in counters:
             counter["jobs"] += 1
 
-    def _count_audits_and_errors(self, new: Decisions) -> None:
+    def _count_unenforced_and_errors(self, new: Decisions) -> None:
         results = [
             (e, result)
             for e in new
@@ -73,8 +73,12 @@ class Findings:
             self._failures.update(errors.keys())
             self._errors = errors | self._errors
             outcomes = ("correct", *REFUSALS, "accept")
-            self._audit.update(
-                {(result.rule, result.outcome) for _, result in results if result.outcome in outcomes}
+            self._unenforced.update(
+                {
+                    ("audit" if e.audit else result.mode, result.rule, result.outcome)
+                    for e, result in results
+                    if result.outcome in outcomes and (e.audit or result.mode != "enforce")
+                }
             )
 
     def _sample(self, old: Decisions, new: Decisions, kind: str, rule: str, certain: bool) -> None:
@@ -151,15 +155,20 @@ class Findings:
                 sample for kind in KINDS for row in by_rule for sample in self._samples[kind, row["rule"]]
             ],
             "job_ids": self._ids,
-            "audit": [
-                {"rule": rule, "outcome": outcome, "jobs": jobs}
-                for (rule, outcome), jobs in self._audit.most_common()
-            ],
+            "audit": self._unenforced_in("audit"),
+            "warn": self._unenforced_in("warn"),
             "failures": [
                 {"rule": rule, "jobs": jobs, "first_error": self._errors[rule]}
                 for rule, jobs in self._failures.most_common()
             ],
         }
+
+    def _unenforced_in(self, wanted: str) -> list[dict[str, Any]]:
+        return [
+            {"rule": rule, "outcome": outcome, "jobs": jobs}
+            for (mode, rule, outcome), jobs in self._unenforced.most_common()
+            if mode == wanted
+        ]
 
     def _timeline(self) -> list[dict[str, Any]]:
         """Counts by hour, day, month or year, whichever suits a chart. Empty periods are included."""

@@ -108,6 +108,21 @@ def test_audit_rules_are_counted_apart_unless_enforced(daemon):
     assert ids(replayed(daemon, policy, "--enforce")) == {"newly_rejected": [2, 5]}
 
 
+def test_warn_rules_are_listed_under_their_own_heading(daemon):
+    staged = 'mode = "warn"', 'enforce_when = "slots > 8"', 'when = "slots > 1"', 'reject = "No."'
+    policy = TWENTY + rule("trial", *staged)
+    report = replayed(daemon, policy)
+    assert (report["audit"], report["warn"]) == ([], [{"rule": "trial", "outcome": "reject", "jobs": 1}])
+    assert ids(report) == {"newly_rejected": [5]}
+    printed = replayed(daemon, policy, how=text)
+    assert "Rules in warn mode" in printed and "audit" not in printed
+
+
+def test_enforce_leaves_no_enforce_when_to_fail(daemon):
+    policy = TWENTY + rule("trial", 'mode = "warn"', 'enforce_when = "1 / (slots - 1) > 0"', 'note = "Hi."')
+    assert [len(replayed(daemon, policy, *how)["failures"]) for how in ([], ["--enforce"])] == [1, 0]
+
+
 def test_filters_choose_the_jobs(daemon):
     assert replayed(daemon, TWENTY, "--user", "daemon", "--since", "1h")["jobs"] == 2
     assert "nothing was replayed" in replayed(daemon, TWENTY, "--until", "1h", how=text)

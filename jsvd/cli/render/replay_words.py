@@ -66,13 +66,18 @@ def sample_lines(sample: dict[str, Any]) -> Iterator[str]:
         yield f"{edit['field']}: {edit['was'] or '(none)'} -> {edit['now'] or '(none)'}"
 
 
+def _would(rows: list[dict[str, Any]]) -> list[str]:
+    return [
+        f"{row['rule']} would {_WOULD.get(row['outcome'], row['outcome'])} {_counted(row['jobs'], 'job')}"
+        for row in rows
+    ]
+
+
 def remarks(report: Report) -> Iterator[tuple[str, list[str]]]:
     """What a reader must know besides the differences, under headings."""
     sections = {
-        "Rules in audit mode, which --enforce would count as differences": [
-            f"{row['rule']} would {_WOULD.get(row['outcome'], row['outcome'])} {_counted(row['jobs'], 'job')}"
-            for row in report["audit"]
-        ],
+        "Rules in audit mode, which --enforce would count as differences": _would(report["audit"]),
+        "Rules in warn mode, which --enforce would count as differences": _would(report["warn"]),
         "Rules that depend on unrecorded data (*)": [
             f"{row['rule']}: {cause}" for row in report["unrecorded"] for cause in row["rests_on"]
         ],
