@@ -59,7 +59,7 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     reach = Reach()
     for compiled in policy.rules:
         rule.budget.renew(compiled.sources)
-        start, mode = len(change_log), compiled.mode
+        start = len(change_log)
         try:
             if compiled.lets:  # also of a rule that is passed over, since those below may read them
                 _compute_lets(compiled.lets, job, rule)
@@ -76,13 +76,15 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
                 if explaining:
                     results.append(_unmatched(compiled, job))
                 continue
-            if compiled.exemptions and (exemption := compiled.exemptions.find(job, facts.now)):
-                if compiled.each is None or any(_items(compiled, job, rule)):
-                    results.append(_passed_over(compiled, "excepted", exemption.text))
-                elif explaining:
-                    results.append(_unmatched(compiled, job))
-                continue
-            if compiled.enforce_when:
+            mode = compiled.mode
+            if compiled.exemptions or compiled.enforce_when:
+                if compiled.each and not _applies_to_an_item(compiled, job, rule):
+                    if explaining:
+                        results.append(_unmatched(compiled, job))
+                    continue
+                if excepted := _excepted(compiled, job, rule):
+                    results.append(excepted)
+                    continue
                 mode = _mode(compiled, job, rule)
             result = rule.begin(compiled.name, mode)
             if compiled.each is None and compiled.action is None:
@@ -144,6 +146,18 @@ def _compute_lets(
             if per_item and isinstance(error, OverBudget):
                 raise
             rule.lets[name] = error
+
+
+def _applies_to_an_item(compiled: CompiledRule, job: Job, rule: RuleContext) -> bool:
+    """Asked first, since an exception or `enforce_when` can fail, as when groups cannot be looked up."""
+    applies = any(_items(compiled, job, rule))
+    rule.budget.renew(compiled.sources)  # the rule goes through its items again
+    return applies
+
+
+def _excepted(compiled: CompiledRule, job: Job, rule: RuleContext) -> RuleResult | None:
+    exemption = compiled.exemptions and compiled.exemptions.find(job, rule.timestamp)
+    return _passed_over(compiled, "excepted", exemption.text) if exemption else None
 
 
 def _mode(compiled: CompiledRule, job: Job, rule: RuleContext) -> Mode:
@@ -214,8 +228,8 @@ def _unmatched(compiled: CompiledRule, job: Job) -> RuleResult:
 def _after_failure(compiled: CompiledRule, job: Job, rule: RuleContext, error: Exception) -> RuleResult:
     """The rule may have failed before its exceptions and its mode were looked at, and they still count."""
     with contextlib.suppress(JsvdError):
-        if compiled.exemptions and (exemption := compiled.exemptions.find(job, rule.timestamp)):
-            return _passed_over(compiled, "excepted", exemption.text)
+        if excepted := _excepted(compiled, job, rule):
+            return excepted
     rule.budget.renew(compiled.sources)
     try:
         mode = _mode(compiled, job, rule)

@@ -61,6 +61,15 @@ def test_each_and_use_are_excepted_too():
     assert [bool(edits(decide(bind, user=user))) for user in ("alice", "bob")] == [False, True]
 
 
+@pytest.mark.parametrize(
+    "staging", [spare('groups = ["bio"]'), "mode = 'warn'\nenforce_when = \"'chem' in groups\""]
+)
+def test_unknown_groups_defer_no_job_that_each_finds_nothing_in(staging):
+    policy = '[[rule]]\nname = "week"\neach = "args"\nwhen = "item == \'x\'"\nreject = "No."\n' + staging
+    assert [decide(policy, f"job.sh {arg}", groups=None).verdict for arg in "xy"] == ["defer", "accept"]
+    assert decide(policy, "job.sh y x", groups=("chem",)).verdict == "reject"
+
+
 def test_warnings_have_the_line_of_their_own_exception():
     text = (
         spare()
