@@ -53,7 +53,7 @@ def weigh(budget: Budget, value: Any) -> Any:
     """Charge for all of a value, and return it. A short list can hold one long text many times."""
     if isinstance(value, str):
         budget.spend(len(value) // CHARACTERS_PER_STEP)
-    elif isinstance(value, (*LISTS, Mapping)):
+    elif type(value) is not int and isinstance(value, (*LISTS, Mapping)):  # asking Mapping is slow
         budget.spend(len(value) * (3 if isinstance(value, (*LISTS, dict)) else 20))  # a job's tables are slow
         for item in (*value, *value.values()) if isinstance(value, Mapping) else value:
             if type(item) is not str or len(item) > CHARACTERS_PER_STEP:

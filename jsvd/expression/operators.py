@@ -36,13 +36,16 @@ _PLAIN = (int, float)
 _SHORT_LIST = 32  # one that is quicker to search than to index
 
 
-def _ordering(compare: Binary) -> Callable[..., Any]:
+def _ordering(compare: Binary, compare_floats: Binary) -> Callable[..., Any]:
     def ordered(budget: Budget, left: Any, right: Any, strict: bool = True) -> Any:
         if left is None or right is None:
             return False
         kind = type(left)
-        if (kind is type(right) or type(right) is int) and kind in (int, Size, Duration, float):
-            return compare(left, right)
+        if kind is type(right) or type(right) is int:
+            if kind is int:
+                return compare(left, right)
+            if kind in (Size, Duration, float):
+                return compare_floats(left, right)  # their own methods would check the kinds again
         budget.spend(15 + steps_to_read(left) + steps_to_read(right))
         return compare(*alike((left, right), strict))
 
@@ -254,10 +257,10 @@ def copied(budget: Budget, value: Any) -> Any:
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    "Lt": _ordering(operator.lt),
-    "LtE": _ordering(operator.le),
-    "Gt": _ordering(operator.gt),
-    "GtE": _ordering(operator.ge),
+    "Lt": _ordering(operator.lt, float.__lt__),
+    "LtE": _ordering(operator.le, float.__le__),
+    "Gt": _ordering(operator.gt, float.__gt__),
+    "GtE": _ordering(operator.ge, float.__ge__),
     "Add": add,
     "Sub": subtract,
     "Mult": _numeric(operator.mul, "*"),

@@ -70,7 +70,8 @@ def _text(budget: Budget, parts: tuple[object, ...], text_of: Callable[[object],
     texts, endless = [], False
     for part in parts:
         if type(part) is str and not endless:
-            budget.spend(len(part) // CHARACTERS_PER_STEP)
+            if len(part) >= CHARACTERS_PER_STEP:
+                budget.spend(len(part) // CHARACTERS_PER_STEP)
             texts.append(part)
             continue
         if not isinstance(part, float):

@@ -27,6 +27,7 @@ class Complex(Protocol):
     def consumable(self) -> str: ...
 
 
+_RESOURCE_LISTS = ("l_hard", "l_soft")  # the ends of their names, in any scope
 _NO_COMPLEXES: Mapping[str, Complex] = {}
 _new = tuple.__new__  # makes a Change in a third of the time that its constructor takes
 
@@ -261,15 +262,15 @@ class Draft:
         env: dict[str, str | None] = {}
         for is_env, name, _, after in self.change_log:
             (env if is_env else params)[name] = after
-        return (
-            {k: v for k, v in params.items() if v != self.sent.get(k) and not self._respelled(k)},
-            {k: v for k, v in env.items() if v != self.sent_env.get(k)},
-        )
+        params = {
+            name: value
+            for name, value in params.items()
+            if value != self.sent.get(name) and not (name.endswith(_RESOURCE_LISTS) and self._respelled(name))
+        }
+        return params, {k: v for k, v in env.items() if v != self.sent_env.get(k)}
 
     def _respelled(self, param: str) -> bool:
         """Whether a resource list that was edited has come back to the same requests."""
-        if not param.endswith(("l_hard", "l_soft")):
-            return False
         sent, now = self.sent.get(param, ""), self.requests(param)
         if sent.count(",") + 1 < len(now) or (before := self.resources.split(sent)).keys() != now.keys():
             return False

@@ -93,7 +93,8 @@ class Resources:
         requests = {}
         for request in pieces:
             if request:
-                name, equals, value = request[len(_marker(request)) :].partition("=")
+                plain = request.removeprefix(_marker(request)) if request[0] == "{" else request
+                name, equals, value = plain.partition("=")
                 requests[self.shortcuts.get(name, name)] = (request, value if equals else "true")
         return requests
 

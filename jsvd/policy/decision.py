@@ -80,10 +80,12 @@ class Decision:
 
     @classmethod
     def of(cls, draft: Draft, results: list[RuleResult], audit: bool = False) -> Decision:
+        refusing = []
         for result in results:
             if result.growing:
                 result.finish()
-        refusing = [one for one in results if (one.rejections or one.deferrals) and one.mode == "enforce"]
+            if (result.rejections or result.deferrals) and result.mode == "enforce":
+                refusing.append(result)
         if refusing:
             verdict: Verdict = "reject" if any(result.rejections for result in refusing) else "defer"
             reasons = list(dict.fromkeys(reason for result in refusing for reason in result.reasons))

@@ -10,6 +10,7 @@ that is not enforced, are undone by rolling the log back to where it was before 
 
 import contextlib
 from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, OverBudget
@@ -28,7 +29,7 @@ from jsvd.policy.errors import LastingFault, RuleFailure
 from jsvd.policy.facts import Facts
 from jsvd.policy.plan import Plan, apply_in_order, apply_in_stages, plan_actions, steps_to_apply
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
-from jsvd.policy.reach import Reach
+from jsvd.policy.reach import Answers, admits
 from jsvd.policy.rule import Rule
 
 EACH_LIMIT = 10_000
@@ -56,18 +57,19 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     change_log = draft.change_log
     each_scope = EachScope(job, rule) if draft.came_with_scopes() else None
     results: list[RuleResult] = []
-    reach = Reach()
+    answers: Answers = {}
+    ended: Path | None = None  # the last included file in which a rule accepted the job
+    start = len(change_log)  # the changes before this point stand
     for compiled in policy.rules:
         rule.budget.renew(compiled.sources)
-        start = len(change_log)
         try:
             if compiled.lets:  # also of a rule that is passed over, since those below may read them
                 _compute_lets(compiled.lets, job, rule)
-            if reach.ended and reach.ended in compiled.files:
+            if ended and ended in compiled.files:
                 if explaining:
                     results.append(_passed_over(compiled, "unreached"))
                 continue
-            if compiled.gates and not reach.admits(compiled, job, rule):
+            if compiled.gates and not admits(compiled, job, rule, answers):
                 if explaining:
                     results.append(_passed_over(compiled, "unmatched"))
                 continue
@@ -90,6 +92,8 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
             if compiled.each is None and compiled.action is None:
                 apply = apply_in_stages if compiled.removals else apply_in_order
                 apply(plan_actions(compiled, job, rule), job, draft)
+            elif compiled.each is None and callable(compiled.action):  # a built-in, run once
+                compiled.action(job, rule)
             elif not (yield from _run(compiled, job, rule, draft)):
                 if explaining:
                     results.append(_unmatched(compiled, job))
@@ -111,11 +115,13 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
         if mode != "enforce":
             draft.roll_back(start)
             result.soften()
-        elif result.accepts:
+            continue
+        start = len(change_log)
+        if result.accepts:
             if len(compiled.files) < 2:
                 break
-            reach.ended = compiled.files[-1]
-            result.add("details", f"This skips only the rest of {reach.ended.name}.")
+            ended = compiled.files[-1]
+            result.add("details", f"This skips only the rest of {ended.name}.")
     return Decision.of(draft, results, policy.audit)
 
 
@@ -178,10 +184,10 @@ def _items(compiled: CompiledRule, job: Job, rule: RuleContext) -> Iterator[bool
 
 
 def _run(compiled: CompiledRule, job: Job, rule: RuleContext, draft: Draft) -> Generator[Call, None, bool]:
-    """A rule with `each` or `use`. Returns whether it applied to anything."""
+    """A rule with `each`, or with the site's own code. Returns whether it applied to anything."""
     plan: Plan = []
     matched = False
-    action_steps = 0 if compiled.each is None else _built_in_steps(draft)
+    action_steps = _built_in_steps(draft) if callable(compiled.action) else 0
     rule.options = compiled.options
     for _ in _items(compiled, job, rule):
         matched = True

@@ -1,6 +1,4 @@
-"""Which rules of included files one job reaches."""
-
-from pathlib import Path
+"""Whether the `when` of the includes above a rule lets a job reach it."""
 
 from jsvd.job.job import Job, draft_of
 from jsvd.job.scopes import each_scope_alone
@@ -9,29 +7,23 @@ from jsvd.policy.policy import CompiledRule, Gate
 
 _NO, _IN_ONE_SCOPE, _YES = range(3)
 
+Answers = dict[Gate, int | Exception]
+"""For one job. A `when` is tried once, at the include's first rule, so those rules' edits cannot close it."""
 
-class Reach:
-    """An include's `when` is tried once, at its first rule, so its own rules' edits cannot close it again."""
 
-    __slots__ = ("_answers", "ended")
-
-    def __init__(self) -> None:
-        self.ended: Path | None = None  # the last included file in which a rule accepted the job
-        self._answers: dict[Gate, int | Exception] = {}
-
-    def admits(self, compiled: CompiledRule, job: Job, rule: RuleContext) -> bool:
-        """If a `when` failed, each rule behind it gets the error, and its own `on_error` decides."""
-        for gate in compiled.gates:
-            answer = self._answers.get(gate)
-            if answer is None:
-                answer = self._answers[gate] = _try(gate, job, rule)
-            if answer == _YES:
-                continue
-            if isinstance(answer, Exception):
-                raise answer
-            if answer == _NO or not compiled.refuses:  # see `each_scope`
-                return False
-        return True
+def admits(compiled: CompiledRule, job: Job, rule: RuleContext, answers: Answers) -> bool:
+    """If a `when` failed, each rule behind it gets the error, and its own `on_error` decides."""
+    for gate in compiled.gates:
+        answer = answers.get(gate)
+        if answer is None:
+            answer = answers[gate] = _try(gate, job, rule)
+        if answer == _YES:
+            continue
+        if isinstance(answer, Exception):
+            raise answer
+        if answer == _NO or not compiled.refuses:  # see `each_scope`
+            return False
+    return True
 
 
 def _try(gate: Gate, job: Job, rule: RuleContext) -> int | Exception:

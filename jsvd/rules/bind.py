@@ -54,10 +54,12 @@ def build(setup: Setup) -> Action:
         must_not_wait = binding and rule.dialect.binding_is_constraint and not options.may_wait
         if must_not_wait and (cause := why_it_could_wait(job, rule.cluster)):
             binding, reason = None, f"it could make the job wait, as {cause}"
-        if binding:
-            job.binding = binding
-        if job.binding is None:
-            rule.explain(f"Not bound: {reason or _NOT_SHOWN}.")
+        if not binding:
+            rule.explain(f"Not bound: {reason}.")
+            return
+        job.binding = binding
+        if rule.dialect.binding_needs_empty_list and job.binding is None:  # see Draft.set_binding
+            rule.explain(f"Not bound: {_NOT_SHOWN}.")
 
     return bind
 
