@@ -1,6 +1,6 @@
 """A job's tables: `l`, `soft`, `ac`, `env` and `params`, as dictionaries that check what is put in."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Container, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from jsvd.job import scopes
@@ -126,7 +126,28 @@ class Context(Table):
             if text is not None and name[0] in "+-":  # the engine takes these for its marks of -ac and -dc
                 raise BadEdit(f"a name in the context cannot begin with + or -, as {name[:80]!r} does")
             changes[name] = None if text is None else (f"{name}={text}" if text else name, text)
-        scopes.write_list(self._draft, "ac", changes)
+        if changes:
+            entries = {name: entry for name, entry in {**self._items(), **changes}.items() if entry}
+            self._draft.set_requests("ac", _quotes_last(entries, changes))
+
+
+def _quotes_last(entries: Requests, changed: Container[str]) -> Requests:
+    """The engine reads all that follows a quote as one value, commas too, so nothing else may come after.
+
+    A value such as "x,y,z" came as several entries, so those between the first and the last quote stay there.
+    """
+    names = list(entries)
+    quoted = [at for at, (entry, _) in enumerate(entries.values()) if "'" in entry or '"' in entry]
+    if not quoted:
+        return entries
+    if len(quoted) > 1 and any(names[at] in changed for at in quoted):
+        first, second = (names[at][:80] for at in quoted[:2])
+        raise BadEdit(
+            f"the context cannot hold a quote in both {first!r} and {second!r}: they would be joined"
+        )
+    between = names[quoted[0] : quoted[-1] + 1]
+    last = {name: entries[name] for name in between if name not in changed or len(between) == 1}
+    return {name: entry for name, entry in entries.items() if name not in last} | last
 
 
 class RequestTable(Table):
