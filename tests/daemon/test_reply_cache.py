@@ -107,6 +107,26 @@ async def test_a_burst_is_evaluated_once_a_second(rig_for):
     assert rig.evaluations == 4
 
 
+@pytest.mark.parametrize(
+    "staging",
+    [
+        "[[exception]]\nrules = '*'\nreason = 'Thesis.'\ngroups = 'bio'\nuntil = 2027-03-02",
+        "mode = 'warn'\nenforce_when = \"'bio' not in groups or now >= '2027-03-03 00:00'\"",
+    ],
+)
+async def test_a_reply_ends_with_the_group_or_the_day_that_spared_the_job(rig_for, staging):
+    rig = rig_for(f'[[rule]]\nreject = "No."\n{staging}')
+    midnight = datetime(2027, 3, 3).timestamp()
+    for before, groups, refused in [
+        (0.4, "bio", False),
+        (0.3, "x", True),
+        (0.2, "bio", False),
+        (0, "bio", True),
+    ]:
+        rig.now, rig.groups = midnight - before, (groups,)
+        assert ("REJECT" in rig.ask()) == refused
+
+
 USES = {
     "a condition": "when = \"{field} == {first}\"\nreject = 'no'",
     "a message": 'reject = "{{{field}}}"',

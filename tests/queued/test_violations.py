@@ -13,6 +13,7 @@ from tests.rig.policy import policy_of
 
 LIMIT = 'when = "l.h_rt > \'24h\'"\nreject = "No."'
 LONG = {"l_hard": "h_rt=360000"}
+SPARED = LIMIT + "\n[[exception]]\nrules = '*'\nreason = 'Thesis.'\n"
 # The rules, the job as qstat shows it, and what the scan makes of it.
 CASES = [
     ([LIMIT], LONG, "violates"),
@@ -35,6 +36,14 @@ CASES = [
     ([LIMIT + "\nmode = 'audit'"], LONG, "fine"),
     ([LIMIT + "\nmode = 'warn'"], LONG, "fine"),
     ([LIMIT + "\nmode = 'warn'\nenforce_when = \"user == 'root'\""], LONG, "violates"),
+    ([SPARED + "users = 'root'"], LONG, "fine"),
+    ([SPARED + "users = 'alice'"], LONG, "violates"),
+    ([SPARED + "groups = 'root'"], LONG, "fine"),
+    ([SPARED + "groups = 'staff'"], LONG | {"USER": "no-such-user"}, "doubt"),
+    ([SPARED + "projects = 'big'"], LONG | {"P": "big"}, "fine"),
+    ([SPARED + "users = 'root'\nuntil = 2026-12-26T09:39:00Z"], LONG, "fine"),  # just after the submission
+    ([SPARED + "users = 'root'\nuntil = 2026-12-26T09:38:00Z"], LONG, "violates"),
+    ([LIMIT + "\nmode = 'warn'\nenforce_when = \"now >= '2026-12-28 00:00'\""], LONG, "fine"),
     ([LIMIT.replace("reject", "defer")], LONG, "fine"),
     (["when = \"'staff' in groups\"\naccept = true", LIMIT], LONG | {"USER": "no-such-user"}, "doubt"),
 ]
