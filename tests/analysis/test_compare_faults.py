@@ -4,6 +4,9 @@ import json
 import os
 import signal
 import subprocess
+import time
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,6 +52,16 @@ def test_a_fault_is_shown_with_its_job_and_the_run_goes_on(
     assert found["stderr"] in (("oops", "oops oops") if "oops" in misdeed else (None,))
     assert report["generated"] == 150 and (report["jobs"] == 150) == is_compared
     assert [line[:13] for line in lines(report)] == ["qsub -l h_rt="]
+
+
+def test_a_jsv_whose_clock_is_a_moment_behind_is_no_difference(tmp_path, monkeypatch):
+    """Just after a second has begun, the JSV still refuses, as both do in the second before."""
+    write_files(tmp_path, {"old.sh": JSV.format("echo RESULT STATE REJECT No.; continue").replace("16", "0")})
+    now = datetime(2027, 1, 4, 12).timestamp() + 0.003
+    monkeypatch.setattr(court, "time", SimpleNamespace(time=lambda: now, monotonic=time.monotonic))
+    old, new = policy_of_jsv(tmp_path / "old.sh"), limit("now < '2027-01-04 12:00'")
+    report = compared(old, new, 0, [Typed(("qsub", "job.sh"), Who())])
+    assert (report["differences"], report["faults"], report["jobs"]) == ([], [], 1)
 
 
 def test_a_jsv_that_fails_on_every_job_is_no_success(tmp_path):

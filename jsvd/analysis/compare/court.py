@@ -28,6 +28,7 @@ from jsvd.policy.policy import Policy
 from jsvd.protocol.encode import refusal_text
 
 PRINTED = "it wrote to stderr, for which Grid Engine itself refuses the job"
+_CLOCK_LAG = 0.02  # seconds for which C's time(), and so a JSV, may still give the second before
 host_user = functools.lru_cache(4096)(find_user)
 
 
@@ -148,7 +149,9 @@ class Court:
         if self.has_jsv or not groups:
             account = host_user(user)
             groups = tuple(dict.fromkeys((*groups[:1], *(account.groups if account else ())))) or (user,)
-        return Who(user, groups, math.floor(time.time()) if self.has_jsv else at or self.usual_time)
+        if self.has_jsv:
+            return Who(user, groups, math.floor(time.time() - _CLOCK_LAG))
+        return Who(user, groups, at or self.usual_time)
 
     def as_sent(self, job: AnyJob, who: Who) -> Draft:
         """Raises QsubError for a job that would never reach a JSV."""
