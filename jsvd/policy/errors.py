@@ -53,4 +53,4 @@ class RuleFailure(JsvdError):
 
 
 class LastingFault(JsvdError):
-    """A rule cannot work until the administrator mends something. Submitters see the text."""
+    """A rule cannot work until the administrator fixes something. Submitters see the text."""

@@ -96,7 +96,7 @@ class Search:
         space = self._space
         self._docket.hear([Generated()])
         for position in range(_TRIES_FOR_HOME):
-            # If one judge accepts a job and the other never does, that difference is the one to mend first.
+            # If one judge accepts a job and the other never does, that difference is the one to fix first.
             if position >= len(self._bases) or (self._best and self._best.refusals <= (position > 1)):
                 break
             self._docket.hear(self._bases[position].changed(one) for one in list(space.live.values()))
