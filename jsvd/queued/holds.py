@@ -8,15 +8,17 @@ it. So jsvd has to work out for itself whose a hold is.
 - It holds only the tasks that have no system hold, and stores them before it runs qhold (`held_jobs`).
 - An administrator may hold the job afterwards. The only trace is the job's *version*, which rises with every
   qalter, qhold and qrls, even one that changes nothing. So jsvd also stores the version and the job's
-  *marks*: its options, its user holds and its operator holds. Each mark that has changed by the next scan
-  explains one step of the version. Any further step may have been an administrator's hold. The hold is then
-  *shared*, and jsvd never lifts it.
+  *marks*: its options, its user holds and its operator holds. If they have changed by the next scan, that
+  explains one step of the version, and no more, since one qalter can change them all. Any further step may
+  have been an administrator's hold. The hold is then *shared*, and jsvd never lifts it.
+- If jsvd was stopped before it heard qhold's answer, the hold may be its own or a later one: shared too.
 - If the hold is gone, an administrator has *released* the job. jsvd holds it again only if its options
   change.
 
 A scan may be minutes old when it ends, so each job is read again just before it is held or released.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -29,7 +31,7 @@ from jsvd.queued import qstat
 from jsvd.queued.finding import Finding, Report
 from jsvd.queued.held_jobs import HeldJob, load_held_jobs, save_held_jobs
 from jsvd.queued.qstat import Row, task_numbers
-from jsvd.queued.queued_job import QueuedJob, parse_job
+from jsvd.queued.queued_job import QueuedJob, parse_job, started_tasks
 
 
 @dataclass
@@ -131,13 +133,10 @@ class Holds:
             self._note_release(job, held, may_violate)
             return
         marks = self._marks(job)
-        explained = sum(old != new for old, new in zip(held.marks, marks, strict=True))
-        if held.status == "lifting":  # the hold is still jsvd's only if qrls never reached the job
-            explained = 0
         if held.status == "released":  # so this hold is a new one, and not jsvd's
             del self._stored[job_id]
             return
-        if held.status != "shared" and job.version - held.version > explained:
+        if held.status != "shared" and not _is_only_ours(held, job.version, marks):
             held.status = "shared"
             self.outcome.events.append(f"job {job_id} may have an administrator's hold too, so it stays held")
         elif held.status != "shared":
@@ -158,6 +157,8 @@ class Holds:
             self.outcome.events.append(f"an administrator released job {job.job_id}, so it is not held again")
 
     def _lift(self, job: QueuedJob, tasks: set[int]) -> None:
+        if self._unchanged_xml(job) is None:
+            return
         held = self._stored[job.job_id]
         held.status = "lifting"
         self._save()
@@ -175,6 +176,9 @@ class Holds:
         earlier = self._stored.get(job_id)
         tasks = self._waiting_tasks(job_id) - self._tasks(job_id, "system")
         if not tasks or (earlier and (earlier.status != "released" or self._is_waived(job_id))):
+            return
+        xml = self._unchanged_xml(job)
+        if xml is None or not (tasks := tasks - started_tasks(xml)):
             return
         ranges = list(_ranges(tasks, job))
         held = self._stored[job_id] = HeldJob(
@@ -208,12 +212,28 @@ class Holds:
             self.outcome.errors.append(f"`{program} -h s {job.job_id}` failed: {failure.complaint}")
             return None
 
+    def _unchanged_xml(self, job: QueuedJob) -> str | None:
+        """A last look, since the jobs before it took time. None if it was changed or held, or is gone."""
+        for job_id, xml in qstat.detailed_jobs(self._cell, [job.job_id]):
+            with contextlib.suppress(ValueError):
+                return xml if parse_job(job_id, xml).version == job.version else None
+        return None
+
     def _is_gone(self, job: QueuedJob) -> bool:
         return not list(qstat.detailed_jobs(self._cell, [job.job_id]))
 
     def _save(self) -> None:
         self.outcome.held = sorted(job_id for job_id, held in self._stored.items() if held.status == "held")
         save_held_jobs(self._state_dir, self._stored)
+
+
+def _is_only_ours(held: HeldJob, version: int, marks: list[str]) -> bool:
+    """Whether nobody else can have set the system hold that the job has now."""
+    if held.status == "holding":
+        return False
+    # A hold that was being lifted is still jsvd's only if qrls never reached the job.
+    explained = 1 if marks != held.marks and held.status != "lifting" else 0
+    return version - held.version <= explained
 
 
 def _digest(value: object) -> str:

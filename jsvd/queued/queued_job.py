@@ -44,6 +44,7 @@ _REQUEST = re.compile(
 _VARIABLE = re.compile(r"<VA_variable>([^<]*)</VA_variable>\s*(?:<VA_value>([^<]*))?")
 _PATH = re.compile(r"<PN_path>([^<]*)</PN_path>\s*(?:<PN_host>([^<]*))?")
 _ADDRESS = re.compile(r"<MR_user>([^<]*)</MR_user>\s*(?:<MR_host>([^<]*))?")
+_TASK = re.compile(r"<JAT_status>(\d+)</JAT_status>\s*<JAT_task_number>(\d+)")
 _ARGUMENT = re.compile(r"<element>\s*(?:<ST_name>([^<]*))?")
 
 
@@ -108,6 +109,11 @@ def parse_job(job_id: int, xml: str) -> QueuedJob:
         predecessors=tuple(one for tag in waited_for for one in _values(_inside(xml, tag), "JRE_job_number")),
         error=unescaped("".join(_values(xml, "QIM_message")[:1])) if "JB_ja_tasks" in tags else "",
     )
+
+
+def started_tasks(xml: str) -> set[int]:
+    """A task that waits has the status 0, or is not listed."""
+    return {int(number) for status, number in _TASK.findall(xml) if int(status)}
 
 
 def _plain_params(tags: dict[str, str], kind: int) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Finds the queued jobs that the policy would reject as they stand."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.history.record import StoredDecision
@@ -91,12 +91,13 @@ class Violations:
             altered = [edit for edit in self._alterations(job, entry) if not self._is_default(job, edit)]
             if not altered and entry.revision == self._whole.revision and not entry.audit:
                 return  # this policy accepted this very job
-            trials = self._as_recorded(job, decision, entry, altered)
+            for name in list(rules):
+                if name not in _rejections(self._as_recorded(name, job, decision, entry, altered)):
+                    del rules[name]
         else:
             decision = self._decide(job, job.params, job.submitted, policy=self._policy)  # with all its edits
-            trials = self._as_it_may_have_been(job)
-        for trial in trials:
-            rules = {name: texts for name, texts in rules.items() if name in _rejections(trial)}
+            for trial in self._as_it_may_have_been(job):
+                rules = {name: texts for name, texts in rules.items() if name in _rejections(trial)}
         doubts = {name: why for name in rules if (why := self._why_doubtful(name, decision, entry))}
         if certain := {name: texts for name, texts in rules.items() if name not in doubts}:
             self._report.findings.append(_finding(job, certain, entry, altered))
@@ -114,13 +115,18 @@ class Violations:
         return edit.field == "project" and edit.before is None and self._has_default_project(job)
 
     def _as_recorded(
-        self, job: QueuedJob, decision: Decision, entry: StoredDecision, altered: list[Edit]
-    ) -> Iterator[Decision]:
+        self, rule: str, job: QueuedJob, decision: Decision, entry: StoredDecision, altered: list[Edit]
+    ) -> Decision:
+        """The decision on the job as it was submitted and then altered, as `rule` would have seen it."""
         fields = {edit.field for edit in altered}
-        params = without_own_edits(entry, decision.draft, fields, self._left_out)
+        params = without_own_edits(entry, decision.draft, fields, self._left_out_before(rule))
         if "project" not in fields and "P" not in entry.edited(entry.params):
             params.pop("P", None)
-        yield self._decide(job, params, entry.time, entry.groups)
+        return self._decide(job, params, entry.time, entry.groups)
+
+    def _left_out_before(self, rule: str) -> Collection[str]:
+        """The rule saw the edits of these at the submission, but not those of any later rule."""
+        return self._left_out.keys() & self._names[: self._names.index(rule)]
 
     def _as_it_may_have_been(self, job: QueuedJob) -> Iterator[Decision]:
         if "project" in self._reads and self._has_default_project(job):
@@ -151,13 +157,14 @@ def _no_site_code(call: Call) -> None:
 
 
 def _left_out_accepting(rules: list[CompiledRule], left_out: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-    """For each rule, the earlier ones that are left out and that could end the evaluation."""
+    """For each rule, the earlier ones that are left out and whose `accept` would skip it."""
     found: dict[str, tuple[str, ...]] = {}
-    earlier: tuple[str, ...] = ()
+    earlier: list[CompiledRule] = []
     for rule in rules:
-        found[rule.name] = earlier
+        # In an included file, it skips only the rest of that file.
+        found[rule.name] = tuple(one.name for one in earlier if one.files == rule.files[: len(one.files)])
         if rule.name in left_out and (rule.accept or rule.dependencies.site_code):
-            earlier += (rule.name,)
+            earlier.append(rule)
     return found
 
 

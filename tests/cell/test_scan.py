@@ -121,6 +121,39 @@ def test_the_policys_own_edits_are_no_finding_with_or_without_the_history(cell, 
     assert [one["jobs"] for one in alone["not_judged"]] == [3] and "history" in alone["notes"][0]
 
 
+def test_the_edit_of_a_later_rule_that_is_left_out_is_no_finding(cell, daemon):
+    policy = OWN_QUEUE + "when = \"'ANYWHERE' not in env\"\n"
+    daemon.load(policy)
+    _, renamed, moved = (cell.submit("job.sh") for _ in range(3))
+    cell.must("qalter", "-N", "other", renamed)
+    cell.must("qalter", "-q", "all.q@localhost", moved)
+    daemon.load(policy + '[[rule]]\nnote = "Another revision."\n')
+    assert found(scanned(daemon)) == {(moved, "violates")}
+
+
+def test_a_limit_that_the_policy_says_will_pass_strands_no_job(cell, daemon):
+    cell.add_complexes("licence licence INT <= YES YES 0 0")
+    cell.must("qconf", "-mattr", "exechost", "complex_values", "licence=1", "global")
+    cell.load("-Arqs", "{\nname pause\nenabled TRUE\nlimit users nobody to slots=0\n}\n")
+    try:
+        licensed = (cell.submit("-l", "licence=2", "job.sh"), "stranded")
+        paused = (cell.submit("job.sh", user="nobody"), "stranded")
+        assert found(scanned(daemon)) == {licensed, paused}
+        daemon.load(DAY_AT_MOST + '[cluster]\nchanging_resources = ["lic*"]\n')
+        assert found(scanned(daemon)) == {paused}
+        daemon.load(DAY_AT_MOST + '[cluster]\ntemporary_quotas = ["pause"]\n')
+        assert found(scanned(daemon)) == {licensed}
+    finally:
+        cell.must("qconf", "-drqs", "pause")
+
+
+def test_a_users_text_does_not_reach_the_terminal_raw(cell, daemon):
+    job = cell.submit("job.sh")
+    cell.must("qalter", "-l", "h_rt=100:00:00", "-ac", "x=\x1b[2J", job)
+    printed = daemon.command("scan").stdout
+    assert "[2J" in printed and "\x1b" not in printed
+
+
 def test_a_stricter_policy_finds_older_jobs_and_names_the_rules_that_it_leaves_out(cell, daemon):
     job = cell.submit("-l", "h_rt=20:00:00", "job.sh")
     left_out = """

@@ -104,14 +104,22 @@ def test_over_max_holds_none_is_held_but_holds_are_still_lifted(cell, daemon):
     assert daemon.metric("jsvd_queued_holds", state="withheld") == 2 and "more than max_holds" in daemon.log
 
 
-def test_a_kill_between_storing_a_hold_and_confirming_it_loses_nothing(cell, daemon):
+def test_a_kill_between_storing_a_hold_and_confirming_it_leaves_it_to_an_administrator(cell, daemon):
     job = raised(cell)
     rescan(daemon)
     path = daemon.state_dir / "holds.json"
     path.write_text(path.read_text().replace('"held"', '"holding"'))
     put_right(cell, job)
-    restart(daemon, signal.SIGKILL)
-    assert held(cell) == set()
+    # Had the kill come before qhold, and an administrator's hold after it, all would look just like this.
+    assert restart(daemon, signal.SIGKILL)["left"] == [int(job)] and held(cell) == {job}
+
+
+def test_one_qalter_with_two_changes_does_not_hide_an_administrators_hold(cell, daemon):
+    job = raised(cell)
+    rescan(daemon)
+    cell.must("qhold", "-h", "s", job)
+    cell.must("qalter", "-h", "u", "-l", "h_rt=2:00:00", job, user="nobody")
+    assert rescan(daemon)["left"] == [int(job)] and held(cell) == {job}
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"version": 2}', "upgrade jsvd"), ('{"jobs', "is damaged")])

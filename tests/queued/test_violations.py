@@ -12,6 +12,7 @@ from tests.rig.common import ROOT
 from tests.rig.policy import policy_of
 
 LIMIT = 'when = "l.h_rt > \'24h\'"\nreject = "No."'
+SUBMITTED = 1592222400  # 2020-06-15
 LONG = {"l_hard": "h_rt=360000"}
 SPARED = LIMIT + "\n[[exception]]\nrules = '*'\nreason = 'Thesis.'\n"
 # The rules, the job as qstat shows it, and what the scan makes of it.
@@ -52,9 +53,39 @@ CASES = [
 @pytest.mark.parametrize(("rules", "params", "expected"), CASES)
 def test_a_finding_needs_certainty(rules, params, expected):
     policy = policy_of("".join(f"[[rule]]\n{rule}\n" for rule in rules))
+    assert judged(policy, params) == expected
+
+
+def judged(policy, params):
     params = {"CONTEXT": "server", "USER": "root", "GROUP": "root", "N": "job"} | params
     report = Report(time.time())
     violations = Violations(policy, load_snapshot(ROOT / "examples/cluster.json"), lambda ids: {}, report)
-    violations.add(QueuedJob(1, 1798277917, 0, params, (), False, False, False, (), ""))
+    violations.add(QueuedJob(1, SUBMITTED, 0, params, (), False, False, False, (), ""))
     violations.finish()
-    assert ("violates" if report.findings else "doubt" if report.doubts else "fine") == expected
+    return "violates" if report.findings else "doubt" if report.doubts else "fine"
+
+
+VIP = "[[rule]]\nwhen = \"'VIP' in env\"\naccept = true\n"
+RULE = f"[[rule]]\nname = 'limit'\n{LIMIT}\n"
+INCLUDE = "[[rule]]\ninclude = 'part.toml'\n"
+EXCEPTION = RULE + "[[exception]]\nrules = ['limit']\nreason = 'Thesis.'\n"
+
+
+@pytest.mark.parametrize(
+    ("main", "part", "expected"),
+    [
+        (INCLUDE + RULE, VIP, "violates"),
+        (INCLUDE, VIP + RULE, "doubt"),
+        (VIP + INCLUDE, RULE, "doubt"),
+        (INCLUDE + "when = \"user == 'root'\"", RULE, "violates"),
+        (INCLUDE + "when = \"user == 'alice'\"", RULE, "fine"),
+        (INCLUDE + "when = \"'VIP' not in env\"", RULE, "fine"),
+        (f"[[rule]]\nlet.plain = \"'VIP' not in env\"\n{INCLUDE}when = 'let.plain'", RULE, "fine"),
+        (EXCEPTION + "users = ['alice']", "", "violates"),
+        (EXCEPTION + "groups = ['root']", "", "fine"),
+        (EXCEPTION + "users = ['root']\nuntil = '2020-06-20'", "", "fine"),
+        (EXCEPTION + "users = ['root']\nuntil = '2020-06-10'", "", "violates"),
+    ],
+)
+def test_includes_and_exceptions_reach_as_far_as_at_submission(main, part, expected):
+    assert judged(policy_of(main, {"part.toml": part}), LONG) == expected
