@@ -48,6 +48,8 @@ def command(
     except ClusterError as error:
         raise CommandError(f"No snapshot was taken: {error}.", 1) from None
     save_snapshot(file, snapshot)
+    if snapshot.usage and (cause := snapshot.usage.occupancy_error):
+        say(f"The snapshot lacks the state of each queue instance: {cause}.", err=True)
     counts = {kind: len(getattr(snapshot, kind)) for kind in _COUNTED}
     if as_json:
         engine = {"engine": snapshot.engine, "engine_version": snapshot.engine_version}

@@ -109,11 +109,12 @@ class Index:
         None is for hosts that report no topology.
         """
         if (found := self._units.get(units)) is None:
-            found = self._units.remember(units, {})
+            found = {}
             for host, instances in self._examples:
                 counts = [n for unit in units if (n := self._binding.units(host, unit)) is not None]
                 key = (min(counts), max(counts)) if counts else None
                 found[key] = found.get(key, 0) | instances
+            self._units.remember(units, found)  # only when it is whole, since a question's thread shares it
         return found
 
     def queue_at(self, position: int) -> str:

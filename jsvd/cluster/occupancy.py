@@ -83,8 +83,12 @@ class Occupancy:
         return self._instances[queue]
 
     def stopped(self, queue: str, states: str = "".join(STATES)) -> int:
-        """The hosts on which the queue is in one of these states."""
-        return union(same.hosts for same in self.instances(queue) if set(same.state) & set(states))
+        """The hosts on which the queue is in one of these states.
+
+        A job waits for this, in every queue, so the names of the other hosts are not looked up.
+        """
+        rows = self._document["instances"].get(queue, ())
+        return union(self._hosts(names) for state, *_, names in rows if set(state) & set(states))
 
     def left(self, resource: str, queue: str | None = None) -> list[Left]:
         """What hosts have free of a resource or, with `queue`, what its instances have but for slots."""

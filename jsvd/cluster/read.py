@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from jsvd.cluster import parse
@@ -23,6 +23,18 @@ _EMPTY = re.compile(r"no .*(defined|found)", re.IGNORECASE)
 _UNKNOWN_HOST = re.compile(r"resolv|not an execution host|not defined|no config", re.IGNORECASE)
 
 
+@contextmanager
+def _unexpected_output() -> Iterator[None]:
+    """Turn any failure to parse the engine's output into a ClusterError."""
+    try:
+        yield
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ClusterError(
+            f"Grid Engine's output is inconsistent or cannot be parsed ({type(error).__name__}: {error}): "
+            "if the configuration was being changed, try again; else report it with the engine's version"
+        ) from error
+
+
 def read_complexes(cell: Cell) -> dict[str, Complex]:
     with _unexpected_output():
         return {name: Complex(name, **row) for name, row in parse.complexes(cell.run("qconf", "-sc")).items()}
@@ -38,6 +50,10 @@ def read_pe_names(cell: Cell) -> list[str]:
 
 def read_checkpoint_names(cell: Cell) -> list[str]:
     return _listed(cell, "-sckptl").split()
+
+
+def read_calendar_names(cell: Cell) -> list[str]:
+    return _listed(cell, "-scall").split()
 
 
 def resolve_host(cell: Cell, name: str) -> str | None:
@@ -68,21 +84,27 @@ def _banner(cell: Cell) -> str:
 
 
 def read_usage(cell: Cell) -> Usage:
+    """The occupancy takes the most commands, and no rule needs it. So the rest is kept if that fails."""
     taken_at = time.time()
     summary = cell.run("qstat", "-g", "c", "-xml")
     running = cell.run("qstat", "-u", "*", "-s", "rs", "-r", "-xml")
     quotas = cell.run("qquota", "-u", "*", "-xml")
     with _unexpected_output():
         document = usage_document(taken_at, summary, running, quotas)
-        occupancy = _read_occupancy(cell, list(document["queues"]), running)
-        return Usage.from_document(document | {"occupancy": occupancy})
+        try:
+            document["occupancy"] = _read_occupancy(cell, document["queues"], running)
+        except ClusterError as error:
+            document["occupancy_error"] = str(error)
+        return Usage.from_document(document)
 
 
-def _read_occupancy(cell: Cell, queues: Sequence[str], running: str) -> dict[str, Any]:
+@_unexpected_output()
+def _read_occupancy(cell: Cell, queues: Mapping[str, Any], running: str) -> dict[str, Any]:
     """Each resource that is asked for costs a line for every host or instance, so few are."""
     changing = [name for name, resource in read_complexes(cell).items() if _can_run_out(resource)]
     shown = (
-        cell.run("qconf", *(word for name in batch for word in ("-sq", name))) for batch in _batches(queues)
+        cell.run("qconf", *(word for name in batch for word in ("-sq", name)))
+        for batch in _batches(list(queues))
     )
     values = " ".join(queue["complex_values"] for text in shown for queue in parse.records(text))
     in_queues = set(re.split(r"[\s,=]", values))
@@ -90,7 +112,12 @@ def _read_occupancy(cell: Cell, queues: Sequence[str], running: str) -> dict[str
     # qstat -f has no way to leave the jobs out but to ask for those of a user who has none.
     options = ["-s", "r", "-u", "nobody", "-explain", "a", *(("-F", wanted) if wanted else ())]
     instances = cell.run("qstat", "-f", *options, "-xml")
-    return occupancy_document(instances, cell.run("qhost", "-F", ",".join(changing), "-xml"), running)
+    document = occupancy_document(instances, cell.run("qhost", "-F", ",".join(changing), "-xml"), running)
+    # A queue with no instances would look full.
+    for name, queue in queues.items():
+        if queue["total"] and name not in document["instances"]:
+            raise ClusterError(f"`qstat -f` shows no instance of {name}: check the cell's sge_qstat file")
+    return document
 
 
 def _can_run_out(resource: Complex) -> bool:
@@ -109,18 +136,6 @@ def read_snapshot(cell: Cell, usage: bool = True) -> Snapshot:
 def snapshot_from(records: dict[str, Any]) -> Snapshot:
     with _unexpected_output():
         return Snapshot(group_hosts(records))
-
-
-@contextmanager
-def _unexpected_output() -> Iterator[None]:
-    """Turn any failure to parse the engine's output into a ClusterError."""
-    try:
-        yield
-    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise ClusterError(
-            f"Grid Engine's output is inconsistent or cannot be parsed ({type(error).__name__}: {error}): "
-            "if the configuration was being changed, try again; else report it with the engine's version"
-        ) from error
 
 
 @_unexpected_output()
@@ -144,11 +159,7 @@ def read_records(cell: Cell) -> dict[str, Any]:
         "settings": _settings(cell, configuration),
         "project_lists": [configuration.get(key, "NONE") for key in ("projects", "xprojects")],
         "queues": queues,
-        "calendars": _objects(cell, "-scall", "-scal", "calendar_name"),
-        "job_limits": {
-            "maxujobs": parse.settings(cell.run("qconf", "-ssconf")).get("maxujobs", "0"),
-            "max_aj_instances": configuration.get("max_aj_instances", "0"),
-        },
+        **_reasons_to_wait(cell, configuration),
         "quotas": quotas,
         "pes": pes,
         "host_groups": host_groups,
@@ -158,6 +169,17 @@ def read_records(cell: Cell) -> dict[str, Any]:
         "usersets": _objects(cell, "-sul", "-su", "name"),
         "complexes": parse.complexes(cell.run("qconf", "-sc")),
     }
+
+
+def _reasons_to_wait(cell: Cell, configuration: Record) -> dict[str, Any]:
+    """These only help to say why a job waits, so an engine that refuses them still gives a snapshot."""
+    calendars: dict[str, Record] = {}
+    limits = {"max_aj_instances": configuration.get("max_aj_instances", "0")}
+    with suppress(ProgramFailed):
+        calendars = _objects(cell, "-scall", "-scal", "calendar_name")
+    with suppress(ProgramFailed):
+        limits["maxujobs"] = parse.settings(cell.run("qconf", "-ssconf")).get("maxujobs", "0")
+    return {"calendars": calendars, "job_limits": limits}
 
 
 def _settings(cell: Cell, configuration: Record) -> dict[str, Any]:

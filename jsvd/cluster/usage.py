@@ -60,14 +60,20 @@ class Usage:
     document: Mapping[str, Any] = field(repr=False, compare=False)
     _budgets: dict[str, _Budgets] = field(default_factory=dict, repr=False, compare=False)
 
+    @property
+    def occupancy_error(self) -> str | None:
+        """Why the reading lacks the state of each queue instance, if an attempt to read that failed."""
+        return self.document.get("occupancy_error")
+
     def budgets(self, rule: str, braces: Sequence[bool]) -> _Budgets:
         """A rule's lines by (resource, user, project, pe, queue, host); None for a filter without braces."""
         if rule not in self._budgets:
-            found = self._budgets[rule] = {}
+            found: _Budgets = {}
             for line in self.quotas:
                 if line.rule == rule:
                     members = (name if each else None for name, each in zip(line[4:], braces, strict=True))
                     found[line.resource, *members] = line
+            self._budgets[rule] = found  # only when it is whole, since a question's thread shares it
         return self._budgets[rule]
 
     @classmethod

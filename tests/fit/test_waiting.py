@@ -1,6 +1,7 @@
 """What a job waits for, where a cell test would be slow or cannot set the scene."""
 
 import json
+import time
 
 import pytest
 
@@ -10,19 +11,21 @@ from jsvd.cluster.usage import Usage
 from jsvd.fit.request import Request
 from jsvd.fit.waiting import waits_for
 from tests.rig.common import ROOT
-from tests.rig.offline_cluster import offline_snapshot, with_quota
+from tests.rig.offline_cluster import changed, offline_snapshot, with_quota
 from tests.rig.waits import busy_cluster
 
 JOB = Request("fzann", "fzphys", queues=("split.q",), immediate=False)
 
 
-def cluster(first=("", 0), second=("", 0), **levels):
+def cluster(first=("", 0), second=("", 0), age=0, objects=None, **levels):
     """split.q has 4 slots on each of two hosts. Each is given as its state and its slots in use."""
     rows = [[*first, 0, 4, "", "fzn1"], [*second, 0, 4, "", "fzx1"]]
     empty = {"global": {}, "on_hosts": {}, "in_queues": {}, "pe_slots": {}}
     occupancy = empty | levels | {"instances": {"split.q": rows}}
-    usage = Usage.from_document({"taken_at": 0, "queues": {}, "quotas": [], "occupancy": occupancy})
-    return offline_snapshot(busy_cluster()).with_usage(usage)
+    usage = Usage.from_document(
+        {"taken_at": time.time() - age, "queues": {}, "quotas": [], "occupancy": occupancy}
+    )
+    return offline_snapshot(objects or busy_cluster()).with_usage(usage)
 
 
 def kinds(snapshot, **changes):
@@ -71,6 +74,22 @@ def test_a_maintenance_quota_is_a_wait_and_not_for_ever():
     shut = offline_snapshot(with_quota("users * to slots=0", objects=busy_cluster()))
     (reason,) = waits_for(shut.with_usage(cluster().usage), JOB)
     assert reason.kind == "limit" and "only/1" in reason.text and "never" not in reason.text
+
+
+@pytest.mark.parametrize(("value", "kind"), [("true", "taken"), ("false", "turn")])
+def test_a_place_that_offers_no_exclusive_use_is_not_taken(value, kind):
+    """The engine shows 0 for both."""
+    none_left, setting = {"exclusive": [[0, False, "fzn1"]]}, {"complex_values": f"exclusive={value}"}
+    on_host = cluster(objects=changed("host", "fzn1", busy_cluster(), **setting), on_hosts=none_left)
+    objects = changed("queue", "split", busy_cluster(), **setting)
+    in_queue = cluster(objects=objects, in_queues={"split.q": none_left})
+    assert kinds(on_host, queues=("split.q@fzn1",)) == kinds(in_queue, queues=("split.q@fzn1",)) == [kind]
+
+
+def test_old_usage_is_not_given_as_the_present():
+    assert kinds(cluster(("", 4), ("", 4), age=300)) == ["slots"]
+    (reason,) = waits_for(cluster(("", 4), ("", 4), age=3600), JOB)
+    assert reason.kind == "unknown" and "not been read for 60 minutes" in reason.text
 
 
 def test_what_is_not_known_is_said():

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from jsvd.cluster import parse, read
+from jsvd.cluster.cell import Cell
 from jsvd.cluster.changes.source import Line, Source
 from jsvd.cluster.changes.values import BadValue, Values, existing, object_name, one_of
 from jsvd.cluster.model import LIMITS
@@ -100,9 +101,9 @@ def _queue(values: Values, name: str) -> _Checks:
         values.number(text, kind)
         return text
 
-    def checkpoints(text: str) -> str:
-        for checkpoint in parse.names(text):
-            existing(checkpoint, read.read_checkpoint_names(values.cell), "checkpointing environment")
+    def in_cell(read_names: Callable[[Cell], list[str]], noun: str, text: str) -> str:
+        for item in parse.names(text):
+            existing(item, read_names(values.cell), noun)
         return text
 
     def subordinates(text: str) -> str:
@@ -132,8 +133,8 @@ def _queue(values: Values, name: str) -> _Checks:
         "shell_start_mode": lambda text: one_of(text, *_START_MODES),
         "initial_state": lambda text: one_of(text, "default", "enabled", "disabled"),
         "pe_list": partial(values.known, table="pes", noun="parallel environment"),
-        "calendar": partial(values.known, table="calendars", noun="calendar"),
-        "ckpt_list": checkpoints,
+        "calendar": partial(in_cell, read.read_calendar_names, "calendar"),
+        "ckpt_list": partial(in_cell, read.read_checkpoint_names, "checkpointing environment"),
         "subordinate_list": subordinates,
         "complex_values": values.resources,
     }

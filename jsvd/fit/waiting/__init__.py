@@ -23,6 +23,8 @@ from jsvd.job.text import counted
 
 _MAX_ATTEMPTS = 3
 """How many of the PEs that a pattern matches are described."""
+_MAX_USAGE_AGE = 600
+"""Seconds by which the usage may be older than the configuration."""
 
 
 class Reason(NamedTuple):
@@ -37,15 +39,17 @@ def waits_for(
 ) -> list[Reason]:
     """At least one reason, for a job that is not held. `task_limit` is an array's `-tc`; 0 is none."""
     if cluster.usage is None or cluster.occupancy is None:
-        return [
-            Reason("unknown", "What it waits for is not known, because the cluster's usage was not read.")
-        ]
+        error = cluster.usage and cluster.usage.occupancy_error
+        return [_unknown(f"the cluster's usage was not read{f' ({error})' if error else ''}")]
+    # The daemon keeps the last usage for as long as later readings fail.
+    if (age := cluster.taken_at - cluster.usage.taken_at) > _MAX_USAGE_AGE:
+        return [_unknown(f"the cluster's usage has not been read for {age // 60:,.0f} minutes")]
     running_jobs = cluster.usage.jobs_by_user.get(request.user, 0)
     reasons = list(_counts(cluster, request.user, running_jobs, running_tasks, task_limit))
     try:
         fit = Fit(cluster, request)
-    except CannotJudge as error:
-        return reasons or [Reason("unknown", f"What it waits for is not known, because of {error}.")]
+    except CannotJudge as cause:
+        return reasons or [_unknown(f"of {cause}")]
     if not fit.possible():
         # Whether that will last is for the caller to say: a maintenance quota is lifted again.
         return [Reason("limit", f"It waits for the cluster's limits to change: {why_not(fit)}.")]
@@ -61,6 +65,10 @@ def waits_for(
             blocked.append([Reason(*said) for said in words.explain(shortages, room)])
     reasons += dict.fromkeys(reason for found in blocked for reason in found)
     return reasons or [Reason("quota", "It exceeds a quota. Only a fault of the scheduler could start it.")]
+
+
+def _unknown(because: str) -> Reason:
+    return Reason("unknown", f"What it waits for is not known, because {because}.")
 
 
 def _counts(cluster: Snapshot, user: str, jobs: int, tasks: int, task_limit: int) -> Iterator[Reason]:

@@ -100,17 +100,22 @@ class Shortages:
                     self._add(cause, found._replace(each_host=host is not None, detail=detail))
 
     def _check_exclusive(self, name: str) -> None:
-        """The engine shows 0 where a job has exclusive use, and 1 elsewhere, even if other jobs run there."""
+        """The engine shows 0 where a job has exclusive use, and 1 elsewhere, even if other jobs run there.
+
+        It also shows 0 where the resource is set to false, and there it keeps no job out.
+        """
         occupancy = self.occupancy
+        offers = self.cluster.index.offers.get(name, ())
         wanted = next((d for d in self._demands if d.resource.name == name and d.amount), None)
         busy = {
             q: union(same.hosts for same in occupancy.instances(q) if same.used) for q in self.cluster.queues
         }
         for queue, left in self._levels(name):
             if left.amount <= 0:
-                self._add(
-                    Cause("taken", name), Shortage(narrowed(self.places, left.hosts, queue), queue=queue)
-                )
+                level = "queue" if queue else "host"
+                offered = union(offer.instances for offer in offers if offer.value and offer.level == level)
+                places = narrowed(self.places_of(self.attempt.instances & offered), left.hosts, queue)
+                self._add(Cause("taken", name), Shortage(places, queue=queue))
             elif wanted:
                 hosts = left.hosts & (busy[queue] if queue else union(busy.values()))
                 places = narrowed(self.places, hosts, queue)
