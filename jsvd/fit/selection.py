@@ -58,6 +58,8 @@ class Selection:
             inside = [(h & hosts, i | instances, m | masters) for h, i, m in subsets if h & hosts]
             subsets = inside + [(h & ~hosts, i, m) for h, i, m in subsets if h & ~hosts]
         for hosts, stopped in self._cluster.index.stopped.items():
+            if not stopped & self.selected:
+                continue
             inside = [(h & hosts, i & ~stopped, m & ~stopped) for h, i, m in subsets if h & hosts]
             subsets = inside + [(h & ~hosts, i, m) for h, i, m in subsets if h & ~hosts]
         host_sets = []

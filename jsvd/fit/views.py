@@ -91,6 +91,15 @@ def open_now(cluster: Snapshot) -> Snapshot:
     return _open_views[cluster] or cluster
 
 
+def closed_queues(cluster: Snapshot) -> set[str]:
+    """Those of which `open_now` leaves no instance."""
+    index = open_now(cluster).index
+    stopped = index.stopped.get(cluster.host_table.everything, 0)
+    return (
+        {queue for queue, own in index.of_queue.items() if own and not own & ~stopped} if stopped else set()
+    )
+
+
 def _stopped_hosts(cluster: Snapshot, queue: str) -> int:
     if cluster.occupancy:
         return cluster.occupancy.stopped(queue, _CLOSED)

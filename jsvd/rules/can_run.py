@@ -10,7 +10,7 @@ from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
 from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
-from jsvd.fit.views import Lasting, open_now
+from jsvd.fit.views import Lasting, closed_queues, open_now
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job, set_slave_queues
 from jsvd.policy.context import RuleContext
@@ -92,10 +92,12 @@ def _avoid_starvation(fit: Fit, job: Job, rule: RuleContext, narrow: bool) -> bo
     if (quota := starving_quota(fit)) is None:
         return False
     danger = f"the scheduler may hold another queue instance's limits against quota {quota}"
-    # A list that the rule sets stays with the job, so it includes what is closed now. Advice does not.
-    now = fit.cluster if narrow else open_now(fit.cluster)
-    advised = None if now is fit.cluster else narrowed(Fit(now, fit.request), checked=False)
-    if (safe := advised or narrowed(fit, checked=narrow or rule.explaining)) is None:
+    safe = narrowed(fit, checked=narrow or rule.explaining)
+    # A list that the rule sets stays with the job, so it includes a closed queue. Advice does not.
+    closed = () if narrow else closed_queues(fit.cluster)
+    if closed and (safe is None or any(entry.partition("@")[0] in closed for entry in safe.queues)):
+        safe = narrowed(Fit(open_now(fit.cluster), fit.request), checked=False) or safe
+    if safe is None:
         rule.explain(f"It may wait for ever: {danger}, and no short list of queues avoids that.")
     elif narrow:
         set_slave_queues(job, safe.queues)

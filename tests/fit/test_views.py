@@ -56,6 +56,17 @@ def test_a_quota_that_lets_someone_run_lasts(limits):
     assert "allows 0 slots" in judged(with_quota(*limits, objects=PLAIN))[0]
 
 
+@pytest.mark.parametrize(
+    ("disabled", "advised"), [((), "b.q,c.q"), (("b.q",), "c.q"), (("b.q", "c.q"), "b.q,c.q")]
+)
+def test_a_warning_of_starvation_names_a_closed_queue_only_if_it_has_no_other(disabled, advised):
+    queues = plain_cluster({"a.q": {"h_rt": "60"}, "b.q": {}, "c.q": {}})
+    _, notes = judged(
+        with_quota("users * to slots=9", objects=queues), "-pe mpi 2 -l h_rt=99", disabled=disabled
+    )
+    assert f"Use -q {advised}, or set narrow_queues" in notes
+
+
 def test_advice_names_no_disabled_queue():
     objects = changed("queue", "a.q", PLAIN, h_rt="1:00:00")
     assert "use -q b.q" in judged(objects, "-q a.q -l h_rt=7200")[0]

@@ -9,7 +9,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.explanation import why_not
 from jsvd.fit.request import CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
-from jsvd.fit.views import open_now
+from jsvd.fit.views import closed_queues, open_now
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job
 from jsvd.job.text import counted
@@ -129,7 +129,7 @@ class Fitting:
         try:
             return not Fit(now, self._request()).possible(bounds.name)
         except CannotJudge:
-            return not now.index.of_queue[bounds.name] & ~now.index.stopped[now.host_table.everything]
+            return bounds.name in closed_queues(self._cluster)
 
     def _request(self) -> Request:
         if self._fit:
