@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -157,12 +158,36 @@ def test_check_judges_the_job_as_qsub_really_sends_it(cell, daemon, shell):
         (["--check", "-adds", "a", "b", "c", "job.sh"], "does not know the qsub option -adds"),
         (["--check", "-verify", "job.sh"], "shows the job to no JSV"),
         (["--check", "-w", "v", "job.sh"], "shows the job to no JSV"),
+        (["--check", "verify.sh"], "shows the job to no JSV"),
     ],
 )
 def test_what_has_no_answer_says_why(cell, server, shell, args, advice):
+    write_files(cell.work, {"verify.sh": "#$ -verify\n"})
     done = qwhy(cell, *args, shell=shell)
     assert (done.returncode, done.stdout) == (2, "") and advice in done.stderr
     assert cell.job_ids() == []
+
+
+@shells
+def test_a_check_that_never_reaches_qmaster_is_no_refusal(cell, shell):
+    with socket.socket() as closed, open_directory() as programs:
+        closed.bind(("127.0.0.1", 0))
+        env = {"SGE_QMASTER_PORT": str(closed.getsockname()[1])}
+        done = qwhy(cell, "--check", "job.sh", shell=shell, env=env)
+        assert done.returncode == 2 and "qmaster cannot be reached" in done.stderr
+        write_files(programs, {"qsub": "#!/bin/sh\nkill $$\n"})
+        done = qwhy(cell, "--check", "job.sh", shell=shell, env={"PATH": f"{programs}:{cell.env['PATH']}"})
+        assert done.returncode == 2 and "jsvd did not answer" in done.stderr
+
+
+def test_a_hold_in_the_real_home_cannot_cancel_the_only_guard(cell):
+    """qsub ignores $HOME. Test runs share their users, so the entry is a stand-in's, and so is qsub."""
+    with open_directory() as home:
+        getent = f"#!/bin/sh\necho {ANN}:x:1:1::{home}:/bin/sh\n"
+        write_files(home, {".sge_request": "-h\n", "getent": getent, "qsub": '#!/bin/sh\necho "given $*"\n'})
+        env = {"PATH": f"{home}:{cell.env['PATH']}"}
+        done = qwhy(cell, "--check", "-a", "202001010000", "job.sh", env=env)
+    assert "given -a 202001010000 -a 203712150000 -ac jsvd_ask=check-held " in done.stderr
 
 
 @pytest.mark.parametrize(
