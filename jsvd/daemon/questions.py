@@ -5,9 +5,10 @@ One of qmaster's few threads waits for each answer, and an answer takes longer t
   - A question waits only for the history's process and our own thread, and for `_WAIT` at most. A check
     waits as its job would.
   - Only one question waits for the history at a time, so that other threads stay free for jobs.
-  - Each user's questions get `_SHARE` of the time. A loop of submissions holds a thread for more than that.
+  - Each user's questions get `_SHARE` of the time, with pauses of `_LONGEST_PAUSE` at most. A loop of
+    submissions holds a thread for more than that.
 
-Beyond these limits the answer is `busy`, which costs less than any verdict, and `qwhy` asks again.
+Beyond these limits the answer is `busy`, which is ready at once, and `qwhy` asks again.
 """
 
 import asyncio
@@ -35,7 +36,8 @@ from jsvd.protocol.question import HOW_TO_ASK, Status, answer_line, check_entry,
 
 _WAIT = 0.25  # seconds
 _SHARE = 0.05
-_BURST = 0.3  # seconds of it that may be spent at once
+_BURST = 0.1  # seconds of it that may be spent at once
+_LONGEST_PAUSE = 3.0  # seconds; `qwhy` asks again for 5, so one slow check does not cost the next its answer
 
 
 def _answer(status: Status, lines: Iterable[str], closing: Iterable[str] = ()) -> bytes:
@@ -68,11 +70,11 @@ class Questions:
         now = time.perf_counter()
         earliest = started - _BURST / _SHARE
         free_at = max(self._free_at.get(user, earliest), earliest) + (now - started) / _SHARE
-        self._free_at.remember(user, free_at)
+        self._free_at.remember(user, min(free_at, now + _LONGEST_PAUSE))
 
     async def why(self, history: History, running: RunningPolicy, user: str, job_id: int | None) -> bytes:
         """Even root is answered from its own jobs only: on a submit host, root may be anyone."""
-        if self._waiting or not self.may_ask(user):
+        if self._waiting:
             return BUSY
         self._waiting, started = True, time.perf_counter()
         try:

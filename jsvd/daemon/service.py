@@ -131,9 +131,9 @@ class Service:
         user, server = draft.sent["USER"], draft.sent["CONTEXT"] == "server"
         if server and job.untrusted_uid is not None:
             return questions.NOT_TRUSTED
+        if server and not self.questions.may_ask(user):
+            return questions.BUSY
         if question.kind == "check":
-            if server and not self.questions.may_ask(user):
-                return questions.BUSY
             draft.sent = job_to_check(draft.sent, question)
             draft.params = draft.sent.copy()
             return self._judge(job._replace(cache_key=None, is_check=True), draft)

@@ -3,9 +3,11 @@
 import os
 import re
 import signal
+from types import SimpleNamespace
 
 import pytest
 
+from jsvd.daemon.questions import Questions
 from jsvd.job.qsub_dialect import ANY_QSUB, ONLY_UNIVA
 from jsvd.job.qsub_options import _VALUE_COUNTS
 from jsvd.protocol.question import answer_line
@@ -121,6 +123,25 @@ def test_the_reply_cache_repeats_an_annotation_and_never_an_answer():
             assert f"PARAM ac jsvd={RUNTIME},a=1" in daemon.verify(**job, ac="jsvd=x,a=1").lines
             assert f'"job{number}"' in answer(daemon, "check", N=f"job{number}")[1]
             assert f'"job{number}"' in answer(daemon, "last")[1]
+
+
+def test_jobs_of_one_burst_each_get_their_own_annotation():
+    rules = "[[rule]]\nset.stdout = 'log'\n[[rule]]\nname = 'echo'\nnote = 'For {name}.'"
+    with running_daemon(f"[daemon]\nannotate = true\n{rules}") as daemon:
+        for name, out in (("one", "a"), ("two", "a"), ("two", "b")):
+            (context,) = (one for one in daemon.verify(N=name, o=out).lines if one.startswith("PARAM ac"))
+            assert context.endswith(f"(was {out}) | echo notes: For {name}.")
+
+
+def test_a_slow_check_pauses_its_user_for_less_time_than_qwhy_asks_again(monkeypatch):
+    questions, now = Questions(), [100.0]
+    monkeypatch.setattr("jsvd.daemon.questions.time", SimpleNamespace(perf_counter=lambda: now[0]))
+    questions.charge("ann", started=99.95)
+    assert questions.may_ask("ann")
+    questions.charge("ann", started=98.0)
+    assert not questions.may_ask("ann") and questions.may_ask("bob")
+    now[0] += 4
+    assert questions.may_ask("ann")
 
 
 def test_a_question_is_not_counted_stored_or_limited(daemon):
