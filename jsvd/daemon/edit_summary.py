@@ -36,7 +36,8 @@ def summarise(decision: Decision) -> tuple[str, ...]:
                 if not is_env:
                     names.add(name)
             rules.append((result.rule, changes))
-    params = {name: draft.sent[name] for name in _related(draft.sent, names)}
+    related = _related(frozenset(names))
+    params = {name: value for name, value in draft.sent.items() if name in related or name[:6] in related}
     for name in names.intersection(_LISTS):
         _drop_untouched(name, params, [changes for _, changes in rules if (False, name) in changes])
     describe = _cached if length + sum(map(len, params.values())) < _CACHED_LENGTH else _describe
@@ -44,18 +45,11 @@ def summarise(decision: Decision) -> tuple[str, ...]:
     return describe(tuple(params.items()), reduced, draft.resources, draft.dialect)
 
 
-def _related(params: dict[str, str], changed: set[str]) -> list[str]:
-    """Those of `params` that belong to the same field as a changed one."""
-    fields = {field for name in changed for field in _fields_of(name)}
-    return [
-        name
-        for name in params
-        if name in changed or name in _ALWAYS or not fields.isdisjoint(_fields_of(name))
-    ]
-
-
-def _fields_of(param: str) -> tuple[str, ...]:
-    return READERS.get(param) or READERS.get(param[:6], ())
+@functools.lru_cache(512)
+def _related(changed: frozenset[str]) -> frozenset[str]:
+    """The parameters that belong to the same field as a changed one. A family goes by six letters."""
+    fields = {field for name in changed for field in READERS.get(name) or READERS.get(name[:6], ())}
+    return changed.union(_ALWAYS, (name for name, read in READERS.items() if not fields.isdisjoint(read)))
 
 
 def _drop_untouched(name: str, params: dict[str, str], versions: list[_Changes]) -> None:
