@@ -44,7 +44,7 @@ _REQUEST = re.compile(
 _VARIABLE = re.compile(r"<VA_variable>([^<]*)</VA_variable>\s*(?:<VA_value>([^<]*))?")
 _PATH = re.compile(r"<PN_path>([^<]*)</PN_path>\s*(?:<PN_host>([^<]*))?")
 _ADDRESS = re.compile(r"<MR_user>([^<]*)</MR_user>\s*(?:<MR_host>([^<]*))?")
-_TASK = re.compile(r"<JAT_status>(\d+)</JAT_status>\s*<JAT_task_number>(\d+)")
+_TASK = re.compile(r"<JAT_status>(\d+)</JAT_status>\s*(?:<JAT_hold>\d+</JAT_hold>\s*)?<JAT_task_number>(\d+)")
 _ARGUMENT = re.compile(r"<element>\s*(?:<ST_name>([^<]*))?")
 
 
