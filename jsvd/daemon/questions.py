@@ -33,6 +33,7 @@ from jsvd.process.threads import in_thread
 from jsvd.protocol import encode
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.protocol.question import HOW_TO_ASK, Status, answer_line, check_entry, keeping_guards
+from jsvd.queued.state import JobState
 
 _WAIT = 0.25  # seconds
 _SHARE = 0.05
@@ -61,6 +62,7 @@ class Questions:
     def __init__(self) -> None:
         self._free_at = BoundedCache[str, float](4096)  # when each user may ask next
         self._waiting = False
+        self._state = StateFinder()
 
     def may_ask(self, user: str) -> bool:
         return self._free_at.get(user, 0.0) <= time.perf_counter()
@@ -82,7 +84,7 @@ class Questions:
                 found = unpack(await history.query("why", {"job_id": job_id, "limit": 1}, user, False))
             if found["records"]:
                 record = read_record(found["records"][0])
-                state = await _last_state(record, running, started + _WAIT - time.perf_counter())
+                state = await self._state.lines(record, running, started + _WAIT - time.perf_counter())
                 lines = explain(record, running.policy.resources)
                 return _answer("yes", (line.text for line in lines), [*_gap(found["error"]), *state])
             return _answer("no", [_not_found(job_id), *_gap(found["error"])])
@@ -95,19 +97,31 @@ class Questions:
             self.charge(user, started)
 
 
-async def _last_state(record: Sequence[StoredDecision], running: RunningPolicy, seconds: float) -> list[str]:
-    """The state at the last scan: to run qstat while qmaster waits for us could freeze it.
+class StateFinder:
+    """Finds a job's state at the last scan: to run qstat while qmaster waits for us could freeze it.
 
-    On a large cluster it takes tens of milliseconds to say what a job waits for, so a thread does that.
+    On a large cluster it can take a second to say what a job waits for, so a thread does that. A thread
+    cannot be stopped, and slows the event loop. So there is only one, and a late result is kept for the
+    next question about that job.
     """
-    if not (running.scans.states and was_queued(record)):
-        return []
-    cluster = running.snapshot(steady_time())
-    try:
-        state = await asyncio.wait_for(in_thread(lambda: running.scans.state_of(record, cluster)), seconds)
-    except TimeoutError:
-        return ["", "There was no time to work out the job's state. Please ask again for that."]
-    return [line.text for line in state_lines(state.lines, state.read_at)] if state else []
+
+    def __init__(self) -> None:
+        self._work: asyncio.Future[JobState | None] | None = None
+        self._subject: object = None  # the job and the scan that `_work` is about
+
+    async def lines(self, record: Sequence[StoredDecision], running: RunningPolicy, wait: float) -> list[str]:
+        if not (running.scans.states and was_queued(record)):
+            return []
+        subject = (record[-1].job_id, record[-1].time, running.scans.states.read_at)
+        if self._work is None or (self._work.done() and subject != self._subject):
+            cluster = running.snapshot(steady_time())
+            self._work = in_thread(lambda: running.scans.state_of(record, cluster))
+            self._subject = subject
+        if subject != self._subject or not (await asyncio.wait([self._work], timeout=wait))[0]:
+            return ["", "There was no time to work out the job's state. Please ask again for that."]
+        work, self._work = self._work, None
+        state = work.result()
+        return [line.text for line in state_lines(state.lines, state.read_at)] if state else []
 
 
 def _not_found(job_id: int | None) -> str:

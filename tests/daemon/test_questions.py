@@ -1,17 +1,19 @@
 """Questions and annotations, where they meet the rest of the daemon."""
 
+import asyncio
 import os
 import re
 import signal
+import threading
 from types import SimpleNamespace
 
 import pytest
 
-from jsvd.daemon.questions import Questions
+from jsvd.daemon.questions import Questions, StateFinder
 from jsvd.job.qsub_dialect import ANY_QSUB, ONLY_UNIVA
 from jsvd.job.qsub_options import _VALUE_COUNTS
 from jsvd.protocol.question import answer_line
-from tests.history.tools import ask, data, run, state, text
+from tests.history.tools import ask, data, entry, run, state, text
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
 
@@ -142,6 +144,30 @@ def test_a_slow_check_pauses_its_user_for_less_time_than_qwhy_asks_again(monkeyp
     assert not questions.may_ask("ann") and questions.may_ask("bob")
     now[0] += 4
     assert questions.may_ask("ann")
+
+
+def test_one_thread_works_out_states_and_a_late_one_is_kept_for_its_own_job():
+    asked, may_end = [], threading.Event()
+
+    def state_of(record, cluster):
+        asked.append(record[0].job_id)
+        may_end.wait(30)
+        return SimpleNamespace(lines=[f"Job {record[0].job_id} waits."], read_at=0)
+
+    scans = SimpleNamespace(states=SimpleNamespace(read_at=0), state_of=state_of)
+    running, finder = SimpleNamespace(scans=scans, snapshot=lambda _: None), StateFinder()
+
+    async def last_line(job_id, wait):
+        return (await finder.lines([entry(at=1, JOB_ID=job_id)], running, wait))[-1].strip()
+
+    async def ask_in_turn():
+        for job_id in (1, 2, 1):
+            assert "no time" in await last_line(job_id, 0.01)
+        may_end.set()
+        assert [await last_line(job_id, 30) for job_id in (1, 2)] == ["Job 1 waits.", "Job 2 waits."]
+
+    asyncio.run(ask_in_turn())
+    assert asked == [1, 2]
 
 
 def test_a_question_is_not_counted_stored_or_limited(daemon):
