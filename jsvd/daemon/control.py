@@ -2,22 +2,20 @@
 
 import asyncio
 import logging
-import os
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from jsvd.daemon import history, revisions
-from jsvd.daemon.drain import Drain, drain_of, save_drain
+from jsvd.daemon.drain import drain_of, save_drain
 from jsvd.daemon.errors import CommandRefused
 from jsvd.daemon.first_policy import FirstPolicy
 from jsvd.daemon.garbage import collect_soon
 from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.service import Service
+from jsvd.daemon.status import drain_status, status
 from jsvd.policy.errors import Diagnostic, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE
-from jsvd.process.clock import steady_time
 from jsvd.process.threads import in_thread
 from jsvd.protocol.frames import VERSION, frame
 from jsvd.revisions.entry import Entry, How, Loader, PolicyFiles
@@ -78,7 +76,7 @@ class Control:
             if command == "status":
                 if trusted:  # so that it says whether the policy in force is stored
                     await self.revisions.settle(_STORE_SECONDS)
-                result = self.status(trusted)
+                result = status(self._service, self._path, trusted, self.revisions.error, self.metrics_error)
             elif command in history.COMMANDS:
                 caller = await self._user_name(uid)
                 result = await self._service.recorder.history.query(command, arguments, caller, trusted)
@@ -212,70 +210,8 @@ class Control:
                 raise CommandRefused(f"Nothing changed: {problem}.") from None
             service.drain = drain
         _log.info("%s", f"draining: {drain.reason}" if drain else "the drain is off")
-        return _drain_status(drain)
-
-    def status(self, trusted: bool) -> dict[str, Any]:
-        """The data of `jsvd status`. An error text may contain a secret, so only trusted peers get it."""
-        service, now = self._service, steady_time()
-        running, drain = service.running, service.draining(time.time())
-        policy, readings, watcher = running.policy, running.readings, running.watcher
-        history_state, scanned = service.recorder.history.status(), running.scans.summary
-
-        def shown(error: str | None) -> str | None:
-            return error if trusted or error is None else "(ask your administrator)"
-
-        return {
-            "pid": os.getpid(),
-            "uid": os.geteuid(),
-            "started_at": service.started_at,
-            "trusted": trusted,
-            "trusted_uids": sorted(running.trusted),
-            "deadline": JOB_DEADLINE,
-            "state_dir": str(service.state_dir.absolute()),
-            "policy": str(self._path),
-            "revision": policy.revision,
-            "mode": "audit" if policy.audit else "enforce",
-            "rules": len(policy.rules),
-            "loaded_at": running.loaded_at,
-            "last_reload_successful": service.reload_succeeded,
-            "rolled_back": running.is_rollback,
-            "fallback": running.is_fallback,
-            "revisions_error": shown(self.revisions.error),
-            "submissions": sum(service.recorder.counts.submissions.values()),
-            "drain": _drain_status(drain),
-            "history": history_state | {"error": shown(history_state["error"])},
-            "metrics_error": self.metrics_error,
-            "workers": {
-                name: {
-                    "size": pool.size,
-                    "idle": len(pool.idle),
-                    "busy": pool.busy,
-                    "restarts": pool.restarts.total(),
-                }
-                for name, pool in running.workers.pools.items()
-            },
-            "lookups": {
-                name: {
-                    "age": now - readings[name].at if name in readings else None,
-                    "usable": name in readings and now - readings[name].at <= policy.max_ages[name],
-                    "error": shown(refresher.error),
-                }
-                for name, refresher in running.refreshers.items()
-            },
-            "cluster": watcher
-            and {
-                "age": watcher.snapshot and now - watcher.read_at,
-                "usable": running.snapshot(now) is not None,
-                "error": shown(watcher.error),
-            },
-            "scan": policy.scan
-            and asdict(scanned) | {"action": policy.scan.action, "error": shown(scanned.error)},
-        }
+        return drain_status(drain)
 
 
 def _short_text(argument: object) -> str | None:
     return None if argument is None else str(argument)[:64]
-
-
-def _drain_status(drain: Drain | None) -> dict[str, Any] | None:
-    return {**asdict(drain), "reason": drain.reason} if drain else None
