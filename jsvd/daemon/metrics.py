@@ -65,7 +65,11 @@ class Metrics(Collector):
         yield _counter("unanswered", "Jobs whose reply the shim did not get in time.", ("side",), late)
         yield _histogram("verify_duration_seconds", "Time from a job's arrival to reply.", counts.duration)
         # Each rule's errors start at 0, so that an alert on their increase sees the first.
-        zeros = {(rule.name, "error", "audit" if policy.audit else rule.mode): 0 for rule in policy.rules}
+        zeros = {
+            (rule.name, "error", "audit" if policy.audit else mode): 0
+            for rule in policy.rules
+            for mode in (rule.mode, "enforce" if rule.enforce_when else rule.mode)
+        }
         rows = (zeros | counts.outcomes).items()
         yield _counter("rule_outcomes", "What rules did to jobs.", ("rule", "outcome", "mode"), rows)
         yield _histogram("requested_slots", "Minimum slots of each job.", counts.slots)
