@@ -51,7 +51,7 @@ class Control:
         self.retiring: set[asyncio.Task[None]] = set()
         self.metrics_error: str | None = None
 
-    def started(self, first: FirstPolicy) -> None:
+    async def started(self, first: FirstPolicy) -> None:
         """Record the first policy, just before it answers jobs."""
         running, stored = self._service.running, first.stored
         self._path = first.path
@@ -59,9 +59,13 @@ class Control:
         self._service.reload_succeeded = first.file_error is None
         running.is_rollback, running.is_fallback = first.is_rollback, first.file_error is not None
         if stored and first.is_rollback:
-            self._record("rollback", stored.by, stored.origin)
+            entry = self._entry(running, "rollback", stored.by, stored.origin)
+        elif stored:
+            entry = self._entry(running, "fallback", first.user, stored.origin)
         else:
-            self._record("fallback" if stored else "start", first.user, stored and stored.origin)
+            entry = self._entry(running, "start", first.user)
+        await self.revisions.write_ahead(entry, running.policy.files)
+        self._record(running, entry)
 
     def stop(self) -> None:
         """Cancel any reload. It would delay the exit, while new jobs are waiting for the next daemon."""
@@ -115,8 +119,9 @@ class Control:
             except Exception as error:
                 service.reload_succeeded = False
                 return {"reloaded": False, **self._not_loaded("reload", error)}
-            service.reload_succeeded, self._file_settings = True, new.policy.daemon
-            self._replace(new, "reload", by)
+            self._file_settings = new.policy.daemon
+            await self._replace(new, self._entry(new, "reload", by))
+            service.reload_succeeded = True
         warnings = [
             f"the new {key} takes effect only at a restart"
             for key in _FIXED_AT_START
@@ -127,7 +132,8 @@ class Control:
             warnings.append("the new policy has no rules, so every job is accepted")
         if old.is_rollback:
             warnings.append(f"this ends the rollback to revision {old.policy.revision}")
-        return {"reloaded": True, **await self._loaded(new, "is in force", warnings)}
+        risk = ", so a restart may bring the rollback back" if old.is_rollback else ""
+        return {"reloaded": True, **await self._loaded(new, "is in force", warnings, risk)}
 
     async def _roll_back(self, name: str | None, by: Loader) -> dict[str, Any]:
         """As a reload, but from stored files. Whether the policy's file loads stays as it was."""
@@ -140,13 +146,16 @@ class Control:
             except Exception as error:
                 return {"rolled_back": False, **self._not_loaded("rollback", error)}
             new.is_rollback = True
-            self._replace(new, "rollback", by, entry.origin)
-        return {"rolled_back": True, **await self._loaded(new, "is in force by a rollback", new.warnings)}
+            await self._replace(new, self._entry(new, "rollback", by, entry.origin))
+        outcome, risk = "is in force by a rollback", ", so a restart would end the rollback"
+        return {"rolled_back": True, **await self._loaded(new, outcome, new.warnings, risk)}
 
-    def _replace(self, new: RunningPolicy, how: How, by: Loader, origin: int | None = None) -> None:
+    async def _replace(self, new: RunningPolicy, entry: Entry) -> None:
         service = self._service
+        await self.revisions.write_ahead(entry, new.policy.files)  # the old policy answers jobs meanwhile
         old, service.running = service.running, new
-        self._record(how, by, origin)
+        old.ended_at = time.time()
+        self._record(new, entry)
         service.counters.keep({rule.name for rule in new.policy.rules})
         service.user_cache.clear()
         service.recorder.history.configure(new.policy)
@@ -155,19 +164,31 @@ class Control:
         task.add_done_callback(self.retiring.discard)
         task.add_done_callback(lambda _: collect_soon())
 
-    def _record(self, how: How, by: Loader, origin: int | None) -> None:
-        """The time is taken here, between the last job of the old policy and the first of the new."""
-        running, settings = self._service.running, self._file_settings
-        policy, running.loaded_at = running.policy, time.time()
-        counts = len(policy.rules), len(policy.files)
-        source = str(self._path), settings.socket, settings.metrics
-        entry = Entry(policy.revision, running.loaded_at, how, by, *counts, *source, origin)
-        self.revisions.add(entry, policy.files)
+    def _entry(self, running: RunningPolicy, how: How, by: Loader, origin: int | None = None) -> Entry:
+        return Entry(
+            revision=running.policy.revision,
+            at=time.time(),
+            how=how,
+            by=by,
+            rules=len(running.policy.rules),
+            files=len(running.policy.files),
+            policy=str(self._path),
+            socket=self._file_settings.socket,
+            metrics=self._file_settings.metrics,
+            origin=origin,
+        )
 
-    async def _loaded(self, new: RunningPolicy, outcome: str, warnings: list[str]) -> dict[str, Any]:
+    def _record(self, running: RunningPolicy, entry: Entry) -> None:
+        """The exact time is taken here, between the last job of the old policy and the first of the new."""
+        running.loaded_at = time.time()
+        self.revisions.add(entry._replace(at=running.loaded_at), running.policy.files)
+
+    async def _loaded(
+        self, new: RunningPolicy, outcome: str, warnings: list[str], risk: str
+    ) -> dict[str, Any]:
+        """`risk` is what follows if the revision cannot be stored."""
         if problem := await self.revisions.settle(_STORE_SECONDS):
-            lost = ", so a restart would end the rollback" * new.is_rollback
-            warnings = [*warnings, f"this revision is not stored yet{lost}: {problem}"]
+            warnings = [*warnings, f"this revision is not stored yet{risk}: {problem}"]
         revision = new.policy.revision
         _log.info("%s", "; ".join([f"revision {revision} {outcome}", *warnings]))
         return {"revision": revision, "rules": len(new.policy.rules), "warnings": warnings}

@@ -132,6 +132,12 @@ class FirstPolicy:
     def _last_in(self, state_dir: Path) -> _Last | None:
         """Only if it came from this policy file, so that a mistyped -c never starts some other policy."""
         store = Store(state_dir)
+        try:
+            store.recover()
+        except (OSError, RevisionError) as error:
+            self._problems.append(
+                f"the revision that was coming into force at the last stop is lost: {error}"
+            )
         for number in store.numbers()[-1:]:
             try:
                 entry, packed = store.read(number)

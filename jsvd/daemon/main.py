@@ -77,7 +77,7 @@ async def _run(first: FirstPolicy, listener: socket.socket, metrics: str, system
             control.metrics_error = error
             tasks.add(asyncio.create_task(_retry_metrics(stack, service, control, metrics)))
         await first.start(service)
-        control.started(first)
+        await control.started(first)
         stack.push_async_callback(control.revisions.close)
         stack.push_async_callback(lambda: asyncio.gather(service.running.retire(), *control.retiring))
         stack.push_async_callback(Server(listener, service, control).close, JOB_DEADLINE + 0.5)

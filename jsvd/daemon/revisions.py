@@ -17,6 +17,7 @@ COMMANDS = ("policy-log", "policy-files")
 
 _RETRY_SECONDS = 10.0
 _DISK_SECONDS = 20.0
+_AHEAD_SECONDS = 1.0
 _STOP_SECONDS = 0.5
 _MAX_UNSAVED = 100
 _PAGE = 1 << 20
@@ -44,6 +45,17 @@ class Revisions:
         self._added, self._tried = asyncio.Event(), asyncio.Event()
         self._tried.set()
         self._writing: asyncio.Task[None] | None = None
+
+    async def write_ahead(self, entry: Entry, files: PolicyFiles) -> None:
+        """Call this just before the policy comes into force, and `add` just after, which reports failures."""
+
+        def write() -> None:
+            if not self._is_newest(entry, files):
+                self._store.write_ahead(entry, pack_files(files))
+
+        with contextlib.suppress(OSError, RevisionError, TimeoutError):
+            async with asyncio.timeout(_AHEAD_SECONDS), self._turn:
+                await in_thread(write)
 
     def add(self, entry: Entry, files: PolicyFiles) -> None:
         # When there are too many, the oldest stay, since one may be in the middle of being written.
@@ -97,22 +109,30 @@ class Revisions:
                         await in_thread(self._store.unpin)
                 return f"cannot write in {self._store.directory}: {failure.strerror}"
             except RevisionError as failure:  # too large, so another try is of no use
-                with contextlib.suppress(OSError):
-                    await in_thread(self._store.unpin)
                 error = str(failure)
             del self._unsaved[0]
         return error
 
     def _write_oldest(self) -> None:
-        """A restart or a reload that changes nothing adds no entry, so it cannot push out the real ones."""
         entry, files = self._unsaved[0]
+        if self._is_newest(entry, files):
+            self._store.drop_ahead()
+            return
+        try:
+            packed = pack_files(files)
+        except RevisionError:
+            self._store.add(entry, b"")  # or the entry before it would seem to be still in force
+            raise
+        self._store.add(entry, packed)
+
+    def _is_newest(self, entry: Entry, files: PolicyFiles) -> bool:
+        """A restart or a reload that changes nothing adds no entry, so it cannot push out the real ones."""
         with contextlib.suppress(RevisionError):
             number = max(self._store.numbers(), default=0)
             last, packed = self._store.read(number)
             same_pin = self._store.is_pinned(number) == (entry.how == "rollback")
-            if same_pin and _essence(last) == _essence(entry) and unpack_files(packed) == files:
-                return
-        self._store.add(entry, pack_files(files))
+            return same_pin and _essence(last) == _essence(entry) and unpack_files(packed) == files
+        return False
 
     async def answer(self, command: str, arguments: dict[str, Any]) -> dict[str, Any]:
         match command, arguments:

@@ -41,6 +41,7 @@ class RunningPolicy:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.loaded_at = time.time()
+        self.ended_at: float | None = None  # when another replaced it
         self.is_rollback = False
         self.is_fallback = False  # the daemon started from it, because the policy's file did not load
         self.workers = WorkerPools(policy, policy.daemon.workers)

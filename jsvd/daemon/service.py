@@ -165,8 +165,10 @@ class Service:
 
     def _facts(self, running: RunningPolicy, groups: tuple[str, ...] | None) -> Facts:
         now, steady = time.time(), steady_time()
-        snapshot = running.snapshot(steady)
-        return Facts(now, groups, running.readings.copy(), snapshot, self.counters, now - steady)
+        snapshot, offset = running.snapshot(steady), now - steady
+        if running.ended_at:  # the job waited through a reload, and its time must lead to its own policy
+            now = running.ended_at - 0.001
+        return Facts(now, groups, running.readings.copy(), snapshot, self.counters, offset)
 
     async def _with_user_lookup(self, job: Submission, draft: Draft) -> bytes:
         try:

@@ -60,6 +60,10 @@ def pack_files(files: PolicyFiles) -> bytes:
 
 def unpack_files(packed: bytes) -> PolicyFiles:
     """gzip's checksum shows any damage."""
+    if not packed:
+        raise RevisionError(
+            f"its files are not stored, as happens when they are over {FILES_LIMIT >> 20} MiB"
+        )
     try:
         plain = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(FILES_LIMIT + 1)
         return {Path(os.fsdecode(path)): content for path, content in msgpack.unpackb(plain)}

@@ -4,6 +4,9 @@ Each entry is one file, `000012.revision`: a line of JSON, and then the policy's
 There is no index, so damage to one file loses nothing else. An empty `000012.pinned` beside the newest entry
 says that it is a rollback which still lasts. It is a separate file so that a reload can remove it even on a
 full disk.
+
+An entry has the exact time at which its policy came into force, so it can be written only afterwards. Lest a
+crash in between lose it, a copy is written beforehand as `000012.ahead`, which only `recover` reads.
 """
 
 import contextlib
@@ -17,7 +20,7 @@ from typing import BinaryIO
 
 from pydantic import TypeAdapter
 
-from jsvd.revisions.entry import FILES_LIMIT, Entry, Log, RevisionError
+from jsvd.revisions.entry import FILES_LIMIT, Entry, Log, RevisionError, unpack_files
 
 FORMAT_VERSION = 1
 MAX_ENTRIES, MAX_BYTES = 10_000, 256 << 20
@@ -40,10 +43,12 @@ class Store:
     def numbers(self) -> list[int]:
         """Oldest first; none if the directory cannot be read."""
         try:
-            names = os.listdir(self.directory)
+            return self._numbers()
         except OSError:
             return []
-        return sorted(int(match[1]) for match in map(_NAME.fullmatch, names) if match)
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(match[1]) for match in map(_NAME.fullmatch, os.listdir(self.directory)) if match)
 
     def log(self) -> Log:
         log: Log = dict.fromkeys(self.numbers())
@@ -61,23 +66,34 @@ class Store:
         return os.path.exists(self._path(number, "pinned"))
 
     def unpin(self) -> None:
+        self.drop_ahead()  # which may be a rollback too
         for marker in self.directory.glob("*.pinned"):
             marker.unlink()
             self._sync()
 
+    def write_ahead(self, entry: Entry, packed: bytes) -> None:
+        """It need only outlive this process, so it does not wait for the disk to confirm it."""
+        _write(self._path(self._next_number(), "ahead"), entry, packed, sync=False)
+
+    def drop_ahead(self) -> None:
+        for copy in self.directory.glob("*.ahead"):
+            copy.unlink(missing_ok=True)
+
+    def recover(self) -> None:
+        """Add the entry that a daemon wrote ahead and did not live to add. Raises either kind of error."""
+        number = max(self.numbers(), default=0) + 1
+        if os.path.exists(self._path(number, "ahead")):
+            with self._open(number, "ahead") as (entry, file):
+                packed = file.read(2 * FILES_LIMIT)
+            unpack_files(packed)  # the crash may have cut it short
+            self.add(entry, packed)
+
     def add(self, entry: Entry, packed: bytes) -> None:
         """A power cut leaves either the whole entry or none of it."""
-        self.directory.mkdir(0o700, exist_ok=True)
-        self.directory.chmod(0o700)
-        number = max(self.numbers(), default=0) + 1
-        header = {"version": FORMAT_VERSION, **entry._asdict(), "by": entry.by._asdict()}
+        number = self._next_number()
         draft, marker = self.directory / "draft", self._path(number, "pinned")
-        draft.unlink(missing_ok=True)
         try:
-            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.writelines([json.dumps(header).encode(), b"\n", packed])
-                file.flush()
-                os.fsync(file.fileno())
+            _write(draft, entry, packed, sync=True)
             if entry.how == "rollback":
                 marker.touch(0o600)
             else:
@@ -88,6 +104,13 @@ class Store:
         self._sync()
         with contextlib.suppress(OSError):  # the entry is stored, and the next one tidies again
             self._tidy(number)
+            self.drop_ahead()
+
+    def _next_number(self) -> int:
+        """Makes the directory. A failure to list it is raised, or the first entry would be overwritten."""
+        self.directory.mkdir(0o700, exist_ok=True)
+        self.directory.chmod(0o700)
+        return max(self._numbers(), default=0) + 1
 
     def _tidy(self, newest: int) -> None:
         """Remove old markers, and the oldest entries that are over the limits."""
@@ -108,8 +131,8 @@ class Store:
             return isinstance(error, _LaterFormat)
 
     @contextlib.contextmanager
-    def _open(self, number: int) -> Iterator[tuple[Entry, BinaryIO]]:
-        path = self._path(number)
+    def _open(self, number: int, suffix: str = "revision") -> Iterator[tuple[Entry, BinaryIO]]:
+        path = self._path(number, suffix)
         try:
             with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
                 about = os.fstat(file.fileno())
@@ -137,3 +160,13 @@ class Store:
             os.fsync(directory)
         finally:
             os.close(directory)
+
+
+def _write(path: Path, entry: Entry, packed: bytes, sync: bool) -> None:
+    header = {"version": FORMAT_VERSION, **entry._asdict(), "by": entry.by._asdict()}
+    path.unlink(missing_ok=True)
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.writelines([json.dumps(header).encode(), b"\n", packed])
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())

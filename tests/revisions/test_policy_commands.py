@@ -218,7 +218,7 @@ def test_a_store_that_cannot_be_written_stops_nothing_and_catches_up(daemon):
     run(daemon, "policy", "rollback")
     (obstacle := daemon.state_dir / "revisions/draft").mkdir()
     daemon.policy.write_text(says("third"))
-    assert "not stored yet" in run(daemon, "reload").stderr
+    assert "not stored yet, so a restart may bring the rollback back" in run(daemon, "reload").stderr
     assert daemon.verify().text == "third" and "is not stored" in run(daemon, "status").stdout
     assert run(daemon, "policy", "show").stdout == says("third")
     assert not list(obstacle.parent.glob("*.pinned"))

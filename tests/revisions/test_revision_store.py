@@ -49,6 +49,28 @@ def test_the_oldest_go_but_never_those_of_a_later_release(store, monkeypatch, li
         store.read(1)
 
 
+def test_a_failure_to_list_the_entries_overwrites_none(store, monkeypatch):
+    def too_many_files(path):
+        raise OSError(24, "Too many open files")
+
+    store.add(entry("first"), b"")
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(os, "listdir", too_many_files)
+        store.add(entry("second"), b"")
+    assert store.log() == {1: entry("first")}
+
+
+def test_an_entry_that_was_written_ahead_is_recovered_once_and_only_if_whole(store):
+    store.write_ahead(entry(), pack_files(FILES)[:-9])
+    with pytest.raises(RevisionError, match="damaged"):
+        store.recover()
+    store.write_ahead(entry(), pack_files(FILES))
+    assert store.log() == {}
+    for _ in range(2):
+        store.recover()
+    assert store.log() == {1: entry()} and os.listdir(store.directory) == ["000001.revision"]
+
+
 def test_files_over_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr(entry_module, "FILES_LIMIT", 1 << 20)
     with pytest.raises(RevisionError, match="limit of 1 MiB"):
