@@ -76,7 +76,7 @@ def test_static_load_values_can_say_never_but_changing_ones_and_silent_hosts_can
     assert possible(
         live, arch=load["arch"], num_proc=f"{load['num_proc']:.0f}", mem_total=str(int(load["mem_total"]))
     )
-    assert possible(live, mem_free=str(int(load["mem_total"])), mem_used="0", np_load_avg="0")
+    assert possible(live, mem_free=str(int(load["mem_total"])), mem_used="0")
     for resource in ({"arch": "sol-sparc"}, {"mem_total": "999T"}, {"mem_free": "999T"}, {"num_proc": "999"}):
         assert not possible(live, **resource)
 
