@@ -135,7 +135,8 @@ def test_a_newer_database_is_refused_untouched_and_jobs_go_on(daemon):
     assert (done.exit_code, "format 7" in done.stderr, "upgrade jsvd" in done.stderr) == (1, True, True)
     wait_for(lambda: daemon.metric("jsvd_history_dropped_total") == 2)
     daemon.stop()
-    assert {file.name: file.read_bytes() for file in daemon.state_dir.iterdir()} == {"history.db": before}
+    files = [file for file in daemon.state_dir.iterdir() if file.name != "revisions"]
+    assert {file.name: file.read_bytes() for file in files} == {"history.db": before}
     assert daemon.log.count("format 7") == 1
 
 

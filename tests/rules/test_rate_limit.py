@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import pwd
 import tracemalloc
@@ -156,6 +157,7 @@ def test_memory_does_not_grow_with_the_number_or_length_of_keys(monkeypatch):
     tracemalloc.start()
     for number in range(600):
         site.submit(number * 10, f"-N {'n' * 400}{number} job.sh")
+    gc.collect()  # garbage and Python's free lists are not what the rule keeps
     kept = tracemalloc.take_snapshot().statistics("filename")
     tracemalloc.stop()
     assert sum(s.size for s in kept if "/jsvd/" in s.traceback[0].filename) < 100 * 700
