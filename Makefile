@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 quick: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto -m "not system" $(ARGS)
+	$(BIN)/python -m pytest -n auto -m "not system and not slow" $(ARGS)
 
 test: packages $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)

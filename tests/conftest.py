@@ -10,11 +10,22 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+# These files start many daemons, workers or commands. Together they would take `make quick` several minutes.
+SLOW = {
+    *("test_docs.py", "test_packaging.py", "analysis/test_compare.py", "cli/test_team_policy.py"),
+    *("daemon/test_drain.py", "daemon/test_lookups.py", "daemon/test_reload.py", "daemon/test_start.py"),
+    *("history/test_writer.py", "revisions/test_fallback.py", "revisions/test_policy_commands.py"),
+    *("workers/test_faults.py", "workers/test_pool.py"),
+}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "cell" in item.fixturenames or item.path.is_relative_to(ROOT / "tests/cell"):
             item.add_marker("system")
+        if str(item.path.relative_to(ROOT / "tests")) in SLOW:
+            item.add_marker("slow")
 
 
 @pytest.fixture
