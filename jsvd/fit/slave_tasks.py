@@ -22,7 +22,7 @@ def add_slave_limits(
     The scheduler refuses an instance that fails the request even to the master task, so the obstacles stand.
     A budget may hold one slot more, the master's, or fewer, because of what the master uses. With
     `ign_sreq_on_mhost` the request may not count at all on the master's host, so the instances that fail it
-    can have the slots of one host. The same is assumed of a version that may have mended that refusal.
+    can have the slots of one host. The same is assumed of a version that may have fixed that refusal.
     """
     exempt = pe.attributes.get("ign_sreq_on_mhost", "").upper() == "TRUE"
     exempt |= not cluster.dialect.holds_master_to_slave_requests

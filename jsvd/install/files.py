@@ -71,8 +71,8 @@ def system_files(directory: Path, policy: Path, socket: Path) -> dict[Path, str]
     if port := os.environ.get("SGE_QMASTER_PORT"):
         environment["SGE_QMASTER_PORT"] = port
     variables = " ".join(_word(f"{name}={value}") for name, value in environment.items())
-    if folder := _engine_programs():
-        variables += f"\nEnvironment={_word('PATH=' + ':'.join([folder, *_SERVICE_PATH]))}"
+    if directory := _engine_programs():
+        variables += f"\nEnvironment={_word('PATH=' + ':'.join([directory, *_SERVICE_PATH]))}"
     command = _word(directory / "jsvd")
     # systemd expands $ in a command's arguments, and nowhere else.
     policy_word, socket_word = (_word(path).replace("$", "$$") for path in (policy, socket))
@@ -97,12 +97,12 @@ def options_for(policy: Path, socket: Path) -> list[str]:
 
 
 def _engine_programs() -> str | None:
-    """The folder of this shell's qconf, unless a service finds that anyway.
+    """The directory of this shell's qconf, unless a service finds that anyway.
 
     Without it, the service would run no qconf for a lookup, or that of another engine, which hangs.
     """
-    folder = os.path.dirname(shutil.which("qconf") or "")
-    return folder if os.path.isabs(folder) and folder.isprintable() and folder not in _SERVICE_PATH else None
+    path = os.path.dirname(shutil.which("qconf") or "")
+    return path if os.path.isabs(path) and path.isprintable() and path not in _SERVICE_PATH else None
 
 
 def _shipped(name: str, **settings: str) -> str:

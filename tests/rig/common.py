@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 @contextlib.contextmanager
 def open_directory():
-    """A scratch folder that every user can enter, with a path short enough for a Unix socket."""
+    """A scratch directory that every user can enter, with a path short enough for a Unix socket."""
     path = Path(tempfile.mkdtemp(prefix="jsvd-", dir="/tmp"))
     path.chmod(0o755)
     try:

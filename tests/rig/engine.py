@@ -39,8 +39,8 @@ class Installation:
     def drmaa_flags(self):
         """For cc, to link a program with its DRMAA library. Debian keeps that apart."""
         own = self.root / "lib" / self.arch
-        folder = own if (own / "libdrmaa.so").exists() else "/usr/lib/gridengine-drmaa/lib"
-        return [f"-I{self.root}/include", f"-L{folder}", "-ldrmaa", f"-Wl,-rpath,{folder}"]
+        directory = own if (own / "libdrmaa.so").exists() else "/usr/lib/gridengine-drmaa/lib"
+        return [f"-I{self.root}/include", f"-L{directory}", "-ldrmaa", f"-Wl,-rpath,{directory}"]
 
     @cached_property
     def name(self):
