@@ -71,8 +71,8 @@ def system_files(directory: Path, policy: Path, socket: Path) -> dict[Path, str]
     if port := os.environ.get("SGE_QMASTER_PORT"):
         environment["SGE_QMASTER_PORT"] = port
     variables = " ".join(_word(f"{name}={value}") for name, value in environment.items())
-    if directory := _engine_programs():
-        variables += f"\nEnvironment={_word('PATH=' + ':'.join([directory, *_SERVICE_PATH]))}"
+    if engine_bin := _engine_programs():
+        variables += f"\nEnvironment={_word('PATH=' + ':'.join([engine_bin, *_SERVICE_PATH]))}"
     command = _word(directory / "jsvd")
     # systemd expands $ in a command's arguments, and nowhere else.
     policy_word, socket_word = (_word(path).replace("$", "$$") for path in (policy, socket))
