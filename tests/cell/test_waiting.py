@@ -7,7 +7,7 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from jsvd.cli.why import command
+from jsvd.cli import main
 from tests.rig.cell import running_cell
 from tests.rig.common import wait_for
 from tests.rig.daemon import running_daemon
@@ -33,7 +33,7 @@ def why(monkeypatch):
             monkeypatch.setenv(name, value)
 
         def answer():
-            done = CliRunner().invoke(command, [job_id, "--json", "--socket", str(daemon.socket)])
+            done = CliRunner().invoke(main, ["why", job_id, "--json", "--socket", str(daemon.socket)])
             return done.exit_code == 0 and json.loads(done.stdout)
 
         return " ".join(wait_for(answer, f"job {job_id} to reach the history")["state"]["lines"])

@@ -3,6 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
+from jsvd.cli import main
 from jsvd.cli import snapshot as snapshot_command
 from jsvd.cluster.cell import ClusterError, ProgramFailed
 from jsvd.cluster.read import read_snapshot
@@ -63,6 +64,6 @@ def test_what_rules_need_is_never_left_out(command):
 
 def test_jsvd_snapshot_saves_the_rest_and_says_what_is_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(snapshot_command, "cell_of", lambda _: Cell("qhost -F", REFUSED))
-    done = CliRunner().invoke(snapshot_command.command, [str(tmp_path / "cluster.json")])
+    done = CliRunner().invoke(main, ["snapshot", str(tmp_path / "cluster.json")])
     assert done.exit_code == 0 and "lacks the state of each queue instance: denied" in done.output
     assert load_snapshot(tmp_path / "cluster.json").usage.queues["short.q"].used == 11
