@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "workers": {"job", "process", "protocol", "expression", "policy"},
     "revisions": {"job"},
     "history": {"job", "policy"},
-    "accounting": {"job", "history"},
+    "accounting": {"job", "process", "history"},
     "queued": {"job", "process", "cluster", "fit", "expression", "policy", "lookups", "history"},
 }
 LIBRARIES = set(MAY_IMPORT)

@@ -1,134 +1,112 @@
-"""Reads accounting files as jobs, in the order of their submission.
+"""Reads accounting files on all cores, in bounded memory.
 
-Grid Engine writes a line when a run ends, so the lines of one job's tasks and reruns may be months apart.
-They are grouped and sorted in a temporary SQLite database, which keeps memory use flat.
+This process reads the bytes and hands them out in parts. Forked ones parse each part and reduce its runs to
+something small, such as sums.
 """
 
-import bz2
-import gzip
-import io
-import lzma
+import itertools
 import math
-import sqlite3
-import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TypeVar
 
-from jsvd.accounting.rebuild import Rebuilder
-from jsvd.accounting.records import Run, Unusable, read_line
-from jsvd.history.record import StoredDecision, pack, unpack
-from jsvd.job.dialect import Dialect
+from jsvd.accounting.files import PART_SIZE, Advance, Part, read_parts
+from jsvd.accounting.lines import Check, Tally, read_runs
+from jsvd.accounting.pe_tasks import PeTasks
+from jsvd.accounting.records import Run
 from jsvd.job.errors import JsvdError
-from jsvd.job.resources import Resources
+from jsvd.process.forks import forked_map
 
-LINE_LIMIT = 1 << 20
-TOO_LONG = f"over the limit of {LINE_LIMIT >> 20} MiB for a line"
-BROKEN_ARCHIVE = "the compressed file is cut off or damaged here"
-_LOCATIONS_KEPT = 10  # for each cause of skipping a line
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_JOBS = "FROM runs GROUP BY submitted, job_id, owner"
+T = TypeVar("T")
+
+_SAMPLE = 100  # records, which show when a part's first was written
+_CLOCKS_DIFFER = 300.0  # seconds at most, between hosts
 
 
 class AccountingError(JsvdError):
     """The files cannot be read or sorted. The text names the cause."""
 
 
-class AccountingJobs:
-    """The jobs in some accounting files. In a `with` block, `read` each file and then iterate `jobs`.
+class Reader:
+    """Reads some files once. Afterwards `tally`, `unreadable` and `unfinished` say what was passed over."""
 
-    `lines` counts the records read, `skipped` counts the unusable ones by cause, and `locations` has
-    the FILE:LINE of the first few for each cause.
-    """
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        advance: Advance = lambda count: None,
+        check: Check | None = None,
+        part_size: int = PART_SIZE,
+    ) -> None:
+        self.tally = Tally()
+        self.unreadable: dict[str, str] = {}
+        """The cause for each file."""
+        self.unfinished = 0
+        """How many parallel jobs have records of their tasks, and none of their own."""
+        self._paths, self._advance, self._check, self._part_size = paths, advance, check, part_size
 
-    def __init__(self, resources: Resources, dialect: Dialect, wanted: Callable[[Run], bool] = bool) -> None:
-        self.lines = 0
-        self.skipped: Counter[str] = Counter()
-        self.locations: dict[str, list[str]] = {}
-        self._rebuilder, self._wanted = Rebuilder(resources, dialect), wanted
-        self._db = sqlite3.connect("")
-        self._db.execute("CREATE TABLE runs (submitted, job_id, owner, task, run)")
+    def map(self, work: Callable[[Iterator[Run]], T]) -> Iterator[T]:
+        """The results of `work` on batches that together hold each run once, with the use of its PE tasks.
 
-    def __enter__(self) -> Self:
-        return self
+        `work` must read all of its batch. It may run in a forked process, so only its result, which is
+        pickled, is sure to last. Batches come oldest file first, but a parallel job may be in a later one.
+        """
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._db.close()
-        if isinstance(error, sqlite3.OperationalError):
-            raise AccountingError(f"Cannot sort the jobs: {error}. Set TMPDIR to a directory with more room.")
+        def work_on(part: Part) -> tuple[T, Tally, list[Run]]:
+            tally, tasks = Tally(), PeTasks()
+            held: list[Run] = []
+            records = read_runs(part.lines, tally, part.file, part.first_line, self._check)
+            result = work(_holding_back(tasks.merged(records), held))
+            return result, tally, held + tasks.waiting()
 
-    def read(self, path: Path, advance: Callable[[int], None] = lambda count: None) -> None:
-        """Add a file's runs. `advance` is called with the size of each block read. Raises OSError."""
-        with io.BufferedReader(_ProgressFile(path, advance), 1 << 18) as raw:
-            opened = _OPENERS[path.suffix](raw) if path.suffix in _OPENERS else raw
-            with io.TextIOWrapper(opened, "utf-8-sig", "surrogateescape") as text, self._db:
-                self._db.executemany("INSERT INTO runs VALUES (?,?,?,?,?)", self._rows(text, path))
+        tasks = PeTasks()
+        for result, tally, unsettled in forked_map(work_on, self._parts()):
+            self.tally.add(tally)
+            yield result
+            if runs := list(tasks.merged(unsettled)):
+                yield work(iter(runs))
+        self.unfinished = len(tasks.waiting())
 
-    def _rows(self, text: io.TextIOWrapper, path: Path) -> Iterator[tuple[object, ...]]:
-        number = 0
-        try:
-            while line := text.readline(LINE_LIMIT):
-                number += 1
-                too_long = len(line) == LINE_LIMIT
-                while too_long and line[-1:] not in ("", "\n"):
-                    line = text.readline(LINE_LIMIT)
-                line = line.strip()
-                if not too_long and (not line or line[0] == "#"):
-                    continue
-                self.lines += 1
-                try:
-                    if too_long:
-                        raise Unusable(TOO_LONG)
-                    if (run := read_line(line)) is None:
-                        continue
-                    self._rebuilder.requests(run.category)  # fail now, while the line number is known
-                except Unusable as cause:
-                    self._skip(str(cause), path, number)
-                    continue
-                if self._wanted(run):
-                    yield run.submitted, run.job_id, pack(run.owner), run.task, pack(run)
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
-            self.lines += 1
-            self._skip(BROKEN_ARCHIVE, path, number + 1)
+    def require_records(self) -> None:
+        """Raises AccountingError if there was something to read, and none of it could be used."""
+        if self.unreadable and not self.tally.lines:
+            path, cause = next(iter(self.unreadable.items()))
+            raise AccountingError(f"Cannot read {path}: {cause}.")
+        if self.tally.skipped and self.tally.skipped.total() == self.tally.lines:
+            ((cause, _),) = self.tally.skipped.most_common(1)
+            raise AccountingError(
+                f"No line can be used. {self.tally.locations[cause][0]}: {cause}.\n"
+                "Give the file $SGE_ROOT/$SGE_CELL/common/accounting itself, not qacct's output; "
+                "the name of a compressed one must end in .gz, .bz2 or .xz."
+            )
 
-    def _skip(self, cause: str, path: Path, number: int) -> None:
-        self.skipped[cause] += 1
-        if self.skipped[cause] <= _LOCATIONS_KEPT:
-            self.locations.setdefault(cause, []).append(f"{path}:{number}")
-
-    def count(self) -> int:
-        return int(self._db.execute(f"SELECT count(*) FROM (SELECT 1 {_JOBS})").fetchone()[0])
-
-    def jobs(self) -> Iterator[list[StoredDecision]]:
-        """Each job as one decision to accept it unchanged, since the files show only its final state."""
-        # Beside a lone min(), SQLite takes a bare column from the row that has the minimum.
-        columns = "min(rowid), run, group_concat(nullif(task, 0))"
-        query = f"SELECT {columns} {_JOBS} ORDER BY submitted, job_id, owner"
-        for _, packed, tasks in self._db.execute(query):
-            run = Run._make(unpack(packed))
-            params, env, dialect = self._rebuilder.job(run, _task_range(tasks) if tasks else None)
-            hidden = dict.fromkeys(env)  # the variables' names, without values
-            yield [
-                StoredDecision(
-                    run.submitted, "", "accept", False, params, hidden, None, dialect.name, True, ()
-                )
-            ]
+    def _parts(self) -> Iterator[Part]:
+        paths = list({os.path.realpath(path): path for path in self._paths}.values())
+        for path in sorted(paths, key=_first_end) if len(paths) > 1 else paths:
+            try:
+                yield from read_parts(path, self.tally, self._advance, self._part_size)
+            except OSError as error:
+                self.unreadable[str(path)] = error.strerror or str(error)
 
 
-def _task_range(listed: str) -> range:
-    """The smallest array that has all these tasks."""
-    tasks = list(map(int, listed.split(",")))
-    first = min(tasks)
-    return range(first, max(tasks) + 1, math.gcd(*{task - first for task in tasks}) or 1)
+def _holding_back(runs: Iterator[Run], held: list[Run]) -> Iterator[Run]:
+    """Moves to `held` the parallel jobs that were running when this part began: an earlier part may have
+    records of their tasks."""
+    first = list(itertools.islice(runs, _SAMPLE))
+    began = max((run.ended for run in first), default=0) + _CLOCKS_DIFFER
+    for run in itertools.chain(first, runs):
+        if run.parallel and run.started <= began:
+            held.append(run)
+        else:
+            yield run
 
 
-class _ProgressFile(io.FileIO):
-    def __init__(self, path: Path, advance: Callable[[int], None]) -> None:
-        super().__init__(path)
-        self._advance = advance
-
-    def readinto(self, buffer: Any) -> int:
-        count = super().readinto(buffer) or 0
-        self._advance(count)
-        return count
+def _first_end(path: Path) -> float:
+    """When a file's first job ended. The names of rotated files do not show their order."""
+    runs: Iterable[Run] = ()
+    try:
+        if path.is_file():  # a pipe can be read only once
+            runs = read_runs(next(read_parts(path, Tally(), size=1 << 14)).lines, Tally())
+    except OSError:
+        pass  # it is reported when its turn comes
+    return next((run.ended for run in runs if run.ended), math.inf)

@@ -11,7 +11,8 @@ from typing import Any
 
 from rich.progress import Progress
 
-from jsvd.accounting.reader import AccountingError, AccountingJobs
+from jsvd.accounting.jobs import AccountingJobs
+from jsvd.accounting.reader import AccountingError
 from jsvd.accounting.records import Run
 from jsvd.analysis.engine import engine_of
 from jsvd.analysis.replay import Replay

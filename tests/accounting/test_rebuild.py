@@ -2,7 +2,7 @@
 
 import pytest
 
-from jsvd.accounting.reader import AccountingJobs
+from jsvd.accounting.jobs import AccountingJobs
 from jsvd.accounting.rebuild import recorded_words
 from jsvd.accounting.records import read_line
 from jsvd.job.dialect import dialect_named
