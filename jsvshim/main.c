@@ -10,8 +10,7 @@
 #include "engine.h"
 #include "handshake.h"
 #include "settings.h"
-
-#define VERSION "0.1.0"
+#include "version.h"
 
 static const char help[] =
     "jsvshim " VERSION ", the job submission verifier (JSV) that connects Grid Engine to jsvd.\n"

@@ -2,9 +2,10 @@
 
 import os
 import subprocess
-import tomllib
 
 import pytest
+from hatchling.metadata.core import ProjectMetadata
+from hatchling.plugin.manager import PluginManager
 
 from tests.rig.common import ROOT
 from tests.rig.shim import SOURCES, install_shim
@@ -30,7 +31,7 @@ def test_it_is_static_and_under_100_kb(scratch):
 
 
 def test_version_is_the_package_s_and_comes_with_the_settings(scratch):
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    version = ProjectMetadata(str(ROOT), PluginManager()).version
     lines = run(install_shim(scratch), "--version").stdout.splitlines()
     assert lines[:2] == [f"jsvshim {version}", f"file = {scratch}/jsvshim.conf"]
 
