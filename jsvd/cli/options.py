@@ -110,18 +110,12 @@ def is_revision(path: Path) -> bool:
 
 
 def read_policy_or_revision(path: Path, socket_path: Path | None) -> Policy:
-    """A revision comes from the daemon. Its `path` is where it was loaded from, and may now hold another."""
+    """A revision comes from the daemon."""
     if not is_revision(path):
         return read_policy(path)
-    from jsvd.cli.revisions import fetch_revision
-    from jsvd.policy.load import load_policy
-    from jsvd.rules import BUILTINS
+    from jsvd.cli.revisions import load_revision
 
-    entry, files = fetch_revision(socket_path, name=str(path))
-    policy = load_policy(next(iter(files)), BUILTINS, files)
-    for changed in (one for one, content in policy.files.items() if files.get(one) != content):
-        warn(f"{changed} has changed since revision {entry['revision']}, and runs as it is now")
-    return policy
+    return load_revision(socket_path, str(path))
 
 
 def read_cluster(path: Path | None) -> Snapshot | None:

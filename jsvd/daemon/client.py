@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import socket
+import struct
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from jsvd.history.record import StoredDecision
 
 _SOCKET_LINE = r"(?ms)^\s*(?:daemon\s*\.|\[\s*daemon\b.*?^)\s*(socket\s*=[^\n]*)"
+_CREDENTIALS = struct.Struct("iII")  # pid, uid and gid
 
 
 class DaemonError(JsvdError):
@@ -38,18 +40,30 @@ def find_socket(given: Path | None, policy: Path | None = None) -> Path:
 
 
 def ask(
-    given: Path | None, command: str, arguments: dict[str, Any] | None = None, seconds: float = 60
+    given: Path | None,
+    command: str,
+    arguments: dict[str, Any] | None = None,
+    seconds: float = 60,
+    senders: set[int] | None = None,
 ) -> Any:
-    """The daemon's answer. Raises DaemonError. `given` is as for find_socket."""
+    """The daemon's answer. Raises DaemonError. `given` is as for find_socket.
+
+    `senders` gets the uid of whoever wrote the answer, from the kernel. The socket's peer would not do: that
+    is root if systemd made the socket.
+    """
     path, frames = find_socket(given), FrameReader()
     try:
         with socket.socket(socket.AF_UNIX) as daemon:
             daemon.settimeout(seconds)
+            daemon.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, senders is not None)
             daemon.connect(str(path))
             daemon.sendall(frame([VERSION, "control", command, arguments or {}]))
             while (reply := frames.next()) is None:
-                if not (data := daemon.recv(1 << 20)):
+                data, attached, _, _ = daemon.recvmsg(1 << 20, socket.CMSG_SPACE(_CREDENTIALS.size))
+                if not data:
                     raise FrameError("it closed the connection")
+                if senders is not None:
+                    senders.add(_CREDENTIALS.unpack(attached[0][2])[1])
                 frames.feed(data)
             if len(reply) < 3:
                 raise FrameError("its answer is not a reply")
