@@ -12,11 +12,11 @@ from pathlib import Path
 
 from bench import report
 from bench.slips import Slip, slips_of
-from jsvd.analysis.compare.court import Court
-from jsvd.analysis.compare.crew import Crew
 from jsvd.analysis.compare.jobs import AnyJob
+from jsvd.analysis.compare.pair import PolicyPair
 from jsvd.analysis.compare.run import Comparison
 from jsvd.analysis.jsv_policy import policy_of_jsv
+from jsvd.analysis.process_pool import ProcessPool
 from jsvd.cli.compare import DEFAULT_JOBS
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.load import load_policy
@@ -57,14 +57,14 @@ def drawn(directory: Path, count: int, seed: int) -> list[tuple[str, Slip]]:
     return [one for turn in itertools.zip_longest(*shuffled) for one in turn if one][:count]
 
 
-def _court(jsv: Path, port: Path) -> Court:
+def _pair(jsv: Path, port: Path) -> PolicyPair:
     policy = load_policy(port, BUILTINS)
-    return Court(policy_of_jsv(jsv, policy), policy, None, "server")
+    return PolicyPair(policy_of_jsv(jsv, policy), policy, None, "server")
 
 
 def shortest_job(jsv: Path, port: Path) -> tuple[AnyJob | None, int]:
     """The job that differs, and how many were tried. A default run, which stops once it has its answer."""
-    comparison = Comparison(_court(jsv, port), DEFAULT_JOBS)
+    comparison = Comparison(_pair(jsv, port), DEFAULT_JOBS)
 
     def found() -> AnyJob | None:
         examples = (one for one in comparison.findings.examples.values() if one.attempts)
@@ -75,14 +75,14 @@ def shortest_job(jsv: Path, port: Path) -> tuple[AnyJob | None, int]:
         if (job := found()) and job.options <= MOST_OPTIONS:
             raise _Found
 
-    with Crew(comparison.court) as crew, contextlib.suppress(_Found):
-        comparison.run(crew, progress=stop_if_found)
+    with ProcessPool(comparison.pair.running) as pool, contextlib.suppress(_Found):
+        comparison.run(pool, progress=stop_if_found)
     return found(), comparison.findings.tried
 
 
 def _agree(jsv: Path, port: Path, job: AnyJob) -> bool:
-    with (court := _court(jsv, port)).in_session():
-        trial = court.hear(job)
+    with (pair := _pair(jsv, port)).running():
+        trial = pair.try_job(job)
     return trial is not None and trial.old.agrees_with(trial.new)
 
 

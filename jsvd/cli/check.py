@@ -8,11 +8,19 @@ from pathlib import Path
 
 import click
 
-from jsvd.cli.options import FutureTime, cluster_option, json_option, policy_option, read_cluster, read_policy
+from jsvd.cli.options import (
+    FutureTime,
+    cluster_option,
+    json_option,
+    policy_option,
+    read_cluster,
+    read_policy,
+    side_option,
+)
 from jsvd.cli.render.check import decision_json, print_decision
 from jsvd.cli.render.output import print_json, warn
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
-from jsvd.job.verdicts import REFUSALS, SIDES, Side
+from jsvd.job.verdicts import REFUSALS, Side
 from jsvd.policy.facts import Facts
 
 
@@ -30,12 +38,7 @@ from jsvd.policy.facts import Facts
 @click.option(
     "--at", type=FutureTime(), help="Submit at this time, such as '2027-03-02 10:00' or 'Sat 08:00'."
 )
-@click.option(
-    "--side",
-    type=click.Choice(SIDES),
-    default="server",
-    help="Act as the server or the client JSV. [default: server]",
-)
+@side_option
 @cluster_option
 @json_option
 @click.argument("argv", metavar="-- QSUB-ARGS", nargs=-1, type=click.UNPROCESSED, required=True)

@@ -17,7 +17,7 @@ from jsvd.cli.history import ask_history, since_option
 from jsvd.cli.render.output import print_json, say, warn
 from jsvd.cli.replay import INPUT, accounting_option, check_output_path, progress_display
 from jsvd.job.text import counted
-from jsvd.job.verdicts import SIDES, Side
+from jsvd.job.verdicts import Side
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -42,9 +42,7 @@ _INTERRUPTED = 130
 @accounting_option
 @click.argument("more_files", metavar="", nargs=-1, type=INPUT)
 @options.cluster_option
-@click.option(
-    "--side", type=click.Choice(SIDES), default="server", help="The JSV to act as. [default: server]"
-)
+@options.side_option
 @click.option(
     "--save-tests",
     "tests_path",
@@ -71,22 +69,21 @@ def command(
 ) -> None:
     """Find the jobs that two policies or JSVs treat differently.
 
-    OLD and NEW are each a policy file, a stored revision or an executable JSV.
-    Both get the same generated jobs, and nothing is
-    submitted. --since adds the jobs of the daemon's history, or limits those of --accounting. Exit status 1
-    means that there is a difference.
+    OLD and NEW are each a policy file, a stored revision or an executable JSV. Both get the same generated
+    jobs, and nothing is submitted. --since adds the jobs of the daemon's history, or limits those of
+    --accounting. Exit status 1 means that there is a difference.
 
     \b
     Examples:
       jsvd compare old.pl policy.toml --save-tests tests.toml
       jsvd compare /etc/jsvd/policy.toml new.toml --since 7d
     """
-    from jsvd.analysis.compare.court import Court
-    from jsvd.analysis.compare.crew import Crew
+    from jsvd.analysis.compare.pair import PolicyPair
     from jsvd.analysis.compare.real_jobs import typed_jobs
     from jsvd.analysis.compare.report import report_of
     from jsvd.analysis.compare.run import Comparison
     from jsvd.analysis.compare.saved_tests import table_text
+    from jsvd.analysis.process_pool import ProcessPool
     from jsvd.cli.render.compare import print_report, progress_reporter, report_json
 
     if more_files and not accounting:
@@ -104,18 +101,22 @@ def command(
         check_output_path(
             "--save-tests", tests_path, [old, new, *files, *filter(None, [lines, cluster_path])]
         )
-    court = Court(*_read_both(old, new, socket_path=socket_path), options.read_cluster(cluster_path), side)
-    comparison, cases = Comparison(court, jobs, seed), []
-    typed = typed_jobs(lines, court) if lines else []
+    pair = PolicyPair(
+        *_read_both(old, new, socket_path=socket_path), options.read_cluster(cluster_path), side
+    )
+    comparison, cases = Comparison(pair, jobs, seed), []
+    typed = typed_jobs(lines, pair) if lines else []
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        crew = stack.enter_context(Crew(court))  # first, since it forks and the display has a thread
+        pool = stack.enter_context(
+            ProcessPool(pair.running)
+        )  # first, since it forks and the display has a thread
         display = stack.enter_context(progress_display())
         count, recorded = _recorded(comparison, stack, display, files, since, socket_path)
         progress = progress_reporter(display, comparison.findings, jobs + len(typed) + count)
-        comparison.run(crew, itertools.chain(typed, recorded), progress)
-        cases = comparison.cases.chosen(crew) if tests_path else []
+        comparison.run(pool, itertools.chain(typed, recorded), progress)
+        cases = comparison.cases.chosen(pool) if tests_path else []
     report = report_of(comparison)
-    saved = tests_path and cases and _write(tests_path, table_text(cases, court, tests_path, cluster_path))
+    saved = tests_path and cases and _write(tests_path, table_text(cases, pair, tests_path, cluster_path))
     if as_json:
         print_json(report_json(report) | {"saved_tests": len(cases) if saved else 0})
     else:
@@ -124,7 +125,9 @@ def command(
             say(f"Saved {counted(len(cases), 'test')} in {tests_path}.")
     if tests_path and not saved:
         why = (
-            "no generated or typed job got a steady answer" if comparison.finished else "the run was stopped"
+            "no generated or typed job got a repeatable answer"
+            if comparison.finished
+            else "the run was stopped"
         )
         warn(f"{tests_path} was not written: {why}")
     if report["differences"] or (comparison.finished and not report["jobs"]):
@@ -165,12 +168,10 @@ def _recorded(
     from jsvd.analysis.compare.real_jobs import recorded_jobs
     from jsvd.analysis.sources import accounting_jobs, history_jobs
 
-    court, passed_over = comparison.court, comparison.findings.passed_over
+    pair, passed_over = comparison.pair, comparison.findings.passed_over
     filters: dict[str, Any] = {"since": since, "until": None, "user": None}
     if files:
-        reader = stack.enter_context(
-            accounting_jobs(files, (court.dialect, court.resources), filters, display)
-        )
+        reader = stack.enter_context(accounting_jobs(files, (pair.dialect, pair.resources), filters, display))
         passed_over.update({f"accounting lines: {cause}": count for cause, count in reader.skipped.items()})
         count, records = reader.count(), reader.jobs()
     elif since is not None:
@@ -181,7 +182,7 @@ def _recorded(
         return 0, ()
     if not count:
         warn("no recorded job was found")
-    return count, recorded_jobs(records, court.side, passed_over)
+    return count, recorded_jobs(records, pair.side, passed_over)
 
 
 def _write(path: Path, text: str) -> bool:

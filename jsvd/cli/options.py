@@ -16,6 +16,7 @@ from jsvd.cli.errors import CommandError, error_text
 from jsvd.cli.render.output import warn
 from jsvd.expression.windows import Window
 from jsvd.job.values import Duration
+from jsvd.job.verdicts import SIDES
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.paths import DEFAULT_POLICY
 
@@ -43,6 +44,12 @@ socket_option = click.option(
     help="The daemon's socket. [default: $JSVD_SOCKET, or the policy's, or /run/jsvd/jsvd.sock]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+side_option = click.option(
+    "--side",
+    type=click.Choice(SIDES),
+    default="server",
+    help="Act as the server or the client JSV. [default: server]",
+)
 cluster_option = click.option(
     "--cluster", "cluster_path", type=_FILE, metavar="FILE", help="A snapshot saved by `jsvd snapshot`."
 )

@@ -6,13 +6,13 @@ from datetime import datetime
 
 import pytest
 
-from jsvd.analysis.compare import court
-from jsvd.analysis.compare.court import Court
-from jsvd.analysis.compare.crew import Crew
-from jsvd.analysis.compare.jobs import Typed, Who
+from jsvd.analysis.compare import pair
+from jsvd.analysis.compare.jobs import Circumstances, TypedJob
+from jsvd.analysis.compare.pair import PolicyPair
 from jsvd.analysis.compare.report import report_of
 from jsvd.analysis.compare.run import Comparison
 from jsvd.analysis.jsv_policy import policy_of_jsv
+from jsvd.analysis.process_pool import ProcessPool
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
 from tests.history.tools import accounting_line
@@ -22,9 +22,13 @@ from tests.rig.old_jsvs import SITES, site_with_jsv
 from tests.rig.policy import policy_of
 
 SHELL_JOBS = {
-    "university": (Who("ann", ("chem",)), "-pe smp 16 -l h_rt=48:00:00,h_vmem=9G", "-pe mpi 48"),
-    "gpu-cluster": (Who("ann"), "-q gpu.q -pe smp 6 -l mem_free=64G -ac app=java", "-wd /data/phi/a"),
-    "licence-farm": (Who("gina"), "-P orion -t 1-200 -soft -l vcs=1", "-P vega"),
+    "university": (Circumstances("ann", ("chem",)), "-pe smp 16 -l h_rt=48:00:00,h_vmem=9G", "-pe mpi 48"),
+    "gpu-cluster": (
+        Circumstances("ann"),
+        "-q gpu.q -pe smp 6 -l mem_free=64G -ac app=java",
+        "-wd /data/phi/a",
+    ),
+    "licence-farm": (Circumstances("gina"), "-P orion -t 1-200 -soft -l vcs=1", "-P vega"),
 }
 
 
@@ -38,9 +42,9 @@ def limit(condition):
 
 def compared(old, new, jobs=500, typed=(), seed=0, cores=1):
     policies = (policy_of(one) if isinstance(one, str) else one for one in (old, new))
-    comparison = Comparison(Court(*policies, None, "server"), jobs, seed)
-    with Crew(comparison.court, cores) as crew:
-        comparison.run(crew, typed)
+    comparison = Comparison(PolicyPair(*policies, None, "server"), jobs, seed)
+    with ProcessPool(comparison.pair.running, cores) as pool:
+        comparison.run(pool, typed)
     return report_of(comparison)
 
 
@@ -112,7 +116,7 @@ def test_a_slip_that_shows_only_at_some_times_is_found_on_any_day(monkeypatch, d
         def now(cls):
             return cls(2027, 1, day, 3)
 
-    monkeypatch.setattr(court, "datetime", Clock)
+    monkeypatch.setattr(pair, "datetime", Clock)
     (group,) = compared(limit(old), limit(old.replace(*new)), 1200)["differences"]
     assert f"{datetime.fromisoformat(group['at']):%a %H}".endswith(when)
 
@@ -153,7 +157,9 @@ def test_the_right_port_shows_no_difference(tmp_path, site, language):
 @pytest.mark.system
 @pytest.mark.parametrize("language", ["pl", "sh", "c"])
 def test_the_gpu_sites_jsvs_take_patterns_and_qname_as_its_port_does(tmp_path, language):
-    typed = [Typed(("qsub", *line.split(), "job.sh"), Who()) for line in ("-q g*", "-l qname=gpu.q")]
+    typed = [
+        TypedJob(("qsub", *line.split(), "job.sh"), Circumstances()) for line in ("-q g*", "-l qname=gpu.q")
+    ]
     report = against_port(tmp_path, "gpu-cluster", language, jobs=0, typed=typed)
     assert (report["differences"], report["jobs"]) == ([], 2)
 
@@ -161,8 +167,8 @@ def test_the_gpu_sites_jsvs_take_patterns_and_qname_as_its_port_does(tmp_path, l
 @pytest.mark.system
 @pytest.mark.parametrize("site", SITES)
 def test_nor_does_it_against_the_shell_jsv_which_is_too_slow_for_many_jobs(tmp_path, site):
-    who, *options = SHELL_JOBS[site]
-    typed = [Typed((*shlex.split(line), "job.sh"), who) for line in options]
+    circumstances, *options = SHELL_JOBS[site]
+    typed = [TypedJob((*shlex.split(line), "job.sh"), circumstances) for line in options]
     report = against_port(tmp_path, site, "sh", jobs=0, typed=typed)
     assert (report["differences"], report["faults"], report["jobs"]) == ([], [], 2)
 
@@ -175,10 +181,12 @@ def test_bisection_finds_a_threshold_that_only_a_compiled_jsv_knows(tmp_path):
 
 
 def saved_lines(policy):
-    comparison = Comparison(Court(policy, policy_of(limit("'chem' not in groups")), None, "server"), 1200)
-    with Crew(comparison.court, 1) as crew:
-        comparison.run(crew)
-        return [trial.job.line for trial in comparison.cases.chosen(crew)]
+    comparison = Comparison(
+        PolicyPair(policy, policy_of(limit("'chem' not in groups")), None, "server"), 1200
+    )
+    with ProcessPool(comparison.pair.running, 1) as pool:
+        comparison.run(pool)
+        return [trial.job.line for trial in comparison.cases.chosen(pool)]
 
 
 def test_saved_tests_pass_for_the_jsv_and_the_port_and_fail_for_a_slip(tmp_path):

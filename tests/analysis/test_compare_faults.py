@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jsvd.analysis.compare import court
-from jsvd.analysis.compare.jobs import Typed, Who
+from jsvd.analysis.compare import pair
+from jsvd.analysis.compare.jobs import Circumstances, TypedJob
 from jsvd.analysis.jsv_policy import policy_of_jsv
 from tests.analysis.test_compare import compared, limit, lines
 from tests.rig.common import alive, descendants, wait_for
@@ -44,11 +44,11 @@ NEW = limit("l.h_rt > '5h'")
 def test_a_fault_is_shown_with_its_job_and_the_run_goes_on(
     tmp_path, monkeypatch, misdeed, fault, is_compared
 ):
-    monkeypatch.setattr(court, "ENGINE_TIMEOUT", 0.5 if "sleep" in misdeed else 10)
+    monkeypatch.setattr(pair, "ENGINE_TIMEOUT", 0.5 if "sleep" in misdeed else 10)
     write_files(tmp_path, {"old.sh": JSV.format(misdeed)})
     report = compared(policy_of_jsv(tmp_path / "old.sh"), NEW, 150)
     (found,) = report["faults"]
-    assert fault in found["fault"] and found["judge"] == "old" and int(found["qsub"].split()[3]) > 16
+    assert fault in found["fault"] and found["which"] == "old" and int(found["qsub"].split()[3]) > 16
     assert found["stderr"] in (("oops", "oops oops") if "oops" in misdeed else (None,))
     assert report["generated"] == 150 and (report["jobs"] == 150) == is_compared
     assert [line[:13] for line in lines(report)] == ["qsub -l h_rt="]
@@ -58,9 +58,9 @@ def test_a_jsv_whose_clock_is_a_moment_behind_is_no_difference(tmp_path, monkeyp
     """Just after a second has begun, the JSV still refuses, as both do in the second before."""
     write_files(tmp_path, {"old.sh": JSV.format("echo RESULT STATE REJECT No.; continue").replace("16", "0")})
     now = datetime(2027, 1, 4, 12).timestamp() + 0.003
-    monkeypatch.setattr(court, "time", SimpleNamespace(time=lambda: now, monotonic=time.monotonic))
+    monkeypatch.setattr(pair, "time", SimpleNamespace(time=lambda: now, monotonic=time.monotonic))
     old, new = policy_of_jsv(tmp_path / "old.sh"), limit("now < '2027-01-04 12:00'")
-    report = compared(old, new, 0, [Typed(("qsub", "job.sh"), Who())])
+    report = compared(old, new, 0, [TypedJob(("qsub", "job.sh"), Circumstances())])
     assert (report["differences"], report["faults"], report["jobs"]) == ([], [], 1)
 
 
@@ -94,7 +94,10 @@ def test_lint_warns_of_a_jsv_that_gives_no_verdict_and_can_be_told_to_send_no_jo
 )
 def test_a_word_of_the_job_that_is_in_the_message_by_chance_makes_no_second_group(tmp_path, misdeed, kind):
     write_files(tmp_path, {"old.sh": JSV.format(misdeed)})
-    jobs = [Typed(("qsub", "-pe", "smp", "20", *name, "job.sh"), Who()) for name in ((), ("-N", "exit"))]
+    jobs = [
+        TypedJob(("qsub", "-pe", "smp", "20", *name, "job.sh"), Circumstances())
+        for name in ((), ("-N", "exit"))
+    ]
     report = compared(policy_of_jsv(tmp_path / "old.sh"), limit("false"), 0, jobs)
     assert [(one["qsub"], one["jobs"]) for one in report[kind]] == [("qsub -pe smp 20 job.sh", 2)]
 

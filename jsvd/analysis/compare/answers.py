@@ -1,4 +1,4 @@
-"""What each judge did with a job, and how the two answers differ by meaning."""
+"""What each policy did with a job, and how the two answers differ by meaning."""
 
 import contextlib
 import functools
@@ -6,14 +6,14 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
-from jsvd.analysis.compare.jobs import AnyJob, Who
+from jsvd.analysis.compare.jobs import AnyJob, Circumstances
 from jsvd.job.edits import Edit
 from jsvd.job.resources import Resources
 from jsvd.job.text import show
 from jsvd.job.values import engine_number
 from jsvd.job.verdicts import REFUSALS, Verdict
 
-JUDGES = ("old", "new")
+OLD_AND_NEW = ("old", "new")
 REFUSAL = "(refusal)"
 NO_ANSWER = "it gave no answer in time"
 _NUMBER = re.compile(r"(just \w+ )?-?([0-9]([0-9.:,]*[0-9])?[kmgtKMGT]?( bytes?)?|INFINITY)")
@@ -21,7 +21,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!;])\s+")
 _NAME_FIELDS = ("queues", "project", "pe")  # a digit in these is part of a name
 
 Trait = tuple[str, str, str]
-"""The judge; a rule, a field or REFUSAL; and what was done with it."""
+"""The policy; a rule, a field or REFUSAL; and what was done with it."""
 
 
 class Answer(NamedTuple):
@@ -55,7 +55,7 @@ class Cause(NamedTuple):
 
 class Trial(NamedTuple):
     job: AnyJob
-    who: Who  # with nothing left open
+    circumstances: Circumstances  # with nothing left open
     old: Answer
     new: Answer
     causes: tuple[Cause, ...]
@@ -110,18 +110,18 @@ def sentences(message: str, own: Collection[str]) -> list[str]:
     return [masked(sentence, own) for sentence in _SENTENCE_END.split(message)]
 
 
-def traits(judge: str, answer: Answer, own: Collection[str]) -> Iterator[Trait]:
+def traits(which: str, answer: Answer, own: Collection[str]) -> Iterator[Trait]:
     if answer.refused:
         for text in (*answer.refusers, *sentences(answer.message, own)):
-            yield judge, REFUSAL, f"{answer.verdict} {text}"
+            yield which, REFUSAL, f"{answer.verdict} {text}"
         return
     for rule, outcome in answer.outcomes:
-        yield judge, f"rule {rule}", outcome
+        yield which, f"rule {rule}", outcome
     for field, before, after in answer.edits:
         if field in answer.meaning:
             is_name = field in _NAME_FIELDS
             replaces = "" if is_name or before is None else "now "
-            yield judge, field, replaces + masked(show(after), () if is_name else own, not is_name)
+            yield which, field, replaces + masked(show(after), () if is_name else own, not is_name)
 
 
 def differing_fields(old: Answer, new: Answer) -> list[str]:

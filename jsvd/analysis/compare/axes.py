@@ -8,7 +8,7 @@ from datetime import datetime
 from jsvd.analysis.compare.constants import Constants
 from jsvd.job.values import UNITS, Duration
 
-_MARK_LIMIT = 150
+_CANDIDATE_LIMIT = 150
 _DAY = 86400
 _COUNT_UNITS = (1000, 100, 10, 1)
 _TIME_UNITS = (_DAY, 3600, 60, 1)
@@ -21,26 +21,28 @@ class Axis:
     units: Sequence[int]  # what round numbers are multiples of, the coarsest first
     least: int
     most: int
-    marks: list[int]  # the numbers that the judges may mean, sorted, with `least` and `most`
+    candidates: list[int]  # the numbers that the policies may mean, sorted, with `least` and `most`
     shown: list[int]  # those of them that were written as a value of this kind
-    cuts: dict[int, None] = field(default_factory=dict)  # each number that behaved unlike the next one
+    thresholds: dict[int, None] = field(
+        default_factory=dict
+    )  # each number that behaved differently from the next one
 
     def around(self, numbers: Iterable[int]) -> set[int]:
         """At, just under and just over each."""
         near = (number + step for number in numbers for step in (-1, 0, 1))
         return {number for number in near if self.least <= number <= self.most}
 
-    def between(self, low: int, high: int, marks: Sequence[int]) -> int:
+    def between(self, low: int, high: int, candidates: Sequence[int]) -> int:
         """The next number to try in a bisection.
 
-        A threshold is nearly always a mark or a round number. So those are bisected first, and then the
+        A threshold is nearly always a candidate or a round number. So those are bisected first, and then the
         number next to one is tried, which usually ends the search.
         """
-        first, last = bisect.bisect_right(marks, low), bisect.bisect_left(marks, high)
+        first, last = bisect.bisect_right(candidates, low), bisect.bisect_left(candidates, high)
         if first < last:
-            return marks[(first + last) // 2]
-        if low in marks or high in marks:
-            return low + 1 if low in marks else high - 1
+            return candidates[(first + last) // 2]
+        if low in candidates or high in candidates:
+            return low + 1 if low in candidates else high - 1
         for unit in self.units:
             first, last = low // unit + 1, (high - 1) // unit
             if first <= last:
@@ -60,9 +62,9 @@ def _axis(
 ) -> Axis:
     least, most = span
     shown = [number for number in dict.fromkeys(shown) if least <= number <= most]
-    marks = [number for number in dict.fromkeys((*shown, *guessed)) if least <= number <= most]
-    marks = sorted({least, most, *marks[: max(_MARK_LIMIT, len(shown))]})
-    return Axis(key, text, units, least, most, marks, shown)
+    candidates = [number for number in dict.fromkeys((*shown, *guessed)) if least <= number <= most]
+    candidates = sorted({least, most, *candidates[: max(_CANDIDATE_LIMIT, len(shown))]})
+    return Axis(key, text, units, least, most, candidates, shown)
 
 
 def count_axis(key: str, found: Constants, least: int, most: int) -> Axis:

@@ -1,4 +1,4 @@
-"""Reads the words and numbers that the judges show: in policies, data, scripts and compiled programs.
+"""Reads the words and numbers that the policies show: in policies, data, scripts and compiled programs.
 
 Nothing here understands a language. A wrong guess only costs some jobs, and the search tries each word in
 every role anyway: the guesses decide what is tried first.

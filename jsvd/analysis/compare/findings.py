@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from jsvd.analysis.compare import probes
-from jsvd.analysis.compare.answers import JUDGES, Cause, Trial
-from jsvd.analysis.compare.crew import Crew
+from jsvd.analysis.compare.answers import OLD_AND_NEW, Cause, Trial
+from jsvd.analysis.process_pool import ProcessPool
 
 _CAUSE_LIMIT = 200  # of each kind
-_ATTEMPTS = 3  # at a difference; cutting one job down can end at a longer line than another would
+_ATTEMPTS = 3  # at a difference; shortening one job can end at a longer line than another would
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Example:
     """The shortest job known for a cause."""
 
     trial: Trial
-    cause: Cause  # another than it was filed under, if the JSV turned out to be unsteady
+    cause: Cause  # not the original one, if the JSV turned out to be inconsistent
     attempts: int = 0
 
 
@@ -26,7 +26,7 @@ class Findings:
         self.tried = self.compared = 0
         self.examples: dict[Cause, Example] = {}
         self.jobs: Counter[tuple[Cause, ...]] = Counter()  # by all the causes that a job has
-        self.applied: dict[str, set[str]] = {judge: set() for judge in JUDGES}
+        self.applied: dict[str, set[str]] = {which: set() for which in OLD_AND_NEW}
         self.passed_over: Counter[str] = Counter()  # jobs, by the reason
         self._causes_of_kind: Counter[str] = Counter()
         self._to_shorten: dict[Cause, Trial] = {}
@@ -34,12 +34,14 @@ class Findings:
     def add(self, trial: Trial) -> None:
         self.tried += 1
         self.compared += not trial.old.failed
-        for judge, answer in zip(JUDGES, (trial.old, trial.new), strict=True):
-            self.applied[judge].update(rule for rule, _ in answer.outcomes)
-        if causes := tuple(self._file(cause, trial) for cause in trial.causes if cause.kind in self.kinds):
+        for which, answer in zip(OLD_AND_NEW, (trial.old, trial.new), strict=True):
+            self.applied[which].update(rule for rule, _ in answer.outcomes)
+        if causes := tuple(
+            self._add_example(cause, trial) for cause in trial.causes if cause.kind in self.kinds
+        ):
             self.jobs[causes] += 1
 
-    def _file(self, cause: Cause, trial: Trial) -> Cause:
+    def _add_example(self, cause: Cause, trial: Trial) -> Cause:
         if cause not in self.examples and self._causes_of_kind[cause.kind] >= _CAUSE_LIMIT:
             cause = Cause(cause.kind, "other causes")
         if cause not in self.examples:
@@ -56,28 +58,30 @@ class Findings:
             self._to_shorten[cause] = trial
         return cause
 
-    def shorten(self, crew: Crew) -> None:
-        """Cut down the jobs that may give a cause a shorter example."""
+    def shorten(self, pool: ProcessPool) -> None:
+        """Shorten the jobs that may give a cause a shorter example."""
         calls = [(trial, cause) for cause, trial in self._to_shorten.items()]
-        for (_, filed), (trial, cause) in zip(calls, crew.run(probes.shorten, calls), strict=True):
-            self.settle(trial, filed, cause)
+        for (_, original), (trial, cause) in zip(calls, pool.run(probes.shorten, calls), strict=True):
+            self.add_shortened(trial, original, cause)
 
-    def settle(self, trial: Trial, filed: Cause, cause: Cause) -> None:
-        """Take a job that was cut down for `filed`. A steady difference is kept over an unsteady one."""
-        self._to_shorten.pop(filed, None)
-        example = self.examples.setdefault(filed, Example(trial, cause))
-        known = example.cause != filed, example.trial.job.size
-        if not example.attempts or (cause != filed, trial.job.size) < known:
+    def add_shortened(self, trial: Trial, original: Cause, cause: Cause) -> None:
+        """A repeatable difference is preferred to one that comes from an inconsistent JSV."""
+        self._to_shorten.pop(original, None)
+        example = self.examples.setdefault(original, Example(trial, cause))
+        known = example.cause != original, example.trial.job.size
+        if not example.attempts or (cause != original, trial.job.size) < known:
             example.trial, example.cause = trial, cause
         example.attempts += 1
 
     def groups(self, kind: str) -> list[tuple[Trial, list[Cause], int]]:
         """Each shortest job, the causes that ended at it, and how many jobs have one. The shortest first."""
         by_job: dict[object, list[Cause]] = {}
-        for filed, example in self.examples.items():
+        for original, example in self.examples.items():
             if example.cause.kind == kind:
                 job = example.trial.job
-                by_job.setdefault(example.cause if kind == "fault" else (job.line, job.who), []).append(filed)
+                by_job.setdefault(
+                    example.cause if kind == "fault" else (job.line, job.circumstances), []
+                ).append(original)
         groups = []
         for causes in by_job.values():
             examples = [self.examples[cause] for cause in causes]
@@ -87,6 +91,6 @@ class Findings:
         return sorted(groups, key=lambda group: (group[0].job.size[:2], -group[2]))
 
     def differing(self) -> int:
-        """How many jobs differ, leaving out those that an unsteady JSV explains."""
-        real = {filed for filed, example in self.examples.items() if example.cause.kind == "difference"}
+        """How many jobs differ, leaving out those that an inconsistent JSV explains."""
+        real = {original for original, example in self.examples.items() if example.cause.kind == "difference"}
         return sum(count for causes, count in self.jobs.items() if not real.isdisjoint(causes))

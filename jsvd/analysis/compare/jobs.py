@@ -24,7 +24,7 @@ _KEPT_PARAMS = re.compile("VERSION|CONTEXT|CLIENT|USER|GROUP|JOB_ID|CMDNAME|N|A|
 _PARAM_FAMILY = re.compile("pe_|t_|binding_|c_|CMDARG|.*")
 
 
-class Who(NamedTuple):
+class Circumstances(NamedTuple):
     """The circumstances of a job. What is None or empty is filled in when the job is tried."""
 
     user: str = USER
@@ -33,11 +33,11 @@ class Who(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Generated:
+class GeneratedJob:
     items: tuple[tuple[str, str], ...] = ()  # its settings, sorted
 
     @classmethod
-    def of(cls, settings: Settings) -> Generated:
+    def of(cls, settings: Settings) -> GeneratedJob:
         """Settings that mean nothing without another are left out."""
         kept = {key: value for key, value in settings.items() if _NEEDS.get(key, key) in settings}
         if kept.get("most") and int(kept["most"]) <= int(kept.get("slots", 1)):
@@ -48,15 +48,15 @@ class Generated:
     def settings(self) -> dict[str, str]:
         return dict(self.items)
 
-    def changed(self, change: Settings) -> Generated:
+    def changed(self, change: Settings) -> GeneratedJob:
         return self.of({**self.settings, **change})
 
     @property
-    def who(self) -> Who:
+    def circumstances(self) -> Circumstances:
         get = self.settings.get
         user, at = get("user", USER), get("at")
         groups = (get("group", user), get("other-group")) if get("other-group") else (get("group"),)
-        return Who(user, tuple(filter(None, groups)), float(at) if at else None)
+        return Circumstances(user, tuple(filter(None, groups)), float(at) if at else None)
 
     @property
     def argv(self) -> list[str]:
@@ -94,7 +94,7 @@ class Generated:
     def size(self) -> tuple[int, ...]:
         return self.options, len(self.items), sum(len(value) for _, value in self.items)
 
-    def shorter(self) -> Iterator[Generated]:
+    def shorter(self) -> Iterator[GeneratedJob]:
         """With a setting left out, and then with a plainer number."""
         settings = self.settings
         for dropped in settings:
@@ -109,11 +109,11 @@ class Generated:
 
 
 @dataclass(frozen=True, slots=True)
-class Typed:
+class TypedJob:
     """A line of `--lines`."""
 
     argv: tuple[str, ...]
-    who: Who
+    circumstances: Circumstances
     script: str | None = None  # the text of its script, if that could be read
 
     @property
@@ -128,7 +128,7 @@ class Typed:
     def size(self) -> tuple[int, ...]:
         return self.options, len(self.argv), len(self.line)
 
-    def shorter(self) -> Iterator[Typed]:
+    def shorter(self) -> Iterator[TypedJob]:
         """With an option or an item of a list left out. A cut in the wrong place makes a line that fails."""
         argv = self.argv
         for at, word in enumerate(argv[:-1]):
@@ -141,12 +141,12 @@ class Typed:
 
 
 @dataclass(frozen=True, slots=True)
-class Recorded:
+class RecordedJob:
     """A job from the history or an accounting file, as its JSV was sent it."""
 
     params: dict[str, str]
     env: dict[str, str]
-    who: Who
+    circumstances: Circumstances
 
     @property
     def line(self) -> str:
@@ -160,7 +160,7 @@ class Recorded:
     def size(self) -> tuple[int, ...]:
         return self.options, len(self.params) + len(self.env), len(self.line)
 
-    def shorter(self) -> Iterator[Recorded]:
+    def shorter(self) -> Iterator[RecordedJob]:
         params = self.params
         families = {name: _PARAM_FAMILY.findall(name)[0] for name in params}
         families |= dict.fromkeys(("tc", "hold_jid_ad"), "t_") | {"masterq": "pe_"}
@@ -177,7 +177,7 @@ class Recorded:
                 yield replace(self, env=dict(half))
 
 
-AnyJob = Generated | Typed | Recorded
+AnyJob = GeneratedJob | TypedJob | RecordedJob
 
 
 def _present(*parts: str | None) -> list[str]:

@@ -3,11 +3,11 @@
 import contextlib
 from dataclasses import replace
 
-from jsvd.analysis.compare.court import Court
-from jsvd.analysis.compare.crew import Crew, OutOfTime
+from jsvd.analysis.compare.pair import PolicyPair
 from jsvd.analysis.compare.report import report_of
 from jsvd.analysis.compare.run import Comparison
 from jsvd.analysis.jsv_policy import jsv_rules
+from jsvd.analysis.process_pool import OutOfTime, ProcessPool
 from jsvd.policy.policy import Policy
 
 _JOBS, _SECONDS, _SHOWN = 500, 3.0, 5
@@ -20,10 +20,10 @@ def jsv_faults(policy: Policy) -> list[str]:
         if rule.when or rule.each or rule.lets or rule.gates:
             continue  # it is not meant for every job, and its condition may need the rules above
         alone, empty = (replace(policy, rules=rules, lookups={}) for rules in ([rule], []))
-        comparison = Comparison(Court(alone, empty, None, "server", rule.timeout), _JOBS)
+        comparison = Comparison(PolicyPair(alone, empty, None, "server", rule.timeout), _JOBS)
         comparison.findings.kinds = ("fault",)
-        with Crew(comparison.court, 1, _SECONDS) as crew, contextlib.suppress(OutOfTime):
-            comparison.run(crew)
+        with ProcessPool(comparison.pair.running, 1, _SECONDS) as pool, contextlib.suppress(OutOfTime):
+            comparison.run(pool)
         for fault in report_of(comparison)["faults"][:_SHOWN]:
             warnings.append(f"rule {rule.name}: for `{fault['qsub']}`, {fault['fault'].rstrip('.')}.")
     return warnings

@@ -1,4 +1,4 @@
-"""The pieces of work that the crew runs. Each takes the court first, and depends on nothing that ran before.
+"""The work that the process pool runs. Each probe takes the PolicyPair, and depends on no earlier probe.
 
 A probe ends at a job on which a JSV hangs, so that the search can keep away from more such jobs.
 """
@@ -6,35 +6,37 @@ A probe ends at a job on which a JSV hangs, so that the search can keep away fro
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from jsvd.analysis.compare.answers import JUDGES, Cause, Trial
+from jsvd.analysis.compare.answers import OLD_AND_NEW, Cause, Trial
 from jsvd.analysis.compare.axes import Axis
-from jsvd.analysis.compare.court import Court
-from jsvd.analysis.compare.jobs import AnyJob, Generated
+from jsvd.analysis.compare.jobs import AnyJob, GeneratedJob
+from jsvd.analysis.compare.pair import PolicyPair
 
-UNSTEADY = "it does not always give this job the same answer"
+INCONSISTENT = "it does not always give this job the same answer"
 _BISECTION_LIMIT = 120  # jobs in one walk; a rule on multiples of 32 has a threshold at each
 _SHORTENING_LIMIT = 300
 _REPEATS = 12
 
 
-def hear_each(court: Court, jobs: Sequence[AnyJob]) -> list[Trial | None]:
+def try_each(pair: PolicyPair, jobs: Sequence[AnyJob]) -> list[Trial | None]:
     trials = []
     for job in jobs:
-        trials.append(trial := court.hear(job))
+        trials.append(trial := pair.try_job(job))
         if trial and trial.hung:
             break
     return trials
 
 
-def walk(court: Court, base: Generated, axis: Axis, numbers: Sequence[int]) -> dict[int, Trial]:
+def walk(pair: PolicyPair, base: GeneratedJob, axis: Axis, numbers: Sequence[int]) -> dict[int, Trial]:
     """Try the sorted numbers on the base, and bisect between each two that behave differently."""
     settings = base.settings
     factors = {int(settings.get(key) or 1) for key in ("slots", "most")} if "." in axis.key else set()
-    marks = sorted({mark // factor for mark in axis.marks for factor in factors} | {*axis.marks})
+    candidates = sorted(
+        {candidate // factor for candidate in axis.candidates for factor in factors} | {*axis.candidates}
+    )
     trials: dict[int, Trial] = {}
 
     def goes_on(number: int) -> bool:
-        if trial := court.hear(base.changed({axis.key: axis.text(number)})):
+        if trial := pair.try_job(base.changed({axis.key: axis.text(number)})):
             trials[number] = trial
         return not (trial and trial.hung)
 
@@ -44,7 +46,7 @@ def walk(court: Court, base: Generated, axis: Axis, numbers: Sequence[int]) -> d
     while spans and len(trials) < limit:
         low, high = spans.pop()
         if high - low > 1 and behave_differently(trials[low], trials[high]):
-            if not goes_on(middle := axis.between(low, high, marks)):
+            if not goes_on(middle := axis.between(low, high, candidates)):
                 break
             spans += [(middle, high), (low, middle)] if middle in trials else []
     return trials
@@ -58,22 +60,22 @@ def differences(trial: Trial) -> list[Cause]:
     return [cause for cause in trial.causes if cause.kind == "difference"]
 
 
-def shorten(court: Court, trial: Trial, cause: Cause) -> tuple[Trial, Cause]:
-    """The shortest job found that still has the cause. If a JSV is unsteady on it, that is the cause."""
+def shorten(pair: PolicyPair, trial: Trial, cause: Cause) -> tuple[Trial, Cause]:
+    """The shortest job found that still has the cause. If a JSV is inconsistent on it, that is the cause."""
 
     def with_cause(job: AnyJob) -> Trial | None:
-        heard = court.hear(job)
-        return heard if heard and (cause in heard.causes or _refused_alike(trial, heard, cause)) else None
+        tried = pair.try_job(job)
+        return tried if tried and (cause in tried.causes or _refused_alike(trial, tried, cause)) else None
 
-    def unsteady(job: AnyJob) -> Trial | None:
-        heard = court.hear(job)
-        return heard if heard and unsteady_judge(court, heard) else None
+    def inconsistent(job: AnyJob) -> Trial | None:
+        tried = pair.try_job(job)
+        return tried if tried and which_is_inconsistent(pair, tried) else None
 
     if cause.kind != "difference":
-        return _cut_down(trial, with_cause), cause
-    shortest = _cut_down(trial, with_cause)
-    if judge := unsteady_judge(court, shortest):
-        return _cut_down(shortest, unsteady), Cause("fault", UNSTEADY, **{judge: judge})
+        return _minimize(trial, with_cause), cause
+    shortest = _minimize(trial, with_cause)
+    if which := which_is_inconsistent(pair, shortest):
+        return _minimize(shortest, inconsistent), Cause("fault", INCONSISTENT, **{which: which})
     return shortest, cause
 
 
@@ -85,19 +87,19 @@ def _refused_alike(one: Trial, other: Trial, cause: Cause) -> bool:
     )
 
 
-def unsteady_judge(court: Court, trial: Trial, repeats: int = _REPEATS) -> str | None:
-    """The judge that gives the job another answer when asked again. Only a site's own code can."""
-    has_code = any(judge.policy.dependencies.site_code for judge in court.judges)
+def which_is_inconsistent(pair: PolicyPair, trial: Trial, repeats: int = _REPEATS) -> str | None:
+    """The policy that gives the job another answer when asked again. Only a site's own code can."""
+    has_code = any(compared.policy.dependencies.site_code for compared in pair.both)
     for _ in range(repeats if has_code and not trial.hung else 0):
-        if again := court.hear(trial.job):
-            for name, judge in zip(JUDGES, court.judges, strict=True):
+        if again := pair.try_job(trial.job):
+            for name, compared in zip(OLD_AND_NEW, pair.both, strict=True):
                 same = getattr(trial, name).agrees_with(getattr(again, name))
-                if judge.policy.dependencies.site_code and not same:
+                if compared.policy.dependencies.site_code and not same:
                     return name
     return None
 
 
-def _cut_down(trial: Trial, test: Callable[[AnyJob], Trial | None]) -> Trial:
+def _minimize(trial: Trial, test: Callable[[AnyJob], Trial | None]) -> Trial:
     tries = iter(range(_SHORTENING_LIMIT))
     while True:
         jobs: Iterator[AnyJob] = trial.job.shorter()

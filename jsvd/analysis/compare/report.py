@@ -4,26 +4,26 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from jsvd.analysis.compare.answers import JUDGES, Answer, Cause, Trial, differing_fields, masked
-from jsvd.analysis.compare.court import Judge, host_user
-from jsvd.analysis.compare.hidden import hidden_inputs
+from jsvd.analysis.compare.answers import OLD_AND_NEW, Answer, Cause, Trial, differing_fields, masked
+from jsvd.analysis.compare.outside_inputs import outside_inputs
+from jsvd.analysis.compare.pair import ComparedPolicy, host_user
 from jsvd.analysis.compare.run import Comparison
 from jsvd.analysis.jsv_policy import is_jsv
 from jsvd.job.text import counted
 
-_HIDDEN = {"clock": "the clock", "groups": "this host's users and groups", "files": "files or commands"}
+_INPUT_NAMES = {"clock": "the clock", "groups": "this host's users and groups", "files": "files or commands"}
 
 
 def report_of(comparison: Comparison) -> dict[str, Any]:
     """Its `edits` are still Edit objects."""
-    court, findings = comparison.court, comparison.findings
-    judges = dict(zip(JUDGES, court.judges, strict=True))
-    looks_up = any("groups" in hidden_inputs(judge.policy) for judge in court.judges)
+    pair, findings = comparison.pair, comparison.findings
+    by_name = dict(zip(OLD_AND_NEW, pair.both, strict=True))
+    looks_up = any("groups" in outside_inputs(compared.policy) for compared in pair.both)
     time_matters = comparison.search is not None and comparison.search.varies_time
 
     def job(trial: Trial, count: int) -> dict[str, Any]:
-        user, groups, at = trial.who
-        chosen = not court.has_jsv and (trial.job.who.at or time_matters)
+        user, groups, at = trial.circumstances
+        chosen = not pair.has_jsv and (trial.job.circumstances.at or time_matters)
         when = datetime.fromtimestamp(at or 0).astimezone().isoformat() if chosen else None
         about = {"qsub": trial.job.line, "options": trial.job.options, "user": user, "groups": groups}
         return {"jobs": count, **about, "at": when}
@@ -32,8 +32,10 @@ def report_of(comparison: Comparison) -> dict[str, Any]:
         fields = [] if trial.refusals else differing_fields(trial.old, trial.new)
         # Any other field that differs here has a group of its own.
         fields = [field for field in fields if any(cause.subject == field for cause in causes)] or fields
-        both = {name: _answer(name, judges[name], getattr(trial, name), causes) for name in JUDGES}
-        unknown = looks_up and bool(trial.job.who.groups) and not host_user(trial.who.user)
+        both = {name: _answer(name, by_name[name], getattr(trial, name), causes) for name in OLD_AND_NEW}
+        unknown = (
+            looks_up and bool(trial.job.circumstances.groups) and not host_user(trial.circumstances.user)
+        )
         return {**job(trial, count), "fields": fields, **both, "invented_user": unknown}
 
     def fault(trial: Trial, causes: list[Cause], count: int) -> dict[str, Any]:
@@ -41,15 +43,15 @@ def report_of(comparison: Comparison) -> dict[str, Any]:
         own = getattr(trial, name).faults
         exact = next((text for text in own if masked(text, ())[:20] == subject[:20]), subject)
         text, _, said = exact.partition("\n")
-        return {"judge": name, "fault": text, "stderr": said or None, **job(trial, count)}
+        return {"which": name, "fault": text, "stderr": said or None, **job(trial, count)}
 
     never = {
-        name: [rule.name for rule in judge.policy.rules if rule.name not in findings.applied[name]]
-        for name, judge in judges.items()
+        name: [rule.name for rule in compared.policy.rules if rule.name not in findings.applied[name]]
+        for name, compared in by_name.items()
     }
     return {
-        **{name: str(judge.policy.path) for name, judge in judges.items()},
-        "side": court.side,
+        **{name: str(compared.policy.path) for name, compared in by_name.items()},
+        "side": pair.side,
         "seed": comparison.seed,
         "finished": comparison.finished,
         "jobs": findings.compared,
@@ -67,34 +69,34 @@ def report_of(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _answer(name: str, judge: Judge, answer: Answer, causes: list[Cause]) -> dict[str, Any]:
+def _answer(name: str, compared: ComparedPolicy, answer: Answer, causes: list[Cause]) -> dict[str, Any]:
     named = answer.refusers if answer.refused else [getattr(cause, name) for cause in causes]
     rules = [text[5:] for text in dict.fromkeys(named) if text.startswith("rule ")]
     return {
         "verdict": answer.verdict,
         "message": answer.message or None,
         "edits": [edit for edit in answer.edits if edit.field in answer.meaning],
-        "rules": [] if is_jsv(judge.policy.path) else rules,
+        "rules": [] if is_jsv(compared.policy.path) else rules,
     }
 
 
 def _inputs_not_varied(comparison: Comparison) -> Iterator[str]:
-    court = comparison.court
-    if court.has_jsv:
+    pair = comparison.pair
+    if pair.has_jsv:
         yield "The clock, the host's groups, and files: a JSV reads these as they are here and now."
-    for judge in court.judges:
-        policy = judge.policy
-        if seen := hidden_inputs(policy):
-            yield f"{policy.path} seems to read {', '.join(_HIDDEN[one] for one in seen)}."
-        if any(rule.dependencies.site_code and rule.name not in judge.jsvs for rule in policy.rules):
+    for compared in pair.both:
+        policy = compared.policy
+        if seen := outside_inputs(policy):
+            yield f"{policy.path} seems to read {', '.join(_INPUT_NAMES[one] for one in seen)}."
+        if any(rule.dependencies.site_code and rule.name not in compared.jsvs for rule in policy.rules):
             yield f"Whatever the Python rules of {policy.path} read for themselves."
         if counting := [rule.name for rule in policy.rules if rule.dependencies.counters]:
             yield f"Counts of earlier jobs ({', '.join(counting)}): each job was judged as the first."
-        if policy.dependencies.needs_cluster and not court.cluster:
+        if policy.dependencies.needs_cluster and not pair.cluster:
             yield f"The cluster, which {policy.path} reads: pass --cluster FILE."
-        if judge.lookups:
-            yield f"Other contents of the lookups ({', '.join(judge.lookups)}), and their outages."
-        for name, error in judge.lookup_errors.items():
+        if compared.lookups:
+            yield f"Other contents of the lookups ({', '.join(compared.lookups)}), and their outages."
+        for name, error in compared.lookup_errors.items():
             yield f"The {name} lookup, which could not be read: {error.rstrip('.')}."
         if audited := [rule.name for rule in policy.rules if rule.mode != "enforce"]:
             yield f"What the rules in audit or warn mode would do ({', '.join(audited)})."

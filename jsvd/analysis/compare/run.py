@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Callable, Iterable
 
 from jsvd.analysis.compare.answers import Trial
-from jsvd.analysis.compare.court import Court
-from jsvd.analysis.compare.crew import Crew
-from jsvd.analysis.compare.docket import Docket, Enough
+from jsvd.analysis.compare.dispatcher import Dispatcher, JobLimitReached
 from jsvd.analysis.compare.findings import Findings
 from jsvd.analysis.compare.jobs import AnyJob
-from jsvd.analysis.compare.saved_tests import Cases
+from jsvd.analysis.compare.pair import PolicyPair
+from jsvd.analysis.compare.saved_tests import CaseChooser
 from jsvd.analysis.compare.search import Search
-from jsvd.analysis.compare.space import Space
+from jsvd.analysis.compare.space import SearchSpace
+from jsvd.analysis.process_pool import ProcessPool
 from jsvd.job.resources import STOCK
 
 _REAL_JOBS_HELD = 1000
@@ -21,26 +21,26 @@ _REAL_JOBS_HELD = 1000
 class Comparison:
     """If `run` is cut short by any exception, the attributes still hold all that was found until then."""
 
-    def __init__(self, court: Court, jobs: int, seed: int = 0) -> None:
-        self.court, self.jobs, self.seed = court, jobs, seed
-        self.findings, self.cases = Findings(), Cases(court.resources.shortcuts.keys() - STOCK.shortcuts)
+    def __init__(self, pair: PolicyPair, jobs: int, seed: int = 0) -> None:
+        self.pair, self.jobs, self.seed = pair, jobs, seed
+        self.findings, self.cases = Findings(), CaseChooser(pair.resources.shortcuts.keys() - STOCK.shortcuts)
         self.real = 0
         self.search: Search | None = None
         self.finished = False
 
     def run(
-        self, crew: Crew, real: Iterable[AnyJob] = (), progress: Callable[[], None] = lambda: None
+        self, pool: ProcessPool, real: Iterable[AnyJob] = (), progress: Callable[[], None] = lambda: None
     ) -> None:
-        docket = Docket(crew, self.findings, self.jobs, progress)
+        dispatcher = Dispatcher(pool, self.findings, self.jobs, progress)
         real = iter(real)
         while some := list(itertools.islice(real, _REAL_JOBS_HELD)):
             try:
-                self._keep_as_cases(docket.hear(some))
+                self._keep_as_cases(dispatcher.try_jobs(some))
             finally:
                 self.real = self.findings.tried
         if self.jobs:
-            self.search = Search(Space(self.court), docket, self.cases, self.seed)
-            with contextlib.suppress(Enough):
+            self.search = Search(SearchSpace(self.pair), dispatcher, self.cases, self.seed)
+            with contextlib.suppress(JobLimitReached):
                 self.search.run()
         self.finished = True
 

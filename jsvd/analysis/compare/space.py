@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 
 from jsvd.analysis.compare import axes
 from jsvd.analysis.compare.constants import BARE, DATA, QUOTED, Constants
-from jsvd.analysis.compare.court import Court
-from jsvd.analysis.compare.hidden import hidden_inputs
 from jsvd.analysis.compare.jobs import Settings
+from jsvd.analysis.compare.outside_inputs import outside_inputs
+from jsvd.analysis.compare.pair import PolicyPair
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.edits import Edit
 from jsvd.job.text import show
@@ -44,19 +44,19 @@ _USUAL: list[Settings] = [
 ]
 
 
-class Space:
-    """`live` starts with the changes that probably matter, and grows as the judges are seen at work."""
+class SearchSpace:
+    """`relevant` starts with the changes that probably matter, and grows as the policies are seen at work."""
 
-    def __init__(self, court: Court) -> None:
-        self._court, self._found = court, Constants()
-        self.live: dict[tuple[tuple[str, str], ...], Settings] = {}
+    def __init__(self, pair: PolicyPair) -> None:
+        self._pair, self._found = pair, Constants()
+        self.relevant: dict[tuple[tuple[str, str], ...], Settings] = {}
         self.axes: dict[str, axes.Axis] = {}
         self.pes: dict[str, None] = {}
-        self._looks_up_groups = any("groups" in hidden_inputs(judge.policy) for judge in court.judges)
+        self._looks_up_groups = any("groups" in outside_inputs(compared.policy) for compared in pair.both)
         found = self._found
-        for judge in court.judges:
-            found.read_policy(judge.policy, judge.lookups)
-        self._snapshot_changes = list(self._read_snapshot(court.cluster)) if court.cluster else []
+        for compared in pair.both:
+            found.read_policy(compared.policy, compared.lookups)
+        self._snapshot_changes = list(self._read_snapshot(pair.cluster)) if pair.cluster else []
         for key, least, most in (
             ("slots", 1, 9999),
             ("most", 2, 9999),
@@ -66,13 +66,13 @@ class Space:
             self.axes[key] = axes.count_axis(key, found, least, most)
         self.axes["-p"] = axes.count_axis("-p", found, -1023, 1024)
         if found.dates or found.clocks:
-            self.axes["-a"] = axes.moment_axis("-a", found, court.usual_time)
-        reads_now = any(judge.policy.dependencies.clock for judge in court.judges)
+            self.axes["-a"] = axes.moment_axis("-a", found, pair.usual_time)
+        reads_now = any(compared.policy.dependencies.clock for compared in pair.both)
         names_a_time = found.dates or found.clocks or any(map(_is_weekday, found.words))
-        if not court.has_jsv and (reads_now or names_a_time):
+        if not pair.has_jsv and (reads_now or names_a_time):
             if reads_now and any(word.endswith("hour") for word in found.words):  # as in `now.hour >= 18`
                 found.clocks |= {count * 3600: None for count in found.counts if 0 <= count < 24}
-            self.axes["at"] = axes.moment_axis("at", found, court.usual_time)
+            self.axes["at"] = axes.moment_axis("at", found, pair.usual_time)
         if "js" in found.words or "job_share" in found.words:
             self.axes["-js"] = axes.count_axis("-js", found, 0, 10**6)
         for change in self._likely():
@@ -80,9 +80,9 @@ class Space:
 
     def keep(self, change: Settings) -> None:
         """Use the change from now on. A resource or a PE in it is then tried in all its forms."""
-        if (key := tuple(sorted(change.items()))) in self.live:
+        if (key := tuple(sorted(change.items()))) in self.relevant:
             return
-        self.live[key] = change
+        self.relevant[key] = change
         for name, value in change.items():
             if name.startswith("l.") and name not in self.axes:
                 self._add_resource(name[2:])
@@ -92,11 +92,11 @@ class Space:
                     self.keep({"pe": value, **slots})
 
     def learn(self, edits: Iterable[Edit]) -> None:
-        """What a judge gives a job, a user may give it too, with that value or another."""
+        """What a policy gives a job, a user may give it too, with that value or another."""
         for field, _, after in edits:
             table, _, name = field.partition(".")
             if field in _EDITED_KEYS and after and _NAME.fullmatch(text := show(after)):
-                self._keep_all(self._as(_EDITED_KEYS[field], text))
+                self._keep_all(self._in_role(_EDITED_KEYS[field], text))
             elif table in ("env", "ac") and _NAME.fullmatch(name):
                 self.keep({field: "7"})
             elif table == "l" and field not in self.axes and after is not None:
@@ -107,7 +107,7 @@ class Space:
             self.keep(change)
 
     def _add_resource(self, name: str) -> None:
-        key, found, resources = f"l.{name}", self._found, self._court.resources
+        key, found, resources = f"l.{name}", self._found, self._pair.resources
         kind = resources.types.get(name) or ("memory" if re.search("mem|tmp|scratch|disk", name) else "int")
         if kind in ("memory", "time"):
             self.axes[key] = (axes.size_axis if kind == "memory" else axes.time_axis)(key, found)
@@ -119,21 +119,21 @@ class Space:
             near = (number + step for number in list(found.decimals)[:10] for step in (-0.001, 0, 0.001))
             values = [*values, *(str(round(number, 6)) for number in near if number >= 0)]
         changes = [{f"soft.{name}": values[0]}, *({key: value} for value in values)]
-        if self._court.side == "client":  # qmaster spells a shortcut out
+        if self._pair.side == "client":  # qmaster spells a shortcut out
             changes += [
                 {f"l.{short}": values[0]} for short, full in resources.shortcuts.items() if full == name
             ]
-        self.live |= {tuple(change.items()): change for change in changes}
+        self.relevant |= {tuple(change.items()): change for change in changes}
 
     def _likely(self) -> Iterator[Settings]:
-        found, types = self._found, self._court.resources.types
+        found, types = self._found, self._pair.resources.types
         for role in _ROLES:
             for word in list(found.roles[role])[:12]:
                 if word not in types and word.endswith(".q") == (role == "-q"):
-                    yield from self._as(role, word)
-        pes = self._court.cluster.pes if self._court.cluster else ("smp", "mpi")
+                    yield from self._in_role(role, word)
+        pes = self._pair.cluster.pes if self._pair.cluster else ("smp", "mpi")
         yield from ({"pe": name, "slots": "4"} for name in list(pes)[:6])
-        named = {name for judge in self._court.judges for name in judge.policy.dependencies.resources}
+        named = {name for compared in self._pair.both for name in compared.policy.dependencies.resources}
         for name in dict.fromkeys(("h_rt", "h_vmem", *sorted(named))):
             self._add_resource(name)
         for word in found.ranked(BARE):
@@ -152,7 +152,7 @@ class Space:
             for same in queue.instances[:20]:
                 found.counts[same.slots] = None
                 for name, value in (*same.built_in.items(), *same.resources.items()):
-                    kind = self._court.resources.types.get(name, "")
+                    kind = self._pair.resources.types.get(name, "")
                     numbers = {"memory": found.sizes, "time": found.times, "int": found.counts}.get(kind, {})
                     with contextlib.suppress(ValueError, OverflowError):
                         numbers[int(value)] = None
@@ -163,11 +163,11 @@ class Space:
             yield from ({"group": name} for name in sorted(userset.groups)[:2])
         for name, resource in cluster.complexes.items():
             if resource.requestable != "NO" and name != "slots":
-                yield {f"l.{name}": _SPELLINGS.get(self._court.resources.types[name], ("other",))[0]}
+                yield {f"l.{name}": _SPELLINGS.get(self._pair.resources.types[name], ("other",))[0]}
             if resource.consumable != "NO":
                 found.words.setdefault(name, BARE)
 
-    def _as(self, role: str, word: str) -> Iterator[Settings]:
+    def _in_role(self, role: str, word: str) -> Iterator[Settings]:
         """The changes that use a word in a role."""
         word = word.replace("*", "x")
         if not _VALUE.fullmatch(word):
@@ -178,14 +178,16 @@ class Space:
             yield from ({"user": name} for name in members[:2])  # an invented member would be unknown to it
         else:
             yield {role: word}
-            if role == "group" and not self._court.has_jsv:
+            if role == "group" and not self._pair.has_jsv:
                 yield {"other-group": word}
 
-    def admissions(self) -> list[Settings]:
+    def changes_for_acceptance(self) -> list[Settings]:
         """Changes that may get a job accepted where a plain one is not."""
         words = self._found.ranked(QUOTED)[:60]
-        named = [change for role in _ROLES[:3] for word in words for change in self._as(role, word)]
-        requests = {key: value for change in reversed(self.live.values()) for key, value in change.items()}
+        named = [change for role in _ROLES[:3] for word in words for change in self._in_role(role, word)]
+        requests = {
+            key: value for change in reversed(self.relevant.values()) for key, value in change.items()
+        }
         usual: Settings = {
             key: requests[key] for key in ("l.h_rt", "l.h_vmem", "l.mem_free") if key in requests
         }
@@ -193,11 +195,11 @@ class Space:
 
     def projects(self) -> list[Settings]:
         names = [*self._found.ranked(DATA)[:30], *self._found.roles["-P"], *self._found.ranked(QUOTED)]
-        return [change for word in list(dict.fromkeys(names))[:40] for change in self._as("-P", word)]
+        return [change for word in list(dict.fromkeys(names))[:40] for change in self._in_role("-P", word)]
 
     def guesses(self) -> list[Settings]:
         """Every word in every role, the surest first."""
-        found, resources = self._found, self._court.resources
+        found, resources = self._found, self._pair.resources
         words = found.ranked(BARE)[:_WORD_LIMIT]
         changes = [*_OPTIONS, *self._snapshot_changes]
         for word in words:
@@ -213,28 +215,28 @@ class Space:
             if _NAME.fullmatch(name) and name in found.words:
                 changes.append({f"{'env' if name.isupper() else 'ac'}.{name}": value})
         for word in filter(_NAME.fullmatch, words):
-            changes += [change for role in _ROLES for change in self._as(role, word)]
+            changes += [change for role in _ROLES for change in self._in_role(role, word)]
             if word not in resources.types and word not in resources.shortcuts:
                 changes += [{f"{table}.{word}": "1"} for table in ("l", "ac", "env")]
         return changes
 
     def queue_spellings(self) -> list[Settings]:
         """The other ways to ask for a queue that matters: by a pattern, and as a resource."""
-        named = [one["-q"] for one in self.live.values() if _NAME.fullmatch(one.get("-q", ""))]
+        named = [one["-q"] for one in self.relevant.values() if _NAME.fullmatch(one.get("-q", ""))]
         named += [word for word in self._found.ranked(BARE) if word.endswith(".q") and "*" not in word]
         queues = list(dict.fromkeys(named))[:12]
         patterns = dict.fromkeys(("*", *(f"{queue[0]}*" for queue in queues)))
         return [*({"-q": one} for one in patterns), *({"l.qname": one} for one in (*queues, *patterns))]
 
     def longer_names(self) -> list[Settings]:
-        """A name that matters may be meant whole by one judge, and as a start or an end by the other."""
-        named = [item for one in self.live.values() if len(one) == 1 for item in one.items()]
+        """A name that matters may be meant whole by one policy, and as a start or an end by the other."""
+        named = [item for one in self.relevant.values() if len(one) == 1 for item in one.items()]
         named = [(key, word) for key, word in named if key in _ROLES and _NAME.fullmatch(word)][:40]
         return [{key: longer} for key, word in named for longer in (f"{word}x", f"x{word}")]
 
-    def wrapped(self) -> list[Settings]:
+    def wrapped_commands(self) -> list[Settings]:
         """A command that matters, by its full path and as the argument of another that may be a wrapper."""
-        commands = [one["command"] for one in self.live.values() if one.keys() == {"command"}][:12]
+        commands = [one["command"] for one in self.relevant.values() if one.keys() == {"command"}][:12]
         pairs = [{"command": one, "arg": other} for one, other in itertools.permutations(commands, 2)]
         return [*({"command": f"/opt/{name}", "-b": "y"} for name in commands), *pairs]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.progress import Progress
 
-from jsvd.analysis.compare.answers import JUDGES
+from jsvd.analysis.compare.answers import OLD_AND_NEW
 from jsvd.analysis.compare.findings import Findings
 from jsvd.analysis.compare.jobs import USER
 from jsvd.cli.render.output import COLOURS, edit_json, say
@@ -35,8 +35,8 @@ def progress_reporter(display: Progress, findings: Findings, total: int) -> Call
 
 def report_json(report: dict[str, Any]) -> dict[str, Any]:
     for group in (*report["differences"], *report["wording"]):
-        for judge in JUDGES:
-            group[judge]["edits"] = list(map(edit_json, group[judge]["edits"]))
+        for which in OLD_AND_NEW:
+            group[which]["edits"] = list(map(edit_json, group[which]["edits"]))
     return report
 
 
@@ -57,7 +57,7 @@ def print_report(report: dict[str, Any]) -> None:
         _print_rest(report["wording"], _WORDINGS_SHOWN)
     for fault in report["faults"][:_GROUPS_SHOWN]:
         say(
-            f"Fault of {report[fault['judge']]} ({_jobs(fault['jobs'])}): {fault['fault'].rstrip('.')}.",
+            f"Fault of {report[fault['which']]} ({_jobs(fault['jobs'])}): {fault['fault'].rstrip('.')}.",
             "yellow",
         )
         say(f"  {_submission(fault)}")
@@ -89,20 +89,20 @@ def _submission(job: dict[str, Any]) -> str:
 
 def _print_group(group: dict[str, Any]) -> None:
     say(f"  {_submission(group)}")
-    for judge in JUDGES:
-        answer = group[judge]
+    for which in OLD_AND_NEW:
+        answer = group[which]
         edits = {edit.field: str(edit) for edit in answer["edits"]}
         done = "; ".join(edits.get(field, f"{field} is left as it is") for field in group["fields"])
         done = done or ": ".join(filter(None, (_VERBS[answer["verdict"]], answer["message"])))
         rules = f"  [{', '.join(answer['rules'])}]" if answer["rules"] else ""
-        say(f"    {judge}: {done}{rules}", COLOURS[answer["verdict"]] if answer["message"] else None)
+        say(f"    {which}: {done}{rules}", COLOURS[answer["verdict"]] if answer["message"] else None)
 
 
 def _print_not_reached(report: dict[str, Any]) -> None:
     missed = report["not_reached"]
     lines = [
-        f"Rules of {report[judge]} that never applied: {', '.join(names)}."
-        for judge, names in missed["rules"].items()
+        f"Rules of {report[which]} that never applied: {', '.join(names)}."
+        for which, names in missed["rules"].items()
         if names
     ]
     lines += missed["inputs"]

@@ -14,7 +14,7 @@ _SIGNS = {
 }
 
 
-def hidden_inputs(policy: Policy) -> list[str]:
+def outside_inputs(policy: Policy) -> list[str]:
     """Of "clock", "groups" and "files", those that its JSVs show a sign of."""
     text = "\n".join(site_texts(replace(policy, rules=jsv_rules(policy))))
     return [name for name, sign in _SIGNS.items() if re.search(sign, text)]

@@ -1,4 +1,4 @@
-"""Puts one job before both judges."""
+"""Runs one job through both policies."""
 
 import contextlib
 import functools
@@ -8,10 +8,11 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Self
 
 from jsvd.analysis.compare import answers
-from jsvd.analysis.compare.answers import JUDGES, NO_ANSWER, Answer, Cause, Trial
-from jsvd.analysis.compare.jobs import AnyJob, Generated, Recorded, Typed, Who
+from jsvd.analysis.compare.answers import NO_ANSWER, OLD_AND_NEW, Answer, Cause, Trial
+from jsvd.analysis.compare.jobs import AnyJob, Circumstances, GeneratedJob, RecordedJob, TypedJob
 from jsvd.analysis.engine import engine_of, missing_objects
 from jsvd.analysis.jsv_policy import ENGINE_TIMEOUT, jsv_rules
 from jsvd.analysis.offline import OfflineEvaluator
@@ -27,12 +28,12 @@ from jsvd.policy.facts import Facts, LookupReading
 from jsvd.policy.policy import Policy
 from jsvd.protocol.encode import refusal_text
 
-PRINTED = "it wrote to stderr, for which Grid Engine itself refuses the job"
+_WROTE_TO_STDERR = "it wrote to stderr, for which Grid Engine itself refuses the job"
 _CLOCK_LAG = 0.02  # seconds for which C's time(), and so a JSV, may still give the second before
 host_user = functools.lru_cache(4096)(find_user)
 
 
-class Judge:
+class ComparedPolicy:
     """OLD or NEW. Its lookups are read once, and its counters are empty for every job."""
 
     def __init__(self, policy: Policy, timeout: float) -> None:
@@ -62,7 +63,7 @@ class Judge:
             self._slowest = max(self._slowest, time.monotonic() - started)
         return answer, decision
 
-    def authors(self, decision: Decision) -> dict[str, str]:
+    def rules_by_field(self, decision: Decision) -> dict[str, str]:
         """The last rule to change each field. Of a JSV, nothing tells which part did."""
         return {
             edit.field: result.rule
@@ -110,22 +111,25 @@ class _WorkerLog(logging.Handler):
         faults += [f"after its verdict, {text.partition(' in ')[0]}" for text in late if text]
         if said := " ".join(filter(None, (line.partition(" printed: ")[2] for line in lines))):
             if not failed:
-                faults.append(PRINTED)
+                faults.append(_WROTE_TO_STDERR)
             if faults[-1] != NO_ANSWER:
                 faults[-1] += f"\n{said}"
         return faults
 
 
-class Court:
-    """Both judges, and what they have in common. Trials need a `with court.in_session()` around them."""
+class PolicyPair:
+    """OLD and NEW, and what they have in common. Jobs can be tried only inside `with pair.running()`."""
 
     def __init__(
         self, old: Policy, new: Policy, cluster: Snapshot | None, side: Side, timeout: float | None = None
     ) -> None:
         """A JSV has `timeout` seconds for a job, or else as long as under Grid Engine."""
-        self.judges = Judge(old, timeout or ENGINE_TIMEOUT), Judge(new, timeout or ENGINE_TIMEOUT)
+        self.both = (
+            ComparedPolicy(old, timeout or ENGINE_TIMEOUT),
+            ComparedPolicy(new, timeout or ENGINE_TIMEOUT),
+        )
         self.cluster, self.side = cluster, side
-        self.has_jsv = any(judge.jsvs for judge in self.judges)
+        self.has_jsv = any(compared.jsvs for compared in self.both)
         noon = datetime.now().replace(hour=12, minute=0, second=0, microsecond=0)
         # Between policies it is a Monday, so that the day on which they are compared changes nothing.
         self.usual_time = (noon + timedelta(days=0 if self.has_jsv else -noon.weekday() % 7)).timestamp()
@@ -138,53 +142,56 @@ class Court:
         self.dialect, self.resources = engine_of(both, cluster)
 
     @contextlib.contextmanager
-    def in_session(self) -> Iterator[None]:
-        """Start both judges' workers. Raises PolicyError."""
-        with self.judges[0].evaluator, self.judges[1].evaluator:
-            yield
+    def running(self) -> Iterator[Self]:
+        """Start both policies' workers. Raises PolicyError."""
+        with self.both[0].evaluator, self.both[1].evaluator:
+            yield self
 
-    def circumstances(self, job: AnyJob) -> Who:
+    def complete_circumstances(self, job: AnyJob) -> Circumstances:
         """A JSV reads this host's clock and groups, so beside one a policy gets those too."""
-        user, groups, at = job.who
+        user, groups, at = job.circumstances
         if self.has_jsv or not groups:
-            account = host_user(user)
-            groups = tuple(dict.fromkeys((*groups[:1], *(account.groups if account else ())))) or (user,)
+            known = host_user(user)
+            groups = tuple(dict.fromkeys((*groups[:1], *(known.groups if known else ())))) or (user,)
         if self.has_jsv:
-            return Who(user, groups, math.floor(time.time() - _CLOCK_LAG))
-        return Who(user, groups, at or self.usual_time)
+            return Circumstances(user, groups, math.floor(time.time() - _CLOCK_LAG))
+        return Circumstances(user, groups, at or self.usual_time)
 
-    def as_sent(self, job: AnyJob, who: Who) -> Draft:
+    def as_sent(self, job: AnyJob, circumstances: Circumstances) -> Draft:
         """Raises QsubError for a job that would never reach a JSV."""
-        if isinstance(job, Recorded):
+        if isinstance(job, RecordedJob):
             return Draft(job.params, job.env, self.resources, self.dialect)
-        now = datetime.fromtimestamp(who.at or 0).astimezone()
-        script = job.script if isinstance(job, Typed) else None
-        submitter = Submitter(who.user, who.groups[0], now, self.side, f"/home/{who.user}", script=script)
+        user, groups, at = circumstances
+        now = datetime.fromtimestamp(at or 0).astimezone()
+        script = job.script if isinstance(job, TypedJob) else None
+        submitter = Submitter(user, groups[0], now, self.side, f"/home/{user}", script=script)
         draft = parse_qsub(job.argv, submitter, self.resources, self.dialect)
-        checked = self.cluster if self.side == "server" and isinstance(job, Generated) else None
+        checked = self.cluster if self.side == "server" and isinstance(job, GeneratedJob) else None
         if checked and (missing := missing_objects(draft, checked)):
             raise QsubError(missing[0])
         return draft
 
-    def hear(self, job: AnyJob) -> Trial | None:
+    def try_job(self, job: AnyJob) -> Trial | None:
         """None if the job would never reach a JSV."""
-        who = self.circumstances(job)
+        circumstances = self.complete_circumstances(job)
         try:
-            sent = self.as_sent(job, who)
+            sent = self.as_sent(job, circumstances)
         except QsubError:
             return None
         own = _own_words(job, sent)
-        facts = Facts(who.at or 0, who.groups, cluster=self.cluster)
-        heard = [judge.decide(sent, facts, own) for judge in self.judges]
+        facts = Facts(circumstances.at or 0, circumstances.groups, cluster=self.cluster)
+        tried = [compared.decide(sent, facts, own) for compared in self.both]
         # If the clock ticked meanwhile, a JSV may have seen the later second.
-        while self.has_jsv and facts.now + 1 <= time.time() and not heard[0][0].agrees_with(heard[1][0]):
+        while self.has_jsv and facts.now + 1 <= time.time() and not tried[0][0].agrees_with(tried[1][0]):
             facts.now += 1
-            pairs = zip(self.judges, heard, strict=True)
-            heard = [first if judge.jsvs else judge.decide(sent, facts, own) for judge, first in pairs]
-        (old, old_decision), (new, new_decision) = heard
+            pairs = zip(self.both, tried, strict=True)
+            tried = [
+                first if compared.jsvs else compared.decide(sent, facts, own) for compared, first in pairs
+            ]
+        (old, old_decision), (new, new_decision) = tried
         causes = [
-            Cause("fault", answers.fault_subject(fault, own), **{judge: judge})
-            for judge, answer in zip(JUDGES, (old, new), strict=True)
+            Cause("fault", answers.fault_subject(fault, own), **{which: which})
+            for which, answer in zip(OLD_AND_NEW, (old, new), strict=True)
             for fault in answer.faults
         ]
         if old.failed:
@@ -192,22 +199,22 @@ class Court:
         elif old.refused or new.refused:
             causes += answers.verdict_causes(old, new)
         elif fields := answers.differing_fields(old, new):
-            was, now = map(Judge.authors, self.judges, (old_decision, new_decision))
+            was, now = map(ComparedPolicy.rules_by_field, self.both, (old_decision, new_decision))
             causes += [self._edit_cause(field, was.get(field), now.get(field)) for field in fields]
         behaviour = frozenset((*answers.traits("old", old, own), *answers.traits("new", new, own)))
-        return Trial(job, who, old, new, tuple(dict.fromkeys(causes)), behaviour)
+        return Trial(job, circumstances, old, new, tuple(dict.fromkeys(causes)), behaviour)
 
     def _edit_cause(self, field: str, *rules: str | None) -> Cause:
-        """Where only one judge edits the field, the other's rule of that name is responsible too."""
+        """Where only one policy edits the field, the other's rule of that name is responsible too."""
         named = [
-            rule or next((one.name for one in judge.policy.rules if one.name in rules), "")
-            for judge, rule in zip(self.judges, rules, strict=True)
+            rule or next((one.name for one in compared.policy.rules if one.name in rules), "")
+            for compared, rule in zip(self.both, rules, strict=True)
         ]
         return Cause("difference", field, *(name and f"rule {name}" for name in named))
 
 
 def _own_words(job: AnyJob, sent: Draft) -> list[str]:
-    if isinstance(job, Generated):
+    if isinstance(job, GeneratedJob):
         words = [value for _, value in job.items]
     else:
         words = [sent.sent.get(name, "") for name in ("USER", "GROUP", "P", "N", "cwd", "q_hard", "pe_name")]
