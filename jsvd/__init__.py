@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
 from jsvd.job.job import Job
+from jsvd.job.past import Past
 from jsvd.job.values import Duration, Size
 from jsvd.policy.rule import Names, Rule
 
-__all__ = ["BadEdit", "BadRequest", "Duration", "Job", "JsvdError", "Names", "Rule", "Size", "Unavailable"]
+__all__ = ["BadEdit", "BadRequest", "Duration", "Job", "JsvdError", "Names", "Past", "Rule", "Size"]
+__all__ += ["Unavailable"]
 # The types behind `rule.cluster`. Most policies never need them, so they are imported on first use.
 __all__ += ["Complex", "Host", "HostGroup", "ParallelEnvironment", "Project", "Queue", "Snapshot", "Userset"]
 __all__ += ["QueueUsage", "QuotaRule", "QuotaSet", "QuotaUsage", "Usage"]

@@ -3,9 +3,10 @@
 A burst of submissions is mostly one request, repeated with other names and paths.
 
 Invariant: a cached reply is exactly what evaluating the job would give. Two jobs have the same key only if
-they differ in nothing but the values of parameters that no rule reads or writes. The facts (groups, lookups
-and snapshot) must be the same too. A reply is not cached if a rule failed, used a counter, ran the site's
-code, or read the time more precisely than to the minute.
+they differ in nothing but the values of parameters that no rule reads or writes. For `past`, their names may
+differ only in digits. The facts (groups, lookups, snapshot and usage) must be the same too. A reply is not
+cached if a rule failed, used a counter, ran the site's code, or read the time more precisely than to the
+minute.
 """
 
 import asyncio
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 from jsvd.expression.dependencies import Dependencies
 from jsvd.job.fields import FIELDS
+from jsvd.job.past import without_digits
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
@@ -24,6 +26,8 @@ from jsvd.protocol.decode import decode
 # The fields in which the jobs of a burst differ, and the parameters behind each.
 PER_JOB_FIELDS = {name: field.per_job for name, field in FIELDS.items() if field.per_job}
 _MAX_ENTRIES, _MAX_JOB_BYTES = 128, 32 << 10
+
+_NAMES = re.compile(rb"\0PARAM N ([^\0]*)").findall
 
 CacheKey = tuple[bytes, ...]
 
@@ -43,6 +47,7 @@ class CachedReply(NamedTuple):
             and facts.now // 1 == then.now // 1  # time windows follow the system's clock
             and facts.groups == then.groups
             and facts.cluster is then.cluster
+            and facts.past is then.past  # the daemon makes a new one whenever it learns something
             # `map` ignores a lookup that first loaded later, which comes last. That is safe: a rule that read
             # it would have failed, and the reply would not have been cached.
             and all(map(operator.is_, facts.lookups.values(), then.lookups.values()))
@@ -62,6 +67,7 @@ class ReplyCache:
         used = uses.reads | uses.writes
         ignored = "|".join(params for field, params in PER_JOB_FIELDS.items() if field not in used)
         self._split = re.compile(rf"\0PARAM ({ignored}) [^\0]*".encode()).split
+        self._name_for_past = uses.past and "name" not in used
         self._enabled = bool(ignored) and "params" not in used and not uses.clock
         self._max_ages = policy.max_ages
         self._replies: dict[CacheKey, CachedReply] = {}
@@ -72,7 +78,12 @@ class ReplyCache:
 
         The names of those parameters stay in the key, because a job that sends one twice is refused.
         """
-        return tuple(self._split(payload)) if self._enabled and len(payload) <= _MAX_JOB_BYTES else None
+        if not self._enabled or len(payload) > _MAX_JOB_BYTES:
+            return None
+        key = self._split(payload)
+        if self._name_for_past:
+            key += map(without_digits, _NAMES(payload))
+        return tuple(key)
 
     def store(self, key: CacheKey, decision: Decision, facts: Facts, reply: bytes) -> None:
         if len(self._replies) >= _MAX_ENTRIES:

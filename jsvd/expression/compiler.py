@@ -64,6 +64,7 @@ from jsvd.expression.results import request_samples, result_samples, with_lists
 from jsvd.expression.samples import Samples
 from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
 from jsvd.job.fields import FIELDS
+from jsvd.job.past import MEMBERS as PAST
 from jsvd.job.text import plural, suggest
 from jsvd.job.values import Duration, Size
 from jsvd.job.verdicts import SIDES
@@ -262,6 +263,10 @@ class _Translator:
             return Code(
                 "rule.required_cluster()", "any", examples=samples.of([samples.ClusterPart(_snapshot())])
             )
+        if name == "past":
+            scope.found.past = True
+            members = {member: samples.OF_KIND[kind] for member, kind in PAST.items()}
+            return Code("rule.past_as_table()", "any", examples=samples.of([members]))
         if name == "item" and scope.has_item:
             scope.found.item = True
             return Code("rule.item", "any", examples=_item_samples(scope))
@@ -271,7 +276,7 @@ class _Translator:
             self.fail(node, f"write {name}.NAME.")
         prefixes = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
         hint = f" Did you mean {prefixes[name]}.{name}?" if name in prefixes else ""
-        near = suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "None", *_WORDS])
+        near = suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "past", "None", *_WORDS])
         self.fail(node, f"unknown field {name}.{hint or f'{near} If it is text, quote it: {name!r}.'}")
 
     def on_Attribute(self, node: ast.Attribute) -> Code:
@@ -305,6 +310,11 @@ class _Translator:
                 self.fail(node, f"there is no [lookup.{name}].{suggest(name, scope.lookups)}", tail)
             scope.found.lookups.add(name)
             return Code(f"rule.lookup_value({key})", "any")
+        if root == "past":
+            if name not in PAST:
+                self.fail(node, f"past has no {name}.{suggest(name, PAST)} It has {', '.join(PAST)}.", tail)
+            scope.found.past = True
+            return Code(f"rule.past.{name}", PAST[name])
         owner = self.visit(owner_node)
         valid = _attribute_names(root, owner)
         if valid is not None and name not in valid:

@@ -36,6 +36,9 @@ class Dependencies:
     """It reads the cluster snapshot, if there is one."""
     needs_cluster: bool = False
     """It cannot do all of its work without a snapshot."""
+    past: bool = False
+    """It reads `past`, which depends on the job's user, name without digits, slots and hard requests, and on
+    the jobs that have ended. Those fields are not in `reads` for this reason alone."""
     site_code: bool = False
     """It runs the site's own code, which may read and write more than is listed here."""
     item: bool = False

@@ -14,7 +14,7 @@ from jsvd.job.text import suggest
 from jsvd.policy.actions import assignments, removal
 from jsvd.policy.policy import CompiledRule, Gate, SiteCode
 from jsvd.policy.rule import Rule
-from jsvd.policy.schema import ClusterSettings, RuleSettings
+from jsvd.policy.schema import ClusterSettings, RuleSettings, UsageSettings
 from jsvd.policy.setup import Abandoned, Builder, Setup, compile_expression
 from jsvd.policy.source import Location
 
@@ -24,8 +24,10 @@ _ACTIONS = ("unset", "default", "set", "note", "reject", "defer", "accept")
 class RuleCompiler:
     """Compiles a policy's rules in order. They share one Scope, so a rule can read the lets above it."""
 
-    def __init__(self, scope: Scope, builtins: Mapping[str, Builder], cluster: ClusterSettings) -> None:
-        self.scope, self.builtins, self.cluster = scope, builtins, cluster
+    def __init__(
+        self, scope: Scope, builtins: Mapping[str, Builder], cluster: ClusterSettings, usage: UsageSettings
+    ) -> None:
+        self.scope, self.builtins, self.cluster, self.usage = scope, builtins, cluster, usage
         self._lets: dict[str, Location] = {}
 
     def gates(self, location: Location, when: str | bool | None) -> tuple[Gate, ...]:
@@ -150,7 +152,7 @@ class RuleCompiler:
 
     def _use(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         use = spec.use or ""
-        setup = Setup(location, self.scope, spec.with_, self.cluster)
+        setup = Setup(location, self.scope, spec.with_, self.cluster, self.usage)
         file, colon, function = use.rpartition(":")
         if colon:
             path = setup.directory / file
@@ -164,6 +166,7 @@ class RuleCompiler:
             # snapshot, which is slow to take: it is taken only if the function's file mentions it.
             needs = Dependencies(site_code=True, reads={"groups"}, variables={ANY_VARIABLE})
             needs.cluster = needs.needs_cluster = b".cluster" in rule.action.source
+            needs.past = b"rule.past" in rule.action.source
             setup.declare(needs)
             self.scope.found.add(*(let.dependencies for let in self.scope.lets.values()))
         elif use in self.builtins:

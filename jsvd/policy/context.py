@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from jsvd.expression.budget import Budget
 from jsvd.expression.dependencies import Dependencies
-from jsvd.job.draft import Draft
+from jsvd.job.draft import Change, Draft
 from jsvd.job.errors import Unavailable
+from jsvd.job.past import MEMBERS, Past
 from jsvd.job.verdicts import Mode
 from jsvd.policy.decision import RuleResult
 from jsvd.policy.facts import Effect, Facts
@@ -52,6 +53,24 @@ class RuleContext(Rule):
         if self.facts.cluster is None:
             raise Unavailable("there is no fresh snapshot of the cluster")
         return self.facts.cluster
+
+    _past_after: Change | None = None  # the job's last change when `_past` was found
+
+    @property
+    def past(self) -> Past:
+        """Of the job as it now stands."""
+        if (find := self.facts.past) is None:
+            return Past()
+        log = self._draft.change_log
+        last = log[-1] if log else None
+        if self._past is None or last is not self._past_after:
+            self._past, self._past_after = find(self._draft), last
+        return self._past
+
+    def past_as_table(self) -> dict[str, object] | None:
+        """`past` alone, in an expression."""
+        past = self.past
+        return {name: getattr(past, name) for name in MEMBERS} if past else None
 
     def counter(self, factory: Callable[[], T]) -> T:
         """This rule's state between jobs. Read it freely, but change it only in an effect's `commit`.

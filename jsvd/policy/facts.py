@@ -12,6 +12,7 @@ from jsvd.job.verdicts import Mode
 if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
     from jsvd.job.draft import Draft
+    from jsvd.job.past import PastFinder
 
 T = TypeVar("T")
 _RESEND_SECONDS = 60  # the engine sends a job again after 10 s of silence, and the shim at once
@@ -88,6 +89,7 @@ class Facts:
     cluster: Snapshot | None = None  # None: there is none, or it is stale
     counters: Counters = field(default_factory=Counters)
     clock_step: float = 0.0  # how far the system's clock has been set forward since the daemon started
+    past: PastFinder | None = None  # None: there is no fresh usage
 
     @property
     def steady(self) -> float:

@@ -8,6 +8,7 @@ from jsvd.expression import kinds
 from jsvd.expression.scope import Scope
 from jsvd.job.dialect import dialect_named
 from jsvd.job.resources import NAME, Resources, ResourceType
+from jsvd.job.text import suggest
 from jsvd.policy import schema
 from jsvd.policy.compile import RuleCompiler
 from jsvd.policy.files import Files
@@ -46,14 +47,17 @@ def load_policy(
         Resources(site), data, frozenset(declared), dialect_named(daemon.engine), daemon.visible_env
     )
     lookups = _lookups(declared)
+    usage = _usage(top.within("usage"), file.usage or {}, scope.resources)
 
     rules: dict[str, CompiledRule] = {}
     places: dict[str, Location] = {}
-    for location, rule in _rules(main, RuleCompiler(scope, builtins, cluster), (path,), ()):
+    for location, rule in _rules(main, RuleCompiler(scope, builtins, cluster, usage), (path,), ()):
         if (first := places.setdefault(rule.name, location)) is not location:
             advice = "metrics and the history need unique names"
             location.within("name").report(f"another rule has this name, at {first.place}; {advice}.")
         rules[rule.name] = rule
+        if rule.dependencies.past and file.usage is None:
+            location.warn("the daemon has no past for this rule to read: add a [usage] table to the policy.")
     exceptions = load_exemptions(main, rules)
     source.raise_mistakes()
 
@@ -84,11 +88,24 @@ def load_policy(
         files=files.kept,
         modules=modules,
         exceptions=exceptions,
+        usage=None if file.usage is None else usage,
     )
 
 
 def _section(location: Location, model: type[Model], table: dict[str, Any]) -> Model:
     return (location.validate(model, table) if table else None) or model.model_construct()
+
+
+def _usage(location: Location, table: dict[str, Any], resources: Resources) -> schema.UsageSettings:
+    """With the file's path made absolute, and the full name of the memory request."""
+    usage = _section(location, schema.UsageSettings, table)
+    memory = resources.shortcuts.get(usage.memory, usage.memory)
+    if "memory" in table and resources.types.get(memory) != "memory":
+        hint = suggest(memory, [name for name, kind in resources.types.items() if kind == "memory"])
+        advice = 'A site\'s own is declared under [resources], with the type "memory".'
+        location.within("memory").report(f"{memory} is not a memory resource.{hint} {advice}")
+    path = usage.accounting and str(location.source.path.absolute().parent / usage.accounting)
+    return usage.model_copy(update={"memory": memory, "accounting": path})
 
 
 def _merged(main: Part, table: str) -> _Entries:

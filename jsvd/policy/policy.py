@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         LookupSettings,
         OnError,
         ScanSettings,
+        UsageSettings,
     )
     from jsvd.policy.source import Written
 
@@ -120,6 +121,7 @@ class Policy:
     files: Mapping[Path, bytes] = field(default_factory=dict)  # all that it was loaded from; itself first
     modules: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)  # that its Python rules import
     exceptions: list[Exemption] = field(default_factory=list)
+    usage: UsageSettings | None = None  # None: the daemon reads no accounting
 
     def __post_init__(self) -> None:
         self.dependencies = Dependencies().add(*(rule.dependencies for rule in self.rules))

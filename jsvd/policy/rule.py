@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from jsvd.job.errors import Unavailable
+from jsvd.job.past import Past
 from jsvd.job.text import suggest
 from jsvd.policy.decision import RuleResult
 from jsvd.policy.facts import Facts
@@ -59,6 +60,7 @@ class Rule:
     """The current item of `each`."""
 
     _result: RuleResult
+    _past: Past | None = None
 
     def __init__(
         self, facts: Facts, data: Mapping[str, Any], max_ages: Mapping[str, float], explaining: bool = False
@@ -94,6 +96,11 @@ class Rule:
     def cluster(self) -> Snapshot | None:
         """The cluster snapshot; None if there is none, or it is stale."""
         return self._facts.cluster
+
+    @property
+    def past(self) -> Past:
+        """What the user's last similar jobs used. Without fresh usage, each member is None."""
+        return self._past or Past()
 
     def reject(self, reason: str) -> None:
         """Refuse the job. The submitter reads `reason`, with the reasons of other rules."""

@@ -95,6 +95,30 @@ class ScanSettings(Options):
     max_holds: int = Field(default=100, ge=0)
 
 
+class UsageSettings(Options):
+    accounting: str | None = Field(
+        default=None, description="The accounting file to follow. By default, the cell's common/accounting."
+    )
+    memory: str = Field(
+        default="h_vmem", description="The resource with which the site's jobs ask for memory."
+    )
+    measure: Literal["maxvmem", "rss"] = Field(
+        default="maxvmem", description="Which reading is the memory that a job used: virtual or resident."
+    )
+    window: Period = Field(
+        default=Duration(30 * 86400), description="Jobs that ended longer ago than this are forgotten."
+    )
+    refresh: Period = Field(default=Duration(2), description="How often the file is checked for new lines.")
+    max_age: Period = Field(
+        default=Duration(600), description="When the file could not be read for this long, `past` is absent."
+    )
+
+    @model_validator(mode="after")
+    def _fresh_enough(self) -> Self:
+        _check_ages(self.refresh, self.max_age)
+        return self
+
+
 class LookupSettings(Options):
     file: str | None = None
     command: Command | None = None
@@ -245,6 +269,7 @@ class PolicyFile(IncludedFile):
     history: Annotated[_Table, Holds(HistorySettings)] = Field(default={})
     cluster: Annotated[_Table | None, Holds(ClusterSettings)] = None
     scan: Annotated[_Table | None, Holds(ScanSettings)] = None
+    usage: Annotated[_Table | None, Holds(UsageSettings)] = None
 
 
 SETTINGS = frozenset(PolicyFile.model_fields) - frozenset(IncludedFile.model_fields)

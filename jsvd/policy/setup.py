@@ -12,7 +12,7 @@ from jsvd.job.errors import JsvdError
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
 from jsvd.policy.policy import Action, SiteCode
-from jsvd.policy.schema import ClusterSettings
+from jsvd.policy.schema import ClusterSettings, UsageSettings
 from jsvd.policy.secrets import Secrets
 from jsvd.policy.source import Location, Model
 
@@ -25,11 +25,18 @@ class Setup:
     """A built-in's `build` function reads its options from this, and declares its dependencies to it."""
 
     def __init__(
-        self, location: Location, scope: Scope, options: Mapping[str, Any], cluster: ClusterSettings
+        self,
+        location: Location,
+        scope: Scope,
+        options: Mapping[str, Any],
+        cluster: ClusterSettings,
+        usage: UsageSettings,
     ) -> None:
         self._location, self._scope, self._options = location.within("with"), scope, options
         self.cluster = cluster
         """The policy's `[cluster]`."""
+        self.usage = usage
+        """The policy's `[usage]`, or the defaults."""
 
     @property
     def resources(self) -> Resources:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from jsvd.job.past import Past
 from jsvd.job.qsub import QsubError
 from jsvd.job.text import suggest
 from jsvd.testing._compare import differences
@@ -44,7 +45,8 @@ def run_table(table: Table, site: Site) -> tuple[list[CaseResult], set[str]]:
 def _submit(site: Site, case: Case) -> Outcome:
     given = {key: getattr(case, key) for key in ("user", "groups", "at", "side", "cwd", "env", "script")}
     lookups = {name: Lookup(state.value, state.age, state.loaded) for name, state in case.lookup.items()}
-    return site.submit(case.qsub, lookups=lookups, repeat=case.repeat, **given)
+    past = case.past and Past(**dict(case.past))
+    return site.submit(case.qsub, lookups=lookups, past=past, repeat=case.repeat, **given)
 
 
 def failure_lines(result: CaseResult) -> list[str]:

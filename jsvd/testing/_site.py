@@ -19,9 +19,10 @@ from jsvd.expression.kinds import freeze
 from jsvd.expression.operators import as_time
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
+from jsvd.job.past import Past, PastFinder
 from jsvd.job.qsub import QmasterRefusal, QsubError, Submitter, parse_qsub
 from jsvd.job.text import suggest
-from jsvd.job.values import Duration
+from jsvd.job.values import Duration, Size
 from jsvd.job.verdicts import REFUSALS, Side, Verdict
 from jsvd.lookups.fetch import Fetcher
 from jsvd.policy.decision import Decision
@@ -115,12 +116,14 @@ class Site:
         script: str | None = None,
         lookups: Mapping[str, Lookup] | None = None,
         repeat: int = 1,
+        past: Past | None = None,
     ) -> Outcome:
         """Check one qsub line. Raises QsubError if qsub would refuse it, and ValueError if a lookup fails.
 
         `groups` has the primary first. `env` is the submitter's environment, for -V and -v. `script` is
         the text of the job's script; else a file of its name beside the policy is read, if there is one.
         With `repeat`, the job is submitted that many times, and the outcome is the last one's.
+        `past` is what every rule reads as that; by default it is absent.
         """
         policy, now = self._policy, as_time(at or datetime.now())
         groups = tuple(split_names([groups]) if isinstance(groups, str) else groups) or (user,)
@@ -128,6 +131,7 @@ class Site:
         where = cwd or f"/home/{user}", env or {}
         who = Submitter(user, groups[0], now, side, *where, self._read, script, notes.append, self._complexes)
         facts = Facts(now.timestamp(), groups, self._readings(lookups or {}, now.timestamp()), self._cluster)
+        facts.past = _always(past) if past else None
         argv = _shell_words(line) if isinstance(line, str) else line
         try:
             draft, refusal = parse_qsub(argv, who, policy.resources, self._dialect), None
@@ -176,6 +180,15 @@ class Site:
         if isinstance(value := self._fetched[name], ValueError):
             raise value
         return value
+
+
+def _always(given: Past) -> PastFinder:
+    """A test may write an amount as text, and need not say how many of the jobs were measured."""
+    memory = None if given.memory is None else Size(given.memory)
+    runtime = None if given.runtime is None else Duration(given.runtime)
+    measured = given.measured if given.measured is not None else 0 if memory is None else given.jobs
+    past = Past(given.jobs, memory, runtime, given.cores, measured)
+    return lambda draft: past
 
 
 def _shell_words(line: str) -> list[str]:

@@ -9,10 +9,11 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from jsvd.expression.operators import as_time
 from jsvd.job.fields import FIELDS
+from jsvd.job.past import LAST
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration
 from jsvd.job.verdicts import RuleOutcome, Side, Verdict
-from jsvd.policy.options import DurationOption, NameList, Options, Texts
+from jsvd.policy.options import DurationOption, NameList, Options, SizeOption, Texts
 from jsvd.policy.source import Location, Source
 
 
@@ -45,6 +46,19 @@ class LookupState(Options):
     loaded: bool = True
 
 
+class PastState(Options):
+    jobs: int = Field(ge=0, le=LAST)
+    memory: SizeOption | None = None
+    runtime: DurationOption | None = None
+    cores: float | None = Field(default=None, ge=0)
+    measured: int | None = Field(default=None, ge=0, le=LAST)
+
+
+def _or_absent(value: object) -> object:
+    """TOML has no null, so `past = false` takes back what `[defaults]` gives."""
+    return None if value is False else value
+
+
 class Given(Options):
     """The circumstances of a submission: the keys of `[defaults]`, which a case may override."""
 
@@ -56,6 +70,7 @@ class Given(Options):
     env: dict[str, str] = Field(default={})
     script: str | None = None
     lookup: dict[str, LookupState] = Field(default={})
+    past: Annotated[PastState | None, BeforeValidator(_or_absent)] = None
     other_edits: bool = False
     second_pass: bool = True
 

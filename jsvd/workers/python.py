@@ -82,7 +82,7 @@ class PythonWorker(Worker):
         if lets:
             lets = {name: None if f"let.{name}" in shared else value for name, value in lets.items()}
         job = (draft.params, draft.env, draft.dialect.name, draft.groups)
-        context = (facts.now, times, stamps, lets, read_only(rule.item), rule.explaining)
+        context = (facts.now, times, stamps, lets, read_only(rule.item), rule.explaining, rule.past or None)
         self._stderr_log.begin(f"rule {compiled.name}", draft)
         then = functools.partial(self._on_reply, call, shared)
         self._send(packed((compiled.name, job, context)), then, compiled.timeout)

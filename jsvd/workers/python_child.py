@@ -135,12 +135,12 @@ class _Runner:
     def run(self, name: str, sent: tuple[Any, ...], context: tuple[Any, ...]) -> tuple[object, ...]:
         """Run one rule on one job, and return the message for the daemon."""
         params, env, engine, groups = sent
-        now, times, stamps, lets, item, explaining = context
+        now, times, stamps, lets, item, explaining, past = context
         lookups = {key: LookupReading(None, at) for key, at in times.items()}
         facts = Facts(now, groups, lookups, None, self._counters)
         draft = Draft(params, env, self._resources, dialect_named(engine), groups)
         rule = _WorkerRule(facts, self._data, self._max_ages, explaining)
-        rule.options, rule.item = self._rules[name][1], item
+        rule.options, rule.item, rule._past = self._rules[name][1], item, past
         rule._link, rule._stamps, rule._lets = self._link, stamps, lets
         result = rule._result = RuleResult(name, "enforce")
         try:

@@ -28,6 +28,7 @@ def test_the_exports_are_exactly_what_the_api_returns_and_raises(tmp_path):
     outcome = site.submit("qsub -l h_rt=60,h_vmem=1G job.sh")
     job, rule = outcome.job, jsvd.Rule(Facts(0, cluster=site._cluster), {}, {"never_loaded": 1})
     values = [site, outcome, jsvd.testing.Lookup(), job, *job.l.values(), rule, rule.data, rule.let]
+    values.append(rule.past)
 
     cluster, usage = rule.cluster, rule.cluster.usage
     values += [cluster, cluster.global_host, usage, *usage.queues.values(), *usage.quotas]
