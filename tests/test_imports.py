@@ -17,12 +17,12 @@ MAY_IMPORT = {
     "fit": {"job", "cluster"},
     "expression": {"job", "cluster"},
     "policy": {"job", "protocol", "cluster", "expression"},
-    "rules": {"job", "cluster", "fit", "expression", "policy"},
+    "rules": {"accounting", "job", "cluster", "fit", "expression", "policy"},
     "lookups": {"job", "process", "expression", "policy"},
     "workers": {"job", "process", "protocol", "expression", "policy"},
     "revisions": {"job"},
     "history": {"job", "policy"},
-    "accounting": {"job", "process", "history"},
+    "accounting": {"job", "process", "policy", "history"},
     "queued": {"job", "process", "cluster", "fit", "expression", "policy", "lookups", "history"},
 }
 LIBRARIES = set(MAY_IMPORT)

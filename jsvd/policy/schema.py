@@ -102,6 +102,11 @@ class UsageSettings(Options):
     memory: str = Field(
         default="h_vmem", description="The resource with which the site's jobs ask for memory."
     )
+    per_slot: bool | None = Field(
+        default=None,
+        description="Whether a parallel job gets that amount for each slot. By default, as the cluster "
+        "snapshot says; with no snapshot, true.",
+    )
     measure: Literal["maxvmem", "rss"] = Field(
         default="maxvmem", description="Which reading is the memory that a job used: virtual or resident."
     )

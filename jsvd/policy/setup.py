@@ -62,10 +62,14 @@ class Setup:
         """Whether `visible_env` lets this variable's value be logged and stored."""
         return Secrets(self._scope.visible_env).is_visible(name)
 
-    def declare(self, dependencies: Dependencies) -> None:
-        """Say all that the rule reads, writes and depends on, apart from its `expression`s."""
+    def declare(self, dependencies: Dependencies, guards: bool = True) -> None:
+        """Say all that the rule reads, writes and depends on, apart from its `expression`s.
+
+        `guards` is false for a rule that only advises, since there is nothing to get round with qalter.
+        """
         self._scope.found.add(dependencies, Dependencies(built_in_reads=dependencies.reads))
-        self._scope.found.guards |= dependencies.reads | dependencies.writes
+        if guards:
+            self._scope.found.guards |= dependencies.reads | dependencies.writes
 
     def need_lookup(self, key: str, name: str) -> None:
         """Declare that the option `key` names a lookup."""

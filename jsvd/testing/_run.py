@@ -45,7 +45,7 @@ def run_table(table: Table, site: Site) -> tuple[list[CaseResult], set[str]]:
 def _submit(site: Site, case: Case) -> Outcome:
     given = {key: getattr(case, key) for key in ("user", "groups", "at", "side", "cwd", "env", "script")}
     lookups = {name: Lookup(state.value, state.age, state.loaded) for name, state in case.lookup.items()}
-    past = case.past and Past(**dict(case.past))
+    past = Past(**dict(case.past)) if case.past else None
     return site.submit(case.qsub, lookups=lookups, past=past, repeat=case.repeat, **given)
 
 

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from jsvd import Duration, Past, Size
 from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
@@ -29,6 +30,7 @@ OPTIONS = {
         'queues = ["long.q"], dedicated = ["2027-03-02 11:00-12:00"], max_jobs_per_user = 1',
     ],
     "rate-limit": ['limit = 5, window = "1h"', 'limit = 5, window = "1h", count = "tasks", per = "name"'],
+    "right-size": [""],
     "vaults": [
         VAULTS,
         VAULTS + ', inputs_from = "INPUTS"',
@@ -49,10 +51,12 @@ JOBS = [(case["user"], f"{case['qsub_args']} job.sh") for case in CASES[::6]] + 
         "-v INPUTS=/data7/a,OTHER=x -ac INPUTS=/data9/b job.sh",
     )
 ]
+PAST = Past(40, Size(1000), Duration(1), 1, 40)
 CONTEXT_FLAGS = {
     **dict.fromkeys(("timestamp", "now"), "clock"),
     **dict.fromkeys(("counter", "on_accept", "already_counted"), "counters"),
     **dict.fromkeys(("cluster", "required_cluster"), "cluster"),
+    "past": "past",
 }
 
 
@@ -167,7 +171,7 @@ def test_a_builtin_uses_only_what_it_declares(use, options):
     watch, lookups = Watch(policy, rule.action), {"hours": LookupReading({}, NOW)}
     clusters = (None, in_use(offline_snapshot(), NOW))
     for cluster, (user, line), side in itertools.product(clusters, JOBS, ("server", "client")):
-        facts = Facts(NOW, ("chem",), lookups, cluster, Counters())
+        facts = Facts(NOW, ("chem",), lookups, cluster, Counters(), past=lambda draft: PAST)
         for explaining in (False, True):
             draft = draft_of(line, user=user, group=USERS[user], side=side)
             draft.sent["JOB_ID"] = draft.params["JOB_ID"] = "7"

@@ -1,0 +1,28 @@
+"""What a policy's `[usage]` table means for reading accounting files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from jsvd.accounting.meter import Meter, is_per_slot
+from jsvd.job.draft import Complex
+from jsvd.job.resources import Resources
+from jsvd.policy.cell import cell_of
+from jsvd.policy.policy import Policy
+from jsvd.policy.schema import UsageSettings
+
+Complexes = Mapping[str, Complex] | None
+
+
+def accounting_file(policy: Policy | None) -> Path:
+    """The file that `[usage]` names, or else the cell's."""
+    if policy and policy.usage and policy.usage.accounting:
+        return Path(policy.usage.accounting)
+    return cell_of(policy).directory / "common" / "accounting"
+
+
+def counts_per_slot(usage: UsageSettings, complexes: Complexes) -> bool:
+    return is_per_slot(usage.memory, complexes) if usage.per_slot is None else usage.per_slot
+
+
+def meter_for(usage: UsageSettings, resources: Resources, complexes: Complexes = None) -> Meter:
+    return Meter(resources, usage.memory, usage.measure, counts_per_slot(usage, complexes))
