@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,6 +24,12 @@ class Part(NamedTuple):
     lines: bytes
     file: str
     first_line: int
+
+
+def cell_files(directory: Path) -> list[Path]:
+    """The accounting files of the cell in `$SGE_ROOT/$SGE_CELL`. One that changed its format has two."""
+    paths = (directory / "common" / name for name in ("accounting", "accounting.jsonl"))
+    return [path for path in paths if os.path.lexists(path)]
 
 
 def read_parts(

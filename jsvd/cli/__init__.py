@@ -10,7 +10,7 @@ from jsvd.cli.errors import report_error
 from jsvd.job.errors import JsvdError
 
 _COMMANDS = (
-    *("init", "lint", "schema", "check", "test", "compare", "replay", "snapshot"),
+    *("init", "lint", "schema", "check", "test", "compare", "replay", "usage", "snapshot"),
     *("serve", "reload", "policy", "drain", "status", "doctor", "scan", "why", "log", "stats"),
 )
 

@@ -90,7 +90,7 @@ class _PolicyOrRevision(click.Path):
 POLICY_OR_REVISION = _PolicyOrRevision(path_type=Path, exists=True, dir_okay=False)
 
 
-def read_policy(path: Path) -> Policy:
+def read_policy(path: Path, needs_rules: bool = True) -> Policy:
     from jsvd.policy.load import load_policy
     from jsvd.rules import BUILTINS
 
@@ -106,7 +106,7 @@ def read_policy(path: Path) -> Policy:
         policy = load_policy(path, BUILTINS)
     except PolicyError as error:
         raise CommandError(error_text(error)) from None
-    if not policy.rules:  # a failed copy can leave an empty file
+    if needs_rules and not policy.rules:  # a failed copy can leave an empty file
         warn(f"{path} has no rules, so it accepts every job")
     return policy
 

@@ -12,7 +12,11 @@ _BAR_WIDTH = 24
 _CELL_LIMIT = 40
 
 Cell = str | int
-Bar = Sequence[tuple[int, str]]  # its segments: each has an amount and a colour
+Bar = Sequence[tuple[float, str]]  # its segments: each has an amount and a colour
+
+
+class Figure(str):
+    """Text that is aligned like a number."""
 
 
 def shorten(text: str, limit: int) -> str:
@@ -27,7 +31,7 @@ def print_table(
     colours: Sequence[str | None] = (),
 ) -> None:
     """Numbers are aligned right. Long text is shortened, but the last column may be much wider."""
-    numeric = [any(isinstance(row[at], int) for row in rows) for at in range(len(heads))]
+    numeric = [any(isinstance(row[at], int | Figure) for row in rows) for at in range(len(heads))]
     limits = [_CELL_LIMIT] * (len(heads) - 1) + [1000]
     texts = [
         [
@@ -51,7 +55,7 @@ def print_table(
             click.secho(line.rstrip(), fg=colours[number] if colours else None)
 
 
-def _drawn(bar: Bar, longest: int) -> str:
+def _drawn(bar: Bar, longest: float) -> str:
     """Every amount above zero gets at least one block."""
     block = "█" if "utf" in sys.stdout.encoding.lower() else "#"
     return "".join(
