@@ -40,7 +40,7 @@ class _Probe(Setup):
         raise _Asked(model)
 
 
-def _options_of(build: Builder) -> Any:
+def options_of(build: Builder) -> Any:
     try:
         build(_Probe())
     except _Asked as asked:
@@ -51,7 +51,7 @@ def _options_of(build: Builder) -> Any:
 def json_schema(builtins: Mapping[str, Builder]) -> Json:
     fields = PolicyFile.model_fields.items()
     tables = {key: one.shape for key, field in fields for one in field.metadata if isinstance(one, Holds)}
-    options = {f"use {name}": _options_of(build) for name, build in builtins.items()}
+    options = {f"use {name}": options_of(build) for name, build in builtins.items()}
     shapes = {"": PolicyFile, **tables, **options}
     found, top = TypeAdapter.json_schemas(
         [(key, "validation", TypeAdapter(shape)) for key, shape in shapes.items()],

@@ -25,10 +25,21 @@ _MOST_CORES = 99999  # the largest amount that a binding can have
 
 
 class _Options(Options):
-    cores_per_slot: int = Field(default=1, ge=1, le=1024)
-    max_cores: int | None = Field(default=None, ge=1, le=_MOST_CORES)
-    single_host: NameList = Field(default=["smp"])  # PEs assumed to use $pe_slots if no snapshot has them
-    may_wait: bool = False
+    cores_per_slot: int = Field(default=1, ge=1, le=1024, description="The cores to bind for each slot.")
+    max_cores: int | None = Field(
+        default=None,
+        ge=1,
+        le=_MOST_CORES,
+        description="The most cores on one host. A larger job is bound to this many. Where the count is "
+        "per slot, a job that could need more is not bound.",
+    )
+    single_host: NameList = Field(
+        default=["smp"],
+        description="Used when there is no fresh snapshot, or the job's parallel environment is not in "
+        "it. The rule then assumes that those listed here use `$pe_slots`, and does not bind "
+        "a job with any other.",
+    )
+    may_wait: bool = Field(default=False, description="Bind a job even where it may then wait for cores.")
 
 
 def build(setup: Setup) -> Action:

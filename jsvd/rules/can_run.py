@@ -3,6 +3,8 @@
 from datetime import datetime
 from weakref import WeakKeyDictionary
 
+from pydantic import Field
+
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
 from jsvd.fit.explanation import by_queue, closed_note, par_note, rejection, slot_list_advice, why_not
@@ -23,8 +25,16 @@ _MAX_CACHED_LENGTH = 1000
 
 
 class _Options(Options):
-    narrow_queues: bool = False
-    assume_no_par: bool = False
+    narrow_queues: bool = Field(
+        default=False,
+        description="Set `-q` to the queues that the job can use, for a parallel job that the scheduler "
+        "might otherwise never start.",
+    )
+    assume_no_par: bool = Field(
+        default=False,
+        description="Says that the site's users do not use `-par`, so that a job can be rejected because "
+        "of its allocation rule on an engine that has that option.",
+    )
 
 
 def build(setup: Setup) -> Action:

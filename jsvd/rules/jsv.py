@@ -2,6 +2,8 @@
 
 import re
 
+from pydantic import Field
+
 from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.policy.options import Command, Options, find_program
 from jsvd.policy.policy import SiteCode
@@ -9,7 +11,10 @@ from jsvd.policy.setup import Setup
 
 
 class _Options(Options):
-    command: Command
+    command: Command = Field(
+        description="What `jsv_url` named, without any `user@`. It may have arguments, as one string or "
+        "as a list, and is not run by a shell."
+    )
 
 
 def build(setup: Setup) -> SiteCode:

@@ -26,10 +26,18 @@ _LONGEST_KEY = 64
 
 
 class _Options(Options):
-    per: str = "user"
-    limit: int = Field(ge=1, le=10**12)
-    window: Period
-    count: Literal["jobs", "tasks"] = "jobs"
+    per: str = Field(
+        default="user",
+        description="An expression, such as `project`, `[user, pe]`, or `'everyone'` for a single count. "
+        "Each of its values has its own count. Jobs for which it is absent share a count.",
+    )
+    limit: int = Field(
+        ge=1, le=10**12, description="The most jobs or tasks in any period as long as `window`."
+    )
+    window: Period = Field(description="A duration, such as `90s`, `1h` or `24:00:00`; at most `366d`.")
+    count: Literal["jobs", "tasks"] = Field(
+        default="jobs", description="`tasks` counts each task of an array."
+    )
 
 
 class _Log:

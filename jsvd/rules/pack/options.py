@@ -29,32 +29,77 @@ _PARTNERS = {"reserved_slots": "drain_by", "avoid_fragments": "max_jobs", "idle_
 class _Limits(Options):
     """A queue's settings. One that is given for the whole rule is the default for every queue."""
 
-    min_slots: _Count | None = None
-    max_slots: _Count | None = None
-    min_runtime: DurationOption | None = None
-    max_runtime: Period | None = None
-    min_memory: SizeOption | None = None
-    max_memory: SizeOption | None = None
-    users: NameList | None = None
-    groups: NameList | None = None
-    prime_runtime: DurationOption | None = None
-    drain_before_nonprime: bool | None = None
-    early_nonprime: DurationOption | None = None
-    idle_for: DurationOption | None = None
-    drain_by: WindowOption | None = None
-    reserved_slots: Annotated[int, Field(ge=0)] | None = None
-    max_jobs_per_user: _Count | None = None
-    max_jobs: _Count | None = None
-    avoid_fragments: bool | None = None
+    min_slots: _Count | None = Field(
+        default=None,
+        description="The fewest slots. A slot range is checked and counted by its minimum, and is not "
+        "changed.",
+    )
+    max_slots: _Count | None = Field(default=None, description="The most slots.")
+    min_runtime: DurationOption | None = Field(default=None, description="The shortest runtime.")
+    max_runtime: Period | None = Field(default=None, description="The longest runtime.")
+    min_memory: SizeOption | None = Field(
+        default=None,
+        description="The least memory. It is compared with the request as written, which is for each "
+        "slot. A job that asks for none counts as 0.",
+    )
+    max_memory: SizeOption | None = Field(
+        default=None, description="The most memory, compared in the same way."
+    )
+    users: NameList | None = Field(
+        default=None,
+        description="The queue takes only these users, and the members of `groups`. The cluster's own "
+        "lists apply too.",
+    )
+    groups: NameList | None = Field(
+        default=None, description="Groups, primary or not, whose members the queue takes."
+    )
+    prime_runtime: DurationOption | None = Field(
+        default=None, description="How much of a job's run may fall in prime time. With `0`, none may."
+    )
+    drain_before_nonprime: bool | None = Field(
+        default=None, description="With `true`, a job that starts in prime time must also end in it."
+    )
+    early_nonprime: DurationOption | None = Field(
+        default=None,
+        description="Within this time of the end of prime time, the queue ignores prime time if it has "
+        "had no job for `idle_for`. Once it has taken a job in this way, it does so until "
+        "that prime time ends.",
+    )
+    idle_for: DurationOption | None = Field(default=None, description="See `early_nonprime`. By default 0.")
+    drain_by: WindowOption | None = Field(
+        default=None,
+        description="A time such as `2027-03-04 08:00`, or a repeating one such as `Fri 18:00`. Once a "
+        "time with a date has passed, the queue no longer drains.",
+    )
+    reserved_slots: Annotated[int, Field(ge=0)] | None = Field(
+        default=None,
+        description="The slots to have free at `drain_by`. Without it, only jobs that end in time are taken.",
+    )
+    max_jobs_per_user: _Count | None = Field(default=None, description="As `max_jobs`, for each user.")
+    max_jobs: _Count | None = Field(
+        default=None,
+        description="The most running jobs, each array task counting as one. This only sends jobs to "
+        "later queues. To enforce a limit, use a resource quota.",
+    )
+    avoid_fragments: bool | None = Field(
+        default=None,
+        description="With `true`, a queue that has `max_jobs` keeps no slots free that its further jobs "
+        "could not fill. The largest job is `max_slots`, or what the queue's parallel "
+        "environments allow if that is less.",
+    )
 
 
 class QueueOptions(_Limits):
-    name: str
+    name: str = Field(description="The cluster queue.")
 
 
 class Dedicated(Options):
-    window: WindowOption
-    queues: NameList | None = None
+    window: WindowOption = Field(
+        description="When no job should run. You can give `start` and `end` instead."
+    )
+    queues: NameList | None = Field(
+        default=None, description="The queues that it closes. By default all of the rule's."
+    )
 
 
 class _Span(Options):
@@ -95,15 +140,28 @@ def _listed(value: object) -> list[Any]:
 
 
 class PackOptions(_Limits):
-    queues: Annotated[list[QueueOptions], BeforeValidator(_queue_tables, json_schema_input_type=_QueueForms)]
-    memory_resource: str = "h_vmem"
+    queues: Annotated[
+        list[QueueOptions], BeforeValidator(_queue_tables, json_schema_input_type=_QueueForms)
+    ] = Field(
+        description="Cluster queues in order, each a name or a table. A queue's key can also be given for"
+        " the whole rule, and is then the default for every queue."
+    )
+    memory_resource: str = Field(
+        default="h_vmem", description="The request that `min_memory` and `max_memory` are compared with."
+    )
     dedicated: Annotated[
         list[Dedicated], BeforeValidator(_dedicated_tables, json_schema_input_type=_DedicatedForms)
-    ] = Field(default=[])
-    prime: WindowOption | None = None
-    holidays: Annotated[WindowOption | None, BeforeValidator(lambda value: value or None)] = None
-    exempt: str | None = None
-    allocations: str | None = None
+    ] = Field(default=[], description="Times in which no job should run: a list of windows or of tables.")
+    prime: WindowOption | None = Field(default=None, description="Prime time: a window, or a list of them.")
+    holidays: Annotated[WindowOption | None, BeforeValidator(lambda value: value or None)] = Field(
+        default=None, description="Dates or ranges of dates on which there is no prime time."
+    )
+    exempt: str | None = Field(
+        default=None, description="An expression. Prime time does not limit a job for which it is true."
+    )
+    allocations: str | None = Field(
+        default=None, description="The name of a lookup with `used` and `granted` for each group."
+    )
 
     @model_validator(mode="before")
     @classmethod

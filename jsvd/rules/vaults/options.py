@@ -58,23 +58,49 @@ _Separator = Annotated[str, Field(min_length=1), AfterValidator(_no_comma)]
 
 
 class _Summary(Options):
-    context: Annotated[str, AfterValidator(_variable)]
-    template: Annotated[str, AfterValidator(_summary)]
-    separator: _Separator | None = None
+    context: Annotated[str, AfterValidator(_variable)] = Field(
+        description="The name of the context variable."
+    )
+    template: Annotated[str, AfterValidator(_summary)] = Field(
+        description="Its text, with `{defined}` or `{amounts}` in it."
+    )
+    separator: _Separator | None = Field(default=None, description="Overrides the rule's `separator`.")
 
 
 class VaultOptions(Options):
-    prefix: Annotated[str, AfterValidator(_prefix)]
-    resource: Annotated[str, AfterValidator(_resource)]
-    base: int = Field(default=0, ge=0)
-    per_file: int = Field(default=2, ge=0)
-    max: int = Field(default=50, ge=1, le=2**31 - 1)
-    strip_letters: bool = False
-    strip_zeros: bool = False
-    strip_decimal: bool = False
-    inputs_from: NameList = Field(default=[])
-    summary: _Summary | None = None
-    separator: _Separator = ";"
+    prefix: Annotated[str, AfterValidator(_prefix)] = Field(
+        description="A vault's id is the part of the path between this prefix and the next `/`. With "
+        "`/star/data`, `/star/data07/mu/a.root` is on `07`; with `/mnt/`, `/mnt/nas1/a` is on"
+        " `nas1`."
+    )
+    resource: Annotated[str, AfterValidator(_resource)] = Field(
+        description="The resource's name, with `{vault}` in it. Give it a fixed part that no other "
+        "resource has."
+    )
+    base: int = Field(
+        default=0,
+        ge=0,
+        description="The amount to request is `base`, plus `per_file` for each file. If the user "
+        "requested more, that request is kept.",
+    )
+    per_file: int = Field(default=2, ge=0, description="The amount for each file.")
+    max: int = Field(default=50, ge=1, le=2**31 - 1, description="The most to request of one vault.")
+    strip_letters: bool = Field(
+        default=False, description="Remove the letters from a vault's id, unless it is all letters."
+    )
+    strip_zeros: bool = Field(default=False, description="Then remove its leading zeros; `0` stays.")
+    strip_decimal: bool = Field(
+        default=False, description="Then remove its first `.` and everything after it."
+    )
+    inputs_from: NameList = Field(
+        default=[],
+        description="The name of a context (`-ac`) or environment variable that lists more input files, "
+        "or a list of such names.",
+    )
+    summary: _Summary | None = Field(
+        default=None, description="Also put the whole request in a context variable."
+    )
+    separator: _Separator = Field(default=";", description="What stands between the amounts in the summary.")
 
 
 def read_options(setup: Setup) -> VaultOptions:
