@@ -7,7 +7,7 @@ PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa
 	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
 	procps strace tzdata
 
-.PHONY: demo quick test lint bench soak packages clean
+.PHONY: demo quick test lint reference bench soak packages clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	mkdir -p build
 	$(CC) -O2 -Wall -Wextra -Werror -o build/jsvshim jsvshim/*.c
+
+reference: $(VENV)/.installed
+	$(BIN)/python -m docs.reference
 
 bench: packages $(VENV)/.dev
 	$(BIN)/python -m bench $(ARGS)
