@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsvd.accounting.lines import LineCutter, Tally
+from jsvd.accounting.records import CELL_FILES
 
 BROKEN_ARCHIVE = "the compressed file is cut off or damaged here"
 PART_SIZE = 1 << 22
@@ -28,7 +29,7 @@ class Part(NamedTuple):
 
 def cell_files(directory: Path) -> list[Path]:
     """The accounting files of the cell in `$SGE_ROOT/$SGE_CELL`. One that changed its format has two."""
-    paths = (directory / "common" / name for name in ("accounting", "accounting.jsonl"))
+    paths = (directory / "common" / name for name in CELL_FILES)
     return [path for path in paths if os.path.lexists(path)]
 
 

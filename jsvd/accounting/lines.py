@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from jsvd.accounting.records import Run, Unusable, read_line
+from jsvd.accounting.parse import read_line
+from jsvd.accounting.records import Run, Unusable
 
 LINE_LIMIT = 1 << 20
 TOO_LONG = f"over the limit of {LINE_LIMIT >> 20} MiB for a line"
@@ -42,14 +43,12 @@ class LineCutter:
 
     def __init__(self) -> None:
         self.rest = b""
-        """The line that has not ended yet. Of one over the limit, only enough to show that."""
+        """The line that has not ended yet. One that is over the limit is replaced by a filler that is too."""
 
     def whole_lines(self, piece: bytes) -> bytes:
         end = piece.rfind(b"\n") + 1
-        if not end:
-            self.rest += piece[: LINE_LIMIT + 1 - len(self.rest)]
-            return b""
-        whole, self.rest = self.rest + piece[:end], piece[end : end + LINE_LIMIT + 1]
+        whole, rest = (self.rest + piece[:end], piece[end:]) if end else (b"", self.rest + piece)
+        self.rest = rest if len(rest) <= LINE_LIMIT else b"x" * (LINE_LIMIT + 1)
         return whole
 
 
@@ -57,13 +56,13 @@ def read_runs(
     lines: bytes, tally: Tally, file: str = "", first_line: int = 1, check: Check | None = None
 ) -> Iterator[Run]:
     """The usable records in some whole lines. The tasks of parallel jobs are still among them."""
-    pieces = lines.split(b"\n")
+    pieces = lines.decode("utf-8-sig", "surrogateescape").split("\n")
     records = len(pieces)
     for number, piece in enumerate(pieces, first_line):
         try:
             if len(piece) > LINE_LIMIT:
                 raise Unusable(TOO_LONG)
-            line = piece.decode("utf-8", "surrogateescape").removeprefix("\ufeff").strip()
+            line = piece.strip()
             if not line or line[0] == "#":
                 records -= 1
                 continue

@@ -6,7 +6,7 @@ A request is compared only with the use of the same runs. A run that lacks eithe
 import math
 import operator
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
@@ -31,7 +31,7 @@ class Sums(NamedTuple):
     slot_time: float = 0
     cpu: float = 0
     no_cpu_reading: float = 0
-    slot_time_with_no_reading: float = 0
+    slot_time_with_reading: float = 0
     memory_requested: float = 0
     memory_used: float = 0
     no_memory_request: float = 0
@@ -49,32 +49,16 @@ class Sums(NamedTuple):
         """What rows are ordered by: unused memory, then idle cores, then unused time."""
         return (
             max(0, self.memory_requested - self.memory_used),
-            max(0, self.slot_time - self.slot_time_with_no_reading - self.cpu),
+            max(0, self.slot_time_with_reading - self.cpu),
             max(0, self.time_requested - self.time_used),
         )
-
-
-class _Running:
-    """The fields of Sums, while they are added to."""
-
-    __slots__ = Sums._fields
-
-    def __init__(self) -> None:
-        self.jobs = self.no_cpu_reading = self.no_time_request = 0
-        self.no_memory_request = self.no_memory_reading = 0
-        self.runtime = self.slot_time = self.cpu = self.slot_time_with_no_reading = 0.0
-        self.memory_requested = self.memory_used = 0.0
-        self.time_requested = self.time_used = self.slot_time_requested = self.slot_time_used = 0.0
-
-
-_fields_of = operator.attrgetter(*Sums._fields)
 
 
 class Selection(NamedTuple):
     """Which runs count, by when they ended and whose they were, and what they are grouped by."""
 
     by: str = "user"
-    since: float = 0
+    since: float = 0.0
     until: float = math.inf
     user: str | None = None
 
@@ -113,7 +97,7 @@ class Summary:
         return sorted(by_name, key=lambda item: item[1].waste(), reverse=True)
 
 
-def total(many: Iterable[Sums]) -> Sums:
+def total(many: Iterable[tuple[float, ...]]) -> Sums:
     return Sums(*map(sum, zip(*many, strict=True)))
 
 
@@ -122,8 +106,9 @@ def summarise(runs: Iterable[Run], meter: Meter, selection: Selection) -> Summar
     key_of = operator.attrgetter(GROUPINGS[by])
     summary = Summary()
     memory_bands, time_bands, first, last = summary.memory_bands, summary.time_bands, math.inf, 0.0
-    # Each run is added once, to its day and key. The few sums that this gives are then added to both.
-    days: dict[date, dict[str, _Running]] = {}
+    # Each run's figures are only listed here: `sum` adds up a column much faster than this loop could.
+    by_key: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
+    by_day: defaultdict[date, list[tuple[float, ...]]] = defaultdict(list)
     morning = night = 0.0
     without_memory: Counter[str] = Counter()
     for run in runs:
@@ -135,49 +120,36 @@ def summarise(runs: Iterable[Run], meter: Meter, selection: Selection) -> Summar
             continue
         if not morning <= ended < night:
             day = date.fromtimestamp(ended)
-            morning, night = _midnight(day), _midnight(day + timedelta(1))
-            today = days.setdefault(day, {})
+            morning, night, today = _midnight(day), _midnight(day + timedelta(1)), by_day[day]
         if ended > last:
             last = ended
         if ended < first:
             first = ended
-        if (sums := today.get(key := key_of(run))) is None:
-            sums = today[key] = _Running()
 
-        runtime, slots = run.runtime, run.slots
-        sums.jobs += 1
-        sums.runtime += runtime
-        sums.slot_time += runtime * slots
-        if run.cpu:
-            sums.cpu += run.cpu
-        else:
-            sums.no_cpu_reading += 1
-            sums.slot_time_with_no_reading += runtime * slots
-
+        runtime, slots, cpu = run.runtime, run.slots, run.cpu
+        slot_time = runtime * slots
         memory, limit = meter.asked(run)
         if memory is None:
-            sums.no_memory_request += 1
+            of_memory = 0.0, 0.0, 1, 0
             without_memory[run.category] += 1
         elif (used := meter.memory_used(run)) is None:
-            sums.no_memory_reading += 1
+            of_memory = 0.0, 0.0, 0, 1
         else:
-            sums.memory_requested += memory * runtime
-            sums.memory_used += used * runtime
-            memory_bands[int(10 * used / memory) if used < memory else 9 + (used > memory)] += 1
+            of_memory = memory * runtime, used * runtime, 0, 0
+            memory_bands[int(10.0 * used / memory) if used < memory else 9 + (used > memory)] += 1
         if limit is None:
-            sums.no_time_request += 1
+            of_time = 0.0, 0.0, 0.0, 0.0, 1
         else:
-            sums.time_requested += limit
-            sums.time_used += runtime
-            sums.slot_time_requested += limit * slots
-            sums.slot_time_used += runtime * slots
-            time_bands[int(10 * runtime / limit) if runtime < limit else 9 + (runtime > limit)] += 1
+            of_time = limit, runtime, limit * slots, slot_time, 0
+            time_bands[int(10.0 * runtime / limit) if runtime < limit else 9 + (runtime > limit)] += 1
+        of_cores = (1, runtime, slot_time, cpu, 0, slot_time) if cpu else (1, runtime, slot_time, 0.0, 1, 0.0)
+        figures = of_cores + of_memory + of_time  # in the order of Sums
+        by_key[key_of(run)].append(figures)
+        today.append(figures)
 
     summary.first, summary.last = first, last
-    for day, running in days.items():
-        by_key = {key: Sums._make(_fields_of(sums)) for key, sums in running.items()}
-        summary.by_day[day] = total(by_key.values())
-        _add_to(summary.by_key, by_key.items())
+    summary.by_key = {key: total(listed) for key, listed in by_key.items()}
+    summary.by_day = {day: total(listed) for day, listed in by_day.items()}
     for category, count in without_memory.items():
         for name in meter.resources.split(hard_lists(category).get("l_hard", "")):
             if name != meter.memory and _MEMORY_NAME.search(name):

@@ -65,7 +65,7 @@ def _figures(sums: Sums) -> Row:
         "slot_hours_requested": sums.slot_time_requested / _HOUR,
         "slot_hours_used": sums.slot_time_used / _HOUR,
         "run_hours": sums.runtime / _HOUR,
-        "core_hours_with_cpu_reading": (sums.slot_time - sums.slot_time_with_no_reading) / _HOUR,
+        "core_hours_with_cpu_reading": sums.slot_time_with_reading / _HOUR,
         "jobs_without_memory_request": int(sums.no_memory_request),
         "jobs_without_memory_reading": int(sums.no_memory_reading),
         "jobs_without_time_request": int(sums.no_time_request),

@@ -108,7 +108,7 @@ def command(
         raise CommandError(
             f"Put --accounting before {more_files[0]} if it is an accounting file, or -c if a policy."
         )
-    selection = Selection(by, since or 0, math.inf if until is None else until, user)
+    selection = Selection(by, since or 0.0, math.inf if until is None else until, user)
     if selection.since >= selection.until:
         raise CommandError("--since must be earlier than --until.")
     has_policy = policy_path != DEFAULT_POLICY or os.access(policy_path, os.R_OK)

@@ -1,5 +1,6 @@
 """Spreads one computation over this machine's cores. For commands: the daemon must not fork itself."""
 
+import gc
 import itertools
 import multiprocessing
 import os
@@ -43,6 +44,8 @@ def forked_map(work: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
 def _begin(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
+    gc.freeze()  # or each collection would walk all that was inherited, and so copy its pages
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends the pool
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

@@ -13,8 +13,9 @@ from jsvd.accounting import records as accounting
 from jsvd.accounting.files import BROKEN_ARCHIVE
 from jsvd.accounting.jobs import AccountingJobs
 from jsvd.accounting.lines import LINE_LIMIT, TOO_LONG
+from jsvd.accounting.parse import read_line
 from jsvd.accounting.rebuild import Rebuilder
-from jsvd.accounting.records import Unusable, read_line
+from jsvd.accounting.records import Unusable
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.job import Job
 from jsvd.job.qsub_line import qsub_line

@@ -4,8 +4,8 @@ import pytest
 
 from jsvd.accounting import past as module
 from jsvd.accounting.meter import Meter
+from jsvd.accounting.parse import read_line
 from jsvd.accounting.past import Outcomes, PastJobs
-from jsvd.accounting.records import read_line
 from jsvd.job.past import Past
 from tests.rig.past import NOW, G, line
 from tests.rig.policy import decide, draft_of, edits, mistakes_of, policy_of

@@ -3,8 +3,8 @@
 import pytest
 
 from jsvd.accounting.jobs import AccountingJobs
+from jsvd.accounting.parse import read_line
 from jsvd.accounting.rebuild import recorded_words
-from jsvd.accounting.records import read_line
 from jsvd.job.dialect import dialect_named
 from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
