@@ -15,16 +15,13 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from jsvd.expression.dependencies import Dependencies
-from jsvd.job.fields import FIELDS
 from jsvd.job.past import without_digits
 from jsvd.policy.decision import Decision
 from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy
+from jsvd.policy.reuse import Reuse
 from jsvd.protocol.decode import decode
 
-# The fields in which the jobs of a burst differ, and the parameters behind each.
-PER_JOB_FIELDS = {name: field.per_job for name, field in FIELDS.items() if field.per_job}
 _MAX_ENTRIES, _MAX_JOB_BYTES = 128, 32 << 10
 
 _NAMES = re.compile(rb"\0PARAM N ([^\0]*)").findall
@@ -58,17 +55,11 @@ class ReplyCache:
     """The cached replies of one policy. Only jobs from trusted peers use it."""
 
     def __init__(self, policy: Policy) -> None:
-        # If a rule that is not repeatable applies, the reply is not cached. So of such a rule, only the
-        # condition can affect a cached reply.
-        self._repeatable = {rule.name for rule in policy.rules if rule.dependencies.repeatable}
-        uses = Dependencies().add(
-            *(rule.dependencies if rule.name in self._repeatable else rule.condition for rule in policy.rules)
-        )
-        used = uses.reads | uses.writes
-        ignored = "|".join(params for field, params in PER_JOB_FIELDS.items() if field not in used)
+        reuse = Reuse(policy)
+        self._steady_rules, ignored = reuse.steady_rules, "|".join(reuse.ignored.values())
         self._split = re.compile(rf"\0PARAM ({ignored}) [^\0]*".encode()).split
-        self._name_for_past = uses.past and "name" not in used
-        self._enabled = bool(ignored) and "params" not in used and not uses.clock
+        self._name_for_past = reuse.uses.past and "name" in reuse.ignored
+        self._enabled = bool(ignored) and not reuse.uses.clock
         self._max_ages = policy.max_ages
         self._replies: dict[CacheKey, CachedReply] = {}
         self.find = self._replies.get
@@ -89,7 +80,7 @@ class ReplyCache:
         if len(self._replies) >= _MAX_ENTRIES:
             return
         for result in decision.results:
-            if result.error is not None or result.rule not in self._repeatable:
+            if result.error is not None or result.rule not in self._steady_rules:
                 return
         if not self._replies:
             asyncio.get_running_loop().call_later(1, self._replies.clear)

@@ -63,6 +63,7 @@ from jsvd.expression.regexes import Regex
 from jsvd.expression.results import request_samples, result_samples, with_lists
 from jsvd.expression.samples import Samples
 from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
+from jsvd.expression.windows import Window
 from jsvd.job.fields import FIELDS
 from jsvd.job.past import MEMBERS as PAST
 from jsvd.job.text import plural, suggest
@@ -531,6 +532,10 @@ class _Translator:
         if name in kinds.READERS and codes[0].kind == name:
             return codes[0]
         self.scope.found.clock |= function.clock == "exact"
+        if name == "during" and isinstance(codes[0].value, Window):
+            self.scope.found.windows.add(codes[0].value)
+        elif function.clock == "minute":
+            self.scope.found.minute = True
         if "like?" in function.takes:
             codes = self.meeting(codes)
         strict, flag = self.strictness(*codes) if function.orders else (True, "")

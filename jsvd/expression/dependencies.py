@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from jsvd.expression.windows import Window
+
 ANY_VARIABLE = "*"
 
 
@@ -30,6 +32,10 @@ class Dependencies:
     pes: set[str] = field(default_factory=set)
     clock: bool = False
     """It reads the exact time. Asking whether a time window is open is not that: windows go by minutes."""
+    windows: set[Window] = field(default_factory=set)
+    """The policy's own time windows, of which it asks only whether they are open."""
+    minute: bool = False
+    """It reads the time in some other way that goes by minutes."""
     counters: bool = False
     """It counts jobs, so its answer depends on the jobs before."""
     cluster: bool = False

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jsvd.daemon import recorder, reply_cache, service, user_cache
+from jsvd.daemon import recorder, service, user_cache
 from jsvd.daemon.drain import Drain
 from jsvd.daemon.receipt import Receipt
 from jsvd.daemon.running_policy import RunningPolicy
@@ -18,6 +18,7 @@ from jsvd.job.job import Job
 from jsvd.job.resources import STOCK
 from jsvd.lookups.users import SystemUser
 from jsvd.policy.facts import LookupReading
+from jsvd.policy.reuse import PER_JOB_FIELDS
 from jsvd.protocol.decode import decode
 from jsvd.protocol.frames import FrameReader
 from tests.rig.common import ROOT, wait_for
@@ -140,9 +141,9 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("field", reply_cache.PER_JOB_FIELDS)
+@pytest.mark.parametrize("field", PER_JOB_FIELDS)
 async def test_jobs_differ_in_a_field_that_the_policy_reads(rig_for, field, use):
-    param = reply_cache.PER_JOB_FIELDS[field].replace("[0-9]+", "0")
+    param = PER_JOB_FIELDS[field].replace("[0-9]+", "0")
     first = {"job_id": "1", "args": "['1']"}.get(field, "'1'")
     rig = rig_for(f"[[rule]]\n{USES[use].format(field=field, first=first)}")
     one, two, again = (rig.ask(CMDARGS=1, env={"1": "a", "2": "b"}, **{param: value}) for value in "121")
@@ -186,13 +187,8 @@ def test_no_other_field_depends_on_a_parameter_that_is_left_out():
         for value in (None, 1, "x", ["x"]):
             with contextlib.suppress(ValueError):
                 setattr(Job(draft), field, value)
-        owners = {
-            name
-            for name, form in reply_cache.PER_JOB_FIELDS.items()
-            for key in touched
-            if re.fullmatch(form, key)
-        }
-        assert owners == {field} & reply_cache.PER_JOB_FIELDS.keys()
+        owners = {name for name, form in PER_JOB_FIELDS.items() for key in touched if re.fullmatch(form, key)}
+        assert owners == {field} & PER_JOB_FIELDS.keys()
 
 
 async def test_a_parameter_sent_twice_is_ambiguous_even_after_an_identical_job(rig_for):
