@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from jsvd.accounting.records import BAD_REQUEST, Run, Unusable
 from jsvd.job.dialect import OCS, OCS_9_0, Dialect
@@ -12,6 +13,9 @@ from jsvd.job.errors import BadRequest
 from jsvd.job.qmaster import NO_BINDING, REQUEST_LISTS, as_sent
 from jsvd.job.qsub import HOST, QRSH_PORT, QmasterRefusal, QsubError, Submitter, parse_qsub
 from jsvd.job.resources import Resources
+
+if TYPE_CHECKING:
+    from jsvd.accounting.jobs import EndedJob
 
 # The options of a category that are qsub's own, and how many values each takes.
 _OPTIONS = {"-soft": 0, "-hard": 0, "-pe": 2} | {f"-{name}": 1 for name in NO_BINDING}
@@ -42,7 +46,7 @@ def recorded_words(line: str) -> list[str]:
 class Rebuilder:
     def __init__(self, resources: Resources, dialect: Dialect) -> None:
         self._resources, self._dialect = resources, dialect
-        self.requests = functools.lru_cache(2048)(self._requests)
+        self.requests = functools.lru_cache(8192)(self._requests)
         """The job parameters that a category sets. Raises Unusable."""
 
     def _parse(self, argv: list[str], dialects: tuple[Dialect, ...], when: float = 0) -> Draft:
@@ -74,7 +78,9 @@ class Rebuilder:
             name: value for name, value in draft.sent.items() if name in bound or _IN_CATEGORY.fullmatch(name)
         }
 
-    def job(self, run: Run, tasks: range | None) -> tuple[dict[str, str], dict[str, str], Dialect]:
+    def job(
+        self, run: "Run | EndedJob", tasks: range | None
+    ) -> tuple[dict[str, str], dict[str, str], Dialect]:
         """Its parameters, variables and dialect. For an array, `tasks` covers the tasks that ran."""
         params = {"VERSION": "1.0", "CMDNAME": run.name or "STDIN", "CMDARGS": "0"}
         env = {"QRSH_PORT": QRSH_PORT} if " -I y " in f" {run.category} " else {}

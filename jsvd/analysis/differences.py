@@ -25,8 +25,8 @@ _UNTOUCHED: Any = object()
 
 class Difference(NamedTuple):
     kind: str
-    rules: list[str]
-    exempting: list[str]  # those of them that end the policy with `accept` in only one of the two runs
+    rules: tuple[str, ...]
+    exempting: tuple[str, ...]  # those of them that end the policy with `accept` in only one of the two runs
 
 
 class Comparer:
@@ -52,7 +52,7 @@ class Comparer:
             if not rules:
                 return None
         exempting = sorted(_accepting(before) ^ _accepting(after))
-        return Difference(kind, list(dict.fromkeys(rules + exempting)), exempting)
+        return Difference(kind, tuple(dict.fromkeys(rules + exempting)), tuple(exempting))
 
     def _editing(
         self, sent: StoredDecision, before: list[StoredRuleResult], after: list[StoredRuleResult]

@@ -8,16 +8,19 @@ difference that only such rules cause is reported as *uncertain*.
 """
 
 import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from jsvd.analysis.differences import Comparer, Difference
 from jsvd.analysis.offline import OfflineEvaluator
-from jsvd.analysis.replay_report import Findings
+from jsvd.analysis.replay_report import Decisions, Finding, Findings
 from jsvd.analysis.unrecorded import unrecorded_inputs
 from jsvd.expression.dependencies import ANY_VARIABLE
 from jsvd.history.record import StoredDecision, StoredRuleResult, raw_results
+from jsvd.job.past import PastFinder
 from jsvd.job.verdicts import REFUSALS
 from jsvd.lookups.fetch import fetch_all
 from jsvd.lookups.users import find_user
@@ -25,9 +28,10 @@ from jsvd.policy.facts import Facts
 from jsvd.policy.policy import Policy, SiteCode
 from jsvd.policy.secrets import HIDDEN
 
-_UNCOMPARED_LIMIT = 100  # variables named in the report
+_OUTCOMES = ("correct", *REFUSALS, "accept")  # that are counted for a rule which is not enforced
 _GROUPS_TODAY = "groups, which were not recorded: today's on this host are used"
 _GROUPS_UNKNOWN = "groups, which were not recorded: users unknown on this host have only the job's group"
+_ANY_VALUE = "the values of variables that visible_env did not list"
 _DRAINED = "deferred by a drain, before any rule"
 _TOO_LARGE = "too large to be kept whole"
 
@@ -39,7 +43,7 @@ def enforced(policy: Policy) -> Policy:
 
 
 class Replay:
-    """One replay of one policy. Call `run` once."""
+    """One replay of one policy. Call `run` once, or else `judge` and `findings.add` for each job."""
 
     def __init__(self, policy: Policy, today: Facts, accounting: bool, samples: int) -> None:
         """`today` has the time to read lookups at, the cluster if any, and empty counters."""
@@ -59,14 +63,14 @@ class Replay:
             if self._unrecorded[rule.name].variables and not isinstance(rule.action, SiteCode)
         ]
         self.policy = dataclasses.replace(policy, rules=rules)
-        self.cluster, self._counters = today.cluster, today.counters
-        self._comparer, self._findings = Comparer(policy.resources), Findings(policy.resources, samples)
+        self.cluster, self._counters, self.samples = today.cluster, today.counters, samples
+        self.lookups_expire = today.now + min(policy.max_ages.values(), default=math.inf)
+        """For a job with a later time, which only a wrong clock gives, a lookup is too old."""
+        self._comparer, self.findings = Comparer(policy.resources), Findings(policy.resources, samples)
         self._groups: dict[str, tuple[str, ...]] = {}
         self._watched = {
             name: one for name, one in self._unrecorded.items() if one.variables or one.reads_groups
         }
-        self._causes_seen: dict[str, dict[str, None]] = defaultdict(dict)  # those of only some jobs
-        self._uncompared: dict[str, None] = {}
         self._skipped: Counter[str] = Counter()
 
     def run(self, jobs: Iterable[Sequence[StoredDecision]]) -> dict[str, Any]:
@@ -78,59 +82,77 @@ class Replay:
                 elif old[-1].results and old[-1].results[0].rule == "(drain)":
                     self._skipped[_DRAINED] += 1
                 else:
-                    new = self._decide_again(evaluator, old)
-                    difference = self._comparer.difference(old, new)
-                    uncertain = self._rules_lacking_input(old[0])
-                    certain = not difference or self._is_certain(difference, old, uncertain)
-                    self._findings.add(old, new, difference, certain)
-        causes = {
-            name: [*inputs.causes, *self._causes_seen[name]] for name, inputs in self._unrecorded.items()
-        }
+                    self._replay(evaluator, old)
+        return self.report()
+
+    def _replay(self, evaluator: OfflineEvaluator, old: Decisions) -> None:
+        new, finding = self.judge(evaluator, old)
+        self.findings.add(old[0].time, old[0].params["USER"], old[-1].job_id, finding, lambda: (old, new))
+
+    def report(self) -> dict[str, Any]:
         return {
             "policy": str(self.policy.path),
             "revision": self.policy.revision,
             "mode": "audit" if self.policy.audit else "enforce",
-            **self._findings.data(),
-            "unrecorded": [{"rule": name, "rests_on": texts} for name, texts in causes.items() if texts],
-            "uncompared_variables": [*self._uncompared],
+            **self.findings.data({name: inputs.causes for name, inputs in self._unrecorded.items()}),
             "lookup_errors": self._lookup_errors,
             "passed_over": dict(self._skipped),
         }
 
-    def _decide_again(
-        self, evaluator: OfflineEvaluator, old: Sequence[StoredDecision]
-    ) -> list[StoredDecision]:
+    def judge(
+        self, evaluator: OfflineEvaluator, old: Decisions, past: PastFinder | None = None
+    ) -> tuple[Decisions, Finding]:
+        """The new decisions on one job, and how they differ. Only the rules' counters keep anything of it."""
+        uncompared: list[str] = []
+        decide = functools.partial(self._decide, evaluator, past, uncompared)
+        new = self._decide_again(decide, old)
+        difference = self._comparer.difference(old, new)
+        lacking = tuple(self._lacking_inputs(old[0]))
+        certain = not difference or self._is_certain(difference, old, {rule for rule, _ in lacking})
+        unenforced = dict.fromkeys(
+            ("audit" if entry.audit else result.mode, result.rule, result.outcome)
+            for entry in new
+            for result in entry.results
+            if (entry.audit or result.mode != "enforce") and result.outcome in _OUTCOMES
+        )
+        errors = {result.rule: result.error for entry in new for result in entry.results if result.error}
+        return new, Finding(difference, certain, (*unenforced,), (*errors.items(),), lacking, (*uncompared,))
+
+    def _decide_again(self, decide: Callable[[StoredDecision], StoredDecision], old: Decisions) -> Decisions:
         """A job that passed two JSVs passes both again: the server gets what the client now makes of it."""
-        new = [self._decide(evaluator, old[0])]
+        new = [decide(old[0])]
         if len(old) > 1 and new[0].answer not in REFUSALS:
             (client, server), again = old, new[0]
             params = _carry_forward(server.params, client.edited(client.params), again.edited(again.params))
             variables = (one.edited(one.variables(), True) for one in (client, again))
             env = _carry_forward(server.env, *variables)
-            new.append(self._decide(evaluator, server._replace(params=params, env=env)))
+            new.append(decide(server._replace(params=params, env=env)))
         return new
 
-    def _decide(self, evaluator: OfflineEvaluator, entry: StoredDecision) -> StoredDecision:
+    def _decide(
+        self,
+        evaluator: OfflineEvaluator,
+        past: PastFinder | None,
+        uncompared: list[str],
+        entry: StoredDecision,
+    ) -> StoredDecision:
+        """Adds to `uncompared` the variables that get a value now, and got a hidden one then."""
         groups = entry.groups
         if groups is None and "groups" in self.policy.dependencies.reads:
             groups = self._groups_today(entry.params["USER"])
         for rule, on_error in self._reading_variables:
             lacking = any(_lacks(entry, variable) for variable in self._unrecorded[rule.name].variables)
             rule.on_error = "skip" if lacking else on_error
-        facts = Facts(entry.time, groups, self._lookups, self.cluster, self._counters)
+        facts = Facts(entry.time, groups, self._lookups, self.cluster, self._counters, past=past)
         decision = evaluator.decide(entry.draft(self.policy.resources), facts)
         if entry.params["CONTEXT"] == "server":
             decision = decision.commit(facts)
-        for name, value in decision.env.items():
-            if value is not None and name not in self._uncompared and self._was_hidden(entry, name):
-                self._uncompared[name] = None
+        if entry.results:
+            uncompared += (
+                name for name, value in decision.env.items() if value is not None and _was_hidden(entry, name)
+            )
         results = list(map(StoredRuleResult._make, raw_results(decision.results)))
         return StoredDecision(entry.time, "", decision.verdict, decision.audit, *entry[4:9], results)
-
-    def _was_hidden(self, entry: StoredDecision, name: str) -> bool:
-        changes = (change for result in entry.results for change in result.changes)
-        hidden = (key for is_env, key, _, after in changes if is_env and after == HIDDEN)
-        return len(self._uncompared) < _UNCOMPARED_LIMIT and name in hidden
 
     def _groups_today(self, user: str) -> tuple[str, ...]:
         if user not in self._groups:
@@ -138,33 +160,35 @@ class Replay:
             self._groups[user] = account.groups if account else ()
         return self._groups[user]
 
-    def _rules_lacking_input(self, entry: StoredDecision) -> set[str]:
-        """The rules that read something which this job's record lacks."""
-        uncertain = set()
+    def _lacking_inputs(self, entry: StoredDecision) -> Iterator[tuple[str, str]]:
+        """Each rule that reads something which this job's record lacks, and what that is."""
         for name, inputs in self._watched.items():
-            causes = [
-                "the values of variables that visible_env did not list"
-                if variable == ANY_VARIABLE
-                else f"the value of {variable}, which visible_env did not list"
-                for variable in inputs.variables
-                if _lacks(entry, variable)
-            ]
+            for variable in inputs.variables:
+                if _lacks(entry, variable):
+                    named = f"the value of {variable}, which visible_env did not list"
+                    yield name, _ANY_VALUE if variable == ANY_VARIABLE else named
             if inputs.reads_groups and entry.groups is None:
-                causes.append(_GROUPS_TODAY if self._groups_today(entry.params["USER"]) else _GROUPS_UNKNOWN)
-            if causes:
-                uncertain.add(name)
-                self._causes_seen[name] |= dict.fromkeys(causes)
-        return uncertain
+                yield name, _GROUPS_TODAY if self._groups_today(entry.params["USER"]) else _GROUPS_UNKNOWN
 
     def _is_certain(self, difference: Difference, old: Sequence[StoredDecision], uncertain: set[str]) -> bool:
         """Whether the difference is explained by a rule whose inputs were all recorded."""
-        if any(HIDDEN in value for value in old[0].params.values()):
+        if holds_a_secret(old[0]):
             return False
         uncertain |= {result.rule for entry in old for result in entry.results if result.outcome == "error"}
         uncertain |= {
             rule for rule in difference.rules if rule in self._unrecorded and self._unrecorded[rule].causes
         }
         return uncertain.isdisjoint(difference.exempting) and not uncertain.issuperset(difference.rules)
+
+
+def holds_a_secret(entry: StoredDecision) -> bool:
+    """Whether a part of the job's options was hidden when it was recorded."""
+    return HIDDEN in "\0".join(entry.params.values())
+
+
+def _was_hidden(entry: StoredDecision, name: str) -> bool:
+    changes = (change for result in entry.results for change in result.changes)
+    return name in (key for is_env, key, _, after in changes if is_env and after == HIDDEN)
 
 
 def _lacks(entry: StoredDecision, variable: str) -> bool:

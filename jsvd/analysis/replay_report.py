@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from jsvd.analysis.differences import KINDS, Difference
 from jsvd.history.record import StoredDecision, verdict_of
@@ -15,11 +16,32 @@ from jsvd.job.text import show
 from jsvd.job.verdicts import REFUSALS
 from jsvd.policy.secrets import HIDDEN
 
-_ID_LIMIT = 100_000  # job ids listed for each kind
+ID_LIMIT = 100_000  # job ids listed for each kind
+_UNCOMPARED_LIMIT = 100  # variables named in the report
+_MOST_GROUPS = 10_000
 _PERIODS = {3: "%Y-%m-%d %H:00", 120: "%Y-%m-%d", 3650: "%Y-%m"}  # for a span of up to so many days
 
 
 Decisions = Sequence[StoredDecision]  # on one job: one for each JSV that it reached
+
+
+class Finding(NamedTuple):
+    """All that the report counts of one job, apart from whose it is and when it came."""
+
+    difference: Difference | None
+    certain: bool
+    unenforced: tuple[tuple[str, str, str], ...]  # the mode, rule and outcome of each
+    errors: tuple[tuple[str, str], ...]  # by rule
+    lacking: tuple[tuple[str, str], ...]  # a rule, and an input of it that this job's record lacks
+    uncompared: tuple[str, ...]  # variables
+
+
+@dataclass(slots=True)
+class _Group:
+    """One user's jobs with the same finding, which are not in the other counts yet."""
+
+    jobs: int = 0
+    may_be_sampled: bool = True
 
 
 class Findings:
@@ -40,69 +62,93 @@ class Findings:
         self._unenforced: Counter[tuple[str, str, str]] = Counter()  # by mode, rule and outcome
         self._failures: Counter[str] = Counter()
         self._errors: dict[str, str] = {}
+        self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
+        self._uncompared: dict[str, None] = {}
+        self._groups: dict[tuple[str, Finding], _Group] = defaultdict(_Group)
+        self._minute = -1.0  # of the last job
+        self._this_hour: Counter[str] = Counter()
 
-    def add(self, old: Decisions, new: Decisions, difference: Difference | None, certain: bool) -> None:
-        moment, user = old[0].time, old[0].params["USER"]
-        self._first, self._last = min(self._first or moment, moment), max(self._last, moment)
-        hour = int(moment) - (int(moment) + time.localtime(moment).tm_gmtoff) % 3600
-        counters = [self._total, self._by_user[user], self._by_hour[hour]]
-        self._count_unenforced_and_errors(new)
-        if difference:
+    def add(
+        self,
+        moment: float,
+        user: str,
+        job_id: int | None,
+        finding: Finding,
+        decisions: Callable[[], tuple[Decisions, Decisions]],
+    ) -> None:
+        """`decisions` gives the old and the new ones. It is called only for a job kept as a sample."""
+        if moment > self._last:
+            self._last = moment
+        if moment < self._first or not self._first:
+            self._first = moment
+        if moment // 60 != self._minute:
+            self._minute, second = moment // 60, int(moment)
+            self._this_hour = self._by_hour[second - (second + time.localtime(moment).tm_gmtoff) % 3600]
+        if len(self._groups) > _MOST_GROUPS:
+            self._add_groups()
+        group, hour = self._groups[user, finding], self._this_hour
+        group.jobs += 1
+        hour["jobs"] += 1
+        if difference := finding.difference:
             kind = difference.kind
-            for rule in difference.rules:
-                counters.append(self._by_rule[rule])
-                self._users_of[rule].add(user)
-                self._sample(old, new, kind, rule, certain)
-            for counter in counters:
-                counter[kind] += 1
-                counter["uncertain"] += not certain
-            if (job_id := old[-1].job_id) is not None and len(self._ids[kind]) < _ID_LIMIT:
+            hour[kind] += 1
+            if not finding.certain:
+                hour["uncertain"] += 1
+            if job_id is not None and len(self._ids[kind]) < ID_LIMIT:
                 self._ids[kind].append(job_id)
-        for counter in counters:
-            counter["jobs"] += 1
+            if group.may_be_sampled:  # once there is no room for a user's job, there never is again
+                rules = [rule for rule in difference.rules if self._make_room(kind, rule, user)]
+                group.may_be_sampled = bool(rules)
+                if rules:
+                    old, new = decisions()
+                    for rule in rules:
+                        self._sample(old, new, kind, rule, finding.certain)
 
-    def _count_unenforced_and_errors(self, new: Decisions) -> None:
-        results = [
-            (e, result)
-            for e in new
-            for result in e.results
-            if result.error or e.audit or result.mode != "enforce"
-        ]
-        if results:
-            errors = {result.rule: result.error for _, result in results if result.error}
-            self._failures.update(errors.keys())
-            self._errors = errors | self._errors
-            outcomes = ("correct", *REFUSALS, "accept")
-            self._unenforced.update(
-                {
-                    ("audit" if e.audit else result.mode, result.rule, result.outcome)
-                    for e, result in results
-                    if result.outcome in outcomes and (e.audit or result.mode != "enforce")
-                }
-            )
+    def _add_groups(self) -> None:
+        for (user, finding), group in self._groups.items():
+            counts, counters = {"jobs": group.jobs}, [self._total, self._by_user[user]]
+            if difference := finding.difference:
+                counts |= {difference.kind: group.jobs, "uncertain": 0 if finding.certain else group.jobs}
+                for rule in difference.rules:
+                    counters.append(self._by_rule[rule])
+                    self._users_of[rule].add(user)
+            for counter in counters:
+                counter.update(counts)
+            self._unenforced.update(dict.fromkeys(finding.unenforced, group.jobs))
+            for rule, error in finding.errors:
+                self._failures[rule] += group.jobs
+                self._errors.setdefault(rule, error)
+            for rule, cause in finding.lacking:
+                self._lacking[rule][cause] = None
+            for name in finding.uncompared:
+                if len(self._uncompared) < _UNCOMPARED_LIMIT:
+                    self._uncompared[name] = None
+        self._groups.clear()
 
-    def _sample(self, old: Decisions, new: Decisions, kind: str, rule: str, certain: bool) -> None:
+    def _make_room(self, kind: str, rule: str, user: str) -> bool:
         """Keep the first jobs. Once full, a new user's job replaces one of a user who has several."""
-        kept, user = self._samples[kind, rule], old[0].params["USER"]
-        users = self._sampled_users[kind, rule]
+        kept, users = self._samples[kind, rule], self._sampled_users[kind, rule]
         if len(kept) == self._sample_limit:
             if user in users or len(users) == len(kept):
-                return
+                return False
             last = next(at for at in reversed(range(len(kept))) if users[kept[at]["user"]] > 1)
             users[kept.pop(last)["user"]] -= 1
         users[user] += 1
+        return True
+
+    def _sample(self, old: Decisions, new: Decisions, kind: str, rule: str, certain: bool) -> None:
         refused = new if new[-1].answer in REFUSALS else old
         reasons = (
             text for result in refused[-1].enforced() if result.rule == rule for text in result.reasons
         )
-        kept.append(
+        self._samples[kind, rule].append(
             {
                 "kind": kind,
                 "rule": rule,
                 "certain": certain,
                 "job_id": old[-1].job_id,
                 "time": old[0].time,
-                "user": user,
+                "user": old[0].params["USER"],
                 "qsub": qsub_line(old[0].params, old[0].env),
                 "was": verdict_of(old),
                 "now": verdict_of(new),
@@ -133,7 +179,11 @@ class Findings:
         edits = edits_of(Draft(params, env, self._resources, old.dialect), changes)
         return [{"field": field, "was": _shown(was), "now": _shown(now)} for field, was, now in edits]
 
-    def data(self) -> dict[str, Any]:
+    def data(self, unrecorded: dict[str, list[str]]) -> dict[str, Any]:
+        """`unrecorded` has, for each rule, the inputs that every job's record lacks."""
+        self._add_groups()
+        causes = {rule: [*texts, *self._lacking[rule]] for rule, texts in unrecorded.items()}
+
         def ranked(table: dict[str, Counter[str]], key: str) -> list[dict[str, Any]]:
             rows: list[dict[str, Any]] = [
                 {key: name, **_counts(counter)} for name, counter in sorted(table.items())
@@ -161,6 +211,8 @@ class Findings:
                 {"rule": rule, "jobs": jobs, "first_error": self._errors[rule]}
                 for rule, jobs in self._failures.most_common()
             ],
+            "unrecorded": [{"rule": name, "rests_on": texts} for name, texts in causes.items() if texts],
+            "uncompared_variables": [*self._uncompared],
         }
 
     def _unenforced_in(self, wanted: str) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,10 +13,10 @@ from typing import Any
 from rich.progress import Progress
 
 from jsvd.accounting.jobs import AccountingJobs
-from jsvd.accounting.reader import AccountingError
 from jsvd.accounting.records import Run
 from jsvd.analysis.engine import engine_of
 from jsvd.analysis.replay import Replay
+from jsvd.analysis.replay_accounting import AccountingReplay
 from jsvd.history.record import StoredDecision, read_record
 from jsvd.job.dialect import Dialect
 from jsvd.job.resources import Resources
@@ -35,28 +36,27 @@ def history_jobs(ask: Ask, span: dict[str, Any], filters: dict[str, Any]) -> Ite
 
 @contextlib.contextmanager
 def accounting_jobs(
-    files: Sequence[Path], engine: tuple[Dialect, Resources], filters: dict[str, Any], progress: Progress
+    files: Sequence[Path],
+    engine: tuple[Dialect, Resources],
+    filters: dict[str, Any],
+    progress: Progress,
+    past_window: float = 0,
 ) -> Iterator[AccountingJobs]:
-    """A reader that has read the files. Raises AccountingError."""
+    """A reader that has read the files. Raises AccountingError.
+
+    With `past_window`, it also has the runs that ended up to so many seconds before a wanted job.
+    """
     since, until, user = filters["since"] or 0, filters["until"] or math.inf, filters["user"]
 
     def wanted(run: Run) -> bool:
         return since <= run.submitted < until and user in (None, run.owner)
 
-    with AccountingJobs(engine[1], engine[0], wanted) as reader:
+    def for_past(run: Run) -> bool:
+        return since - past_window - 1 <= run.ended < until and user in (None, run.owner)
+
+    with AccountingJobs(engine[1], engine[0], wanted, for_past if past_window else None) as reader:
         reading = progress.add_task("Reading", total=sum(path.stat().st_size for path in files) or None)
-        for path in files:
-            try:
-                reader.read(path, lambda count: progress.advance(reading, count))
-            except OSError as error:
-                raise AccountingError(f"Cannot read {path}: {error.strerror or error}.") from None
-        if reader.skipped and reader.skipped.total() == reader.lines:
-            ((cause, _),) = reader.skipped.most_common(1)
-            raise AccountingError(
-                f"No line can be used. {reader.locations[cause][0]}: {cause}.\n"
-                "Give the file $SGE_ROOT/$SGE_CELL/common/accounting itself, not qacct's output; "
-                "the name of a compressed one must end in .gz, .bz2 or .xz."
-            )
+        reader.read(*files, advance=functools.partial(progress.advance, reading)).require_records()
         yield reader
 
 
@@ -72,9 +72,12 @@ def replay_accounting(
     replay: Replay, files: Sequence[Path], filters: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
     """Return the report. Raises AccountingError."""
-    with accounting_jobs(files, engine_of(replay.policy, replay.cluster), filters, progress) as reader:
-        total = None if progress.disable else reader.count()
-        report = replay.run(progress.track(reader.jobs(), total, description="Replaying"))
+    policy = replay.policy
+    window = float(policy.usage.window) if policy.usage and policy.dependencies.past else 0
+    with accounting_jobs(files, engine_of(policy, replay.cluster), filters, progress, window) as reader:
+        replaying = progress.add_task("Replaying", total=reader.rows)
+        jobs = reader.ended(functools.partial(progress.advance, replaying))
+        report = AccountingReplay(replay, reader).run(jobs)
     skipped = [
         {"cause": cause, "lines": count, "first": reader.locations[cause]}
         for cause, count in reader.skipped.most_common()

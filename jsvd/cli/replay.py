@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 INPUT = click.Path(path_type=Path, exists=True, dir_okay=False)
+# Of several rotated files, one that cannot be read is reported and passed over.
+_ACCOUNTING = click.Path(path_type=Path, exists=True, dir_okay=False, readable=False)
 accounting_option = click.option(
     "--accounting",
-    type=INPUT,
+    type=_ACCOUNTING,
     multiple=True,
     metavar="FILE..",
     help="Take the jobs from Grid Engine's accounting files, with no daemon.",
@@ -33,7 +35,7 @@ accounting_option = click.option(
 @click.command("replay")
 @options.policy_option
 @accounting_option
-@click.argument("more_files", metavar="", nargs=-1, type=INPUT)
+@click.argument("more_files", metavar="", nargs=-1, type=_ACCOUNTING)
 @since_option
 @until_option
 @user_option
@@ -95,7 +97,9 @@ def command(
         except OSError as error:
             raise CommandError(f"Cannot write {page_path}: {error.strerror}.") from None
     if as_json:
-        for item, key in [(report, "first"), (report, "last"), *((one, "time") for one in report["samples"])]:
+        killed = (one for limit in report.get("cost", {}).get("limits", ()) for one in limit["samples"])
+        times = ((one, "time") for one in (*report["samples"], *killed))
+        for item, key in [(report, "first"), (report, "last"), *times]:
             item[key] = iso_time(item[key])
         print_json(report)
     else:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from jsvd.cli.render import replay_cost as cost
 from jsvd.cli.render import replay_words as words
 from jsvd.cli.render.output import say
 from jsvd.cli.render.replay_words import TITLES, Report
 from jsvd.cli.render.tables import Bar, print_table, shorten
 
 _COLOURS = dict(zip(TITLES, ("red", "yellow", "green", "cyan"), strict=True))
+_KILLED = "magenta"
 _HEADS = [title.split()[1].title() for title in TITLES.values()]
 _USERS_SHOWN = 20
 _LINE_LIMIT = 600
@@ -19,6 +21,8 @@ def print_report(report: Report) -> None:
         say(f"Under {report['policy']}: {words.outcome(report)}")
     if report["different"]:
         _print_tables(report)
+    if cost.has_cost(report):
+        _print_cost(report)
     for kind, heading, samples in words.sample_groups(report):
         say()
         say(heading, _COLOURS[kind])
@@ -26,6 +30,11 @@ def print_report(report: Report) -> None:
             say(f"  {words.sample_title(sample)}: {sample['qsub']}")
             for line in words.sample_lines(sample):
                 say(f"      {shorten(line, _LINE_LIMIT)}")
+    for heading, jobs in cost.sample_groups(report):
+        say()
+        say(heading, _KILLED)
+        for title, used in jobs:
+            say(f"  {title}: {used}")
     for title, lines in words.remarks(report):
         say()
         say(f"{title}:")
@@ -52,3 +61,21 @@ def _print_tables(report: Report) -> None:
     print_table(["By user", *_HEADS, "Of jobs"], rows, _bars(users))
     if (more := len(report["by_user"]) - len(users)) > 0:
         say(f"... and {more:,} more; --json and --html list them all.")
+
+
+def _print_cost(report: Report) -> None:
+    say()
+    for sentence in cost.sentences(report):
+        say(sentence)
+    for heads, rows, bars in cost.tables(report):
+        say()
+        # print_table aligns only whole numbers to the right.
+        widths = [max(len(str(row[at])) for row in (heads, *rows)) for at in range(len(heads))]
+        aligned = [
+            [cell.rjust(widths[at]) if at and isinstance(cell, str) else cell for at, cell in enumerate(row)]
+            for row in rows
+        ]
+        drawn = [[(amount, _COLOURS.get(kind, _KILLED)) for kind, amount in bar.items()] for bar in bars]
+        print_table(heads, aligned, drawn)
+    for sentence in cost.unmeasured(report):
+        say(sentence)

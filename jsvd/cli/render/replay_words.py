@@ -54,9 +54,13 @@ def sample_groups(report: Report) -> Iterator[tuple[str, str, Iterator[dict[str,
         yield kind, f"{TITLES[kind]}, because of {marked(rule, report)}", samples
 
 
-def sample_title(sample: dict[str, Any]) -> str:
+def job_title(sample: dict[str, Any]) -> str:
     job = "a job" if sample["job_id"] is None else f"job {sample['job_id']}"
-    return f"{job} of {sample['user']}, {_when(sample['time'])}{'' if sample['certain'] else ' (uncertain)'}"
+    return f"{job} of {sample['user']}, {_when(sample['time'])}"
+
+
+def sample_title(sample: dict[str, Any]) -> str:
+    return job_title(sample) + ("" if sample["certain"] else " (uncertain)")
 
 
 def sample_lines(sample: dict[str, Any]) -> Iterator[str]:
