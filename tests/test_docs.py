@@ -14,29 +14,24 @@ from jsvd.policy.facts import Facts
 from jsvd.policy.load import load_policy
 from tests.rig.common import ROOT
 from tests.rig.daemon import jsvd, write_files
+from tests.rig.manual import assert_shows, console_commands, fenced_blocks
 from tests.rig.policy import draft_of
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # Commands that need a daemon or a cell are run by the tests of those.
 OFFLINE = re.compile(r"jsvd (lint|check|test|compare|replay .*--accounting)\b")
+TESTED_APART = ("tutorial.md", "cookbook.md")  # by cell/test_tutorial.py and test_cookbook.py
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page):
     """Each fenced block: its language, the file that its first line names, and its text."""
-    for language, text in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()):
+    for language, text in fenced_blocks(page.read_text()):
         named = re.match(r"(?:(#!.*\n))?# ([\w-]+\.\w+)\n", text)
         yield language, named and named[2], (named[1] or "") + text[named.end() :] if named else text
 
 
-def assert_shows(output, shown):
-    """The lines shown follow one another in the output, but where a line `...` stands between them."""
-    lines = [".*?" if line.strip() == "..." else re.escape(line.rstrip()) + "\n" for line in shown]
-    output = "".join(line.rstrip() + "\n" for line in output.splitlines())
-    assert re.search("(?sm)^" + "".join(lines), output), output
-
-
-@pages
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name not in TESTED_APART], ids=lambda page: page.name)
 def test_a_pages_policies_load_and_its_commands_print_what_it_shows(page, tmp_path):
     found = list(blocks(page))
     files = {name: text for _, name, text in found if name}
@@ -53,7 +48,7 @@ def test_a_pages_policies_load_and_its_commands_print_what_it_shows(page, tmp_pa
         elif name and name.startswith("test_"):
             subprocess.run([sys.executable, "-m", "pytest", "-q", name], cwd=tmp_path, check=True)
         elif language == "console":
-            for command, *shown in map(str.splitlines, re.split(r"(?m)^\$ ", text.replace("\\\n", ""))[1:]):
+            for command, shown in console_commands(text):
                 if OFFLINE.match(command):
                     words = [
                         tmp_path / word if word in {*files, "policy.toml", "saved.toml"} else word
