@@ -11,13 +11,12 @@ from pathlib import Path
 from bench import report
 from bench.submitting import TWENTY_RULES, in_turns, submit
 from jsvd.history.database import FILE_NAME, open_for_writing
-from tests.history.tools import accounting_line, ask, state
+from tests.history.tools import ask, state
 from tests.rig.cell import running_cell
-from tests.rig.common import open_directory, wait_for
+from tests.rig.common import wait_for
 from tests.rig.daemon import ENV, JSVD, Daemon, running_daemon
 
 OFF = f"[history]\nenabled = false\n{TWENTY_RULES}"
-WEEK = """[[rule]]\nname = "week"\nwhen = "l.h_rt > '168:00:00'"\nreject = "At most a week."\n"""
 RECORDED = 20_000
 MILLION = 1_000_000
 
@@ -29,7 +28,6 @@ def run() -> None:
         _replaying(daemon)
         _asking_why(daemon)
         _searching(daemon)
-    _accounting()
 
 
 def _submitting() -> None:
@@ -126,32 +124,3 @@ def _searching(daemon: Daemon) -> None:
     assert stats.result()["total"]["jobs"] > MILLION
     report.figure("stats by user of a million decisions", time.perf_counter() - started, "s")
     report.figure("verification meanwhile, against none running", beside / alone, "times")
-
-
-def _write_accounting(path: Path, lines: int) -> None:
-    """A year in which two lines in three are tasks of arrays, which end far apart."""
-    chance, arrays = random.Random(3), lines // 30
-    with path.open("w") as file:
-        for number in range(lines):
-            turn = number * 2 // 3
-            job, task = (
-                (arrays + 1 + number, 0) if number % 3 == 0 else (turn % arrays + 1, turn // arrays + 1)
-            )
-            category = f"-U staff -l h_rt={(job % 200 + 1) * 3600},h_vmem={job % 7 + 1}G"
-            at = 1740000000 + (job * 7919 if task else chance.randrange(1 << 30)) % (365 * 86400)
-            print(accounting_line(job, f"user{job % 500}", category, at, task), file=file)
-
-
-def _accounting() -> None:
-    with open_directory() as directory:
-        (directory / "policy.toml").write_text(WEEK)
-        taken = {}
-        for lines in (MILLION // 10, MILLION):
-            _write_accounting(directory / "accounting", lines)
-            taken[lines] = _jsvd(
-                "replay", "-c", directory / "policy.toml", "--accounting", directory / "accounting"
-            )
-    seconds, memory = taken[MILLION]
-    report.figure("replay of a million accounting lines through one rule", seconds, "s")
-    report.figure("the same, against 100,000 lines", seconds / taken[MILLION // 10][0], "times", at_most=15)
-    report.figure("the same, peak memory", memory, "MB", at_most=200)

@@ -1,52 +1,23 @@
-"""How long `jsvd usage` takes beside `qacct -o` on the same file, and how it grows with the file.
+"""How long `jsvd usage` and `replay` take beside `qacct -o` on the same file, and how they grow with it.
 
-`python -m bench.usage --ten-million` also compares ten million lines with one million. That needs 3 GB in
-TMPDIR and a few minutes.
+`python -m bench.usage --ten-million` also compares ten million lines with one million. That needs 5 GB in
+TMPDIR and ten minutes.
 """
 
 import argparse
-import contextlib
 import json
 import os
-import subprocess
-import time
 from pathlib import Path
-from typing import NamedTuple
 
-from bench import report
+from bench import replay, report
+from bench.measuring import Measured, measured
 from tests.rig.accounting import write_site
 from tests.rig.cell import running_cell
-from tests.rig.common import descendants, open_directory
+from tests.rig.common import open_directory
 from tests.rig.daemon import ENV, JSVD
 
 MILLION = 1_000_000
 _ROUNDS = 3
-
-
-class Measured(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    output: str
-
-
-def measured(argv: list[object], env: dict[str, str], output: Path, memory: bool = False) -> Measured:
-    """With `memory`, also the peak of the resident memory of all its processes, which takes time to watch."""
-    before, started, peak = os.times(), time.perf_counter(), 0
-    with output.open("w") as file, subprocess.Popen(list(map(str, argv)), env=env, stdout=file) as child:
-        while memory and child.poll() is None:
-            peak = max(peak, sum(map(_resident, [child.pid, *descendants(child.pid)])))
-            time.sleep(0.1)
-    seconds, after = time.perf_counter() - started, os.times()
-    assert child.returncode == 0, argv
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return Measured(seconds, cpu, peak / 1e6, output.read_text())
-
-
-def _resident(pid: int) -> int:
-    with contextlib.suppress(OSError):
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return 0
 
 
 def _usage(path: Path, *options: str, memory: bool = False) -> Measured:
@@ -78,6 +49,7 @@ def _beside_qacct(path: Path) -> None:
     report.figure("usage, the same file", usage.seconds, "s")
     report.figure("usage / qacct -o", usage.seconds / qacct.seconds, "x", at_most=3)
     report.figure("usage / qacct -o, in CPU time", usage.cpu_seconds / qacct.cpu_seconds, "x")
+    replay.beside_qacct(path, MILLION, qacct)
 
 
 def _growth(million: Path, path: Path) -> None:
@@ -88,6 +60,7 @@ def _growth(million: Path, path: Path) -> None:
         report.figure(title, ten.seconds, "s")
         report.figure(f"{title} / one million", ten.seconds / one.seconds, "x", at_most=15)
         report.figure(f"{title}, memory of all processes", ten.megabytes, "MB", at_most=500)
+    replay.growth(million, path)
 
 
 if __name__ == "__main__":
