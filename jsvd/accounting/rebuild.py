@@ -46,8 +46,11 @@ def recorded_words(line: str) -> list[str]:
 class Rebuilder:
     def __init__(self, resources: Resources, dialect: Dialect) -> None:
         self._resources, self._dialect = resources, dialect
-        self.requests = functools.lru_cache(8192)(self._requests)
+        self._cached_requests = functools.lru_cache(8192)(self._requests)
+
+    def requests(self, category: str) -> dict[str, str]:
         """The job parameters that a category sets. Raises Unusable."""
+        return self._cached_requests(category) if len(category) < 1000 else self._requests(category)
 
     def _parse(self, argv: list[str], dialects: tuple[Dialect, ...], when: float = 0) -> Draft:
         """In the first dialect that has its options, since records outlive an upgrade of the engine."""

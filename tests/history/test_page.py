@@ -21,6 +21,11 @@ reject = "Not for {name}."
 [[rule]]
 name = "runtime"
 default.l.h_rt = "1:00:00"
+
+[[rule]]
+name = "<i>cut</i>"
+when = "job_id == 3"
+set.l.h_rt = 30
 """
 # The page allows no script of its own, so a second page frames it and reports what the browser made of it.
 PROBE = """<!doctype html><pre></pre><iframe src="page.html" width="%d" onload="
@@ -31,6 +36,7 @@ PROBE = """<!doctype html><pre></pre><iframe src="page.html" width="%d" onload="
     tags: all('*').map(node => node.localName),
     loads: this.contentWindow.performance.getEntriesByType('resource').length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    clipped: all('.wide').filter(node => node.scrollWidth > node.clientWidth).length,
     bars: all('.bar').map(node => node.getBoundingClientRect().width),
     columns: all('.columns > div').map(node => node.getBoundingClientRect().height),
     colours: all('.bar i').map(node => getComputedStyle(node).backgroundColor),
@@ -67,6 +73,16 @@ def test_job_text_stays_text(page):
 def test_the_page_loads_nothing_and_fits_the_window(page):
     assert (page["loads"], page["overflow"]) == (0, 0)
     assert "10 jobs of 2 users would be treated differently." in page["text"]
+
+
+def test_every_table_fits_and_the_cost_is_shown(page):
+    assert page["clipped"] == 0
+    for shown in (
+        "would have rejected 0.056 (20.1%)",
+        "<i>cut</i> (h_rt)",
+        "used 0:01:40; its limit would be 0:00:30",
+    ):
+        assert shown in page["text"]
 
 
 def test_the_charts_are_drawn_to_scale(page):

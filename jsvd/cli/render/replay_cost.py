@@ -10,7 +10,8 @@ from jsvd.job.values import Duration, Size
 
 
 class CostTable(NamedTuple):
-    heads: tuple[str, ...]
+    title: str
+    heads: tuple[str, ...]  # of the columns after the rule's
     rows: list[tuple[str | int, ...]]
     bars: list[dict[str, int]]  # for each row, amounts by the kind of difference, or `killed`
 
@@ -38,7 +39,7 @@ def sentences(report: Report) -> Iterator[str]:
 def tables(report: Report) -> Iterator[CostTable]:
     cost = report["cost"]
     if refusals := cost["refusals"]:
-        table = CostTable(("Refused by", "Jobs", "Core-hours", "Share"), [], [])
+        table = CostTable("Work refused", ("Jobs", "Core-hours", "Share"), [], [])
         for row in refusals:
             bar = {f"newly_{verb}": row[f"{verb}_core_hours"] for verb in ("rejected", "deferred")}
             hours = sum(bar.values())
@@ -47,7 +48,9 @@ def tables(report: Report) -> Iterator[CostTable]:
             table.bars.append({kind: round(amount * 3600) for kind, amount in bar.items()})
         yield table
     if limits := cost["limits"]:
-        table = CostTable(("Limit set by", "Jobs", "Killed", "Share", "Had ended well", "Core-hours"), [], [])
+        table = CostTable(
+            "Limits lowered", ("Jobs", "Killed", "Share", "Had ended well", "Core-hours"), [], []
+        )
         for row in limits:
             share = _share(row["killed"], row["jobs"] - row["unmeasured"])
             killed = row["killed"], share, row["killed_ended_well"], _hours(row["killed_core_hours"])

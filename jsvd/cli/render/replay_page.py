@@ -9,12 +9,14 @@ from jsvd.cli.render.page import Html, column_chart, document, legend, stack, ta
 from jsvd.cli.render.replay_words import TITLES, Report
 
 _USERS_SHOWN = 15
+_AXIS_CHARACTERS = 42  # that fit side by side on a phone
 # On a narrow screen a table's row becomes a block: the name, the bar, and the figures that are not zero.
 _STYLE = """
 .newly_rejected { --hue: #d1402f } .newly_deferred { --hue: #e8a317 } .newly_accepted { --hue: #1f9d74 }
 .differently_edited { --hue: #3d7fd6 } .killed { --hue: #9b4fc4 } .same { --hue: var(--same) }
 .sample { border-left: 3px solid var(--hue); padding: .1rem .8rem; margin: .6rem 0; break-inside: avoid }
-table { margin-top: .6rem } thead th { vertical-align: bottom } td { white-space: nowrap }
+thead th { vertical-align: bottom } td { white-space: nowrap }
+.labelled .axis small { flex: 1; text-align: center; white-space: nowrap }
 @media (max-width: 44rem) {
   table, tbody { display: block; min-width: 0 } thead, td.dim { display: none }
   tr { display: flex; flex-wrap: wrap; gap: .1rem 1rem; padding: .5rem 0;
@@ -45,29 +47,42 @@ def _results(report: Report) -> Iterator[Html]:
         yield from _timeline(report["by_time"])
     if not report["different"]:
         return
-    rules, users = report["by_rule"], report["by_user"]
+    kinds = _possible_kinds(report)
+
+    def differences(first: str, last: str, rows: list[tuple[str, dict[str, Any], int]]) -> Html:
+        cells = [(name, *map(row.get, kinds), count) for name, row, count in rows]
+        return _table((first, *kinds.values(), last), cells, [_kinds(row) for _, row, _ in rows])
+
     yield tag("h2", "By rule")
-    rows = [(words.marked(row["rule"], report), *map(row.get, TITLES), row["users"]) for row in rules]
-    yield _table(("Rule", *TITLES.values(), "Users"), rows, list(map(_kinds, rules)))
+    yield differences(
+        "Rule", "Users", [(words.marked(row["rule"], report), row, row["users"]) for row in report["by_rule"]]
+    )
     if cost.has_cost(report):
         yield tag("h2", "Cost")
         yield from (tag("p", sentence) for sentence in cost.sentences(report))
-        yield from (_table(*table) for table in cost.tables(report))
+        for title, heads, rows, bars in cost.tables(report):
+            yield from (tag("h3", title), _table(("Rule", *heads), rows, bars))
         yield from (tag("p", tag("small", sentence)) for sentence in cost.unmeasured(report))
+    users = [(row["user"], row, row["jobs"]) for row in report["by_user"]]
     yield tag("h2", "By user")
-    heads, bars = ("User", *TITLES.values(), "Of jobs"), list(map(_kinds, users))
-    rows = [(row["user"], *map(row.get, TITLES), row["jobs"]) for row in users]
-    yield _table(heads, rows, bars, slice(_USERS_SHOWN))
+    yield differences("User", "Of jobs", users[:_USERS_SHOWN])
     if rest := users[_USERS_SHOWN:]:
-        table = _table(heads, rows, bars, slice(_USERS_SHOWN, None))
-        yield tag("details", tag("summary", f"{len(rest):,} more"), table)
+        yield tag("details", tag("summary", f"{len(rest):,} more"), differences("User", "Of jobs", rest))
+
+
+def _possible_kinds(report: Report) -> dict[str, str]:
+    """Accounting files have no job that was refused."""
+    return {
+        kind: title
+        for kind, title in TITLES.items()
+        if kind != "newly_accepted" or report["source"] != "accounting"
+    }
 
 
 def _tiles(report: Report) -> Html:
-    counts = [(kind, title, report[kind]) for kind, title in TITLES.items()]
-    if "cost" in report:  # accounting files have no job that was refused
-        counts = [one for one in counts if one[0] != "newly_accepted"]
-        counts.append(("killed", "Of those, killed", report["cost"]["killed"]))
+    counts = [(kind, title, report[kind]) for kind, title in _possible_kinds(report).items()]
+    if "cost" in report:
+        counts.append(("killed", "Killed by an edit", report["cost"]["killed"]))
     tiles = (
         tag(
             "div",
@@ -94,19 +109,18 @@ def _timeline(periods: list[dict[str, Any]]) -> Iterator[Html]:
         columns.append((f"{period['period']}: {listed or 'no jobs'}", counts))
     yield tag("h2", "Over time")
     yield legend({kind: title for kind, title in titles.items() if any(one[kind] for _, one in columns)})
-    yield column_chart("Jobs in each period", columns, "jobs", (periods[0]["period"], periods[-1]["period"]))
+    labels = [period["period"] for period in periods]
+    all_fit = len("".join(labels)) <= _AXIS_CHARACTERS
+    chart = column_chart(
+        "Jobs in each period", columns, "jobs", labels if all_fit else (labels[0], labels[-1])
+    )
+    yield tag("div", chart, class_="labelled" if all_fit else "")
 
 
-def _table(
-    heads: Sequence[str],
-    rows: Sequence[Sequence[object]],
-    bars: Sequence[Mapping[str, int]],
-    shown: slice = slice(None),
-) -> Html:
-    """The bars are to the scale of all the rows, shown or not."""
+def _table(heads: Sequence[str], rows: Sequence[Sequence[object]], bars: Sequence[Mapping[str, int]]) -> Html:
     most = max(sum(bar.values()) for bar in bars) or 1
     lines = []
-    for (name, *figures), bar in zip(rows[shown], bars[shown], strict=True):
+    for (name, *figures), bar in zip(rows, bars, strict=True):
         cells = (
             tag(
                 "td",

@@ -67,8 +67,9 @@ def _print_cost(report: Report) -> None:
     say()
     for sentence in cost.sentences(report):
         say(sentence)
-    for heads, rows, bars in cost.tables(report):
+    for title, columns, rows, bars in cost.tables(report):
         say()
+        heads = (title, *columns)
         # print_table aligns only whole numbers to the right.
         widths = [max(len(str(row[at])) for row in (heads, *rows)) for at in range(len(heads))]
         aligned = [
