@@ -67,7 +67,7 @@ class OptionReader:
         name, qsub = words[at][1:], self._dialect.qsub
         if name == "binding" and name in qsub.options:
             return 2 if at + 1 < len(words) and words[at + 1] in ("set", "env", "pe") else 1
-        if name in qsub.options:
+        if name in qsub.options or (qsub.has_more_options and name in ANY_QSUB.options):
             return _VALUE_COUNTS.get(name, 1)
         if qsub.has_more_options:  # its values run to the next option, or to a command line's last word
             end = at + 1
