@@ -5,10 +5,10 @@ or the submitter may also have copied the value into other text, where it has to
 search is made for the variables that a rule reads, and for those with a name such as API_TOKEN.
 """
 
+import bisect
 import re
 from collections.abc import Callable, Collection, Container, Iterable
 from fnmatch import fnmatchcase
-from os.path import commonprefix
 from typing import Literal
 
 from jsvd.expression.dependencies import ANY_VARIABLE
@@ -128,7 +128,14 @@ def hide_in_cut(text: str, hide: Callable[[str], str]) -> str:
     dropped. That cut can split another secret. But that one is hidden in the longer text, so the two
     results differ from where it starts, and only their common prefix is kept.
     """
-    return commonprefix([hide(text), hide(text[:-_MARGIN])]) + "..."  # noqa: RUF071
+    whole = hide(text)
+    return whole[: _common_length(whole, hide(text[:-_MARGIN]))] + "..."
+
+
+def _common_length(one: str, other: str) -> int:
+    """How many characters the two have in common at their start."""
+    lengths = range(1, min(len(one), len(other)) + 1)
+    return bisect.bisect(lengths, False, key=lambda length: not one.startswith(other[:length]))
 
 
 def forms_of(values: Iterable[str], public: Container[str]) -> list[str]:
@@ -157,5 +164,5 @@ def _quoted(form: str, text: str, start: int, at: int) -> int:
     """How many characters of `form` stand in `text` at `start`, given that the first `at` do."""
     while at < len(form) and text.startswith(form[at : at + _HEAD], start + at):
         at += _HEAD
-    rest = commonprefix([form[at : at + _HEAD], text[start + at : start + at + _HEAD]])  # noqa: RUF071
-    return min(len(form), at + len(rest))
+    rest = _common_length(form[at : at + _HEAD], text[start + at : start + at + _HEAD])
+    return min(len(form), at + rest)
