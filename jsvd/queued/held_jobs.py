@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from jsvd.job.errors import JsvdError
 from jsvd.process.files import replace_durably
@@ -21,7 +21,7 @@ class HeldJob(BaseModel):
 
     user: str
     submitted: float
-    tasks: list[tuple[int, int, int]]
+    tasks: list[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt]]
     """Ranges: first, last and step."""
     rules: list[str]
     status: Literal["holding", "held", "lifting", "shared", "released"]
@@ -31,8 +31,11 @@ class HeldJob(BaseModel):
     options: str = ""
     """Of a job that is `released`: a digest of the options that it had then."""
 
-    def task_numbers(self) -> set[int]:
-        return {task for first, last, step in self.tasks for task in range(first, last + 1, step or 1)}
+    def tasks_among(self, shown: set[int]) -> set[int]:
+        """A range is followed only as far as `shown` goes, since a damaged one may have no end."""
+        end = max(shown, default=0)
+        ranges = (range(first, min(last, end) + 1, step or 1) for first, last, step in self.tasks)
+        return {task for tasks in ranges for task in tasks if task in shown}
 
 
 class _Header(BaseModel):

@@ -129,7 +129,7 @@ class Holds:
         if job is None or (job.user, job.submitted) != (held.user, held.submitted):
             del self._stored[job_id]
             return
-        if not (tasks := held.task_numbers() & self._tasks(job_id, "system")):
+        if not (tasks := held.tasks_among(self._tasks(job_id, "system"))):
             self._note_release(job, held, may_violate)
             return
         marks = self._marks(job)
