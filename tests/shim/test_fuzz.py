@@ -25,12 +25,15 @@ def engine_inputs():
 
 
 LINES = b"PARAM A x\nPARAM R y\nPARAM binding_exp_n 2\nENV ADD A b\nENV DEL B\nLOG INFO hello\n"
+VALUES = [b"a\nb\0\x01\x01\nBEGIN\0\x01\x01\nPARAM N x\0\x01\x05\0E\x01\x01\0\x01\x10BEGIN", b"\x01\x01"]
 TARGETS = {
-    "engine_input": ("buffer copy frame job lines lockstep plain verdict", list(engine_inputs())),
-    "messages": (
-        "buffer copy job",
-        [b"a\nb\0\x01\x01\nBEGIN\0\x01\x01\nPARAM N x\0\x01\x05\0E\x01\x01\0\x01\x10BEGIN", b"\x01\x01"],
+    "bootstrap": ("buffer settings", [b"# Version: 8.1.9\nlistener_threads 2\n worker_threads\t31\r\n"]),
+    "cutting": (
+        "buffer copy job lines",
+        [*VALUES, b"a\0b\0Ec", b"a\nPARAM N x", b"a\nBEGIN\nPARAM VERSION 1.0\0b\nENV ADD A b"],
     ),
+    "engine_input": ("buffer copy frame job lines lockstep plain verdict", list(engine_inputs())),
+    "messages": ("buffer copy job", VALUES),
     "reply": (
         "buffer frame lines",
         [
