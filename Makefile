@@ -7,7 +7,7 @@ PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa
 	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
 	procps strace tzdata
 
-.PHONY: demo quick test lint reference bench soak packages clean
+.PHONY: demo quick test lint reference bench soak fuzz packages clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -33,6 +33,10 @@ bench: packages $(VENV)/.dev
 
 soak: packages $(VENV)/.dev
 	$(BIN)/python -m bench.soak $(ARGS)
+
+fuzz: $(VENV)/.dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 packages:
 	@tests/rig/packages.sh $(PACKAGES)
