@@ -11,7 +11,7 @@ from tests.rig.common import ROOT
 
 MAY_IMPORT = {
     "job": set(),
-    "process": set(),
+    "process": {"job"},
     "protocol": {"job"},
     "cluster": {"job"},
     "fit": {"job", "cluster"},

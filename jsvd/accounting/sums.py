@@ -3,13 +3,13 @@
 A request is compared only with the use of the same runs. A run that lacks either is counted apart.
 """
 
-import math
 import operator
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from math import floor, inf
 from typing import NamedTuple, TypeVar
 
 from jsvd.accounting.meter import Meter, hard_lists
@@ -54,12 +54,28 @@ class Sums(NamedTuple):
         )
 
 
+class _Running:
+    """The fields of Sums, while they are added to."""
+
+    __slots__ = Sums._fields
+
+    def __init__(self) -> None:
+        self.jobs = self.no_cpu_reading = self.no_time_request = 0
+        self.no_memory_request = self.no_memory_reading = 0
+        self.runtime = self.slot_time = self.cpu = self.slot_time_with_reading = 0.0
+        self.memory_requested = self.memory_used = 0.0
+        self.time_requested = self.time_used = self.slot_time_requested = self.slot_time_used = 0.0
+
+
+_fields_of = operator.attrgetter(*Sums._fields)
+
+
 class Selection(NamedTuple):
     """Which runs count, by when they ended and whose they were, and what they are grouped by."""
 
     by: str = "user"
     since: float = 0.0
-    until: float = math.inf
+    until: float = inf
     user: str | None = None
 
 
@@ -75,7 +91,7 @@ class Summary:
     other_memory: Counter[str] = field(default_factory=Counter)
     """Among the runs with no memory request, how many asked for each resource that looks like one."""
     never_started: int = 0
-    first: float = math.inf
+    first: float = inf
     last: float = 0
 
     def add(self, other: "Summary") -> None:
@@ -97,7 +113,7 @@ class Summary:
         return sorted(by_name, key=lambda item: item[1].waste(), reverse=True)
 
 
-def total(many: Iterable[tuple[float, ...]]) -> Sums:
+def total(many: Iterable[Sums]) -> Sums:
     return Sums(*map(sum, zip(*many, strict=True)))
 
 
@@ -105,10 +121,9 @@ def summarise(runs: Iterable[Run], meter: Meter, selection: Selection) -> Summar
     by, since, until, user = selection
     key_of = operator.attrgetter(GROUPINGS[by])
     summary = Summary()
-    memory_bands, time_bands, first, last = summary.memory_bands, summary.time_bands, math.inf, 0.0
-    # Each run's figures are only listed here: `sum` adds up a column much faster than this loop could.
-    by_key: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
-    by_day: defaultdict[date, list[tuple[float, ...]]] = defaultdict(list)
+    memory_bands, time_bands, first, last = summary.memory_bands, summary.time_bands, inf, 0.0
+    by_key: defaultdict[str, _Running] = defaultdict(_Running)
+    by_day: defaultdict[date, _Running] = defaultdict(_Running)
     morning = night = 0.0
     without_memory: Counter[str] = Counter()
     for run in runs:
@@ -129,27 +144,40 @@ def summarise(runs: Iterable[Run], meter: Meter, selection: Selection) -> Summar
         runtime, slots, cpu = run.runtime, run.slots, run.cpu
         slot_time = runtime * slots
         memory, limit = meter.asked(run)
+        used = meter.memory_used(run)
+        for sums in by_key[key_of(run)], today:
+            sums.jobs += 1
+            sums.runtime += runtime
+            sums.slot_time += slot_time
+            if cpu:
+                sums.cpu += cpu
+                sums.slot_time_with_reading += slot_time
+            else:
+                sums.no_cpu_reading += 1
+            if memory is None:
+                sums.no_memory_request += 1
+            elif used is None:
+                sums.no_memory_reading += 1
+            else:
+                sums.memory_requested += memory * runtime
+                sums.memory_used += used * runtime
+            if limit is None:
+                sums.no_time_request += 1
+            else:
+                sums.time_requested += limit
+                sums.time_used += runtime
+                sums.slot_time_requested += limit * slots
+                sums.slot_time_used += slot_time
         if memory is None:
-            of_memory = 0.0, 0.0, 1, 0
             without_memory[run.category] += 1
-        elif (used := meter.memory_used(run)) is None:
-            of_memory = 0.0, 0.0, 0, 1
-        else:
-            of_memory = memory * runtime, used * runtime, 0, 0
-            memory_bands[int(10.0 * used / memory) if used < memory else 9 + (used > memory)] += 1
-        if limit is None:
-            of_time = 0.0, 0.0, 0.0, 0.0, 1
-        else:
-            of_time = limit, runtime, limit * slots, slot_time, 0
-            time_bands[int(10.0 * runtime / limit) if runtime < limit else 9 + (runtime > limit)] += 1
-        of_cores = (1, runtime, slot_time, cpu, 0, slot_time) if cpu else (1, runtime, slot_time, 0.0, 1, 0.0)
-        figures = of_cores + of_memory + of_time  # in the order of Sums
-        by_key[key_of(run)].append(figures)
-        today.append(figures)
+        elif used is not None:
+            memory_bands[floor(10.0 * used / memory) if used < memory else 9 + (used > memory)] += 1
+        if limit is not None:
+            time_bands[floor(10.0 * runtime / limit) if runtime < limit else 9 + (runtime > limit)] += 1
 
     summary.first, summary.last = first, last
-    summary.by_key = {key: total(listed) for key, listed in by_key.items()}
-    summary.by_day = {day: total(listed) for day, listed in by_day.items()}
+    summary.by_key = {key: Sums._make(_fields_of(sums)) for key, sums in by_key.items()}
+    summary.by_day = {day: Sums._make(_fields_of(sums)) for day, sums in by_day.items()}
     for category, count in without_memory.items():
         for name in meter.resources.split(hard_lists(category).get("l_hard", "")):
             if name != meter.memory and _MEMORY_NAME.search(name):

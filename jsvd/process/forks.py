@@ -9,7 +9,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
+
+from jsvd.job.errors import JsvdError
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -37,6 +40,9 @@ def forked_map(work: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except BrokenProcessPool:
+        advice = "If memory is short, run it on fewer cores, with `taskset -c 0 jsvd ...`."
+        raise JsvdError(f"One of the command's processes was killed. {advice}") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
