@@ -19,7 +19,7 @@ from tests.rig.policy import draft_of
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # Commands that need a daemon or a cell are run by the tests of those.
-OFFLINE = re.compile(r"jsvd (lint|check|test|compare|replay .*--accounting)\b")
+OFFLINE = re.compile(r"jsvd (lint|check|test|compare|(replay|usage) .*--accounting)\b")
 TESTED_APART = ("tutorial.md", "cookbook.md")  # by cell/test_tutorial.py and test_cookbook.py
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
