@@ -26,8 +26,7 @@ def set_worker_threads(cell, count):
 
 def restart_qmaster(cell):
     cell.stop()
-    cell.must("sge_qmaster")
-    wait_for(lambda: cell.run("qconf", "-sh").returncode == 0, "qmaster to start", 120)
+    cell.start_qmaster()
 
 
 def name_of(job):
@@ -85,7 +84,7 @@ class Trial:
         """More jobs than can be in progress, so that some of them meet the new shims."""
         enough = self.submitted + SUBMITTERS + 4
         wait_for(lambda: self.submitted >= enough, "jobs to be answered", 60)
-        assert alive(self.cell.pid), "qmaster has died, so the refusals say nothing about the shim"
+        assert alive(self.cell.pid), f"qmaster has died: {self.cell.messages[-500:]}"
 
     def restart(self, times):
         """Submitters pause while qmaster is down: with any JSV, or none, their jobs would fail then."""

@@ -61,9 +61,6 @@ def test_a_job_that_qmaster_refuses_as_submitted_or_only_verifies_is_not_counted
 
 
 def test_a_number_that_qmaster_gives_out_again_after_a_crash_lets_no_job_pass_uncounted(cell):
-    def starts():
-        return cell.run("qconf", "-sh").returncode == 0
-
     cell.configure(loglevel="log_info")
     with running_daemon(limit(1), cell=cell):
         saved = cell.root / "qmaster/jobseqnum"
@@ -72,8 +69,7 @@ def test_a_number_that_qmaster_gives_out_again_after_a_crash_lets_no_job_pass_un
         os.kill(pid := cell.pid, signal.SIGKILL)
         wait_for(lambda: not alive(pid), "qmaster to end")
         saved.unlink(missing_ok=True)  # it is written on a timer, which may just have fired
-        cell.must("sge_qmaster")
-        wait_for(starts, "qmaster to start")
+        cell.start_qmaster()
         done = cell.qsub("-N", "second", "job.sh")
     assert seen(cell) == [(number, "first"), (number, "second")]
     assert done.returncode != 0 and "1 job in 1 hour" in done.stderr

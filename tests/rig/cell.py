@@ -55,6 +55,20 @@ class Cell:
         self.work.chmod(0o1777)
         (self.work / "job.sh").write_text("#!/bin/sh\ntrue\n")
         self.must("bash", Path(__file__).with_name("cell.sh"), self.root, self.port, admin, ENGINE.root)
+        self._await_threads()
+
+    def start_qmaster(self):
+        """Start it again, after it was stopped or killed."""
+        self.must("sge_qmaster")
+        self._await_threads()
+
+    def _await_threads(self):
+        """qmaster answers before all its threads have started, and the scheduler's is the last.
+
+        Each new thread switches the whole process to the admin user. If qmaster is just then starting a JSV,
+        for which it must be root, it exits: "can't initialize groups for user".
+        """
+        wait_for(lambda: "scheduler" in self.run("qconf", "-secl").stdout, "qmaster's scheduler", 120)
 
     def stop(self):
         for file in [*self.root.glob("execd/*/execd.pid"), *self.root.glob("qmaster/qmaster.pid")]:
