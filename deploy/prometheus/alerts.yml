@@ -58,6 +58,13 @@ groups:
         annotations:
           summary: jsvd cannot read the cluster, so can-run judges nothing. `jsvd status` says why.
 
+      - alert: JsvdUsageStale
+        expr: jsvd_usage_usable == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: jsvd cannot read the accounting, so no rule has a past to read. `jsvd status` says why.
+
       - alert: JsvdRejectionSurge
         expr: >-
           sum by (instance, side) (increase(jsvd_submissions_total{verdict="reject"}[10m])) > 50

@@ -50,11 +50,14 @@ _MOST_CORES = 1e9
 
 _LISTS = ("l_hard", "master_l_hard", "slave_l_hard")
 _PE = re.compile(r"(?:^| )-pe \S+ (\S+)")
-_OUTCOMES_OF_A_KIND, _KINDS_OF_A_USER, _KINDS_WITH_OUTCOMES = 4, 2_000, 100_000
+_OUTCOMES_OF_A_KIND, _KINDS_OF_A_USER, _KINDS_WITH_OUTCOMES = 4, 2_000, 50_000
 
 
 class Kinds:
     """Tells the kind of a job from its parameters. `resources` gives the full names of shortcuts."""
+
+    PARAMS = frozenset(("N", "pe_min", "pe_max", *_LISTS))
+    """All that a kind depends on, besides the user."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
@@ -119,6 +122,9 @@ class PastJobs:
     def __len__(self) -> int:
         return len(self._runs)
 
+    def __iter__(self) -> Iterator[Kind]:
+        return iter(self._runs)
+
     def learn(self, run: Run) -> None:
         """Only a run that ended well counts: one that failed may have stopped before it needed much."""
         if not (run.ended_well and run.started):
@@ -167,9 +173,9 @@ class PastJobs:
         """The past of one kind alone."""
         return _joined(filter(None, [self.summary(now, self.kinds.of(user, name, params))]))
 
-    def finder(self, now: float) -> PastFinder:
+    def finder(self, now: float, outcomes: "Outcomes | None" = None) -> PastFinder:
         """For `Facts.past`."""
-        return functools.partial(find_past, self.kinds, functools.partial(self.summary, now), None)
+        return functools.partial(find_past, self.kinds, functools.partial(self.summary, now), outcomes)
 
 
 def _earliest(runs: bytes) -> int:
@@ -208,6 +214,11 @@ class Outcomes:
         elif self._count > _KINDS_WITH_OUTCOMES:
             self._forget_oldest(max(self._by_user, key=lambda name: len(self._by_user[name])))
         return True
+
+    def copy(self) -> "Outcomes":
+        other = Outcomes()
+        other._by_user, other._count = {user: own.copy() for user, own in self._by_user.items()}, self._count
+        return other
 
     def _forget_oldest(self, user: str) -> None:
         own = self._by_user[user]

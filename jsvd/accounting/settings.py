@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from jsvd.accounting.records import CELL_FILES
 from jsvd.accounting.meter import Meter, is_per_slot
 from jsvd.job.draft import Complex
 from jsvd.job.resources import Resources
@@ -13,11 +14,11 @@ from jsvd.policy.schema import UsageSettings
 Complexes = Mapping[str, Complex] | None
 
 
-def accounting_file(policy: Policy | None) -> Path:
-    """The file that `[usage]` names, or else the cell's."""
-    if policy and policy.usage and policy.usage.accounting:
-        return Path(policy.usage.accounting)
-    return cell_of(policy).directory / "common" / "accounting"
+def accounting_files(policy: Policy) -> list[Path]:
+    """The file that `[usage]` names, or else those that the cell may have."""
+    if policy.usage and policy.usage.accounting:
+        return [Path(policy.usage.accounting)]
+    return [cell_of(policy).directory / "common" / name for name in CELL_FILES]
 
 
 def counts_per_slot(usage: UsageSettings, complexes: Complexes) -> bool:

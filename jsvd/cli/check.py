@@ -96,8 +96,18 @@ def command(
     warnings += missing_objects(draft, cluster) if cluster and side == "server" else []
     lookups, errors = fetch_all(policy, now.timestamp())
     warnings += [f"lookup {lookup}: {error}" for lookup, error in errors.items()]
+    facts = Facts(now.timestamp(), names, lookups, cluster)
+    if policy.usage and (policy.dependencies.past or policy.dependencies.site_code):
+        from jsvd.accounting.own_past import read_past
+
+        try:
+            facts.past = read_past(policy, name, facts.now)
+        except OSError as error:
+            warnings.append(
+                f"past is absent: cannot read {error.filename or 'the accounting'}: {error.strerror}"
+            )
     with OfflineEvaluator(policy) as evaluator:
-        decision = evaluator.decide(draft, Facts(now.timestamp(), names, lookups, cluster), explaining=True)
+        decision = evaluator.decide(draft, facts, explaining=True)
     if decision.answer not in REFUSALS and (refusal := refusal_after(decision, complexes)):
         raise QsubError(refusal)
     for warning in warnings:

@@ -54,6 +54,7 @@ class Control:
     async def started(self, first: FirstPolicy) -> None:
         """Record the first policy, just before it answers jobs."""
         running, stored = self._service.running, first.stored
+        self._service.usage.configure(running)
         self._path = first.path
         self._settings_at_start = self._file_settings = first.settings
         self._service.reload_succeeded = first.file_error is None
@@ -159,6 +160,7 @@ class Control:
         service.counters.keep({rule.name for rule in new.policy.rules})
         service.user_cache.clear()
         service.recorder.history.configure(new.policy)
+        service.usage.configure(new)
         task = asyncio.create_task(old.retire())
         self.retiring.add(task)
         task.add_done_callback(self.retiring.discard)

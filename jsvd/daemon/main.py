@@ -66,6 +66,7 @@ async def _run(first: FirstPolicy, listener: socket.socket, metrics: str, system
     async with contextlib.AsyncExitStack() as stack:
         service = Service(RunningPolicy(first.policy), first.state_dir)
         stack.push_async_callback(service.recorder.close)
+        stack.push_async_callback(service.usage.close)
         control = Control(service)
         tasks: set[asyncio.Task[None]] = set()
         reloads: set[asyncio.Task[None]] = set()

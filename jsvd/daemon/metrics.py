@@ -16,6 +16,13 @@ from jsvd.process.clock import steady_time
 from jsvd.queued.finding import KINDS
 
 _RESTART_REASONS = ("timeout", "exit", "protocol", "memory")
+_BY_PROJECT = (
+    ("jobs", "jobs", "The number"),
+    ("memory_requested_byte_seconds", "memory_requested", "Requested memory times run time"),
+    ("memory_used_byte_seconds", "memory_used", "Greatest use of memory times run time"),
+    ("cores_requested_seconds", "cores_requested", "Slots times run time"),
+    ("cores_used_seconds", "cores_used", "CPU time"),
+)
 Rows = Iterable[tuple[Sequence[str], float]]
 
 
@@ -56,6 +63,7 @@ class Metrics(Collector):
         yield from self._submissions()
         yield from self._state()
         yield from self._scan()
+        yield from self._usage()
         yield from self._service.recorder.history.collect()
 
     def _submissions(self) -> Iterator[Metric]:
@@ -122,3 +130,20 @@ class Metrics(Collector):
             "queued_holds", "Jobs that jsvd holds, has left held, or did not hold.", ("state",), holds
         )
         yield _flag("scan_last_successful", "0 after a scan, or one of its holds, failed.", not scan.error)
+
+    def _usage(self) -> Iterator[Metric]:
+        """Gauges over the window. Counters would leap at each restart, when the window is read again."""
+        if (status := self._service.usage.status()) is None:
+            return
+        yield _flag("usage_usable", "0 if there is no fresh usage, so that past is absent.", status["usable"])
+        age = [] if status["age"] is None else [((), status["age"])]
+        yield _gauge("usage_age_seconds", "Time since the accounting was read to its end.", (), age)
+        yield _gauge("usage_kinds", "Kinds of similar jobs that are known.", (), [((), status["kinds"])])
+        skipped = [((), sum(status["skipped"].values()))]
+        yield _counter("usage_skipped_lines", "Accounting lines that could not be used.", (), skipped)
+        projects = self._service.usage.projects if status["usable"] else {}
+        for name, total, help in _BY_PROJECT:
+            rows = (((project,), getattr(totals, total)) for project, totals in projects.items())
+            yield _gauge(
+                f"usage_{name}", f"{help}, of the jobs that ended in the window.", ("project",), rows
+            )

@@ -2,9 +2,9 @@
 
 One of qmaster's few threads waits for each answer, and an answer takes longer than a verdict. So:
 
-  - A question waits only for the history's process and our own thread, and for `_WAIT` at most. A check
+  - A question waits only for our own children and our own thread, and for `_WAIT` at most. A check
     waits as its job would.
-  - Only one question waits for the history at a time, so that other threads stay free for jobs.
+  - Only one question waits for a child at a time, so that other threads stay free for jobs.
   - Each user's questions get `_SHARE` of the time, with pauses of `_LONGEST_PAUSE` at most. A loop of
     submissions holds a thread for more than that.
 
@@ -19,6 +19,8 @@ from jsvd.daemon.annotation import annotation, joined
 from jsvd.daemon.errors import CommandRefused
 from jsvd.daemon.history import History, HistoryBusy
 from jsvd.daemon.running_policy import RunningPolicy
+from jsvd.daemon.usage import UsageWatcher
+from jsvd.daemon.usage_answer import usage_lines
 from jsvd.history.explanation import explain, state_lines, was_queued
 from jsvd.history.record import SIZE_LIMIT, StoredDecision, raw_entry, read_record, shortened, unpack
 from jsvd.history.redaction import Redactor, without_errors
@@ -50,14 +52,17 @@ BUSY = _answer("busy", ["jsvd is busy with questions, yours or others'. Please a
 NOT_TRUSTED = _answer(
     "error", ["jsvd does not trust qmaster. The administrator must add its user to trusted_users."]
 )
-FIXED_ANSWERS = {
-    "usage": _answer("error", ["This jsvd has no usage report."]),
-    "malformed": _answer("error", [HOW_TO_ASK]),
-}
+MALFORMED = _answer("error", [HOW_TO_ASK])
+_NO_USAGE = _answer(
+    "error", ["This jsvd has no usage report. The administrator can add [usage] to its policy."]
+)
+_NO_FRESH_USAGE = _answer(
+    "error", ["jsvd has no fresh usage. Ask again later, and tell your administrator if it persists."]
+)
 
 
 class Questions:
-    """Answers from the history, and counts the time that each user's questions take."""
+    """Answers from the history and the usage, and counts the time that each user's questions take."""
 
     def __init__(self) -> None:
         self._free_at = BoundedCache[str, float](4096)  # when each user may ask next
@@ -92,6 +97,24 @@ class Questions:
             return _answer("busy", ["jsvd's history is not answering. Please ask again in a minute."])
         except CommandRefused as refusal:
             return _answer("error", [str(refusal)])
+        finally:
+            self._waiting = False
+            self.charge(user, started)
+
+    async def usage(self, watcher: UsageWatcher, user: str) -> bytes:
+        """As with `why`, nobody can ask about another user."""
+        if (settings := watcher.settings) is None:
+            return _NO_USAGE
+        if watcher.finder(steady_time()) is None:
+            return _NO_FRESH_USAGE
+        if self._waiting:
+            return BUSY
+        self._waiting, started = True, time.perf_counter()
+        try:
+            async with asyncio.timeout(_WAIT):
+                return _answer("yes", usage_lines(await watcher.of_user(user), settings))
+        except TimeoutError:
+            return _answer("busy", ["jsvd is reading the accounting. Please ask again in a minute."])
         finally:
             self._waiting = False
             self.charge(user, started)

@@ -5,7 +5,7 @@ Theory of operation
 A *peer* is the process at the other end of a connection, known by the uid that the kernel reports. A
 *trusted* peer (root, the daemon's user, or one of `trusted_users`) may send any user's jobs, as qmaster does.
 Any other peer is *untrusted*, and `untrusted_uid` is its uid. For a trusted peer that value is None. The
-*facts* are all that rules read besides the job: the time, groups, lookups, snapshot and counters.
+*facts* are all that rules read besides the job: the time, groups, lookups, snapshot, counters, usage.
 
 `jsvd.daemon.server` reads a frame and calls `Service.verify`. Then:
 
@@ -44,6 +44,7 @@ from jsvd.daemon.receipt import Receipt
 from jsvd.daemon.recorder import Recorder
 from jsvd.daemon.reply_cache import CachedReply, CacheKey
 from jsvd.daemon.running_policy import RunningPolicy
+from jsvd.daemon.usage import UsageWatcher
 from jsvd.daemon.user_cache import UserCache
 from jsvd.job.dialect import UNKNOWN_ENGINE
 from jsvd.job.draft import Draft
@@ -84,7 +85,7 @@ class Submission(NamedTuple):
 
 
 class Service:
-    """Answers jobs, and holds the state that outlasts a reload: the drain, counters and recorder."""
+    """Answers jobs, and holds the state that outlasts a reload: the drain, counters, recorder and usage."""
 
     def __init__(self, running: RunningPolicy, state_dir: Path) -> None:
         self.running = running
@@ -96,6 +97,7 @@ class Service:
         self.counters = Counters()
         self.questions = questions.Questions()
         self.recorder = Recorder(state_dir, running.policy)
+        self.usage = UsageWatcher(state_dir)
         self._loop = asyncio.get_running_loop()
 
     def draining(self, now: float) -> Drain | None:
@@ -139,8 +141,10 @@ class Service:
             return self._judge(job._replace(cache_key=None, is_check=True), draft)
         if not server:
             return questions.PASSED_ON
-        if question.kind != "why":
-            return questions.FIXED_ANSWERS[question.kind]
+        if question.kind == "malformed":
+            return questions.MALFORMED
+        if question.kind == "usage":
+            return self.questions.usage(self.usage, user)
         return self.questions.why(self.recorder.history, job.running, user, question.job_id)
 
     def _judge(self, job: Submission, draft: Draft) -> Reply:
@@ -166,9 +170,10 @@ class Service:
     def _facts(self, running: RunningPolicy, groups: tuple[str, ...] | None) -> Facts:
         now, steady = time.time(), steady_time()
         snapshot, offset = running.snapshot(steady), now - steady
+        past = self.usage.finder(steady) if running.policy.usage else None
         if running.ended_at:  # the job waited through a reload, and its time must lead to its own policy
             now = running.ended_at - 0.001
-        return Facts(now, groups, running.readings.copy(), snapshot, self.counters, offset)
+        return Facts(now, groups, running.readings.copy(), snapshot, self.counters, offset, past)
 
     async def _with_user_lookup(self, job: Submission, draft: Draft) -> bytes:
         try:
@@ -233,6 +238,8 @@ class Service:
             decision = decision.commit(facts)
             if decision.counted:
                 job.receipt.on_lost = functools.partial(decision.retract, facts)
+        if decision.params and not decision.audit:
+            self.usage.note_accepted(decision)
         reply = _reply_to(decision, policy, server or policy.daemon.client_notes)
         seconds = time.perf_counter() - job.started
         self.recorder.record(job.receipt, decision, facts, policy, job.untrusted_uid, seconds, job.size)

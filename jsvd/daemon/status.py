@@ -21,6 +21,8 @@ def status(
     policy, readings, watcher = running.policy, running.readings, running.watcher
     history_state, scanned = service.recorder.history.status(), running.scans.summary
 
+    usage = service.usage.status()
+
     def shown(error: str | None) -> str | None:
         return error if trusted or error is None else "(ask your administrator)"
 
@@ -68,6 +70,7 @@ def status(
             "usable": running.snapshot(now) is not None,
             "error": shown(watcher.error),
         },
+        "usage": usage and usage | {"error": shown(usage["error"])},
         "scan": policy.scan
         and asdict(scanned) | {"action": policy.scan.action, "error": shown(scanned.error)},
     }

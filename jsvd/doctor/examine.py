@@ -15,6 +15,7 @@ from jsvd.doctor.finding import Finding, error, ok
 from jsvd.doctor.qalter import check_qalter
 from jsvd.doctor.scan import check_holds
 from jsvd.doctor.shim import check_chain
+from jsvd.doctor.usage import check_per_slot, check_usage
 from jsvd.install.files import InstallError, admin_user, programs
 from jsvd.job.dialect import dialect_named
 from jsvd.job.errors import JsvdError
@@ -36,6 +37,7 @@ def examine(policy_path: Path, socket: Path, read_policy: Callable[[Path], Polic
     else:
         yield ok("daemon", f"It answers on {socket}.")
         yield from check_daemon(status)
+        yield from check_usage(status)
     try:
         policy = read_policy(policy_path)
     except JsvdError as failure:
@@ -63,7 +65,9 @@ def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Itera
     if policy:
         dialect = dialect_named(read.read_engine(cell))
         yield from check_engine(policy, dialect)
-        yield from names.check_resources(policy, read.read_complexes(cell))
+        complexes = read.read_complexes(cell)
+        yield from names.check_resources(policy, complexes)
+        yield from check_per_slot(policy, complexes)
         yield from names.check_queues(policy, read.read_queue_names(cell))
         yield from names.check_pes(policy, read.read_pe_names(cell))
         yield from check_qalter(policy, configuration, dialect)

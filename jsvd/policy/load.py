@@ -105,7 +105,8 @@ def _usage(location: Location, table: dict[str, Any], resources: Resources) -> s
         advice = 'A site\'s own is declared under [resources], with the type "memory".'
         location.within("memory").report(f"{memory} is not a memory resource.{hint} {advice}")
     path = usage.accounting and str(location.source.path.absolute().parent / usage.accounting)
-    return usage.model_copy(update={"memory": memory, "accounting": path})
+    changes = {"memory": memory, "accounting": path}
+    return usage.model_copy(update={key: value for key, value in changes.items() if key in table})
 
 
 def _merged(main: Part, table: str) -> _Entries:

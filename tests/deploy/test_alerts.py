@@ -52,6 +52,8 @@ CASES = [
     ("JsvdLookupStale", 25, False, lookup("1x30", "30x30", RISING)),
     ("JsvdSnapshotStale", 6, True, {"jsvd_cluster_snapshot_usable": STEADY}),
     ("JsvdSnapshotStale", 6, False, {"jsvd_cluster_snapshot_usable": "0 0 1x9"}),
+    ("JsvdUsageStale", 16, True, {"jsvd_usage_usable": STEADY}),
+    ("JsvdUsageStale", 16, False, {"jsvd_usage_usable": "0x3 1x20"}),
     ("JsvdRejectionSurge", 20, True, verdicts(reject=20, accept=5, correct=5)),
     ("JsvdRejectionSurge", 20, False, verdicts(reject=20, accept=15, correct=15)),
     ("JsvdRejectionSurge", 20, False, verdicts(reject=2, accept=0)),

@@ -12,6 +12,7 @@ from jsvd.daemon.counts import LABEL_LIMIT
 from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.past import line
 from tests.rig.prometheus import DEPLOY, promtool, running_prometheus
 
 pytestmark = pytest.mark.system
@@ -25,6 +26,9 @@ workers = 1
 
 [scan]
 every = "5s"
+
+[usage]
+accounting = "accounting"
 
 [lookup.banned]
 file = "banned.txt"
@@ -44,6 +48,7 @@ when = "name == 'fail'"
 use = "site.py:fail"
 """
 FILES = {"banned.txt": "bad\n", "site.py": "def fail(job, rule):\n    1 / 0\n"}
+FILES["accounting"] = line(runtime=3600, cpu=900, project="chem") + "\n"
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +102,13 @@ def test_every_dashboard_query_returns_data(site):
     with contextlib.suppress(TimeoutError):
         wait_for(done)
     assert waiting == []
+
+
+def test_the_usage_panels_show_what_was_requested_and_used(site):
+    panels = json.loads((DEPLOY / "dashboard.json").read_text())["panels"]
+    queries = [one["expr"] for panel in panels for one in panel["targets"] if "jsvd_usage" in one["expr"]]
+    wait_for(lambda: site[2].values(queries[0]), "a scrape")
+    assert [site[2].values(query) for query in queries] == [[16], [1], [1], [0.25]]
 
 
 def test_a_real_error_of_a_rule_raises_its_alert(site):

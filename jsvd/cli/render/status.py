@@ -3,6 +3,7 @@
 from typing import Any
 
 from jsvd.cli.render.output import local_time, say
+from jsvd.doctor.usage import usage_fix
 from jsvd.job.text import counted
 
 
@@ -40,6 +41,13 @@ def print_status(status: dict[str, Any]) -> None:
         line("lookup", f"{name}: {_freshness(lookup)}", lookup["usable"] and not lookup["error"])
     if cluster := status["cluster"]:
         line("cluster", _freshness(cluster), cluster["usable"] and not cluster["error"])
+    if usage := status.get("usage"):
+        is_healthy = usage["usable"] and not usage["error"]
+        kinds, skipped = counted(usage["kinds"], "kind", commas=True), sum(usage["skipped"].values())
+        read = f"{kinds} of job, {counted(skipped, 'line', commas=True)} skipped"
+        line("usage", f"{_freshness(usage)}; {read if usage['usable'] else '`past` is absent'}", is_healthy)
+        if not is_healthy:
+            line("", usage_fix(usage), False)
     if scan := status.get("scan"):
         line("scan", _last_scan(scan), not (scan["error"] or scan["withheld"] or scan["left"]))
     history = status["history"]
