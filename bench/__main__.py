@@ -21,6 +21,7 @@ NAMES = (
     "bounded",
     "includes",
     "compare",
+    "past",
     "usage",
 )
 

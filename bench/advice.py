@@ -36,9 +36,13 @@ def measure(runs: list[Run]) -> None:
     for run in sorted(runs, key=attrgetter("submitted")):
         while ending and ending[0].ended < run.submitted:
             past.learn(ending.popleft())
-        notes = evaluator.decide(_as_submitted(run), Facts(run.submitted, past=past.finder(run.submitted))).notes
+        notes = evaluator.decide(
+            _as_submitted(run), Facts(run.submitted, past=past.finder(run.submitted))
+        ).notes
         for name, amount in re.findall(r"consider -l (\w+)=([\w:]+)", " ".join(notes)):
-            what, used = ("memory", run.maxvmem / run.slots) if name == meter.memory else ("time", run.runtime)
+            what, used = (
+                ("memory", run.maxvmem / run.slots) if name == meter.memory else ("time", run.runtime)
+            )
             if used or what == "time":  # with no reading, the advice can be called neither right nor wrong
                 advised[what] += 1
                 held[what] += used <= engine_number(amount)

@@ -1,7 +1,6 @@
 """What `past` adds to a job's time, and to the daemon's memory: python -m bench.past [JOBS_OF_EACH_KIND]"""
 
 import contextlib
-import itertools
 import random
 import re
 import sys

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from jsvd.accounting.records import CELL_FILES
 from jsvd.accounting.meter import Meter, is_per_slot
+from jsvd.accounting.records import CELL_FILES
 from jsvd.job.draft import Complex
 from jsvd.job.resources import Resources
 from jsvd.policy.cell import cell_of

@@ -2,8 +2,8 @@
 
 from jsvd.accounting import recent
 from jsvd.accounting.meter import Meter
-from jsvd.accounting.recent import OTHER, RecentUsage, Totals
 from jsvd.accounting.parse import read_line
+from jsvd.accounting.recent import OTHER, RecentUsage, Totals
 from tests.rig.past import NOW, G, line
 
 DAY = 86400
