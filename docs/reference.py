@@ -39,6 +39,7 @@ _EXPLAINED_IN = {
     "[daemon]": "operating",
     "[lookup.NAME]": "lookups",
     "[[exception]]": "team",
+    "[usage]": "right-size",
     "jsv": "jsv-rule",
 }
 

@@ -15,7 +15,7 @@ SLOW = {
     *("test_docs.py", "test_packaging.py", "analysis/test_compare.py", "cli/test_team_policy.py"),
     *("daemon/test_drain.py", "daemon/test_lookups.py", "daemon/test_reload.py", "daemon/test_start.py"),
     *("history/test_writer.py", "revisions/test_fallback.py", "revisions/test_policy_commands.py"),
-    *("workers/test_faults.py", "workers/test_pool.py"),
+    *("daemon/test_usage.py", "workers/test_faults.py", "workers/test_pool.py"),
 }
 
 

@@ -104,7 +104,7 @@ class RecentUsage:
                         sums.time_requested,
                         sums.time_used,
                     ),
-                    *(sums.slot_time - sums.slot_time_with_no_reading, sums.cpu),
+                    *(sums.slot_time_with_reading, sums.cpu),
                     sums.no_memory_request + sums.no_memory_reading,
                 )
                 self._of_project(project).add(period, totals)

@@ -24,6 +24,8 @@ def _why_left_out(rule: CompiledRule) -> str | None:
         return "routes jobs" if "queues" in uses.writes else "counts jobs"
     if unshown := sorted(uses.reads & UNSHOWN_FIELDS):
         return f"reads {', '.join(unshown)}, which qstat does not show as the JSV saw it"
+    if uses.past:
+        return "reads past, which changes as other jobs end"
     if uses.cluster:
         return "reads the cluster, which may have changed since a job was submitted"
     return None

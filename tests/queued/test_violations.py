@@ -34,6 +34,8 @@ CASES = [
     (["when = 'project'\nreject = 'No.'", "unset = ['project']"], {"P": "a"}, "violates"),
     (["when = \"'VIP' in env\"\naccept = true", LIMIT], LONG, "doubt"),
     (["when = \"'VIP' in env\"\nnote = 'Hello.'", LIMIT], LONG, "violates"),
+    (["when = 'past.jobs >= 10'\naccept = true", LIMIT], LONG, "doubt"),
+    (["when = 'not past.jobs'\nreject = 'No.'"], {}, "fine"),
     ([LIMIT + "\nmode = 'audit'"], LONG, "fine"),
     ([LIMIT + "\nmode = 'warn'"], LONG, "fine"),
     ([LIMIT + "\nmode = 'warn'\nenforce_when = \"user == 'root'\""], LONG, "violates"),

@@ -92,6 +92,8 @@ def _inputs_not_varied(comparison: Comparison) -> Iterator[str]:
             yield f"Whatever the Python rules of {policy.path} read for themselves."
         if counting := [rule.name for rule in policy.rules if rule.dependencies.counters]:
             yield f"Counts of earlier jobs ({', '.join(counting)}): each job was judged as the first."
+        if policy.dependencies.past:
+            yield f"What similar jobs used, which {policy.path} reads: `past` was absent for every job."
         if policy.dependencies.needs_cluster and not pair.cluster:
             yield f"The cluster, which {policy.path} reads: pass --cluster FILE."
         if compared.lookups:
