@@ -11,7 +11,7 @@ import msgspec
 from jsvd.accounting.layouts import ColonRecord, JsonRecord
 from jsvd.accounting.records import NO_TIME, NONSENSE, NOT_A_RECORD, OTHER_TYPE, Run, Unusable
 
-_CATEGORY, _PE_TASKID, _MAXVMEM, _UNIVA_MAXRSS = 39, 41, 42, 47  # places among the fields
+_CATEGORY, _PE_TASKID, _MAXVMEM, _AR_TIME, _UNIVA_MAXRSS = 39, 41, 42, 44, 47  # places among the fields
 _COLONS_IN_A_CATEGORY = 30  # at most; with more, a second record was written onto a broken one
 # The category may hold colons, and later versions add fields, so its end is known by what follows it:
 # iow, pe_taskid and maxvmem. A maxvmem that ends the line is whole only if its decimals have begun.
@@ -56,8 +56,11 @@ def _from_fields(line: str) -> Run:
     if category[:1] != "-" and category not in _NO_NAME:
         raise Unusable(NOT_A_RECORD)
     rss = r.ru_maxrss * 1024.0  # that of the largest single process, so the whole job's is better
-    if len(f) > _UNIVA_MAXRSS + 1 and f[_UNIVA_MAXRSS].replace(".", "", 1).isdecimal():
-        rss = float(f[_UNIVA_MAXRSS]) or rss
+    if len(f) > _UNIVA_MAXRSS + 1:
+        if not f[_AR_TIME].replace(".", "", 1).isdecimal():  # the next record follows with no new line
+            raise Unusable(NOT_A_RECORD)
+        if f[_UNIVA_MAXRSS].replace(".", "", 1).isdecimal():
+            rss = float(f[_UNIVA_MAXRSS]) or rss
     return _checked(
         r.submission_time, r.job_number, r.owner, 0 if r.task_number in _NO_TASK else int(r.task_number),
         r.group, r.job_name, r.account, r.project, category, "", r.qname, r.slots, r.start_time, r.end_time,

@@ -50,6 +50,13 @@ side_option = click.option(
     default="server",
     help="Act as the server or the client JSV. [default: server]",
 )
+html_option = click.option(
+    "--html",
+    "page_path",
+    type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    metavar="FILE",
+    help="Also write the report as one page with charts.",
+)
 cluster_option = click.option(
     "--cluster", "cluster_path", type=_FILE, metavar="FILE", help="A snapshot saved by `jsvd snapshot`."
 )

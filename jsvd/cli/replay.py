@@ -42,13 +42,7 @@ accounting_option = click.option(
 @click.option("--enforce", is_flag=True, help="Enforce the policy and its rules, even those in audit mode.")
 @options.cluster_option
 @options.count_option("--samples", default=3, least=0, most=10_000, help="Sample jobs to show for each rule.")
-@click.option(
-    "--html",
-    "page_path",
-    type=click.Path(path_type=Path, dir_okay=False, writable=True),
-    metavar="FILE",
-    help="Also write the report as one page with charts.",
-)
+@options.html_option
 @options.socket_option
 @options.json_option
 def command(

@@ -67,13 +67,7 @@ _QCONF_SECONDS = 3
     help="Whether a memory request is for each slot. [default: as the policy, --cluster or the cell says]",
 )
 @options.cluster_option
-@click.option(
-    "--html",
-    "page_path",
-    type=click.Path(path_type=Path, dir_okay=False, writable=True),
-    metavar="FILE",
-    help="Also write the report as one page with charts.",
-)
+@options.html_option
 @options.json_option
 def command(
     policy_path: Path,

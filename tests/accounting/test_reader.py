@@ -142,6 +142,12 @@ def test_any_value_under_any_key_gives_sane_figures_or_a_cause(key, value, ascii
     assert_sane(json.dumps(fields, ensure_ascii=ascii_only))
 
 
+@pytest.mark.parametrize("between", ["", "\r"])
+def test_records_with_no_new_line_between_them_are_not_taken_for_one(between):
+    with pytest.raises(Unusable, match=NOT_A_RECORD):
+        read_line(between.join([record(job=1), record(job=2)]))
+
+
 def test_json_that_is_nested_without_end_is_refused():
     with pytest.raises(Unusable, match=NOT_A_RECORD):
         read_line('{"a":' + "[" * 500_000)
