@@ -1,4 +1,5 @@
 """Starts jsvd on the university's policy, sends sample jobs through the real shim, and stops.
+Then it has `jsvd compare` find the mistake in a port of a JSV.
 
 No Grid Engine is needed: this script sends the shim what qmaster would send, using the plain handshake.
 """
@@ -21,6 +22,7 @@ from jsvd.protocol.decode import messages_of
 
 BIN = Path(sys.executable).parent
 EXAMPLE = Path(__file__).parent / "university"
+PORT = Path(__file__).parent / "port"
 LINES = (
     "qsub job.sh",
     "qsub -pe smp 16 -l h_rt=48:00:00,h_vmem=4G -q short.q job.sh",
@@ -44,6 +46,16 @@ def verify(shim: subprocess.Popen[str], messages: list[str]) -> list[str]:
             if line.startswith(last):
                 break
     return reply
+
+
+def compare() -> None:
+    print(f"\nStopped. {PORT} has a JSV in shell, and a port of it with a mistake.")
+    arguments = ["compare", "old-jsv.sh", "first-try.toml", "-n", "500"]
+    print(f"\n$ jsvd {shlex.join(arguments)}")
+    done = subprocess.run([BIN / "jsvd", *arguments], cwd=PORT, capture_output=True, text=True)
+    if "Difference 1" not in done.stdout:
+        sys.exit(done.stdout + done.stderr)
+    print(done.stdout.strip())
 
 
 def main() -> None:
@@ -88,7 +100,8 @@ def main() -> None:
         for line in scrape.getresponse().read().decode().splitlines():
             if re.match(r"jsvd_(queue_)?submissions_total.* [1-9]|jsvd_verify_duration_seconds_[sc]", line):
                 print(f"    {line}")
-    print("\nStopped. Next: jsvd check -c examples/university/policy.toml --groups chem -- job.sh")
+    compare()
+    print("\nNext: docs/tutorial.md puts jsvd in front of a real, throwaway Grid Engine.")
 
 
 if __name__ == "__main__":

@@ -97,3 +97,4 @@ def test_make_demo_needs_only_python_and_a_c_compiler(checkout, scratch):
     )
     assert "PARAM q_hard long.q" in output and "RESULT STATE REJECT Jobs of chem_prj" in output
     assert 'jsvd_submissions_total{side="server",verdict="correct"} 3.0' in output
+    assert "old: rejects: A job may have 64 slots.\n    new: accepts" in output
