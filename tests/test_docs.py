@@ -17,11 +17,17 @@ from tests.rig.daemon import jsvd, write_files
 from tests.rig.manual import assert_shows, console_commands, fenced_blocks
 from tests.rig.policy import draft_of
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 # Commands that need a daemon or a cell are run by the tests of those.
 OFFLINE = re.compile(r"jsvd (lint|check|test|compare|(replay|usage) .*--accounting)\b")
 TESTED_APART = ("tutorial.md", "cookbook.md")  # by cell/test_tutorial.py and test_cookbook.py
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def page_id(page):
+    return str(page.relative_to(ROOT))
+
+
+pages = pytest.mark.parametrize("page", PAGES, ids=page_id)
 
 
 def blocks(page):
@@ -31,7 +37,7 @@ def blocks(page):
         yield language, named and named[2], (named[1] or "") + text[named.end() :] if named else text
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.name not in TESTED_APART], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name not in TESTED_APART], ids=page_id)
 def test_a_pages_policies_load_and_its_commands_print_what_it_shows(page, tmp_path):
     found = list(blocks(page))
     files = {name: text for _, name, text in found if name}
@@ -70,8 +76,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)}" not in PAGES[0].read_text()] == []
+def test_the_index_lists_every_page_and_the_readme_leads_to_it():
+    index = ROOT / "docs/README.md"
+    listed = {(index.parent / target).resolve() for target in re.findall(r"\]\((.*?)\)", index.read_text())}
+    assert set(PAGES) - listed - {index, ROOT / "README.md"} == set(), "list each page in docs/README.md"
+    assert "(docs/README.md)" in (ROOT / "README.md").read_text()
+
+
+def test_the_right_port_of_the_example_jsv_shows_no_difference():
+    done = jsvd("compare", "old-jsv.sh", "policy.toml", "-n", 300, cwd=ROOT / "examples/port")
+    assert done.returncode == 0 and "No difference in 300 jobs." in done.stdout, done.stdout + done.stderr
 
 
 def test_the_table_of_fields_is_whole_and_says_truly_which_can_be_set():
