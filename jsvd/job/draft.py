@@ -28,6 +28,7 @@ class Complex(Protocol):
 
 
 _RESOURCE_LISTS = ("l_hard", "l_soft")  # the ends of their names, in any scope
+_PE_PARAMS = ("pe_name", "pe_min", "pe_max")
 _NO_COMPLEXES: Mapping[str, Complex] = {}
 _new = tuple.__new__  # makes a Change in a third of the time that its constructor takes
 
@@ -167,9 +168,15 @@ class Draft:
         for name, value in wanted.items():
             self.put(False, name, value)
 
+    def why_no_args(self) -> str | None:
+        """Why the job cannot be given arguments, if it cannot."""
+        if "CMDARG0" in self.sent:
+            return None
+        return "Grid Engine ignores arguments given to a job that had none"
+
     def set_args(self, args: tuple[str, ...]) -> None:
-        if args and "CMDARG0" not in self.sent:
-            raise BadEdit("Grid Engine ignores arguments given to a job that had none")
+        if args and (reason := self.why_no_args()):
+            raise BadEdit(reason)
         for index in range(len(args), int(self.params.get("CMDARGS", 0))):
             self.set_param(f"CMDARG{index}", None)
         self.set_param("CMDARGS", str(len(args)))
@@ -183,14 +190,23 @@ class Draft:
             self._merge_binding(binding)
         args = {name: value for name, value in params.items() if name.startswith("CMDARG")}
         others = {ALIASES.get(k, k): v for k, v in params.items() if k not in binding and k not in args}
+        has_own_pe = "pe_name" in self.params and "pe_name" in self.sent
         for name, value in others.items():
             self.set_param(name, value)
+        if "pe_name" in self.params and not has_own_pe and not others.keys().isdisjoint(_PE_PARAMS):
+            self._complete_range()
         if self.dialect.scopes and not others.keys().isdisjoint((*SCOPED, *SCOPES["global"])):
             self._settle_scopes()
         if args:
             self._merge_args(args)
         for name, value in env.items():
             self.set_variable(name, value)
+
+    def _complete_range(self) -> None:
+        """The engine would queue a job with no slots if it were given a PE and only part of a range."""
+        least = max(1, int(self.params.get("pe_min", 0)))
+        self.set_param("pe_min", str(least))
+        self.set_param("pe_max", str(max(least, int(self.params.get("pe_max", 0)))))
 
     def _merge_binding(self, changes: dict[str, str | None]) -> None:
         """A JSV may speak of binding_* or of bamount on any engine."""

@@ -17,12 +17,14 @@ LINE_LIMIT = 9000  # the engine overruns its buffer at 10,000 bytes
 OPEN_RANGE = 9999999  # the pe_max of `-pe smp 4-`
 DATE_FORMAT = "%Y%m%d%H%M.%S"
 
-UNWRITABLE = {
-    **dict.fromkeys(("CLIENT", "CONTEXT", "GROUP", "JOB_ID", "USER", "VERSION"), "it is read-only"),
+MISHANDLED = {
     "CMDNAME": "Grid Engine ignores the change",
     "shell": "Grid Engine inverts it",
     **dict.fromkeys(("c_interval", "c_occasion"), "Grid Engine mishandles it"),
 }
+"""The engine takes a job with a change to one of these, but does not do what the change says."""
+_READ_ONLY = ("CLIENT", "CONTEXT", "GROUP", "JOB_ID", "USER", "VERSION")
+UNWRITABLE = dict.fromkeys(_READ_ONLY, "it is read-only") | MISHANDLED
 
 
 class Form(NamedTuple):
@@ -82,7 +84,7 @@ def shape_of(param: str) -> str | None:
     return FORMS[param].shape if param in FORMS else None
 
 
-_PARAM_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+PARAM_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _VARIABLE_NAME = re.compile(r"[^\s\0]+")
 
 
@@ -110,7 +112,7 @@ def _checked(name: str, value: str | None) -> str | None:
     if form is None:
         if name in UNWRITABLE:
             raise BadEdit(f"{name} cannot be changed: {UNWRITABLE[name]}")
-        if not _PARAM_NAME.fullmatch(name):
+        if not PARAM_NAME.fullmatch(name):
             raise BadEdit(f"{name!r} is not a valid name for a parameter")
         if name.startswith("CMDARG") and value is not None:
             if _one_line(name, value) != value:

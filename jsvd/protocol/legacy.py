@@ -9,7 +9,7 @@ from jsvd.job.binding import is_binding_param
 from jsvd.job.dialect import ALIASES
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit, JsvdError
-from jsvd.job.params import UNWRITABLE, shape_of
+from jsvd.job.params import MISHANDLED, PARAM_NAME, shape_of
 from jsvd.job.qsub import full_date
 from jsvd.job.verdicts import Verdict
 from jsvd.protocol.decode import DATES, messages_of, shift_month
@@ -30,7 +30,6 @@ _SECOND_VERDICT = (
 _LATE_LINE = (
     "it sent more after its verdict. That is ignored here, but Grid Engine would apply it to the next job"
 )
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.[0-9]*)?")
 
 
@@ -64,7 +63,7 @@ class Reply:
         params = {
             name: _plain(name, value, now) if value else None
             for name, value in self.params.items()
-            if _NAME.fullmatch(name)
+            if PARAM_NAME.fullmatch(name)
             and not _is_echo(value, draft.params.get(ALIASES.get(name, name)), name in DATES)
         }
         env = {name: value for name, value in self.env.items() if not _is_echo(value, draft.env.get(name))}
@@ -77,9 +76,6 @@ class Reply:
         for name in [name for name, value in env.items() if value and "=" in name]:
             del env[name]
             self._dropped(f"the variable {name[:40]}", "the name has an = in it")
-        if params.get("pe_name") and "pe_name" not in draft.params:  # or the engine queues it with no slots
-            params["pe_min"] = params.get("pe_min") or "1"
-            params["pe_max"] = params.get("pe_max") or params["pe_min"]
         binding = {name: params.pop(name) for name in list(params) if is_binding_param(name)}
         if params or env:
             draft.merge(params, env)
@@ -95,10 +91,10 @@ class Reply:
 def _harmless_mistakes(params: Mapping[str, str | None], draft: Draft) -> Iterator[tuple[str, str]]:
     """The edits that the engine takes a job with, but that do not do what they say; and why."""
     for name, value in params.items():
-        if UNWRITABLE.get(name, "").startswith("Grid Engine"):
-            yield name, UNWRITABLE[name]
-        elif name.startswith("CMDARG") and "CMDARG0" not in draft.sent:
-            yield name, "Grid Engine ignores arguments given to a job that had none"
+        if name in MISHANDLED:
+            yield name, MISHANDLED[name]
+        elif name.startswith("CMDARG") and (reason := draft.why_no_args()):
+            yield name, reason
         elif name.startswith("binding_") and draft.dialect.binding_is_constraint:
             # As a binding of this engine's own kind, it could make the job wait for ever.
             yield name, "this engine ignores it; set bamount instead, or use the rule bind"

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import pytest
@@ -9,7 +10,7 @@ from jsvd.job.job import Job
 from jsvd.job.resources import Resources
 from tests.rig.edits import apply, edit_lists
 from tests.rig.jobs import comparable
-from tests.rig.policy import draft_of, job_of
+from tests.rig.policy import decide, draft_of, job_of
 
 
 def test_a_plain_job_has_the_documented_defaults():
@@ -23,6 +24,28 @@ def test_fields_are_typed():
     assert (job.slots, job.max_slots, job.tasks, job.args) == (4, math.inf, 200, ("x",))
     assert dict(job.l) == {"h_rt": 3600, "mem_free": 2.5e9, "rerun": True}
     assert job.l["mf"] == "2.5g" and job.ac["app"] == "java" and job.start_after.month == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"pe_name": "smp"}, ("1", "1")),
+        ({"pe_name": "smp", "pe_min": 4}, ("4", "4")),
+        ({"pe_name": "smp", "pe_max": 8}, ("1", "8")),
+        ({"pe_name": "smp", "pe_min": 4, "pe_max": 8}, ("4", "8")),
+    ],
+)
+def test_a_pe_given_through_params_has_slots_in_whatever_order_its_parts_come(given, expected):
+    for order in itertools.permutations(given):
+        job = job_of("job.sh")
+        for name in order:
+            job.params[name] = given[name]
+        assert (job.params["pe_min"], job.params["pe_max"]) == expected, order
+
+
+def test_a_rule_that_sets_only_the_name_of_a_pe_sends_one_slot():
+    decision = decide('[[rule]]\nset.params.pe_name = "smp"\n')
+    assert decision.params == {"pe_name": "smp", "pe_min": "1", "pe_max": "1"}
 
 
 def test_a_field_that_was_read_follows_later_changes():
