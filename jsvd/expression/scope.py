@@ -1,6 +1,5 @@
 """What the expressions of a policy may name, and what the compiler found that they depend on."""
 
-import ast
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -60,7 +59,6 @@ class Scope:
     # These two are filled in while compiling.
     found: Dependencies = field(default_factory=Dependencies)
     limits: set[str] = field(default_factory=set)  # resources compared by < or > and not tested by `is`
-    parsed: list[ast.expr] = field(default_factory=list)  # each expression, until the loader clears this
     _globals: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from jsvd.expression import kinds, samples
 from jsvd.expression.budget import CHARACTERS_PER_STEP, Budget, OverBudget
-from jsvd.expression.compiler import as_one_kind, translate
+from jsvd.expression.compiler import translate
+from jsvd.expression.compiler.walk import as_one_kind
 from jsvd.expression.errors import ExpressionError, Mismatch
 from jsvd.expression.functions import weigh
 from jsvd.expression.meaning import amount, described, meanings, read_as

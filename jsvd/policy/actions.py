@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jsvd.expression import kinds
-from jsvd.expression.compiler import resource_name
+from jsvd.expression.compiler.walk import resource_name
 from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.errors import ExpressionError
 from jsvd.expression.scope import UNKNOWN, Code, Expression, Scope
