@@ -14,7 +14,7 @@ from jsvd.expression.rows import Row
 from jsvd.expression.template import pieces_of
 from jsvd.policy.errors import Diagnostic
 from jsvd.policy.policy import Policy
-from jsvd.policy.source import Written
+from jsvd.policy.source import WrittenExpression
 
 _Values = list[Any]
 
@@ -28,7 +28,7 @@ def check_columns(policy: Policy, lookups: Mapping[str, Any]) -> tuple[list[Diag
     return list(dict.fromkeys(follower.mistakes)), list(dict.fromkeys(follower.warnings))
 
 
-def _trees(written: Written) -> Iterator[ast.expr]:
+def _trees(written: WrittenExpression) -> Iterator[ast.expr]:
     texts = [written.text]
     if written.is_template:
         texts = [text for start, text, _ in pieces_of(written.text) if start is not None]
@@ -61,7 +61,7 @@ def _tested(tree: ast.expr) -> Iterator[object]:
 
 
 class _Follower:
-    _written: Written  # the one that is being followed
+    _written: WrittenExpression  # the one that is being followed
 
     def __init__(self, lookups: Mapping[str, Any]) -> None:
         self.mistakes: list[Diagnostic] = []
@@ -71,7 +71,7 @@ class _Follower:
         self._item: _Values = []
         self._tested: set[object] = set()
 
-    def follow_rule(self, expressions: list[tuple[Written, ast.expr]]) -> None:
+    def follow_rule(self, expressions: list[tuple[WrittenExpression, ast.expr]]) -> None:
         self._item = []
         self._tested = {name for _, tree in expressions for name in _tested(tree)}
         # Twice, because `each` may read one let, and another let may read `item`.

@@ -51,7 +51,7 @@ class RuleResult:
             setattr(self, kind, [*held, *items])
             self.growing = True
 
-    def soften(self) -> None:
+    def reasons_to_notes(self) -> None:
         """In warn mode, turn the reasons into notes. The outcome still says what enforcing would do."""
         if self.mode == "warn" and (reasons := self.reasons):
             self.add("notes", *reasons)
@@ -136,7 +136,7 @@ class Decision:
         for result in counting:
             if refusals := tuple(filter(None, (effect.refusal() for effect in result.effects))):
                 result.outcome, result.deferrals, result.effects = "defer", (*result.deferrals, *refusals), ()
-                result.soften()
+                result.reasons_to_notes()
         if any(result.deferrals and result.mode == "enforce" for result in counting):
             return Decision.of(self.draft, self.results, self.audit)
         self.counted = tuple(effect for result in counting if not result.reasons for effect in result.effects)

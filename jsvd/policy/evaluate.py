@@ -16,23 +16,21 @@ from typing import NamedTuple
 from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, OverBudget
 from jsvd.expression.operators import items
 from jsvd.expression.scope import Expression
-from jsvd.job.advice import TELL_ADMINISTRATOR
 from jsvd.job.draft import Draft
 from jsvd.job.edits import read_path
-from jsvd.job.errors import BadEdit, BadRequest, JsvdError, Unavailable
+from jsvd.job.errors import JsvdError
 from jsvd.job.job import Job
 from jsvd.job.verdicts import Mode, RuleOutcome
 from jsvd.policy.context import RuleContext
 from jsvd.policy.decision import Decision, RuleResult
 from jsvd.policy.each_scope import EachScope
-from jsvd.policy.errors import LastingFault, RuleFailure
 from jsvd.policy.facts import Facts
+from jsvd.policy.gates import Answers, admits
+from jsvd.policy.on_error import result_of_failure
 from jsvd.policy.plan import Plan, apply_in_order, apply_in_stages, plan_actions, steps_to_apply
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
-from jsvd.policy.reach import Answers, admits
-from jsvd.policy.rule import Rule
 
-EACH_LIMIT = 10_000
+_EACH_LIMIT = 10_000
 _BUILT_IN_STEPS = 200  # of the budget, for each item that a built-in rule is run on
 
 
@@ -114,7 +112,7 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
             result.add("details", compiled.description)
         if mode != "enforce":
             draft.roll_back(start)
-            result.soften()
+            result.reasons_to_notes()
             continue
         start = len(change_log)
         if result.accepts:
@@ -173,8 +171,8 @@ def _mode(compiled: CompiledRule, job: Job, rule: RuleContext) -> Mode:
 def _items(compiled: CompiledRule, job: Job, rule: RuleContext) -> Iterator[bool]:
     """Stops at each item that the rule applies to, with `rule.item` and its lets in place."""
     elements = (None,) if compiled.each is None else tuple(items(compiled.each(job, rule)))
-    if len(elements) > EACH_LIMIT:
-        raise OverBudget(f"each has {len(elements):,} items, over the limit of {EACH_LIMIT:,}")
+    if len(elements) > _EACH_LIMIT:
+        raise OverBudget(f"each has {len(elements):,} items, over the limit of {_EACH_LIMIT:,}")
     rule.budget.spend(len(elements) * ITEM_STEPS)
     for rule.item in elements:
         if compiled.item_lets:
@@ -241,43 +239,7 @@ def _after_failure(compiled: CompiledRule, job: Job, rule: RuleContext, error: E
         mode = _mode(compiled, job, rule)
     except Exception:
         mode = "enforce"  # or a job that makes enforce_when fail would get round the rule
-    result = _failed(compiled, mode, error)
+    result = result_of_failure(compiled, mode, error)
     if result.outcome == "reject":
-        result.soften()
+        result.reasons_to_notes()
     return result
-
-
-def _failed(compiled: CompiledRule, mode: Mode, error: Exception) -> RuleResult:
-    """The result of a rule that raised `error`. It replaces whatever the rule had recorded."""
-    result = RuleResult(compiled.name, mode)
-    if isinstance(error, BadRequest):  # whatever on_error says, or a malformed request would pass a limit
-        result.outcome, result.rejections = "reject", (str(error),)
-        return result
-    is_public = isinstance(error, Unavailable | BadEdit | LastingFault)
-    result.outcome = "error"
-    result.error = str(error) if isinstance(error, JsvdError) else f"{type(error).__name__}: {error}"
-    result.traceback = error.where if isinstance(error, RuleFailure) else ""
-    # What a site's own code raised is for the administrator alone.
-    cause = f"{str(error).rstrip('.')} (rule {result.rule})" if is_public else f"rule {result.rule} failed"
-    # The submitter decides how large a job is, and must not be able to switch a rule off that way.
-    is_unskippable = isinstance(error, OverBudget) and compiled.on_error == "skip" and _restricts(compiled)
-    if compiled.on_error == "defer" or is_unskippable:
-        result.deferrals = (f"The job could not be checked: {cause}. {_advice(error)}",)
-    elif compiled.on_error == "reject":
-        result.rejections = (f"The job could not be checked: {cause}. {TELL_ADMINISTRATOR}",)
-    return result
-
-
-def _restricts(compiled: CompiledRule) -> bool:
-    """Whether the rule can refuse or change a job."""
-    refuses = any(record is not Rule.note for record, _ in compiled.messages)
-    return bool(refuses or compiled.action or compiled.removals or compiled.assignments)
-
-
-def _advice(error: Exception) -> str:
-    """Only an outage or a worker's mishap passes. Any other fault would come back on every try."""
-    if isinstance(error, Unavailable) and not isinstance(error, OverBudget):
-        return "Please try again later."
-    if isinstance(error, OSError | MemoryError) or (isinstance(error, RuleFailure) and not error.lasting):
-        return "Please try again later, and tell your administrator if it persists."
-    return TELL_ADMINISTRATOR

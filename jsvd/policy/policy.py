@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         ScanSettings,
         UsageSettings,
     )
-    from jsvd.policy.source import Written
+    from jsvd.policy.source import WrittenExpression
 
 Action = Callable[[Job, RuleContext], None]
 
@@ -115,7 +115,7 @@ class Policy:
     cluster: ClusterSettings | None  # None: no rule needs a snapshot, and the policy asks for none
     lookups: Mapping[str, LookupSettings]
     warnings: list[Diagnostic] = field(default_factory=list)
-    expressions: list[Written] = field(default_factory=list)
+    expressions: list[WrittenExpression] = field(default_factory=list)
     scan: ScanSettings | None = None  # None: the daemon never scans
     lets: Mapping[str, Dependencies] = field(default_factory=dict)  # what each `let` depends on
     files: Mapping[Path, bytes] = field(default_factory=dict)  # all that it was loaded from; itself first

@@ -7,30 +7,21 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from jsvd.expression.errors import ExpressionError
-from jsvd.job.text import suggest
 from jsvd.policy.errors import Diagnostic, PolicyError
 from jsvd.policy.files import Files
 from jsvd.policy.nesting import DEPTH_LIMIT, is_too_deep, line_of_long_key
+from jsvd.policy.validation import describe_problem
 
 PASTED_CHARACTERS = frozenset("\u201c\u201d\u2018\u2019\xa0")  # from a word processor; they look plain
 Model = TypeVar("Model", bound=BaseModel)
 Key = Sequence[str | int]
 
 _HEADER = re.compile(r"\s*\[\[\s*(\w+)\s*\]\]")
-_TYPES = {
-    "string_type": "text in quotes",
-    "bool_type": "true or false, without quotes",
-    "int_type": "a whole number, without quotes",
-    "float_type": "a number, without quotes",
-    "list_type": "a list in [ ]",
-    "dict_type": "a table",
-    "model_type": "a table",
-}
 
 
 def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
@@ -39,7 +30,7 @@ def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     return sorted(dict.fromkeys(diagnostics), key=lambda one: (files[one.file], one.line or 0))
 
 
-class Written(NamedTuple):
+class WrittenExpression(NamedTuple):
     """An expression, or a template with some in it, as it stands in the file."""
 
     location: "Location"
@@ -61,7 +52,7 @@ class Source:
         self.path, self.blocks, self.files = path, blocks, files or Files()
         self.mistakes: list[Diagnostic] = parent.mistakes if parent else []
         self.warnings: list[Diagnostic] = parent.warnings if parent else []  # these do not stop its use
-        self.expressions: list[Written] = parent.expressions if parent else []  # for later checks
+        self.expressions: list[WrittenExpression] = parent.expressions if parent else []  # for later checks
         self.text = self._read()
         self._lines = self.text.split("\n")
         self._starts: dict[str, list[int]] = {}  # the lines of the headers of each array of tables
@@ -181,7 +172,9 @@ class Location:
     def report_errors(self, errors: list[ExpressionError], text: object, is_template: bool = True) -> None:
         """Call this for each text that was compiled, or list of them, even if it had no errors."""
         texts = text if isinstance(text, list) else [text]
-        self.source.expressions += [Written(self, one, is_template) for one in texts if isinstance(one, str)]
+        self.source.expressions += [
+            WrittenExpression(self, one, is_template) for one in texts if isinstance(one, str)
+        ]
         for error in errors:
             record = self.warn if error.warning else self.report
             record(error.message, text if isinstance(text, str) else None, error.start, error.end)
@@ -193,7 +186,7 @@ class Location:
         except ValidationError as error:
             problems = error.errors()
         for problem in problems:
-            self.within(*problem["loc"]).report(_describe(model, problem))
+            self.within(*problem["loc"]).report(describe_problem(model, problem))
         wrong = {problem["loc"][0] for problem in problems if problem["loc"]}
         if not isinstance(table, dict):
             return None
@@ -201,32 +194,3 @@ class Location:
             return model.model_validate({key: value for key, value in table.items() if key not in wrong})
         except ValidationError:
             return None
-
-
-def _describe(model: type[BaseModel], problem: Any) -> str:
-    kind, value = problem["type"], problem["input"]
-    if kind == "extra_forbidden":
-        name, keys = str(problem["loc"][-1]), _keys_at(model, problem["loc"][:-1])
-        return f"unknown key {name}.{suggest(name, keys) or ' The keys here are ' + ', '.join(keys) + '.'}"
-    if kind == "missing":
-        return "this key is needed."
-    if kind == "literal_error":
-        choices = problem["ctx"]["expected"]
-        return f"{value!r} is not one of {choices}.{suggest(str(value), re.findall('[a-z-]{3,}', choices))}"
-    if kind in _TYPES:
-        return f"expected {_TYPES[kind]}, not {value!r:.60}."
-    text: str = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{text.rstrip('.')}." if text[-1] != "?" else text
-
-
-def _keys_at(model: type[BaseModel], location: Key) -> list[str]:
-    def models_in(annotation: Any) -> list[type[BaseModel]]:
-        if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
-            return [annotation]
-        return [found for argument in get_args(annotation) for found in models_in(argument)]
-
-    for part in location:
-        fields = {field.alias or name: field for name, field in model.model_fields.items()}
-        if isinstance(part, str) and part in fields:
-            model = next(iter(models_in(fields[part].annotation)), model)
-    return [field.alias or name for name, field in model.model_fields.items()]

@@ -10,7 +10,8 @@ from jsvd.policy.errors import PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.process.child import ending_text
-from jsvd.protocol.legacy import Conversation, JsvError, Reply
+from jsvd.protocol.legacy import Conversation, JsvError
+from jsvd.protocol.legacy_reply import Reply
 from jsvd.workers.worker import Outcome, Worker
 
 _START_SECONDS = 10.0  # as under Grid Engine

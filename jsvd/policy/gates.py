@@ -1,4 +1,4 @@
-"""Whether the `when` of the includes above a rule lets a job reach it."""
+"""A *gate* is the `when` of an include. A job reaches a rule only through the gates above it."""
 
 from jsvd.job.job import Job, draft_of
 from jsvd.job.scopes import each_scope_alone
@@ -21,7 +21,7 @@ def admits(compiled: CompiledRule, job: Job, rule: RuleContext, answers: Answers
             continue
         if isinstance(answer, Exception):
             raise answer
-        if answer == _NO or not compiled.refuses:  # see `each_scope`
+        if answer == _NO or not compiled.refuses:  # for one scope's sake, only refusals apply
             return False
     return True
 
