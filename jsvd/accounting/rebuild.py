@@ -10,7 +10,7 @@ from jsvd.accounting.records import BAD_REQUEST, Run, Unusable
 from jsvd.job.dialect import OCS, OCS_9_0, Dialect
 from jsvd.job.draft import Draft
 from jsvd.job.errors import BadRequest
-from jsvd.job.qmaster import NO_BINDING, REQUEST_LISTS, as_sent
+from jsvd.job.qmaster import NO_BINDING, REQUEST_LISTS, in_engine_order
 from jsvd.job.qsub import HOST, QRSH_PORT, QmasterRefusal, QsubError, Submitter, parse_qsub
 from jsvd.job.resources import Resources
 
@@ -112,7 +112,7 @@ class Rebuilder:
         params |= {"JOB_ID": str(run.job_id), "N": run.name or "STDIN", "A": run.account or "sge"}
         if run.project not in ("NONE", ""):
             params["P"] = run.project
-        return as_sent(params, dialect), env, dialect
+        return in_engine_order(params, dialect), env, dialect
 
     def _as_typed(self, requests: dict[str, str], typed: Draft) -> dict[str, str]:
         """A category is sorted, and may give sizes in bytes. The line has their own order and spelling."""

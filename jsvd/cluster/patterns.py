@@ -72,6 +72,21 @@ def matches(expression: str, text: str) -> bool:
     return bool(select(expression, lambda pattern: 1 if glob(pattern)(text) else 0, 1))
 
 
+def may_match(expression: str, text: str) -> bool:
+    """As `matches`, but an expression that cannot be read rules nothing out."""
+    if is_literal(expression):
+        return expression == text
+    try:
+        return matches(expression, text)
+    except BadPattern:
+        return True
+
+
+def is_literal(expression: str) -> bool:
+    """Whether it is a name, with no wildcard and no operator."""
+    return not _EXPRESSION.search(expression)
+
+
 def _check_length(text: str) -> None:
     if len(text) > _MAX_LENGTH:
         raise BadPattern(f"a name or pattern of more than {_MAX_LENGTH:,} characters")
@@ -91,7 +106,7 @@ def _evaluate(tree: _Tree, atom: Callable[[str], int], everything: int) -> int:
 @lru_cache(maxsize=512)
 def _parse(expression: str) -> _Tree:
     _check_length(expression)
-    if not _EXPRESSION.search(expression):
+    if is_literal(expression):
         return expression
     tokens = ["", *reversed(_TOKEN.findall(expression))]
     unreadable = BadPattern(f"the pattern {expression!r}")

@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 STEPS = 400_000
 """What every rule may use."""
-STEPS_PER_ENTRY = 20
+_STEPS_PER_ENTRY = 20
 """What is added for each argument, variable and item of a list in the job."""
-STEPS_PER_ROW = 200
+_STEPS_PER_ROW = 200
 """What is added for each row, key and item of the site's tables. Reading a date from a cell takes 100."""
 CHARACTERS_PER_STEP = 32
 ITEM_STEPS = 10
@@ -79,11 +79,11 @@ def _extras(draft: Draft, tables: Iterable[Any]) -> Iterator[int]:
     """What a rule gets beyond STEPS, in parts, so that a large table is measured only as far as need be."""
     entries = len(draft.sent) + len(draft.sent_env) + "".join(draft.sent.values()).count(",")
     characters = sum(map(len, draft.sent.values())) + sum(map(len, draft.sent_env.values()))
-    yield entries * STEPS_PER_ENTRY + 2 * characters // CHARACTERS_PER_STEP
+    yield entries * _STEPS_PER_ENTRY + 2 * characters // CHARACTERS_PER_STEP
     waiting = [table for table in tables if isinstance(table, Collection)]
     for table in waiting:  # it grows as inner tables are found
         if not isinstance(table, Row):  # a row's cells are paid for with the row
-            yield len(table) * STEPS_PER_ROW
+            yield len(table) * _STEPS_PER_ROW
         if isinstance(table, dict | tuple):
             members = table.values() if isinstance(table, dict) else table
             waiting += [member for member in members if isinstance(member, dict | tuple)]

@@ -15,6 +15,7 @@ from jsvd.expression.errors import Mismatch
 from jsvd.expression.meaning import (
     alike,
     amount,
+    as_time,
     described,
     equal,
     has_unit,
@@ -24,7 +25,6 @@ from jsvd.expression.meaning import (
     spellings,
     steps_to_read,
 )
-from jsvd.expression.meaning import as_time as as_time
 from jsvd.expression.rows import Row
 from jsvd.job.text import show
 from jsvd.job.values import Duration, Size, tidy
@@ -120,7 +120,7 @@ def add(left: Any, right: Any, strict: bool = True) -> Any:
     return left + read_as(Duration, right) if isinstance(left, datetime) else _plus(left, right)
 
 
-def subtract(left: Any, right: Any) -> Any:
+def _subtract(left: Any, right: Any) -> Any:
     if left is None or right is None:
         return None
     if isinstance(left, str) or isinstance(right, str):
@@ -262,7 +262,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Gt": _ordering(operator.gt, float.__gt__),
     "GtE": _ordering(operator.ge, float.__ge__),
     "Add": add,
-    "Sub": subtract,
+    "Sub": _subtract,
     "Mult": _numeric(operator.mul, "*"),
     "Div": _numeric(operator.truediv, "/"),
     "FloorDiv": _numeric(_floor_divide, "//"),

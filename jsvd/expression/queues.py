@@ -1,12 +1,11 @@
 """`may_use`: whether a job's own requests leave a queue open to it."""
 
-from jsvd.cluster.patterns import BadPattern, matches
+from jsvd.cluster.patterns import is_literal, may_match
 from jsvd.expression.budget import Budget
 from jsvd.job.job import Job, draft_of
 from jsvd.job.scopes import each_scope_alone
 
 QUEUE_FIELDS = frozenset(("queues", "master_queues", "l"))
-_WILDCARDS = frozenset("*?[]|&!()")
 _STEPS_PER_CHARACTER = 100  # of a pattern, which has to be compiled
 
 
@@ -26,11 +25,5 @@ def _is_open(budget: Budget, job: Job, queue: str) -> bool:
 
 
 def _may_match(budget: Budget, pattern: str, queue: str) -> bool:
-    if _WILDCARDS.isdisjoint(pattern):
-        budget.spend(5)
-        return pattern == queue
-    budget.spend(_STEPS_PER_CHARACTER * len(pattern))
-    try:
-        return matches(pattern, queue)
-    except BadPattern:
-        return True  # what cannot be read rules nothing out
+    budget.spend(5 if is_literal(pattern) else _STEPS_PER_CHARACTER * len(pattern))
+    return may_match(pattern, queue)

@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jsvd.job.dialect import BINDING_OPTIONS, Dialect
+from jsvd.job.dialect import Dialect
 from jsvd.job.errors import BadEdit
 from jsvd.job.params import BINDING_UNIT
+from jsvd.job.qsub_dialect import BINDING_OPTIONS
 
 _NUMBER = "(?:0|[1-9][0-9]{0,4})"
 _POSITIVE = "[1-9][0-9]{0,6}"  # a JSV may give the pe_max of an open range as an amount
@@ -21,7 +22,10 @@ _FORM = re.compile(
 
 
 IN_BINDING_TEXT = ("bamount", "bunit", "btype", "binstance")  # the other options are only parameters
-_PARTS = ("strategy", "type", "amount", "socket", "core", "step", "exp_n")
+BINDING_PARAMS = tuple(
+    f"binding_{part}" for part in ("strategy", "type", "amount", "socket", "core", "step", "exp_n")
+)
+"""In the order in which the engine sends them. The numbered cores of an explicit binding follow."""
 
 
 class BindingRequest(NamedTuple):
@@ -44,11 +48,11 @@ def binding_request(params: Mapping[str, str]) -> BindingRequest | None:
 
 def binding_names(params: Mapping[str, str]) -> list[str]:
     """The `binding_*` parameters that a job has, found without going through all its others."""
-    names, index = [f"binding_{part}" for part in _PARTS], 0
+    names, index = [name for name in BINDING_PARAMS if name in params], 0
     while f"binding_exp_socket{index}" in params:
-        names += (f"binding_exp_socket{index}", f"binding_exp_core{index}")
+        names += filter(params.__contains__, (f"binding_exp_socket{index}", f"binding_exp_core{index}"))
         index += 1
-    return [name for name in names if name in params]
+    return names
 
 
 def read_binding(params: Mapping[str, str]) -> str | None:

@@ -25,11 +25,7 @@ SCOPES = {
     "slave": ("slave_l_hard", "slave_q_hard"),
 }
 SCOPED = (*SCOPES["master"], *SCOPES["slave"])
-BINDING_OPTIONS = (
-    *("bamount", "bfilter", "binstance", "bsort", "bstart"),
-    *("bstop", "bstrategy", "btype", "bunit"),
-)
-_ONLY_OCS = ("master_l_hard", *SCOPES["slave"])
+OCS_SCOPED = ("master_l_hard", *SCOPES["slave"])  # other engines have only masterq
 _OLDER_NAMES = tuple(ALIASES.values())
 
 
@@ -86,7 +82,7 @@ class Dialect:
         """
         if "bamount" in params:  # Open Cluster Scheduler 9.1 and later send it with every job
             return self if self.binding_options else OCS
-        has_scopes = not params.keys().isdisjoint(_ONLY_OCS)
+        has_scopes = not params.keys().isdisjoint(OCS_SCOPED)
         has_requests = has_scopes or not params.keys().isdisjoint(_OLDER_NAMES)
         says_ocs = self.family == "ocs"
 
@@ -126,7 +122,7 @@ OCS = Dialect(
     qsub=q.OCS_QSUB,
     adds_full_stop=True,
     scopes=("master_", "slave_"),
-    binding_options=BINDING_OPTIONS,
+    binding_options=q.BINDING_OPTIONS,
     binding_is_constraint=True,
     has_par=True,
 )

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from jsvd.job.binding import binding_names, binding_params, is_binding_param, read_binding
-from jsvd.job.dialect import ALIASES, BINDING_OPTIONS, SCOPED, SCOPES, UNKNOWN_ENGINE, Dialect
+from jsvd.job.dialect import ALIASES, SCOPED, SCOPES, UNKNOWN_ENGINE, Dialect
 from jsvd.job.errors import BadEdit
 from jsvd.job.params import check_param, check_variable
+from jsvd.job.qsub_dialect import BINDING_OPTIONS
 from jsvd.job.resources import STOCK, Requests, Resources, selection
 
 
@@ -80,11 +81,11 @@ class Draft:
         self.lists: dict[str, Requests] = {}  # lists already split, by parameter
         self.cache: dict[str, object] = {}  # typed fields already read; it is also the Job's __dict__
 
-    def restarted(self) -> "Draft":
+    def as_if_submitted(self) -> "Draft":
         """The job as it now stands, as if it had been submitted so."""
         return Draft(self.params.copy(), self.env.copy(), self.resources, self.dialect, self.groups)
 
-    def learn(self, engine: Dialect, complexes: Mapping[str, Complex]) -> None:
+    def take_from_cluster(self, engine: Dialect, complexes: Mapping[str, Complex]) -> None:
         """Take the cell's engine where the policy's setting leaves it open, and the cell's resources."""
         self.complexes = complexes
         if engine is not self._setting and self._setting.covers(engine.name):

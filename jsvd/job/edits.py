@@ -41,7 +41,7 @@ def read_path(job: Job, path: str) -> Any:
 
 def edits_of(draft: Draft, changes: Iterable[Change]) -> list[Edit]:
     """Apply `changes` to `draft`, and say what they did together."""
-    before, after = Job(draft.restarted()), Job(draft)
+    before, after = Job(draft.as_if_submitted()), Job(draft)
     paths: dict[str, None] = {}  # a table stands for all its items until the end
     for is_env, name, _, value in changes:
         draft.put(is_env, name, value)

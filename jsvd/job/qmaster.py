@@ -1,4 +1,4 @@
-"""What qmaster does to a job before its JSV sees it: what it refuses, fills in and spells anew.
+"""What qmaster does to a job before its JSV sees it: what it refuses, fills in and rewrites.
 
 Only what holds on every cluster is refused here. Whether a queue, a project or a resource exists is not.
 """
@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Mapping
 
+from jsvd.job.binding import BINDING_PARAMS
 from jsvd.job.dialect import SCOPED, Dialect
 from jsvd.job.params import JOB_NAME, LABEL
 from jsvd.job.qsub_dialect import QsubDialect
@@ -21,7 +22,6 @@ REQUEST_LISTS = ("l_hard", "l_soft", "master_l_hard", "slave_l_hard")
 NO_BINDING = {"bamount": "0", "btype": "slot", "bunit": "C", "bstrategy": "packed", "bstart": "NONE"}
 NO_BINDING |= {"bstop": "NONE", "binstance": "set", "bfilter": "NONE", "bsort": "NONE"}
 _HEAD = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDNAME", "CMDARGS", "CMDARG")
-_BINDING_PARTS = ("strategy", "type", "amount", "socket", "core", "step", "exp_n", "exp_")
 _SCOPED_SOFT = ("master_l_soft", "slave_l_soft", "master_q_soft", "slave_q_soft")
 _ALLOCATION = re.compile(r"\$(pe_slots|fill_up|round_robin)|[0-9]+")
 _NOT_PLAIN = re.compile("[^\0-\x1f!-~]")
@@ -29,12 +29,12 @@ _NOT_PLAIN = re.compile("[^\0-\x1f!-~]")
 
 @functools.cache
 def _ranks(qsub: QsubDialect) -> dict[str, int]:
-    binding = [*NO_BINDING, *(f"binding_{part}" for part in _BINDING_PARTS)]
+    binding = [*NO_BINDING, *BINDING_PARAMS, "binding_exp_"]
     names = [*_HEAD, *qsub.order.replace("binding", " ".join(binding)).split()]
     return {name: rank for rank, name in enumerate(names)}
 
 
-def as_sent(params: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
+def in_engine_order(params: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     """The parameters that the engine tells a JSV of, in its order."""
     ranks, rank_of = _ranks(dialect.qsub), {}
     for name in params:  # arguments and explicit cores are numbered, and keep the order that they have
@@ -121,7 +121,9 @@ def _bad_request(name: str, request: str, value: str, resources: Resources, dial
     if dialect.family:  # these have no selections, such as gpu=1(gpu0)
         value = request.partition("=")[2] or value
     try:
-        resources.read(name, value.removeprefix("-").lower().replace("nan", "0") if _odd(value) else value)
+        resources.read(
+            name, value.removeprefix("-").lower().replace("nan", "0") if _is_negative_or_nan(value) else value
+        )
     except ValueError as error:
         return str(error)
     if value[-1] in "Tt" and dialect.family and not dialect.takes_terabytes:
@@ -129,7 +131,7 @@ def _bad_request(name: str, request: str, value: str, resources: Resources, dial
     return None
 
 
-def _odd(value: str) -> bool:
+def _is_negative_or_nan(value: str) -> bool:
     """The engine takes these, and jsvd rejects the job once a rule reads them."""
     return value[0] == "-" or value.lower() == "nan"
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from jsvd.job.dialect import OCS, UNKNOWN_ENGINE, Dialect
 from jsvd.job.draft import Draft
-from jsvd.job.qmaster import NO_BINDING, as_sent, at_qmaster, refusal
+from jsvd.job.qmaster import NO_BINDING, at_qmaster, in_engine_order, refusal
 from jsvd.job.qsub_dialect import ONLY_OCS
 from jsvd.job.qsub_options import Option, OptionReader, QsubError
-from jsvd.job.qsub_request import ESCAPES, Request, Submitter, full_date
+from jsvd.job.qsub_request import ESCAPES, ClientJob, Submitter, full_date
 from jsvd.job.resources import Resources
 
 __all__ = ["HOST", "QRSH_PORT", "QmasterRefusal", "QsubError", "Submitter", "full_date", "parse_qsub"]
@@ -41,17 +41,17 @@ def parse_qsub(
         dialect = OCS
     if "scope" in names and "masterq" in names:
         raise QsubError("-masterq cannot be mixed with -scope: write -scope master -q.")
-    request = Request(who, resources, dialect)
+    job = ClientJob(who, resources, dialect)
     for option in sorted(options, key=lambda option: option.name == "V"):  # -V comes last, and overrides -v
-        request.add(option)
-    given = request.params()
+        job.add(option)
+    given = job.params()
     if dialect.scopes and "masterq" in names:  # -q is then for the other tasks
         given = {f"slave_{name}" if name in ("q_hard", "q_soft") else name: given[name] for name in given}
 
     params = {"VERSION": "1.0", "CONTEXT": "client", "CLIENT": client, "USER": who.user, "GROUP": who.group}
     params |= _command(client, command) | {"M": f"{who.user}@{HOST}"}
     params |= (NO_BINDING if dialect.binding_options else {}) | given
-    env = request.env
+    env = job.env
     if client != "qsub":
         env = ({"TERM": who.environ["TERM"]} if "TERM" in who.environ else {}) | env
         _make_interactive(params, env, names, command, who, dialect)
@@ -63,7 +63,7 @@ def parse_qsub(
         env = {name: value for name, value in env.items() if name not in dialect.qsub.removed_variables}
         problem = refusal(params, "t" in names, who.complexes or resources, dialect)
         params = at_qmaster(params, who.complexes or resources, dialect)
-    draft = Draft(as_sent(params, dialect), env, resources, dialect)
+    draft = Draft(in_engine_order(params, dialect), env, resources, dialect)
     if problem:
         error = QmasterRefusal(problem)
         error.draft = draft
@@ -153,4 +153,4 @@ def _make_interactive(
         env["SGE_X11_FORWARD"] = "1"
     env["QRSH_PORT"] = QRSH_PORT
     if client == "qrsh" and "b" in params:
-        env["QRSH_COMMAND"] = "\udcff".join(command).translate(ESCAPES)  # the byte 255 parts the words
+        env["QRSH_COMMAND"] = "\udcff".join(command).translate(ESCAPES)  # the byte 255 separates the words

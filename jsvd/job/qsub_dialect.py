@@ -12,7 +12,12 @@ _COMMON = _options(
     "jsv l m masterq noshell nostdin notify now o p pe pty q r sc shell soft suspend_remote sync t tc terse "
     "u v verbose verify w wd"
 )
-_BINDING = _options("bamount bfilter binstance bsort bstart bstop bstrategy btype bunit")
+BINDING_OPTIONS = (
+    *("bamount", "bfilter", "binstance", "bsort", "bstart"),
+    *("bstop", "bstrategy", "btype", "bunit"),
+)
+"""Open Cluster Scheduler 9.1 has these in place of -binding. Each is a parameter too."""
+_BINDING = frozenset(BINDING_OPTIONS)
 ONLY_OCS = _options("X dept ectx scope") | _BINDING
 # Univa's and Altair's own options, with the number of values of each. What they do to a job is not known.
 ONLY_UNIVA = {"adds": 3, "mods": 3, "clears": 2} | dict.fromkeys(

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from jsvd.job.binding import read_binding
+from jsvd.job.dialect import OCS_SCOPED
 from jsvd.job.fields import plain_options
 from jsvd.job.params import OPEN_RANGE
 from jsvd.job.qmaster import NO_BINDING
 
 _LATER = ("masterq", "ac", "m", "w", "S", "i", "o", "e", "j", "shell", "b")  # these matter least to a reader
 _FIRST = tuple(name for name in plain_options() if name not in (*_LATER, "h", "notify", "M", "display"))
-_SCOPED = ("master_l_hard", "slave_l_hard", "slave_q_hard")
 _LINE_LIMIT = 400
 _NAMES_SHOWN = 6  # more variables than that were passed with -V
 _ENGINE_VARIABLES = ("TERM", "QRSH_PORT", "QRSH_COMMAND", "QRSH_WRAPPER", "DISPLAY", "SGE_X11_FORWARD")
@@ -33,7 +33,7 @@ def _words(params: Mapping[str, str], variables: Collection[str]) -> Iterator[st
         defaults["shell"] = "n"
         yield from ["-noshell"] * (get("shell") == "n")
 
-    if has_scopes := not params.keys().isdisjoint(_SCOPED):  # -masterq cannot stand beside -scope
+    if has_scopes := not params.keys().isdisjoint(OCS_SCOPED):  # -masterq cannot stand beside -scope
         defaults["masterq"] = get("masterq", "")
 
     def plain(names: tuple[str, ...]) -> Iterator[str]:

@@ -55,8 +55,8 @@ class Submitter:
     """The resources as qmaster knows them, where that is more than the policy does."""
 
 
-class Request:
-    """The options so far. A parameter with an empty value is not sent."""
+class ClientJob:
+    """The job that a client builds, one option at a time. A parameter with an empty value is not sent."""
 
     def __init__(self, who: Submitter, resources: Resources, dialect: Dialect) -> None:
         self._who, self._resources, self._dialect = who, resources, dialect
@@ -212,24 +212,24 @@ class Request:
 
 
 # By option, or else by the kind of the field that it sets. A JSV is told nothing of any other option.
-_READERS: dict[str, Callable[[Request, Option, str], None]] = {
-    **dict.fromkeys(("any text", "par"), Request._text),
-    **dict.fromkeys(("any number", "w"), Request._checked),
-    "any bool": Request._flag,
-    "any time": Request._time,
-    **dict.fromkeys(("any list", "q"), Request._names),
-    **dict.fromkeys(("h", "notify"), Request._switch),
-    **dict.fromkeys(("cwd", "wd"), Request._directory),
-    **dict.fromkeys(("o", "e", "i", "S", "M"), Request._by_host),
-    **dict.fromkeys(("ac", "dc", "sc"), Request._context),
-    **dict.fromkeys(("v", "V", "display"), Request._variables),
-    **dict.fromkeys(NO_BINDING, Request._binding_option),
-    "binding": Request._binding,
-    "c": Request._checkpoint,
-    "l": Request._requests,
-    "m": Request._mail,
-    "pe": Request._parallel,
-    "t": Request._tasks,
+_READERS: dict[str, Callable[[ClientJob, Option, str], None]] = {
+    **dict.fromkeys(("any text", "par"), ClientJob._text),
+    **dict.fromkeys(("any number", "w"), ClientJob._checked),
+    "any bool": ClientJob._flag,
+    "any time": ClientJob._time,
+    **dict.fromkeys(("any list", "q"), ClientJob._names),
+    **dict.fromkeys(("h", "notify"), ClientJob._switch),
+    **dict.fromkeys(("cwd", "wd"), ClientJob._directory),
+    **dict.fromkeys(("o", "e", "i", "S", "M"), ClientJob._by_host),
+    **dict.fromkeys(("ac", "dc", "sc"), ClientJob._context),
+    **dict.fromkeys(("v", "V", "display"), ClientJob._variables),
+    **dict.fromkeys(NO_BINDING, ClientJob._binding_option),
+    "binding": ClientJob._binding,
+    "c": ClientJob._checkpoint,
+    "l": ClientJob._requests,
+    "m": ClientJob._mail,
+    "pe": ClientJob._parallel,
+    "t": ClientJob._tasks,
 }
 
 

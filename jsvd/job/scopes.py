@@ -6,42 +6,18 @@ in both the master and the slave list. It takes any resource that is in the glob
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from jsvd.job.dialect import SCOPED, SCOPES
 from jsvd.job.draft import EVERY_SCOPE, Draft
 from jsvd.job.queues import of_master
-from jsvd.job.resources import STOCK, Requests, selection
+from jsvd.job.resources import STOCK, Requests
 
 Texts = dict[str, str | None]  # new values, where None removes
 Changes = dict[str, tuple[str, str] | None]  # new entries of Requests
 
 _LISTS = _GLOBAL, _MASTER, _SLAVE = [resources for resources, _ in SCOPES.values()]
 _RUN_TIMES = ("h_rt", "s_rt")
-
-
-class Scope(NamedTuple):
-    """The hard requests of one scope."""
-
-    resources: tuple[tuple[str, str], ...]
-    """Each one's full name, and its value as typed."""
-    queues: tuple[str, ...]
-    selecting: tuple[str, ...]
-    """The resources of which it asks for certain units, as in `gpu=2[affinity=true]`."""
-
-
-def scoped_requests(draft: Draft) -> dict[str, Scope]:
-    """By "global", "master" and "slave", as the engine holds them. The last two only if they hold any."""
-    found = {}
-    for scope, (resources, queues) in SCOPES.items():
-        if scope == "global" or resources in draft.params or queues in draft.params:
-            requests = draft.requests(resources)
-            found[scope] = Scope(
-                tuple((name, value) for name, (_, value) in requests.items()),
-                tuple(filter(None, draft.params.get(queues, "").split(","))),
-                tuple(name for name, request in requests.items() if selection(request)),
-            )
-    return found
 
 
 def all_requests(draft: Draft) -> Requests:
@@ -141,12 +117,8 @@ def write_requests(draft: Draft, param: str, texts: Texts) -> None:
                 changes[name] = None
         elif old is None or not _same(draft, name, old[1], text):
             changes[name] = draft.resources.request(name, text, old)
-    write_list(draft, param, changes)
-
-
-def write_list(draft: Draft, param: str, changes: Changes) -> None:
     if changes:
-        requests = draft.requests(param).copy()
+        requests = requests.copy()
         for name, entry in changes.items():
             if entry is None:
                 del requests[name]

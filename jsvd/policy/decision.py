@@ -28,7 +28,7 @@ class RuleResult:
     accepts = False
     error: str | None = None
     traceback = ""
-    growing = False  # see `add`
+    has_lists = False  # see `add`
 
     def __init__(self, rule: str, mode: Mode) -> None:
         self.rule = rule
@@ -41,7 +41,7 @@ class RuleResult:
     def add(
         self, kind: Literal["rejections", "deferrals", "notes", "logs", "details", "effects"], *items: Any
     ) -> None:
-        """A tuple is copied to grow, so for many items, as under `each`, a list stands in until `finish`."""
+        """Adding to a tuple copies it. So many items, as from `each`, are kept in a list until `finish`."""
         held = getattr(self, kind)
         if type(held) is list:
             held += items
@@ -49,7 +49,7 @@ class RuleResult:
             setattr(self, kind, held + items)
         else:
             setattr(self, kind, [*held, *items])
-            self.growing = True
+            self.has_lists = True
 
     def reasons_to_notes(self) -> None:
         """In warn mode, turn the reasons into notes. The outcome still says what enforcing would do."""
@@ -59,7 +59,7 @@ class RuleResult:
 
     def finish(self) -> None:
         vars(self).update({kind: tuple(held) for kind, held in vars(self).items() if type(held) is list})
-        self.growing = False
+        self.has_lists = False
 
 
 @dataclass(slots=True)
@@ -82,7 +82,7 @@ class Decision:
     def of(cls, draft: Draft, results: list[RuleResult], audit: bool = False) -> Decision:
         refusing = []
         for result in results:
-            if result.growing:
+            if result.has_lists:
                 result.finish()
             if (result.rejections or result.deferrals) and result.mode == "enforce":
                 refusing.append(result)

@@ -23,20 +23,20 @@ class EachScope:
     def applies(self, compiled: CompiledRule) -> bool:
         """For a rule whose `when` is false of the whole job.
 
-        Only a rule that refuses the job, or that supplies what one scope lacks, applies for that scope's
-        sake. Any other would edit or accept all the tasks for what is true of only some.
+        It applies if its `when` is true of one scope, and it refuses the job or supplies what that scope
+        lacks. Any other rule would edit or accept all the tasks because of what is true of only some.
         """
         assert compiled.when is not None
         if _SCOPED_FIELDS.isdisjoint(compiled.condition.reads) or (compiled.accept and not compiled.refuses):
             return False
         assignments = compiled.assignments if compiled.each is None else ()  # or a name may need the item
-        for tasks in self._as_they_stand():
+        for tasks in self._one_job_per_scope():
             supplies = (_is_lacking(one, tasks, self._job, self._rule) for one in assignments)
             if (compiled.refuses or any(supplies)) and compiled.when(tasks, self._rule):
                 return True
         return False
 
-    def _as_they_stand(self) -> list[Job]:
+    def _one_job_per_scope(self) -> list[Job]:
         """Each is a copy of the job, so they are made again only after it has changed."""
         draft = draft_of(self._job)
         last_change = draft.change_log[-1] if draft.change_log else draft

@@ -49,7 +49,7 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
     """With `explaining`, the decision also has a result for each rule whose `when` was false."""
     draft.groups = facts.groups
     if facts.cluster is not None:
-        draft.learn(facts.cluster.dialect, facts.cluster.complexes)
+        draft.take_from_cluster(facts.cluster.dialect, facts.cluster.complexes)
     job = Job(draft)
     rule = RuleContext(policy, draft, facts, explaining)
     change_log = draft.change_log

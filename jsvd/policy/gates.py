@@ -21,7 +21,7 @@ def admits(compiled: CompiledRule, job: Job, rule: RuleContext, answers: Answers
             continue
         if isinstance(answer, Exception):
             raise answer
-        if answer == _NO or not compiled.refuses:  # for one scope's sake, only refusals apply
+        if answer == _NO or not compiled.refuses:  # in one scope, only refusals apply
             return False
     return True
 

@@ -18,7 +18,7 @@ def revision_of(text: str, codes: Iterable[SiteCode], directory: Path, files: Fi
     loaded = dict(files.kept)
     named = dict.fromkeys(path for code in codes for path in _files(code, code.directory or directory))
     for path in named:
-        if path not in loaded and _start(path) != _COMPILED:
+        if path not in loaded and _first_bytes(path) != _COMPILED:
             with contextlib.suppress(OSError):
                 files.kept[path] = Files().read(path)
         if path in files.kept:
@@ -40,17 +40,17 @@ def _files(code: SiteCode, directory: Path) -> Iterator[Path]:
     log or data, so it counts only if it is a program itself.
     """
     yield code.path
-    wants_script = _start(code.path) == _COMPILED
+    wants_script = _first_bytes(code.path) == _COMPILED
     words = (word.strip("'\";") for argument in code.arguments for word in (argument, *argument.split()))
     for path in (directory / word for word in words):
-        start = _start(path)
+        start = _first_bytes(path)
         if start and (wants_script or start.startswith(b"#!") or os.access(path, os.X_OK)):
             wants_script = wants_script and start == _COMPILED
             yield path
 
 
-def _start(path: Path) -> bytes:
-    """The first bytes of a regular file; none for anything else."""
+def _first_bytes(path: Path) -> bytes:
+    """Empty for anything but a regular file."""
     with contextlib.suppress(OSError, ValueError):
         if path.is_file():
             with path.open("rb") as file:

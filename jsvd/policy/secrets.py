@@ -68,7 +68,9 @@ class Secrets:
         if added or not isinstance(hider, Hider):
             wanted = ("searched", "hidden") if self.reads_all else ("searched",)
             values = [value for name, value in draft.sent_env.items() if self.secrecy(name) in wanted]
-            hider = Hider(forms_of(values + added, (draft.sent.get("USER", ""), draft.sent.get("GROUP", ""))))
+            hider = Hider(
+                _forms_of(values + added, (draft.sent.get("USER", ""), draft.sent.get("GROUP", "")))
+            )
             if not added:
                 draft.cache[self._cache_key] = hider
         return hider
@@ -138,7 +140,7 @@ def _common_length(one: str, other: str) -> int:
     return bisect.bisect(lengths, False, key=lambda length: not one.startswith(other[:length]))
 
 
-def forms_of(values: Iterable[str], public: Container[str]) -> list[str]:
+def _forms_of(values: Iterable[str], public: Container[str]) -> list[str]:
     """The spellings of `values` that must be hidden."""
     forms = {form for value in values if value.lower() not in _NO_SECRETS for form in _spellings(value)}
     return [form for form in forms if len(form) >= _SHORTEST and form not in public]
@@ -146,7 +148,7 @@ def forms_of(values: Iterable[str], public: Container[str]) -> list[str]:
 
 def secrets_in(text: str, values: Iterable[str], public: Container[str]) -> list[str]:
     """The spellings of `values` that `text` holds or begins to quote. It reads the text once for each."""
-    return [form for form in forms_of(values, public) if form[:_HEAD] in text]
+    return [form for form in _forms_of(values, public) if form[:_HEAD] in text]
 
 
 def _spellings(value: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from jsvd.cluster.index import Index
 from jsvd.cluster.model import Host
-from jsvd.cluster.patterns import BadPattern, matches
+from jsvd.cluster.patterns import BadPattern, matches, may_match
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
@@ -17,7 +17,7 @@ from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 
 _ONE_HOST = "$pe_slots"
-_NOT_SHOWN = (
+_ENGINE_IN_DOUBT = (
     "Open Cluster Scheduler 9.0 needs a reply that crashes other engines, and it is sent only if "
     "the policy or the snapshot names that engine and the job has a -l or a -q"
 )
@@ -46,14 +46,14 @@ def build(setup: Setup) -> Action:
     options = setup.options(_Options)
     reads = {"binding", "pe", "slots", "max_slots", "queues"}
     setup.declare(Dependencies(reads=reads, writes={"binding"}, cluster=True))
-    crowded = weakref.WeakKeyDictionary[Index, list[str]]()  # for each configuration of the cluster
+    short_of_cores = weakref.WeakKeyDictionary[Index, list[str]]()  # for each configuration of the cluster
 
     def why_it_could_wait(job: Job, cluster: Snapshot | None) -> str | None:
         if cluster is None:
             return "there is no snapshot to show that every slot has a core"
-        if cluster.index not in crowded:
-            crowded[cluster.index] = _queues_short_of_cores(cluster, options.cores_per_slot)
-        for queue in crowded[cluster.index]:
+        if cluster.index not in short_of_cores:
+            short_of_cores[cluster.index] = _queues_short_of_cores(cluster, options.cores_per_slot)
+        for queue in short_of_cores[cluster.index]:
             if _may_use(job, queue, cluster):
                 return f"a host of {queue} is not known to have cores for all its slots"
         return None
@@ -70,7 +70,7 @@ def build(setup: Setup) -> Action:
             return
         job.binding = binding
         if rule.dialect.binding_needs_empty_list and job.binding is None:  # see Draft.set_binding
-            rule.explain(f"Not bound: {_NOT_SHOWN}.")
+            rule.explain(f"Not bound: {_ENGINE_IN_DOUBT}.")
 
     return bind
 
@@ -129,10 +129,7 @@ def _may_use(job: Job, queue: str, cluster: Snapshot) -> bool:
     if job.pe in cluster.pes and job.pe not in cluster.queues[queue].pes:
         return False
     asked = (name.partition("@")[0] or "*" for name in job.queues)
-    try:
-        return not job.queues or any(matches(pattern, queue) for pattern in asked)
-    except BadPattern:
-        return True
+    return not job.queues or any(may_match(pattern, queue) for pattern in asked)
 
 
 def _allocation_rule(pe: str, rule: RuleContext, options: _Options) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from typing import Any
 
-from jsvd.expression.operators import as_time
+from jsvd.expression.meaning import as_time
 from jsvd.job.edits import read_path
 from jsvd.job.text import show
 from jsvd.testing._site import Outcome

@@ -16,7 +16,7 @@ from jsvd.analysis.jsv_policy import is_jsv, policy_of_jsv
 from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.analysis.scripts import read_script
 from jsvd.expression.kinds import freeze
-from jsvd.expression.operators import as_time
+from jsvd.expression.meaning import as_time
 from jsvd.job.draft import Draft
 from jsvd.job.job import Job
 from jsvd.job.past import Past, PastFinder
@@ -56,7 +56,7 @@ class Outcome:
         self.message: str = refusal_text(decision.verdict, decision.reasons) if decision.reasons else ""
         """What the submitter reads."""
         self.reasons: list[str] = decision.reasons
-        self.job: Job = Job(decision.draft.restarted())
+        self.job: Job = Job(decision.draft.as_if_submitted())
         """The job as the rules left it."""
         self.edits: dict[str, Any] = {edit.field: edit.after for edit in decision.edits()}
         """The new value of each field that changed, such as `l.h_rt`."""
@@ -67,7 +67,7 @@ class Outcome:
 
     def again(self) -> Outcome:
         """Submit the job as the rules left it. A sound policy now accepts it unchanged."""
-        return self._site._decide(self._decision.draft.restarted(), self._facts)
+        return self._site._decide(self._decision.draft.as_if_submitted(), self._facts)
 
     def __repr__(self) -> str:
         return f"<Outcome {self.verdict}: {self.message or self.edits}>"
@@ -147,7 +147,7 @@ class Site:
     def _decide(self, draft: Draft, facts: Facts, repeat: int = 1) -> Outcome:
         with nullcontext(self._evaluator) if self._entered else self._evaluator as evaluator:
             for number in range(2, repeat + 1):
-                evaluator.decide(draft.restarted(), facts).commit(facts)
+                evaluator.decide(draft.as_if_submitted(), facts).commit(facts)
                 params = draft.params | {"JOB_ID": str(number)}
                 draft = Draft(params, draft.env, draft.resources, draft.dialect)
             return Outcome(evaluator.decide(draft, facts, explaining=True), facts, self)

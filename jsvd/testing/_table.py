@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from jsvd.expression.operators import as_time
+from jsvd.expression.meaning import as_time
 from jsvd.job.fields import FIELDS
 from jsvd.job.past import LAST
 from jsvd.job.text import suggest

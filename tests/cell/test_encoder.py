@@ -98,7 +98,7 @@ def test_qmaster_holds_exactly_the_edited_job(bench, options, edits, notes):
     at_client = bench.qsub("client", options, edits, notes)
     assert at_client.returncode == 0, at_client.stderr
     bench.draft.params["CONTEXT"] = "server"
-    assert comparable(bench.held) == comparable(bench.draft.restarted())
+    assert comparable(bench.held) == comparable(bench.draft.as_if_submitted())
     at_server = bench.qsub("server", options, edits, notes)
     assert at_server.returncode == 0, at_server.stderr
     assert bench.stored(at_server) == bench.stored(at_client)

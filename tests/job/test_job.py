@@ -127,7 +127,7 @@ def test_any_edits_can_be_rolled_back(edits):
     draft = draft_of("-pe smp 2-4 -t 1-5 -l h_rt=60 -binding linear:1 -ac a=b -v A=1 job.sh x y")
     before = comparable(draft)
     apply(Job(draft), edits)
-    assert comparable(draft) == comparable(draft.restarted())
+    assert comparable(draft) == comparable(draft.as_if_submitted())
     draft.roll_back(0)
     assert comparable(draft) == before and draft.changed() == ({}, {})
 

@@ -7,9 +7,8 @@ from jsvd.job.draft import Draft
 from jsvd.job.errors import BadEdit
 from jsvd.job.job import Job, slave_queues
 from jsvd.job.resources import Resources
-from jsvd.job.scopes import scoped_requests
 from tests.rig.policy import decide, edits, job_of
-from tests.rig.scopes import CASES, LISTS, RESOURCES
+from tests.rig.scopes import CASES, LISTS, RESOURCES, scoped_requests
 
 PARALLEL = {"pe_name": "smp", "pe_min": "4", "pe_max": "4"}
 
@@ -130,7 +129,7 @@ def test_an_edit_of_queues_holds_for_the_master(engine, rules, options, slaves, 
 )
 def test_the_snapshot_says_which_scopes_can_have_a_default(consumable, expected):
     draft = Draft(PARALLEL | {"master_l_hard": "lic=2"}, {}, Resources({"lic": ("int", None)}))
-    draft.learn(dialect_named("ocs-9.2"), {"lic": SimpleNamespace(consumable=consumable)})
+    draft.take_from_cluster(dialect_named("ocs-9.2"), {"lic": SimpleNamespace(consumable=consumable)})
     Job(draft).l.setdefault("lic", 1)
     assert draft.changed()[0] == expected
 

@@ -12,11 +12,11 @@ from jsvd.job.dialect import EngineName, dialect_named, engine_of_banner
 from jsvd.job.errors import BadRequest
 from jsvd.job.job import Job, slave_queues
 from jsvd.job.resources import Resources
-from jsvd.job.scopes import scoped_requests
 from jsvd.protocol import encode
 from jsvd.protocol.decode import decode, messages_of
 from tests.rig.common import ROOT
 from tests.rig.edits import apply, edit_lists
+from tests.rig.scopes import scoped_requests
 
 RESOURCES = Resources(
     {"gpu": ("int", "g"), "hgpu": ("int", None), "lic": ("int", None), "scratch": ("memory", None)}
@@ -44,7 +44,7 @@ JOBS = [(engine, messages) for engine, _, messages in SENT] + [
 def decoded(messages, setting="auto", cell=None):
     draft = decode("\0".join(messages).encode(errors="surrogateescape"), RESOURCES, dialect_named(setting))
     if cell:
-        draft.learn(dialect_named(cell), {})
+        draft.take_from_cluster(dialect_named(cell), {})
     return draft
 
 

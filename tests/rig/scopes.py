@@ -1,5 +1,10 @@
 """Edits of jobs with scoped requests, and the lists that Open Cluster Scheduler must then hold."""
 
+from typing import NamedTuple
+
+from jsvd.job.dialect import SCOPES
+from jsvd.job.resources import selection
+
 BOTH = "-scope master -l h_vmem=8G -scope slave -l h_vmem=2G"
 MASTER, SLAVE = "-scope master -l ", "-scope slave -l "
 RESOURCES = '[resources]\nlic = "int"\nscratch = "memory"\n'  # one per job, and one per host
@@ -47,3 +52,27 @@ CASES = [
     ("set.params.global_q_hard = '*.q'", "-masterq all.q", {"masterq": "all.q", "slave_q_hard": "*.q"}),
     ("set.params.global_l_hard = 'h_rt=5'", "-l h_rt=9", {"l_hard": "h_rt=5"}),
 ]
+
+
+class Scope(NamedTuple):
+    """The hard requests of one scope."""
+
+    resources: tuple[tuple[str, str], ...]
+    """Each one's full name, and its value as typed."""
+    queues: tuple[str, ...]
+    selecting: tuple[str, ...]
+    """The resources of which it asks for certain units, as in `gpu=2[affinity=true]`."""
+
+
+def scoped_requests(draft):
+    """By "global", "master" and "slave", as the engine holds them. The last two only if they hold any."""
+    found = {}
+    for scope, (resources, queues) in SCOPES.items():
+        if scope == "global" or resources in draft.params or queues in draft.params:
+            requests = draft.requests(resources)
+            found[scope] = Scope(
+                tuple((name, value) for name, (_, value) in requests.items()),
+                tuple(filter(None, draft.params.get(queues, "").split(","))),
+                tuple(name for name, request in requests.items() if selection(request)),
+            )
+    return found

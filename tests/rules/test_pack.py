@@ -640,7 +640,7 @@ def test_the_daemon_records_each_queue_passed_over():
 def test_a_routed_job_submitted_again_is_left_as_it_is(runtime, second):
     facts = Facts(stamp(TUESDAY) + second + 0.5, cluster=usage())
     first = OfflineEvaluator(AGAIN).decide(draft_of(f"-l h_rt={runtime} job.sh"), facts)
-    again = OfflineEvaluator(AGAIN).decide(first.draft.restarted(), facts)
+    again = OfflineEvaluator(AGAIN).decide(first.draft.as_if_submitted(), facts)
     assert again.verdict == ("accept" if first.verdict == "correct" else "reject")
 
 

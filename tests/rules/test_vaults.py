@@ -226,7 +226,7 @@ def test_the_summary_renders_the_whole_request_once(options, value):
     text = policy_of(policy(f'summary = {{ context = "io", {options}'))
     decision = decide(text, "-l dv7io=9 -ac keep=1 job.sh /star/data7/a /star/data9/b")
     assert dict(Job(decision.draft).ac) == {"keep": "1", "io": value}
-    assert OfflineEvaluator(text).decide(decision.draft.restarted(), Facts(0)).verdict == "accept"
+    assert OfflineEvaluator(text).decide(decision.draft.as_if_submitted(), Facts(0)).verdict == "accept"
     assert decide(text, "job.sh /tmp/a").verdict == "accept"
 
 

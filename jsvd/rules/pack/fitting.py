@@ -111,7 +111,7 @@ class Fitting:
                 return None
             fit = self._fit = self._fit or Fit(cluster, request)
         except CannotJudge:
-            return _closed(job, cluster, bounds.queue)
+            return _refused_by_queue(job, cluster, bounds.queue)
         if not fit.possible(bounds.name):
             return why_not(fit, bounds.name)
         bounds.possible.remember(request, True)
@@ -139,7 +139,7 @@ class Fitting:
         return request._replace(queues=job.queues, master_queues=()) if self.whole else request
 
 
-def _closed(job: Job, cluster: Snapshot, queue: Queue) -> str | None:
+def _refused_by_queue(job: Job, cluster: Snapshot, queue: Queue) -> str | None:
     """For a request that the solver cannot decide, check the queue's access lists and PEs only."""
     project = cluster.project_of(job.user, job.project)
     if not cluster.settings.secondary_groups and not queue.admits(job.user, job.group, project):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jsvd.cluster.patterns import BadPattern, matches
+from jsvd.cluster.patterns import BadPattern, is_literal, may_match
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.selection import Selection
@@ -10,16 +10,8 @@ from jsvd.job.errors import BadRequest
 from jsvd.job.job import Job, set_slave_queues, slave_queues
 from jsvd.job.params import LINE_LIMIT
 
-_WILDCARDS = frozenset("*?[]|&!()")
 _LONGEST_PATTERNS = 1000
 _LONGEST_LIST = LINE_LIMIT - 100
-
-
-def _may_match(pattern: str, queue: str) -> bool:
-    try:
-        return matches(pattern, queue)
-    except BadPattern:
-        return True  # so that no odd pattern gets a job past the rule
 
 
 def masters_in(job: Job, queues: Iterable[str]) -> bool:
@@ -50,15 +42,15 @@ def named(job: Job, queues: Iterable[str], whole: bool) -> list[str]:
 
 
 def _matching(patterns: set[str], queues: list[str]) -> list[str]:
-    wild = [pattern for pattern in patterns if not _WILDCARDS.isdisjoint(pattern)]
+    wild = [pattern for pattern in patterns if not is_literal(pattern)]
     if sum(map(len, wild)) > _LONGEST_PATTERNS:
         raise BadRequest(f"The job's queue patterns are over {_LONGEST_PATTERNS:,} characters: use fewer.")
-    return [name for name in queues if name in patterns or any(_may_match(one, name) for one in wild)]
+    return [name for name in queues if name in patterns or any(may_match(one, name) for one in wild)]
 
 
 def others(job: Job, queues: Iterable[str], whole: bool) -> tuple[str, ...]:
     """The job's `-q` entries for queues outside `queues`. Patterns are left out."""
-    literal = filter(_WILDCARDS.isdisjoint, (entry.partition("@")[0] for entry in entries_of(job, whole)))
+    literal = filter(is_literal, (entry.partition("@")[0] for entry in entries_of(job, whole)))
     allowed = set(named(job, literal, whole)).difference(queues)
     return tuple(entry for entry in entries_of(job, whole) if entry.partition("@")[0] in allowed)
 
@@ -66,7 +58,7 @@ def others(job: Job, queues: Iterable[str], whole: bool) -> tuple[str, ...]:
 def narrowed(job: Job, queue: str, cluster: Snapshot | None, whole: bool) -> tuple[str, ...]:
     """`-q` for this queue alone, on the hosts that the job names for it."""
     parts = (entry.partition("@") for entry in entries_of(job, whole))
-    entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if _may_match(name, queue)))
+    entries = tuple(dict.fromkeys(queue + at + hosts for name, at, hosts in parts if may_match(name, queue)))
     if not entries or queue in entries:
         return (queue,)
     if entries != entries_of(job, whole) and len(",".join(entries)) > _LONGEST_LIST:

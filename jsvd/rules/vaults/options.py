@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from jsvd.job.resources import NAME
 from jsvd.policy.options import NameList, Options
 from jsvd.policy.setup import Setup
-from jsvd.rules.vaults.paths import normal
+from jsvd.rules.vaults.paths import normalized
 
 _VARIABLE = re.compile(r"[^\s,=]+")
 
@@ -17,7 +17,7 @@ _VARIABLE = re.compile(r"[^\s,=]+")
 def _prefix(text: str) -> str:
     if not text.startswith("/"):
         raise ValueError(f"{text!r} should begin with /, as /star/data does")
-    return normal(text).rstrip("/") + "/" * text.endswith("/")
+    return normalized(text).rstrip("/") + "/" * text.endswith("/")
 
 
 def _placeholders(template: str, *known: str) -> None:

@@ -48,17 +48,17 @@ def _listed(text: str) -> list[str]:
     return [path for word in _BETWEEN_PATHS.split(text) if "://" not in word for path in word.split(":")]
 
 
-def normal(path: str) -> str:
+def normalized(path: str) -> str:
     path = normpath(path)
     return path[1:] if path[:2] == "//" else path  # POSIX lets two leading slashes stand
 
 
 def resolved(words: Iterable[str], cwd: str) -> Iterator[str]:
     """The words as absolute paths. Relative ones are dropped if the job has no absolute cwd."""
-    base = normal(cwd).rstrip("/") if cwd[:1] == "/" and len(cwd) <= _PATH_MAX else None
+    base = normalized(cwd).rstrip("/") if cwd[:1] == "/" and len(cwd) <= _PATH_MAX else None
     for word in words:
         if word[:1] == "/":
-            yield normal(word)
+            yield normalized(word)
         elif base is not None and word and word[0] not in "~$" and "://" not in word:
             parts = normpath(word).split("/")
             up = parts.count("..")  # all are now at the front
