@@ -16,6 +16,7 @@ SLOW = {
     *("daemon/test_drain.py", "daemon/test_lookups.py", "daemon/test_reload.py", "daemon/test_start.py"),
     *("history/test_writer.py", "revisions/test_fallback.py", "revisions/test_policy_commands.py"),
     *("daemon/test_usage.py", "workers/test_faults.py", "workers/test_pool.py"),
+    "analysis/test_replay_accounting.py",
 }
 
 

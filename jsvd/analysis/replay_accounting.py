@@ -25,7 +25,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from jsvd.accounting.jobs import REQUEST, AccountingJobs, EndedJob
-from jsvd.accounting.past import Kind, PastJobs, Summary
+from jsvd.accounting.past import Kind, Summary
 from jsvd.accounting.settings import meter_for
 from jsvd.analysis.costs import Costs, Limit, LimitFinder
 from jsvd.analysis.engine import engine_of
@@ -39,7 +39,8 @@ from jsvd.policy.reuse import Reuse
 from jsvd.policy.secrets import HIDDEN
 from jsvd.process.forks import forked_map
 
-KEYS_KEPT, LINES_KEPT = 50_000, 10_000
+KEYS_KEPT = 50_000
+_COMMAND_LINES_KEPT = 5000  # in each process
 BATCH_JOBS, BATCH_EVALUATIONS = 4000, 250  # a batch of the pass ahead ends at either
 _LONGEST_KEY = 500  # characters of a job's own text, beyond which a key is a digest
 
@@ -73,7 +74,7 @@ class AccountingReplay:
         self._by_id = "job_id" not in ignored
         self._is_ignored = re.compile("|".join(ignored.values())).fullmatch
         self._shared = BoundedCache[Hashable, _Shared](KEYS_KEPT)
-        self._by_params = BoundedCache[bytes, _Result](LINES_KEPT)
+        self._by_params = BoundedCache[bytes, _Result](_COMMAND_LINES_KEPT)
         self._past = self._new_past()
 
     def _new_past(self) -> MovingPast | None:
@@ -81,7 +82,7 @@ class AccountingReplay:
         if not (policy.usage and policy.dependencies.past):
             return None
         meter = meter_for(policy.usage, policy.resources, cluster.complexes if cluster else None)
-        return MovingPast(PastJobs(meter, float(policy.usage.window)), self._jobs.runs_by_end())
+        return MovingPast(meter, float(policy.usage.window), self._jobs.runs_by_end())
 
     def run(self, jobs: Iterable[EndedJob]) -> dict[str, Any]:
         """The report. Raises PolicyError if a worker cannot start."""
@@ -108,18 +109,19 @@ class AccountingReplay:
 
     def _in_turn(self, jobs: Iterable[EndedJob]) -> Generator[tuple[EndedJob, _Shared], None, None]:
         for job in jobs:
-            key = self._key(job, self._own_past(self._past, job))
+            key = self._key(job, self._past.own(job) if self._past else None)
             yield job, self._shared.get(key) or self._shared.remember(key, _Shared())
 
     def _ahead(self, jobs: Iterable[EndedJob]) -> Generator[tuple[EndedJob, _Shared], None, None]:
         past = self._new_past()
         waiting: deque[tuple[list[tuple[EndedJob, _Shared]], list[tuple[Hashable, _Shared]]]] = deque()
         unshared = BoundedCache[Hashable, bool](KEYS_KEPT)  # the keys whose results were not reusable
+        findings = BoundedCache[Finding, Finding]()  # most results have one of a few
 
         def batches() -> Iterator[list[tuple[EndedJob, _OwnPast]]]:
             pairs, new, work = [], [], []
             for job in jobs:
-                own = self._own_past(past, job) if past else None
+                own = past.own(job) if past else None
                 shared = self._shared.get(key := self._key(job, own))
                 if shared is None or (unshared and key in unshared):
                     shared = self._shared.remember(key, _Shared())
@@ -139,17 +141,11 @@ class AccountingReplay:
         for results in forked_map(evaluate, batches()):
             pairs, new = waiting.popleft()
             for (key, shared), result in zip(new, results, strict=True):
-                shared.result = result
+                finding = findings.get(result.finding) or findings.remember(result.finding, result.finding)
+                shared.result = result._replace(finding=finding)
                 if not result.reusable:
                     unshared.remember(key, True)
             yield from pairs
-
-    @staticmethod
-    def _own_past(past: MovingPast | None, job: EndedJob) -> _OwnPast:
-        if past is None:
-            return None
-        past.move_to(job.submitted)
-        return past.own(job)
 
     def _key(self, job: EndedJob, own: _OwnPast) -> Hashable:
         name = job.name if self._by_name or HIDDEN in job.name else ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import cast
 
 from jsvd.accounting.jobs import EndedJob
+from jsvd.accounting.meter import Meter
 from jsvd.accounting.past import Kind, PastJobs, Summary, find_past
 from jsvd.accounting.records import Run
 from jsvd.job.past import PastFinder
@@ -15,10 +16,10 @@ Summaries = Mapping[Kind, Summary | None]
 class MovingPast:
     """Learns each run once the replay has passed its end. Ask it about jobs in the order of submission."""
 
-    def __init__(self, past: PastJobs, runs_by_end: Iterator[tuple[float, Run]]) -> None:
-        self._past, self._runs = past, runs_by_end
+    def __init__(self, meter: Meter, window: float, runs_by_end: Iterator[tuple[float, Run]]) -> None:
+        self._past, self._window, self._runs = PastJobs(meter, window), window, runs_by_end
         self._next = next(runs_by_end, None)
-        self._now = 0.0
+        self._now = self._expired_at = 0.0
 
     def move_to(self, now: float) -> None:
         """A run that ended in this very second is not known yet: it may be the job's own."""
@@ -26,9 +27,13 @@ class MovingPast:
         while self._next and self._next[0] < now:
             self._past.learn(self._next[1])
             self._next = next(self._runs, None)
+        if now > self._expired_at + self._window:
+            self._past.expire(now)
+            self._expired_at = now
 
     def own(self, job: EndedJob) -> tuple[Kind, Summary | None]:
-        """The job's kind as it was submitted, and what is known of that."""
+        """The job's kind as it was submitted, and what was known of that then."""
+        self.move_to(job.submitted)
         kind = self._past.kinds.of_run(cast(Run, job))  # it reads only the owner, the name and the category
         return kind, self._past.summary(self._now, kind)
 

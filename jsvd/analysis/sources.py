@@ -5,6 +5,7 @@
 
 import contextlib
 import functools
+import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -74,7 +75,8 @@ def replay_accounting(
     """Return the report. Raises AccountingError."""
     policy = replay.policy
     window = float(policy.usage.window) if policy.usage and policy.dependencies.past else 0
-    with accounting_jobs(files, engine_of(policy, replay.cluster), filters, progress, window) as reader:
+    engine = engine_of(policy, replay.cluster)
+    with _few_collections(), accounting_jobs(files, engine, filters, progress, window) as reader:
         replaying = progress.add_task("Replaying", total=reader.rows)
         jobs = reader.ended(functools.partial(progress.advance, replaying))
         report = AccountingReplay(replay, reader).run(jobs)
@@ -84,3 +86,14 @@ def replay_accounting(
     ]
     about = {"files": list(map(str, files)), "lines": reader.lines, "skipped": skipped}
     return {"source": "accounting", "user": filters["user"], **about, **report}
+
+
+@contextlib.contextmanager
+def _few_collections() -> Iterator[None]:
+    """Looking for garbage among the thousands of jobs in flight can take a fifth of the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

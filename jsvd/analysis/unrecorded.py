@@ -36,6 +36,8 @@ def unrecorded_inputs(
             inputs.skip_on_error = not has_cluster and not site_code
         if uses.counters:
             inputs.causes.append("counts of earlier jobs, made from only the replayed jobs")
+        if uses.past and not accounting:
+            inputs.causes.append("past, which is not recorded and so is absent: pass --accounting FILE")
         for name in sorted(uses.lookups):
             how = "as it is today" if name in lookups else "which could not be read"
             inputs.causes.append(f"the {name} lookup, {how}")

@@ -39,9 +39,15 @@ accounting_option = click.option(
 @since_option
 @until_option
 @user_option
-@click.option("--enforce", is_flag=True, help="Enforce the policy and its rules, even those in audit mode.")
+@click.option(
+    "--enforce",
+    is_flag=True,
+    help="Enforce the policy and its rules, even those in audit or warn mode.",
+)
 @options.cluster_option
-@options.count_option("--samples", default=3, least=0, most=10_000, help="Sample jobs to show for each rule.")
+@options.count_option(
+    "--samples", default=3, least=0, most=10_000, help="Sample jobs for each rule and kind of difference."
+)
 @options.html_option
 @options.socket_option
 @options.json_option
@@ -58,6 +64,9 @@ def command(
     **filters: Any,
 ) -> None:
     """Run past jobs through a policy, and report what would differ. It changes nothing.
+
+    With --accounting it also reports the core-hours that each rule would have refused, and the jobs that an
+    edited limit would have killed. The exit status is 0 whether or not anything differs.
 
     \b
     Examples:

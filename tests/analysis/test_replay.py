@@ -179,6 +179,13 @@ def test_recorded_groups_are_used_and_todays_only_where_none_were():
     assert ("today's" in today, "only the job's group" in unknown) == (True, True)
 
 
+def test_past_is_marked_as_unrecorded_only_in_the_history():
+    policy = "[usage]" + rule("first", 'when = "not past.jobs"', 'reject = "No."')
+    report = direct(policy, [entry()])
+    assert (report["uncertain"], "--accounting" in report["unrecorded"][0]["rests_on"][0]) == (1, True)
+    assert direct(policy, [entry()], accounting=True)["unrecorded"] == []
+
+
 def test_a_listed_variable_is_replayed_with_its_value():
     policy = '[daemon]\nvisible_env = ["MODE"]\n' + rule(
         "mode", "when = \"env.MODE == 'x'\"", 'reject = "No."'

@@ -31,7 +31,8 @@ def sentences(report: Report) -> Iterator[str]:
         yield f"Of {_hours(cost['core_hours'])} core-hours, the policy would have {' and '.join(parts)}."
     if cost["killed"]:
         jobs, hours = counted(cost["killed"], "job", commas=True), _hours(cost["killed_core_hours"])
-        yield f"{jobs} used more than an edited limit, and would have been killed: {hours} core-hours."
+        work = f"{hours} core-hour{'s' * (hours != '1')}"
+        yield f"{jobs} ({work}) used more than an edited limit, and would have been killed."
     elif cost["limits"]:
         yield "No job used more than an edited limit."
 

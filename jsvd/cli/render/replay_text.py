@@ -72,11 +72,11 @@ def _print_cost(report: Report) -> None:
         heads = (title, *columns)
         # print_table aligns only whole numbers to the right.
         widths = [max(len(str(row[at])) for row in (heads, *rows)) for at in range(len(heads))]
-        aligned = [
+        titles, *aligned = [
             [cell.rjust(widths[at]) if at and isinstance(cell, str) else cell for at, cell in enumerate(row)]
-            for row in rows
+            for row in (heads, *rows)
         ]
         drawn = [[(amount, _COLOURS.get(kind, _KILLED)) for kind, amount in bar.items()] for bar in bars]
-        print_table(heads, aligned, drawn)
+        print_table(list(map(str, titles)), aligned, drawn)
     for sentence in cost.unmeasured(report):
         say(sentence)
