@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jsvd.history.record import StoredDecision, StoredRuleResult, verdict_of
 from jsvd.job.advice import is_lasting
+from jsvd.job.dialect import Dialect
 from jsvd.job.edits import Edit
 from jsvd.job.fields import FIELDS
 from jsvd.job.qsub_line import qsub_line
@@ -54,11 +55,12 @@ def reasons_of(entries: Sequence[StoredDecision]) -> list[str]:
     return list(dict.fromkeys(reason for result in entries[-1].enforced() for reason in result.reasons))
 
 
-def _describe_edit(edit: Edit) -> str:
+def _describe_edit(edit: Edit, dialect: Dialect) -> str:
     name, _, key = edit.field.partition(".")
     field = FIELDS[name]
     what = _RESOURCE_LABELS.get(edit.field) or field.label.format(key) or name
-    what += f" ({field.option})" if field.option else ""
+    if field.option and not (name == "binding" and dialect.binding_options):  # then qsub has no -binding
+        what += f" ({field.option})"
     before, after = show(edit.before), show(edit.after)
     if isinstance(edit.after, bool) and not key:
         return f"turned {'on' if edit.after else 'off'} {what}"
@@ -71,11 +73,11 @@ def _describe_edit(edit: Edit) -> str:
     return f"changed {what} from {before} to {after}"
 
 
-def _rule_lines(result: StoredRuleResult, edits: list[Edit], audit: bool, refused: bool) -> Iterator[Line]:
+def _rule_lines(result: StoredRuleResult, edits: list[str], audit: bool, refused: bool) -> Iterator[Line]:
     """What one rule did. An edit had no effect in `audit` mode, or if the job was `refused`."""
     would = "would have " if audit or refused else ""
     for edit in edits:
-        yield Line(f"  {would}{_describe_edit(edit)}")
+        yield Line(f"  {would}{edit}")
     would = "would have " * audit
     for reason in result.reasons:
         verb = {"reject": "rejected", "defer": "deferred"}.get(result.outcome, "refused")
@@ -118,7 +120,8 @@ def explain(entries: Sequence[StoredDecision], resources: Resources, trial: bool
     for entry in entries:
         for result, edits in entry.edits_by_rule(resources):
             mode = "audit" if entry.audit else result.mode
-            if lines := list(_rule_lines(result, edits, mode != "enforce", verdict in REFUSALS)):
+            described = [_describe_edit(edit, entry.dialect) for edit in edits]
+            if lines := list(_rule_lines(result, described, mode != "enforce", verdict in REFUSALS)):
                 who = "The cluster's drain" if result.rule == "(drain)" else f"Rule {result.rule}"
                 where = f", in the {entry.params['CONTEXT']} JSV" * (len(entries) > 1)
                 yield Line()

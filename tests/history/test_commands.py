@@ -8,8 +8,10 @@ import sys
 import click
 import pytest
 
+from jsvd.history.explanation import explain
 from jsvd.job.qsub_line import qsub_line
-from tests.history.tools import CONTROL, ESCAPED, MARKUP, data, run, text
+from jsvd.job.resources import STOCK
+from tests.history.tools import CONTROL, ESCAPED, MARKUP, data, entry, part, run, text
 from tests.rig.common import ROOT
 from tests.rig.daemon import running_daemon
 from tests.rig.policy import draft_of
@@ -237,3 +239,18 @@ def test_check_imports_none_of_the_history():
     assert "jsvd.cli.check" in modules
     assert "jsvd.history" not in modules
     assert "sqlite3" not in modules
+
+
+@pytest.mark.parametrize(
+    ("engine", "params", "label"),
+    [
+        ("soge", {"binding_strategy": "linear_automatic", "binding_amount": "2"}, "binding (-binding) to"),
+        ("ocs-9.0", {"binding_strategy": "linear_automatic", "binding_amount": "2"}, "binding (-binding) to"),
+        ("ocs-9.1", {"bamount": "2"}, "binding to"),
+        ("ocs-9.2", {"bamount": "2"}, "binding to"),
+    ],
+)
+def test_why_names_the_option_of_a_binding_only_where_qsub_has_it(engine, params, label):
+    changes = [(False, name, None, value) for name, value in params.items()]
+    stored = entry(verdict="correct", results=[part(changes=changes)])._replace(engine=engine)
+    assert any(line.text.startswith(f"  set the core {label}") for line in explain([stored], STOCK))
