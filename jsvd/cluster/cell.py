@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from jsvd.job.errors import JsvdError
 
@@ -43,48 +44,60 @@ class Cell:
         environment = self._environment()
         return Path(environment["SGE_ROOT"], environment["SGE_CELL"])
 
-    def locate(self, program: str) -> tuple[str, dict[str, str]]:
-        """The program's path, and its environment."""
-        environment = self._environment()
+    def start(
+        self, program: str, *args: str, stderr: int | IO[bytes], **variables: str
+    ) -> subprocess.Popen[bytes]:
+        """Start a program with its output on a pipe. `variables` are added to its environment."""
+        environment = self._environment() | variables
         path = _find(program, environment["SGE_ROOT"], self.root is not None)
         if not os.path.isdir(self.directory / "common"):
             raise ClusterError(
                 f"there is no Grid Engine cell at {self.directory}: "
                 "set SGE_ROOT and SGE_CELL, or root and cell under [cluster]"
             )
-        return path, environment
-
-    def run(self, program: str, *args: str) -> str:
-        """What a program such as qconf prints. It is killed after `timeout` seconds."""
-        path, environment = self.locate(program)
-        command = " ".join([program, *args[:2]]) + (" ..." if len(args) > 2 else "")
         try:
-            done = subprocess.run(
+            return subprocess.Popen(
                 [path, *args],
                 env=environment,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="surrogateescape",
-                timeout=self.timeout,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
             )
-        except subprocess.TimeoutExpired:
-            raise ClusterError(
-                f"`{command}` gave no answer in {self.timeout:g} s: "
-                "check that qmaster is running, or raise timeout under [cluster]"
-            ) from None
         except OSError as error:
             raise ClusterError(f"cannot run {path}: {error.strerror}; check its installation") from None
-        if done.returncode:
-            complaint = " ".join((done.stderr.strip() or done.stdout[-300:]).split())[:300]
-            raise ProgramFailed(
-                f"`{command}` failed: {complaint or f'exit status {done.returncode}'}; check that qmaster is "
-                f"running for {self.directory}, on the port given, and that this is an administrative host",
-                done.stdout,
-                complaint,
-            )
-        return done.stdout
+
+    def run(self, program: str, *args: str) -> str:
+        """What a program such as qconf prints. It is killed after `timeout` seconds."""
+        command = " ".join([program, *args[:2]]) + (" ..." if len(args) > 2 else "")
+        with self.start(program, *args, stderr=subprocess.PIPE) as process:
+            try:
+                output, errors = (
+                    data.decode("utf-8", "surrogateescape")
+                    for data in process.communicate(timeout=self.timeout)
+                )
+            except subprocess.TimeoutExpired:
+                raise self.no_answer(command) from None
+            finally:
+                process.kill()  # if it has ended, this does nothing
+        if process.returncode:
+            raise self.failure(command, process.returncode, errors.strip() or output[-300:], output)
+        return output
+
+    def no_answer(self, command: str) -> ClusterError:
+        return ClusterError(
+            f"`{command}` gave no answer in {self.timeout:g} s: "
+            "check that qmaster is running, or raise timeout under [cluster]"
+        )
+
+    def failure(self, command: str, status: int, message: str, output: str = "") -> ProgramFailed:
+        complaint = " ".join(message.split())[:300]
+        return ProgramFailed(
+            f"`{command}` failed: {complaint or f'exit status {status}'}; check that qmaster is "
+            f"running for {self.directory}, on the port given, and that this is an administrative host",
+            output,
+            complaint,
+        )
 
     def _environment(self) -> dict[str, str]:
         environment = os.environ | {

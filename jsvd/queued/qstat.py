@@ -7,7 +7,6 @@ included. But it never copies a `<`, so every `<` begins a real tag, and searchi
 import os
 import re
 import select
-import subprocess
 import tempfile
 from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -102,43 +101,26 @@ def _split(blocks: Iterable[bytes]) -> Iterator[str]:
 
 def _output(cell: Cell, *args: str) -> Iterator[bytes]:
     """qstat is killed once it has been silent for the cell's timeout."""
-    path, environment = cell.locate("qstat")
-    environment["TZ"] = "UTC0"  # Open Cluster Scheduler prints local times, which daylight saving repeats
-    with tempfile.TemporaryFile() as errors:
+    # Open Cluster Scheduler prints local times, which daylight saving repeats.
+    with tempfile.TemporaryFile() as errors, cell.start("qstat", *args, stderr=errors, TZ="UTC0") as process:
+        assert process.stdout
         try:
-            process = subprocess.Popen(
-                [path, *args],
-                env=environment,
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-            )
-        except OSError as error:
-            raise ClusterError(f"cannot run {path}: {error.strerror}; check its installation") from None
-        with process:
-            assert process.stdout
-            try:
-                beginning = yield from _read(process.stdout.fileno(), cell.timeout)
-            except BaseException:
-                process.kill()
-                raise
-        if process.returncode:
+            beginning = yield from _read(process.stdout.fileno(), cell)
+        except BaseException:
+            process.kill()
+            raise
+        if process.wait():
             errors.seek(0)
             said = (errors.read(300) or beginning).decode(errors="replace")
-            complaint = " ".join(re.sub("<[^>]*>", " ", said).split()) or f"exit status {process.returncode}"
-            raise ClusterError(
-                f"`qstat` failed: {complaint}; check that qmaster is running for {cell.directory}"
-            )
+            raise cell.failure("qstat", process.returncode, re.sub("<[^>]*>", " ", said))
 
 
-def _read(pipe: int, seconds: float) -> Generator[bytes, None, bytes]:
+def _read(pipe: int, cell: Cell) -> Generator[bytes, None, bytes]:
     """Yields all blocks. Returns the beginning of the output, unless it holds jobs."""
     beginning = b""
-    while select.select([pipe], [], [], seconds)[0]:
+    while select.select([pipe], [], [], cell.timeout)[0]:
         if not (block := os.read(pipe, _BLOCK)):
             return b"" if _JOB.encode() in beginning else beginning
         beginning = beginning or block[:600]
         yield block
-    fix = "check that qmaster is running, or raise timeout under [cluster]"
-    raise ClusterError(f"`qstat` gave no answer in {seconds:g} s: {fix}")
+    raise cell.no_answer("qstat")
