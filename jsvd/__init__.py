@@ -19,6 +19,7 @@ __all__ += ["Complex", "Host", "HostGroup", "ParallelEnvironment", "Project", "Q
 __all__ += ["QueueUsage", "QuotaRule", "QuotaSet", "QuotaUsage", "Usage"]
 
 if TYPE_CHECKING:
+    from jsvd.cluster.current_usage import QueueUsage, QuotaUsage, Usage
     from jsvd.cluster.model import (
         Complex,
         Host,
@@ -31,12 +32,11 @@ if TYPE_CHECKING:
         Userset,
     )
     from jsvd.cluster.snapshot import Snapshot
-    from jsvd.cluster.usage import QueueUsage, QuotaUsage, Usage
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'jsvd' has no attribute {name!r}")
-        from jsvd.cluster import model, snapshot, usage
+        from jsvd.cluster import current_usage, model, snapshot
 
-        return next(vars(module)[name] for module in (model, snapshot, usage) if name in vars(module))
+        return next(vars(module)[name] for module in (model, snapshot, current_usage) if name in vars(module))

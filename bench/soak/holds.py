@@ -65,7 +65,7 @@ class Holds:
         left = put_right & {*map(str, scan["left"])} if may_doubt else set()
         assert violating <= found, f"jobs that violate the policy are not held: {violating - found}"
         assert administrators <= found, f"an administrator's hold was lifted: {administrators - found}"
-        assert not put_right & found - left, f"jobs that were put right are still held: {put_right & found}"
+        assert not put_right & found - left, f"jobs that were fixed are still held: {put_right & found}"
         assert not (others := found - violating - administrators - left), f"innocent jobs are held: {others}"
         self.counts["held by jsvd"] += len(new.plain) + 1
         self.counts["released by jsvd"] += len(put_right - left)

@@ -105,7 +105,7 @@ def diff(old: str, new: str | None, socket_path: Path, as_json: bool) -> None:
 
     Each is a revision or a policy file. Exit status 1 means that there is a difference.
     """
-    (old, old_files), (new, new_files) = (_side(name, socket_path) for name in (old, new))
+    (old, old_files), (new, new_files) = (_revision_and_files(name, socket_path) for name in (old, new))
     found = list(changes(old_files, new_files, old, new))
     if as_json:
         print_json({"old": old, "new": new, "files": list(map(render.change_json, found))})
@@ -114,8 +114,8 @@ def diff(old: str, new: str | None, socket_path: Path, as_json: bool) -> None:
     raise click.exceptions.Exit(int(bool(found)))
 
 
-def _side(name: str | None, socket_path: Path) -> tuple[str, PolicyFiles]:
-    """The revision and the files of one side of a diff."""
+def _revision_and_files(name: str | None, socket_path: Path) -> tuple[str, PolicyFiles]:
+    """`name` is a policy file or a revision; None is the one in force."""
     if name is not None and (Path(name).exists() or not name.isalnum()):
         policy = options.read_policy(Path(name))
         return policy.revision, policy.files

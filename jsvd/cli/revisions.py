@@ -48,7 +48,7 @@ def load_revision(socket_path: Path | None, name: str) -> "Policy":
     code = [f"the rule {rule.name}" for rule in policy.rules if rule.dependencies.site_code]
     code += [f"the lookup {name}" for name, lookup in policy.lookups.items() if lookup.command]
     if code and (others := senders - {0, os.geteuid()}):
-        user = account.name if (account := find_user(min(others))) else f"'#{min(others)}'"
+        user = passwd.name if (passwd := find_user(min(others))) else f"'#{min(others)}'"
         raise CommandError(
             f"Revision {name} would run code with your rights ({code[0]}), "
             f"and the daemon's user, {user}, can change stored revisions.\n"

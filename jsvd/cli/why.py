@@ -20,7 +20,7 @@ from jsvd.job.text import counted
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.load import load_policy
 from jsvd.protocol.question import JOB_ID
-from jsvd.queued.present import read_state
+from jsvd.queued.read_state import read_state
 from jsvd.queued.state import JobState
 from jsvd.rules import BUILTINS
 
@@ -51,10 +51,10 @@ def command(job: str | None, user: str | None, every: bool, socket_path: Path | 
         raise CommandError(_not_found(answer, job_id, user), 1)
     jobs, resources = list(map(read_record, answer["records"])), Resources(answer["resources"])
     if as_json:
-        stories = [job_json(entries, resources) for entries in jobs]
+        documents = [job_json(entries, resources) for entries in jobs]
         state = _present_state(jobs[0], socket_path)
-        stories[0]["state"] = state and state.as_json() | {"read_at": iso_time(state.read_at)}
-        print_json(stories if every else stories[0])
+        documents[0]["state"] = state and state.as_json() | {"read_at": iso_time(state.read_at)}
+        print_json(documents if every else documents[0])
         return
     for number, entries in enumerate(jobs if every else jobs[:1]):
         if number:

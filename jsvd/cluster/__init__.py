@@ -4,9 +4,9 @@
 text. `grouping` sorts the hosts into kinds and makes the *document*, the JSON form of a snapshot. The daemon
 does all this in a `child` process.
 
-A `Snapshot` is built from a document. It holds the objects that policies read (`model`, `usage`), the
-`occupancy` of each instance and host, and an `index` for the fit solver.
-The docstring of `jsvd.fit` defines the terms that the index uses.
+A `Snapshot` is built from a document. It holds the objects that policies read (`model`,
+`current_usage`), the `occupancy` of each instance and host, and an `index` for the fit solver. The docstring
+of `jsvd.fit` defines the terms that the index uses.
 
 An expression can read any attribute of these objects, and those that docs/cluster.md lists are public.
 """

@@ -25,6 +25,11 @@ INSTALLED_MEMORY = ("mem_total", "swap_total", "virtual_total")
 FREE_MEMORY = {"mem_free": "mem_total", "swap_free": "swap_total", "virtual_free": "virtual_total"}
 """Load values that change, each with the installed memory that it cannot exceed."""
 STATIC_LOAD = ("arch", "num_proc", "m_core", "m_socket", "m_thread", "m_topology", *INSTALLED_MEMORY)
+CHANGING_LOAD = (
+    *(f"{scale}load_{span}" for scale in ("", "np_") for span in ("avg", "short", "medium", "long")),
+    *(f"{memory}_{state}" for memory in ("mem", "swap", "virtual") for state in ("free", "used")),
+    *("cpu", "swap_rate", "swap_rsvd", "m_topology_inuse", "display_win_gui"),
+)
 ACCESS = ("user_lists", "xuser_lists", "projects", "xprojects")
 BUILT_IN = (*LIMITS, "qname", "tmpdir", "seq_no", "rerun", "calendar", "min_cpu_interval")
 _QUEUE_KEYS = (*ACCESS, *BUILT_IN, "slots", "qtype", "pe_list", "ckpt_list", "complex_values")
@@ -40,15 +45,15 @@ def group_hosts(found: Mapping[str, Any]) -> dict[str, Any]:
     members = {name: parse.names(group["hostlist"]) for name, group in found["host_groups"].items()}
     groups = _flatten(members, table)
     described = [_describe(hosts[name], found["complexes"]) for name in table.names]
-    alike: dict[str, list[str]] = {}
+    same_settings: dict[str, list[str]] = {}
     for name, host in zip(table.names, described, strict=True):
-        alike.setdefault(_grouping_key(host), []).append(name)
+        same_settings.setdefault(_grouping_key(host), []).append(name)
 
     instances = {name: _resolve(queue, table, groups) for name, queue in found["queues"].items()}
     rules = [rule for quota in found["quotas"].values() for rule in quota["rules"]]
     filters = {rule.get("hosts"): _filtered(rule.get("hosts"), table, groups) for rule in rules}
     cuts = [mask for same in instances.values() for mask, _ in same] + [m for m in filters.values() if m]
-    kinds = sorted(_split(map(table.mask, alike.values()), cuts), key=lowest)
+    kinds = sorted(_split(map(table.mask, same_settings.values()), cuts), key=lowest)
 
     def kinds_in(mask: int | None) -> list[int] | None:
         return None if mask is None else [position for position, kind in enumerate(kinds) if kind & mask]

@@ -8,17 +8,11 @@ from contextlib import suppress
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.configuration import Configuration
-from jsvd.cluster.grouping import FREE_MEMORY, STATIC_LOAD
+from jsvd.cluster.grouping import CHANGING_LOAD, FREE_MEMORY, STATIC_LOAD
 from jsvd.cluster.model import Access, Host, Instances, Value
 from jsvd.cluster.offers import Level, Offer, comparable, relation
 from jsvd.cluster.quotas import Quotas
 from jsvd.job.cache import BoundedCache
-
-_CHANGING_LOAD = (
-    *(f"{scale}load_{span}" for scale in ("", "np_") for span in ("avg", "short", "medium", "long")),
-    *(f"{memory}_{state}" for memory in ("mem", "swap", "virtual") for state in ("free", "used")),
-    *("cpu", "swap_rate", "swap_rsvd", "m_topology_inuse", "display_win_gui"),
-)
 
 
 class Index:
@@ -158,7 +152,7 @@ class Index:
             self.maybe_offered[name] = self.everywhere
         for name in (*host.load, *host.reports):
             if name in self._complexes and self._complexes[name].forced:
-                always = level == "host" and name in (*STATIC_LOAD, *_CHANGING_LOAD)
+                always = level == "host" and name in (*STATIC_LOAD, *CHANGING_LOAD)
                 (self.forced if always else self.maybe_forced)[name] |= instances
         for name, free in host.most_free.items():
             total = host.load.get(FREE_MEMORY.get(name, ""))
@@ -186,7 +180,7 @@ class Index:
 
     def _add_unreported_load(self, cluster: Configuration) -> None:
         """A host that is down reports nothing, and neither does a load sensor that is failing."""
-        for name in (*_CHANGING_LOAD, *STATIC_LOAD):
+        for name in (*CHANGING_LOAD, *STATIC_LOAD):
             self.maybe_offered[name] = self.everywhere
         if cluster.settings.load_sensor:
             for name in self._complexes.keys() - self.offered.keys():

@@ -39,7 +39,7 @@ _RESOURCE = re.compile(r"""<resource(?:value)? name=.([^'"]+). \w+=.([ghq])([clL
 _GRANTED_PE = re.compile(r'<granted_pe name="([^"]+)">([0-9]+)<')
 
 
-class InstanceUsage(NamedTuple):
+class InstanceState(NamedTuple):
     """The instances of one cluster queue that are in the same state. Slots are those of one instance."""
 
     state: str
@@ -52,7 +52,7 @@ class InstanceUsage(NamedTuple):
     hosts: int
 
 
-class Left(NamedTuple):
+class FreeAmount(NamedTuple):
     """How much of a resource is free on each of some hosts, or in a queue's instance on each."""
 
     amount: float
@@ -71,15 +71,15 @@ class Occupancy:
     def __init__(self, document: Mapping[str, Any], table: HostTable) -> None:
         self._document = document
         self._table = table
-        self._instances: dict[str, list[InstanceUsage]] = {}
-        self._left: dict[tuple[str, str | None], list[Left]] = {}
+        self._instances: dict[str, list[InstanceState]] = {}
+        self._free: dict[tuple[str, str | None], list[FreeAmount]] = {}
         self.pe_slots: Mapping[str, int] = document["pe_slots"]
         """By PE: the slots in use."""
 
-    def instances(self, queue: str) -> list[InstanceUsage]:
+    def instances(self, queue: str) -> list[InstanceState]:
         if queue not in self._instances:
             rows = self._document["instances"].get(queue, ())
-            self._instances[queue] = [InstanceUsage._make((*row, self._hosts(names))) for *row, names in rows]
+            self._instances[queue] = [InstanceState._make((*row, self._hosts(names))) for *row, names in rows]
         return self._instances[queue]
 
     def stopped(self, queue: str, states: str = "".join(STATES)) -> int:
@@ -90,19 +90,19 @@ class Occupancy:
         rows = self._document["instances"].get(queue, ())
         return union(self._hosts(names) for state, *_, names in rows if set(state) & set(states))
 
-    def left(self, resource: str, queue: str | None = None) -> list[Left]:
+    def free(self, resource: str, queue: str | None = None) -> list[FreeAmount]:
         """What hosts have free of a resource or, with `queue`, what its instances have but for slots."""
-        if (resource, queue) not in self._left:
+        if (resource, queue) not in self._free:
             level = self._document["in_queues"].get(queue, {}) if queue else self._document["on_hosts"]
             rows = level.get(resource, ())
-            self._left[resource, queue] = [Left(n, load, self._hosts(names)) for n, load, names in rows]
-        return self._left[resource, queue]
+            self._free[resource, queue] = [FreeAmount(n, load, self._hosts(names)) for n, load, names in rows]
+        return self._free[resource, queue]
 
-    def left_in_cluster(self, resource: str) -> Left | None:
+    def free_in_cluster(self, resource: str) -> FreeAmount | None:
         """What the host `global` has free."""
         if (row := self._document["global"].get(resource)) is None:
             return None
-        return Left(row[0], row[1], self._table.everything)
+        return FreeAmount(row[0], row[1], self._table.everything)
 
     def _hosts(self, names: str) -> int:
         if " " in names:

@@ -152,7 +152,7 @@ class Quotas:
         found = self._first.get(rules)
         return self._first.remember(rules, self._first_match(rules)) if found is None else found
 
-    def binding(self, matching: int, among: int, of: int) -> Iterator[tuple[IndexedRule, int]]:
+    def applicable(self, matching: int, among: int, of: int) -> Iterator[tuple[IndexedRule, int]]:
         """Those `of` the matching rules that apply `among` these instance groups, and where each applies."""
         for position in bits(matching & of):
             limits = self._limits[position]

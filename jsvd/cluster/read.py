@@ -10,12 +10,12 @@ from typing import Any
 
 from jsvd.cluster import parse
 from jsvd.cluster.cell import Cell, ClusterError, ProgramFailed
+from jsvd.cluster.current_usage import Usage, usage_document
 from jsvd.cluster.grouping import STATIC_LOAD, group_hosts
 from jsvd.cluster.model import LIMITS, Complex
 from jsvd.cluster.occupancy import occupancy_document
 from jsvd.cluster.parse import Record
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.cluster.usage import Usage, usage_document
 from jsvd.job.dialect import dialect_named, engine_of_banner
 
 _BATCH = 500

@@ -38,12 +38,12 @@ _QueueUsage: Any = _table(
 )
 # Not strict, because JSON has lists and no tuples.
 _QuotaUsage = Annotated[tuple[str, str, _Number, _Number, _Name, _Name, _Name, _Name, _Name], Strict(False)]
-_InstanceUsage = Annotated[tuple[str, int, int, int, str, str], Strict(False)]
-_Left = dict[str, list[Annotated[tuple[_Number, bool, str], Strict(False)]]]
+_InstanceState = Annotated[tuple[str, int, int, int, str, str], Strict(False)]
+_FreeAmounts = dict[str, list[Annotated[tuple[_Number, bool, str], Strict(False)]]]
 _Occupancy: Any = _table(
-    instances=dict[str, list[_InstanceUsage]],
-    on_hosts=_Left,
-    in_queues=dict[str, _Left],
+    instances=dict[str, list[_InstanceState]],
+    on_hosts=_FreeAmounts,
+    in_queues=dict[str, _FreeAmounts],
     pe_slots=dict[str, int],
     **{"global": dict[str, Annotated[tuple[_Number, bool], Strict(False)]]},
 )

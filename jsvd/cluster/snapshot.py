@@ -13,9 +13,9 @@ from typing import Any
 from jsvd.cluster import model
 from jsvd.cluster.cell import ClusterError
 from jsvd.cluster.configuration import Configuration
+from jsvd.cluster.current_usage import Usage
 from jsvd.cluster.index import Index
 from jsvd.cluster.occupancy import Occupancy
-from jsvd.cluster.usage import Usage
 
 _FORMAT = "jsvd-cluster"
 _VERSION = 1

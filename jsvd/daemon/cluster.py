@@ -7,9 +7,8 @@ import time
 from dataclasses import asdict
 
 from jsvd.cluster.cell import Cell, ClusterError
-from jsvd.cluster.idleness import carry_idle_times
+from jsvd.cluster.current_usage import Usage, carry_idle_times
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.cluster.usage import Usage
 from jsvd.daemon.reader import run_reader
 from jsvd.process.clock import steady_time
 

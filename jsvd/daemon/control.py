@@ -18,12 +18,12 @@ from jsvd.policy.errors import Diagnostic, PolicyError
 from jsvd.policy.schema import JOB_DEADLINE
 from jsvd.process.threads import in_thread
 from jsvd.protocol.frames import VERSION, frame
-from jsvd.revisions.entry import Entry, How, Loader, PolicyFiles
-from jsvd.revisions.store import Store
+from jsvd.revisions.entry import LoadedBy, LoadReason, PolicyFiles, RevisionEntry
+from jsvd.revisions.store import RevisionStore
 
 _FIXED_AT_START = ("socket", "state_dir", "metrics")
 _STORE_SECONDS = 2.0  # how long an answer waits for a revision to be written
-_SIGNAL = Loader()
+_SIGNAL = LoadedBy()
 _TRUSTED_COMMANDS = {
     "reload": "reload jsvd",
     "drain": "drain jsvd",
@@ -41,7 +41,7 @@ class Control:
     def __init__(self, service: Service) -> None:
         self._service = service
         policy = service.running.policy
-        self.revisions = revisions.Revisions(Store(service.state_dir))
+        self.revisions = revisions.Revisions(RevisionStore(service.state_dir))
         self._path = policy.path.absolute()
         # What the policy's file said, at the start and when it last loaded. A rollback changes neither.
         self._settings_at_start = self._file_settings = policy.daemon
@@ -96,7 +96,7 @@ class Control:
                 result = await self.revisions.answer(command, arguments)
             else:
                 sudo_user, name = (_short_text(arguments.get(key)) for key in ("sudo_user", "name"))
-                by = Loader(uid, await self._user_name(uid), sudo_user)
+                by = LoadedBy(uid, await self._user_name(uid), sudo_user)
                 result = await (self.reload(by) if command == "reload" else self._roll_back(name, by))
         except CommandRefused as refusal:
             return frame([VERSION, False, str(refusal)])
@@ -108,7 +108,7 @@ class Control:
         system_user = entry.system_user if entry else await users.find(uid, JOB_DEADLINE)
         return system_user.name if system_user else None
 
-    async def reload(self, by: Loader = _SIGNAL) -> dict[str, Any]:
+    async def reload(self, by: LoadedBy = _SIGNAL) -> dict[str, Any]:
         """The new policy, its modules and its workers load fully before they replace the old."""
         service = self._service
         async with self._reloading:
@@ -136,7 +136,7 @@ class Control:
         risk = ", so a restart may bring the rollback back" if old.is_rollback else ""
         return {"reloaded": True, **await self._loaded(new, "is in force", warnings, risk)}
 
-    async def _roll_back(self, name: str | None, by: Loader) -> dict[str, Any]:
+    async def _roll_back(self, name: str | None, by: LoadedBy) -> dict[str, Any]:
         """As a reload, but from stored files. Whether the policy's file loads stays as it was."""
         async with self._reloading:
             entry, files = await self.revisions.to_go_back_to(name)
@@ -151,7 +151,7 @@ class Control:
         outcome, risk = "is in force by a rollback", ", so a restart would end the rollback"
         return {"rolled_back": True, **await self._loaded(new, outcome, new.warnings, risk)}
 
-    async def _replace(self, new: RunningPolicy, entry: Entry) -> None:
+    async def _replace(self, new: RunningPolicy, entry: RevisionEntry) -> None:
         service = self._service
         await self.revisions.write_ahead(entry, new.policy.files)  # the old policy answers jobs meanwhile
         old, service.running = service.running, new
@@ -166,8 +166,10 @@ class Control:
         task.add_done_callback(self.retiring.discard)
         task.add_done_callback(lambda _: collect_soon())
 
-    def _entry(self, running: RunningPolicy, how: How, by: Loader, origin: int | None = None) -> Entry:
-        return Entry(
+    def _entry(
+        self, running: RunningPolicy, how: LoadReason, by: LoadedBy, origin: int | None = None
+    ) -> RevisionEntry:
+        return RevisionEntry(
             revision=running.policy.revision,
             at=time.time(),
             how=how,
@@ -180,7 +182,7 @@ class Control:
             origin=origin,
         )
 
-    def _record(self, running: RunningPolicy, entry: Entry) -> None:
+    def _record(self, running: RunningPolicy, entry: RevisionEntry) -> None:
         """The exact time is taken here, between the last job of the old policy and the first of the new."""
         running.loaded_at = time.time()
         self.revisions.add(entry._replace(at=running.loaded_at), running.policy.files)

@@ -17,8 +17,8 @@ from jsvd.policy.files import Files
 from jsvd.policy.load import load_policy
 from jsvd.policy.policy import Policy
 from jsvd.policy.schema import DaemonSettings
-from jsvd.revisions.entry import Entry, Loader, PolicyFiles, RevisionError, unpack_files
-from jsvd.revisions.store import Store
+from jsvd.revisions.entry import LoadedBy, PolicyFiles, RevisionEntry, RevisionError, unpack_files
+from jsvd.revisions.store import RevisionStore
 from jsvd.rules import BUILTINS
 
 # Loose, since the mistake may be in this very line. A wrong match holds no revision of this policy.
@@ -32,7 +32,7 @@ class _Last(NamedTuple):
     """The newest entry of a store. Its `origin` is always set."""
 
     state_dir: Path
-    entry: Entry
+    entry: RevisionEntry
     files: PolicyFiles
     is_pinned: bool
 
@@ -46,13 +46,13 @@ class FirstPolicy:
     def __init__(self, path: Path, loaded: Policy | JsvdError, state_dir: Path | None) -> None:
         self.path = path
         self.file_error = None if isinstance(loaded, Policy) else loaded
-        self.stored: Entry | None = None  # the entry that `policy` comes from, unless it is the file
+        self.stored: RevisionEntry | None = None  # the entry that `policy` comes from, unless it is the file
         self.is_rollback = False
-        self.user = Loader(os.geteuid())
+        self.user = LoadedBy(os.geteuid())
         self.settings: DaemonSettings  # the file's, as they were when it last loaded
         self._problems: list[str] = []
         with contextlib.suppress(KeyError):
-            self.user = Loader(os.geteuid(), pwd.getpwuid(os.geteuid()).pw_name)
+            self.user = LoadedBy(os.geteuid(), pwd.getpwuid(os.geteuid()).pw_name)
         if isinstance(loaded, Policy):
             self.state_dir = state_dir or path.parent / loaded.daemon.state_dir
             self.settings = loaded.daemon
@@ -125,13 +125,13 @@ class FirstPolicy:
             _log.error("%s", problem)
         return self.file_error
 
-    def _cannot_use(self, entry: Entry, error: PolicyError) -> None:
+    def _cannot_use(self, entry: RevisionEntry, error: PolicyError) -> None:
         self._problems.append(f"revision {entry.revision}, the last in force, no longer loads:")
         self._problems += str(error).splitlines()
 
     def _last_in(self, state_dir: Path) -> _Last | None:
         """Only if it came from this policy file, so that a mistyped -c never starts some other policy."""
-        store = Store(state_dir)
+        store = RevisionStore(state_dir)
         try:
             store.recover()
         except (OSError, RevisionError) as error:

@@ -9,8 +9,15 @@ from typing import Any, NamedTuple, TypeVar
 from jsvd.daemon.errors import CommandRefused
 from jsvd.process.threads import in_thread
 from jsvd.revisions import find
-from jsvd.revisions.entry import Entry, Log, PolicyFiles, RevisionError, pack_files, unpack_files
-from jsvd.revisions.store import Store
+from jsvd.revisions.entry import (
+    PolicyFiles,
+    RevisionEntry,
+    RevisionError,
+    RevisionLog,
+    pack_files,
+    unpack_files,
+)
+from jsvd.revisions.store import RevisionStore
 
 T = TypeVar("T")
 COMMANDS = ("policy-log", "policy-files")
@@ -26,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 class Revision(NamedTuple):
-    entry: Entry
+    entry: RevisionEntry
     files: PolicyFiles
 
 
@@ -37,7 +44,7 @@ class Revisions:
     `error` then says why.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: RevisionStore) -> None:
         self.error: str | None = None
         self._store = store
         self._unsaved: list[Revision] = []
@@ -46,7 +53,7 @@ class Revisions:
         self._tried.set()
         self._writing: asyncio.Task[None] | None = None
 
-    async def write_ahead(self, entry: Entry, files: PolicyFiles) -> None:
+    async def write_ahead(self, entry: RevisionEntry, files: PolicyFiles) -> None:
         """Call this just before the policy comes into force, and `add` just after, which reports failures."""
 
         def write() -> None:
@@ -57,7 +64,7 @@ class Revisions:
             async with asyncio.timeout(_AHEAD_SECONDS), self._turn:
                 await in_thread(write)
 
-    def add(self, entry: Entry, files: PolicyFiles) -> None:
+    def add(self, entry: RevisionEntry, files: PolicyFiles) -> None:
         # When there are too many, the oldest stay, since one may be in the middle of being written.
         self._unsaved[_MAX_UNSAVED - 1 :] = []
         self._unsaved.append(Revision(entry, files))
@@ -125,7 +132,7 @@ class Revisions:
             raise
         self._store.add(entry, packed)
 
-    def _is_newest(self, entry: Entry, files: PolicyFiles) -> bool:
+    def _is_newest(self, entry: RevisionEntry, files: PolicyFiles) -> bool:
         """A restart or a reload that changes nothing adds no entry, so it cannot push out the real ones."""
         with contextlib.suppress(RevisionError):
             number = max(self._store.numbers(), default=0)
@@ -170,13 +177,13 @@ class Revisions:
     def _numbered_unsaved(self) -> dict[int, Revision]:
         return dict(enumerate(self._unsaved, max(self._store.numbers(), default=0) + 1))
 
-    def _whole_log(self) -> Log:
+    def _whole_log(self) -> RevisionLog:
         return {
             **self._store.log(),
             **{number: one.entry for number, one in self._numbered_unsaved().items()},
         }
 
-    def _packed(self, number: int) -> tuple[Entry, bytes]:
+    def _packed(self, number: int) -> tuple[RevisionEntry, bytes]:
         try:
             if unsaved := self._numbered_unsaved().get(number):
                 return unsaved.entry, pack_files(unsaved.files)
@@ -201,12 +208,12 @@ class Revisions:
         return page | {"size": len(packed), "error": self.error}
 
 
-def _essence(entry: Entry) -> tuple[object, ...]:
+def _essence(entry: RevisionEntry) -> tuple[object, ...]:
     how = "reload" if entry.how == "start" else entry.how
     return entry.revision, how, entry.origin, entry.policy, entry.socket, entry.metrics
 
 
-def _described(log: Log, number: int) -> dict[str, Any]:
+def _described(log: RevisionLog, number: int) -> dict[str, Any]:
     """Only the number, for an entry that cannot be read."""
     if (entry := log.get(number)) is None:
         return {"number": number, "revision": None}

@@ -31,8 +31,8 @@ from jsvd.queued.held_jobs import HoldsError
 from jsvd.queued.holds import HoldOutcome, Holds
 from jsvd.queued.queued_job import QueuedJob
 from jsvd.queued.scan import scan
-from jsvd.queued.state import Standing, standing_of, started
-from jsvd.queued.states import StateTableBuilder
+from jsvd.queued.state import QstatState, running_state, waiting_state
+from jsvd.queued.state_table import StateTableBuilder
 from jsvd.rules import BUILTINS
 
 _NICENESS = 10  # so that the daemon and qmaster get the CPU first
@@ -77,8 +77,8 @@ class _Scan:
 
     def _observe(self, job: QueuedJob, request: Request | None) -> None:
         holds = [kind for kind, jobs in self._held.items() if job.job_id in jobs]
-        standing = standing_of(job, self._rows[job.job_id], holds, request, self._read_at)
-        self._states.put(job.job_id, job.user, job.submitted, standing)
+        qstat_state = waiting_state(job, self._rows[job.job_id], holds, request, self._read_at)
+        self._states.put(job.job_id, job.user, job.submitted, qstat_state)
         if self._holds:
             self._holds.observe(job)
 
@@ -104,12 +104,12 @@ class _Scan:
             findings[finding.job_id].append(finding)
         held = {*self._outcome.held}
         for job_id, own in findings.items():
-            standing = self._states.get(job_id).with_findings(own, job_id in held)
-            self._states.put(job_id, own[0].user, own[0].submitted, standing)
+            qstat_state = self._states.get(job_id).with_findings(own, job_id in held)
+            self._states.put(job_id, own[0].user, own[0].submitted, qstat_state)
         for job_id, rows in self._rows.items():
             if job_id not in self._states:
-                standing = Standing("waiting") if any(row.waits for row in rows) else started(rows)
-                self._states.put(job_id, rows[0].owner, 0, standing)
+                qstat_state = QstatState("waiting") if any(row.waits for row in rows) else running_state(rows)
+                self._states.put(job_id, rows[0].owner, 0, qstat_state)
 
 
 def _main() -> None:

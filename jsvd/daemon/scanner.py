@@ -54,7 +54,7 @@ class Scanner:
             await asyncio.sleep(min(every, _RETRY_SECONDS) if scans.summary.error else every)
 
     async def _scan(self, running: RunningPolicy) -> None:
-        from jsvd.queued.states import StateTable
+        from jsvd.queued.state_table import StateTable
 
         policy = running.policy
         assert policy.cluster and running.watcher

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from jsvd.cluster.snapshot import Snapshot
     from jsvd.history.record import StoredDecision
     from jsvd.queued.state import JobState
-    from jsvd.queued.states import StateTable
+    from jsvd.queued.state_table import StateTable
 
 
 @dataclass

@@ -13,7 +13,7 @@ def check_engine(policy: Policy, actual: Dialect) -> Iterator[Finding]:
     this = actual.name if actual.banner else "another engine"
     if not stated.covers(actual.name):
         # After an upgrade of the engine that changes nothing for jsvd, no job is at risk.
-        level = warning if _alike(stated, actual) else error
+        level = warning if _take_same_replies(stated, actual) else error
         yield level("engine", f"{says}, but this is {this}.", fix)
     elif actual.binding_needs_empty_list and _may_bind(policy) and not stated.family:
         text = f"{says}. If a rule binds a job that has no -l or -q, {this} refuses the job"
@@ -26,8 +26,7 @@ def check_engine(policy: Policy, actual: Dialect) -> Iterator[Finding]:
         yield ok("engine", f"{says}, and this is {this}.")
 
 
-def _alike(one: Dialect, other: Dialect) -> bool:
-    """Whether they take the same replies."""
+def _take_same_replies(one: Dialect, other: Dialect) -> bool:
     return one.family == other.family and one.binding_options == other.binding_options and bool(one.family)
 
 

@@ -42,18 +42,18 @@ def check_chain(
     else:
         yield ok("jsv_url", f"It names the shim, {shim}.")
     try:
-        account = pwd.getpwnam(admin)
+        passwd = pwd.getpwnam(admin)
     except KeyError:
         yield error("shim", f"The JSV's user {admin} is unknown here.", "Run this on the qmaster host.")
         return
-    if os.geteuid() not in (0, account.pw_uid):
+    if os.geteuid() not in (0, passwd.pw_uid):
         text = f"Not checked as {admin}, who runs it for qmaster, but as you."
         yield warning("shim", text, "Run `jsvd doctor` as root.")
-        account = pwd.getpwuid(os.geteuid())
-    settings = yield from _check_shim(shim, account)
+        passwd = pwd.getpwuid(os.geteuid())
+    settings = yield from _check_shim(shim, passwd)
     if settings:
         if status:
-            yield from _check_socket(settings, account, admin, status)
+            yield from _check_socket(settings, passwd, admin, status)
         yield from _check_deadlines(settings, configuration, policy)
 
 
@@ -68,12 +68,12 @@ def _not_a_shim(path: Path) -> str | None:
         return f"It names {path}: {failure.strerror}."
 
 
-def _check_shim(shim: Path, account: pwd.struct_passwd) -> Generator[Finding, None, dict[str, str] | None]:
-    user = account.pw_name
+def _check_shim(shim: Path, passwd: pwd.struct_passwd) -> Generator[Finding, None, dict[str, str] | None]:
+    user = passwd.pw_name
     identity: dict[str, Any] = {}
     if os.geteuid() == 0:
-        groups = os.getgrouplist(user, account.pw_gid)
-        identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+        groups = os.getgrouplist(user, passwd.pw_gid)
+        identity = {"user": passwd.pw_uid, "group": passwd.pw_gid, "extra_groups": groups}
     try:
         # With no environment: qmaster does not have this shell's JSVD_SOCKET.
         done = subprocess.run(
@@ -110,12 +110,12 @@ def _check_shim(shim: Path, account: pwd.struct_passwd) -> Generator[Finding, No
 
 
 def _check_socket(
-    settings: Mapping[str, str], account: pwd.struct_passwd, admin: str, status: dict[str, Any]
+    settings: Mapping[str, str], passwd: pwd.struct_passwd, admin: str, status: dict[str, Any]
 ) -> Iterator[Finding]:
-    socket, user = Path(settings["socket"]), account.pw_name
+    socket, user = Path(settings["socket"]), passwd.pw_name
     repoint = f"Write socket = {status['socket']} in {_settings_file(settings)}."
     try:
-        with _acting_as(account):
+        with _acting_as(passwd):
             seen = ask(socket, "status", seconds=10)
     except DaemonError as failure:
         cause = str(failure).partition(". ")[0].rpartition(": ")[2]
@@ -174,13 +174,13 @@ def _chmod_advice(path: Path, bit: int) -> str | None:
 
 
 @contextlib.contextmanager
-def _acting_as(account: pwd.struct_passwd) -> Iterator[None]:
+def _acting_as(passwd: pwd.struct_passwd) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if os.geteuid() == 0:
             stack.callback(os.setgroups, os.getgroups())
             stack.callback(os.setegid, os.getegid())
             stack.callback(os.seteuid, 0)
-            os.initgroups(account.pw_name, account.pw_gid)
-            os.setegid(account.pw_gid)
-            os.seteuid(account.pw_uid)
+            os.initgroups(passwd.pw_name, passwd.pw_gid)
+            os.setegid(passwd.pw_gid)
+            os.seteuid(passwd.pw_uid)
         yield

@@ -102,7 +102,7 @@ class Eligibility:
 
         Each comes with all the instance groups where it applies. `of` limits the search to a set of rules.
         """
-        return self.cluster.index.quotas.binding(self._matching(pe), among, of)
+        return self.cluster.index.quotas.applicable(self._matching(pe), among, of)
 
     def skipped_after(self, rule: str) -> int:
         """The instance groups that the scheduler may pass over once this quota rule has refused the job."""

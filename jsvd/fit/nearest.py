@@ -62,9 +62,9 @@ class Ranking:
         while instances:
             blocked = self.nearest(instances)
             yield blocked
-            instances &= ~self._alike(blocked)
+            instances &= ~self._with_same_subjects(blocked)
 
-    def _alike(self, blocked: Blocked) -> int:
+    def _with_same_subjects(self, blocked: Blocked) -> int:
         """The instance groups that are blocked by all of the same subjects, and perhaps by others."""
         instances = -1
         for obstacle in blocked.obstacles:
@@ -75,7 +75,7 @@ class Ranking:
         """The instance groups that are blocked by exactly the same subjects."""
         subjects = {obstacle.subject for obstacle in blocked.obstacles}
         others = union(instances for subject, instances in self.subjects.items() if subject not in subjects)
-        return self._alike(blocked) & ~others
+        return self._with_same_subjects(blocked) & ~others
 
     def further(self, blocked: Blocked) -> int:
         """The instance groups that have the same kinds of obstacle, and other subjects besides."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jsvd.cluster.bits import bits, union
+from jsvd.cluster.current_usage import QuotaUsage, Usage
 from jsvd.cluster.quotas import IndexedRule
-from jsvd.cluster.usage import QuotaUsage, Usage
 from jsvd.fit.solver import Attempt, Fit
 
 _MAX_HOSTS = 64

@@ -1,7 +1,8 @@
 """Two views of a snapshot, which the solver takes as it takes the snapshot itself.
 
-A rejection is for good, so it rests on the `Lasting` view, which lacks the limits that are about to change.
-Advice should start the job soon, so it rests on `open_now`, which lacks the instances that start no job.
+A rejection is for good, so it rests on the `LastingLimits` view, which lacks the limits that are about to
+change. Advice should start the job soon, so it rests on `open_now`, which lacks the instances that start no
+job.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _Views = WeakKeyDictionary[Snapshot, Snapshot | None]
 _open_views = _Views()
 
 
-class Lasting:
+class LastingLimits:
     """Takes the limits that will pass out of snapshots. The arguments are those keys of `[cluster]`."""
 
     def __init__(self, changing_resources: Sequence[str] = (), temporary_quotas: Sequence[str] = ()) -> None:

@@ -1,6 +1,6 @@
 """Adds jobs to the database, and keeps it to its age and size.
 
-A job's age is measured on the *history's clock*, which follows the monotonic clock while a Store is
+A job's age is measured on the *history's clock*, which follows the monotonic clock while a HistoryStore is
 open, and is saved in the file. So no setting of the system's clock can make a job look old, even across a
 restart; the price is that time during which jsvd is stopped does not count. Rows of format 1 have no reading
 of that clock. Their own time stands in for it, since the clock started at the time of the last of them.
@@ -72,7 +72,7 @@ def _columns(entries: Sequence[StoredDecision], untrusted_uid: int | None) -> tu
     )
 
 
-class Store:
+class HistoryStore:
     """The connection that writes the database. Methods raise ForeignFile, sqlite3.Error or OSError."""
 
     def __init__(self, path: Path) -> None:
@@ -205,9 +205,9 @@ class Store:
         If untrusted peers have more than their share, the rows are those of the largest one. Otherwise they
         are those of trusted peers.
         """
-        usage = self._db.execute("SELECT uid, bytes FROM guests WHERE bytes > 0 ORDER BY 2 DESC").fetchall()
-        owners = [None, *(uid for uid, _ in usage[:1])]
-        if sum(size for _, size in usage) > max_size * _UNTRUSTED_SHARE:
+        sizes = self._db.execute("SELECT uid, bytes FROM guests WHERE bytes > 0 ORDER BY 2 DESC").fetchall()
+        owners = [None, *(uid for uid, _ in sizes[:1])]
+        if sum(size for _, size in sizes) > max_size * _UNTRUSTED_SHARE:
             owners.reverse()
         rows: list[tuple[int]] = []
         for owner in owners:

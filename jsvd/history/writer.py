@@ -31,7 +31,7 @@ from jsvd.history.database import FILE_NAME, ForeignFile, is_damage, is_full, op
 from jsvd.history.queries import ANSWERS, BadQuery, Query
 from jsvd.history.record import FORMAT, StoredDecision, pack, unpack
 from jsvd.history.redaction import Redactor
-from jsvd.history.store import Store
+from jsvd.history.store import HistoryStore
 from jsvd.job.resources import Resources
 
 _QUERY_SECONDS = 45
@@ -55,14 +55,14 @@ class HistoryWriter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._store: Store | None = None
+        self._store: HistoryStore | None = None
         self._max_age = self._max_size = math.inf
         self._resources: Any = None
         self._sending = threading.Lock()
         self._changed = threading.Condition()  # guards the attributes below
         self._backlog = Backlog(_BACKLOG_BYTES)
-        # Counts of entries. `_settled` is how many of those admitted have left the backlog, written or not.
-        self._admitted = self._settled = self._written = self._dropped = self._errors = self._size = 0
+        # Counts of entries. `_released` is how many of those admitted have left the backlog, written or not.
+        self._admitted = self._released = self._written = self._dropped = self._errors = self._size = 0
         self._error: str | None = None
         self._damage: str | None = None  # SQLite's error, until the damaged file is set aside
         self._batch_entries = _BATCH_ENTRIES  # fewer while the disk is full
@@ -148,7 +148,7 @@ class HistoryWriter:
                 self._damage = str(error)
                 return self._write_batch(again=True)
             if not isinstance(error, sqlite3.OperationalError | OSError):  # waiting would not help
-                self._settle(len(self._backlog.items), written=0)
+                self._release(len(self._backlog.items), written=0)
             self._fail(_describe(error))
             return False
         if self._error:
@@ -156,22 +156,22 @@ class HistoryWriter:
             self._error = None
         return more
 
-    def _add(self, store: Store) -> None:
+    def _add(self, store: HistoryStore) -> None:
         with self._changed:
             batch = self._backlog.items[: self._batch_entries]
         if batch:
             store.resources = _resources(tuple((self._resources or {}).items()))
-            self._settle(len(batch), written=store.add(_redacted(batch)))
+            self._release(len(batch), written=store.add(_redacted(batch)))
             self._batch_entries = min(_BATCH_ENTRIES, 2 * self._batch_entries)
 
-    def _prune(self, store: Store) -> bool:
+    def _prune(self, store: HistoryStore) -> bool:
         deadline, more = time.monotonic() + _PRUNING_SECONDS, True
         while more and time.monotonic() < deadline:
             more = store.prune(self._max_age, self._max_size)
         self._size = store.size
         return more
 
-    def _open(self) -> Store:
+    def _open(self) -> HistoryStore:
         if self._store and self._store.moved:
             self._close()
             self._damage = None
@@ -182,7 +182,7 @@ class HistoryWriter:
             self._send("log", f"the history was damaged ({self._damage}); it is set aside as {target}")
             self._damage = None
         if self._store is None:
-            self._store = Store(self._path)
+            self._store = HistoryStore(self._path)
             self._readable = True
         return self._store
 
@@ -195,10 +195,10 @@ class HistoryWriter:
             self._store.close()
             self._store = None
 
-    def _settle(self, count: int, written: int) -> None:
+    def _release(self, count: int, written: int) -> None:
         with self._changed:
             self._backlog.release(count)
-            self._settled += count
+            self._released += count
             self._written += written
             self._dropped += count - written
             self._changed.notify_all()
@@ -214,7 +214,7 @@ class HistoryWriter:
         with self._changed:
             # Someone who has just submitted a job expects to find it.
             self._changed.wait_for(
-                lambda: self._error or (self._readable and self._settled >= admitted), _CATCH_UP_SECONDS
+                lambda: self._error or (self._readable and self._released >= admitted), _CATCH_UP_SECONDS
             )
             if not self._readable:
                 raise BadQuery(f"The history cannot be read: {self._error or 'it is still being opened'}.")

@@ -10,7 +10,7 @@ at every waiting job again, and reports *findings*:
   3. `violations` puts it through the policy, by the evaluation that the daemon uses, at the job's own
      submission time. `left_out` first takes out the rules that cannot be run again.
   4. `stranding` asks the fit solver whether the cluster can still run it.
-  5. In the daemon, `holds` then sets and lifts system holds, and `last_scan` keeps each job's `state`.
+  5. In the daemon, `holds` then sets and lifts system holds, and `state_table` keeps each job's `state`.
 
 Doubt is never a finding. The main doubt is that a queued job carries the policy's own edits: a policy that
 refuses `-q` and then chooses a queue would reject every job that it ever accepted. So a rejection must also

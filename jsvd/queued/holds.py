@@ -74,7 +74,7 @@ class Holds:
         wanted = {
             job_id: finding
             for job_id, finding in violating.items()
-            if limit is not None and job_id not in system_held and not self._is_waived(job_id)
+            if limit is not None and job_id not in system_held and not self._was_released(job_id)
         }
         if limit is not None and len(wanted) > limit:
             self.outcome.withheld, wanted = len(wanted), {}
@@ -86,7 +86,7 @@ class Holds:
             for finding in wanted.values():
                 self._hold(finding)
 
-    def _is_waived(self, job_id: int) -> bool:
+    def _was_released(self, job_id: int) -> bool:
         held = self._stored.get(job_id)
         return bool(held and held.status == "released" and held.options == _digest(self._judged.get(job_id)))
 
@@ -122,7 +122,7 @@ class Holds:
         return [_digest(params), *map(_digest, holds)]
 
     def _review(self, job_id: int, may_violate: bool) -> None:
-        """Bring a stored hold up to date, and lift it if it is jsvd's alone and the job was put right."""
+        """Bring a stored hold up to date, and lift it if it is jsvd's alone and the job was fixed."""
         held, job = self._stored[job_id], self._jobs.get(job_id)
         if job is None and job_id in self._jobs:
             return
@@ -175,7 +175,7 @@ class Holds:
             return  # it has changed since it was judged
         earlier = self._stored.get(job_id)
         tasks = self._waiting_tasks(job_id) - self._tasks(job_id, "system")
-        if not tasks or (earlier and (earlier.status != "released" or self._is_waived(job_id))):
+        if not tasks or (earlier and (earlier.status != "released" or self._was_released(job_id))):
             return
         xml = self._unchanged_xml(job)
         if xml is None or not (tasks := tasks - started_tasks(xml)):

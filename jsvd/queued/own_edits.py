@@ -29,25 +29,25 @@ class OwnEdits:
         self._rules = list(filter(may_enforce, policy.rules))
         self._writes = {rule.name: _written(rule) for rule in self._rules}
         everything = set().union(*self._writes.values())
-        self._steady = {
+        self._unaffected = {
             rule.name
             for rule in self._rules
             if rule.name not in left_out and not _overlap(_parts(rule.condition.reads, rule), everything)
         }
         """Rules that apply to a job now exactly if they did at its submission."""
-        self._suspects: dict[str, tuple[Parts, list[CompiledRule]]] = {}
+        self._possible_causes: dict[str, tuple[Parts, list[CompiledRule]]] = {}
 
     def could_explain(self, name: str, decision: Decision) -> bool:
         """`name` is a rule that rejected the job in `decision`."""
-        if name not in self._suspects:
-            self._suspects[name] = self._find_suspects(name)
-        reads, writers = self._suspects[name]
+        if name not in self._possible_causes:
+            self._possible_causes[name] = self._find_possible_causes(name)
+        reads, writers = self._possible_causes[name]
         applied = {result.rule for result in decision.results}
         if any(result.accepts or result.error for result in decision.results):  # the rest did not run
-            applied |= self._steady
+            applied |= self._unaffected
         job = Job(as_sent(decision.draft))
         for rule in writers:
-            if (rule.name in applied or rule.name not in self._steady) and not _only_removes_others(
+            if (rule.name in applied or rule.name not in self._unaffected) and not _only_removes_others(
                 rule, job
             ):
                 return True
@@ -59,7 +59,7 @@ class OwnEdits:
                 return True
         return False
 
-    def _find_suspects(self, name: str) -> tuple[Parts, list[CompiledRule]]:
+    def _find_possible_causes(self, name: str) -> tuple[Parts, list[CompiledRule]]:
         """What the rejection rests on, and the rules that may have changed that after it was read."""
         at = next(index for index, rule in enumerate(self._rules) if rule.name == name)
         rule = self._rules[at]
@@ -70,7 +70,7 @@ class OwnEdits:
                 readings.append((index, _parts(earlier.condition.reads, earlier)))
             for let in (self._policy.lets[name] for name, _ in earlier.lets if name in self._policy.lets):
                 if let.reads <= rule.dependencies.reads and let.resources <= rule.dependencies.resources:
-                    readings.append((index, _spelled(let.reads, let)))
+                    readings.append((index, _named_parts(let.reads, let)))
         writers = [
             writer
             for index, writer in enumerate(self._rules)
@@ -96,10 +96,10 @@ def _written(rule: CompiledRule) -> Parts:
 def _parts(fields: Iterable[str], rule: CompiledRule) -> Parts:
     """A built-in rule, `each` and a pattern in `unset` reach resources that the rule does not spell out."""
     reaches_any = rule.action or rule.each or any(keys for _, keys in rule.removals)
-    return _spelled(fields, Dependencies() if reaches_any else rule.dependencies)
+    return _named_parts(fields, Dependencies() if reaches_any else rule.dependencies)
 
 
-def _spelled(fields: Iterable[str], uses: Dependencies) -> Parts:
+def _named_parts(fields: Iterable[str], uses: Dependencies) -> Parts:
     parts: Parts = set()
     for field in fields:
         if field in ("l", "soft") and uses.resources:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import Request
-from jsvd.fit.views import Lasting
+from jsvd.fit.views import LastingLimits
 from jsvd.job.errors import BadRequest
 from jsvd.job.values import Duration
 from jsvd.policy.policy import Policy
@@ -15,7 +15,7 @@ from jsvd.queued import qstat
 from jsvd.queued.finding import KINDS, Report
 from jsvd.queued.qstat import Row
 from jsvd.queued.queued_job import QueuedJob, parse_job
-from jsvd.queued.stranding import Stranding
+from jsvd.queued.stranding import StrandedJobs
 from jsvd.queued.violations import History, Violations
 
 Rows = Mapping[int, Sequence[Row]]
@@ -47,8 +47,8 @@ def scan(
     """
     report = Report(read_at)
     given = policy and policy.cluster
-    lasting = Lasting(given.changing_resources, given.temporary_quotas) if given else Lasting()
-    stranding, violations = Stranding(lasting.of(cluster), report), None
+    lasting = LastingLimits(given.changing_resources, given.temporary_quotas) if given else LastingLimits()
+    stranded, violations = StrandedJobs(lasting.of(cluster), report), None
     if policy and policy.audit:
         report.notes.append(_AUDIT)
     elif policy:
@@ -58,7 +58,7 @@ def scan(
         report.jobs += 1
         try:
             job = parse_job(job_id, xml)
-            request = stranding.add(job)
+            request = stranded.add(job)
             if observe:
                 observe(job, request)
         except (ValueError, BadRequest):

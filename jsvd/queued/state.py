@@ -26,7 +26,7 @@ _FINDINGS: dict[Kind, str] = {
     "stranded": "It is stranded: the cluster can no longer run it.",
     "starving": "It fits the cluster, but may wait for ever.",
 }
-_HELD_BY_JSVD = "jsvd has put a system hold on it, and lifts that at the first scan after it is put right."
+_HELD_BY_JSVD = "jsvd has put a system hold on it, and lifts that at the first scan after it is fixed."
 
 
 class JobState(NamedTuple):
@@ -40,7 +40,7 @@ class JobState(NamedTuple):
         return {"state": self.state, "lines": list(self.lines), "read_at": self.read_at}
 
 
-class Standing(NamedTuple):
+class QstatState(NamedTuple):
     """What qstat says of a job. For one that is `waiting`, the cluster's usage has the rest."""
 
     state: State
@@ -49,7 +49,7 @@ class Standing(NamedTuple):
     tasks: tuple[int, int] = (0, 0)
     """Of an array: the tasks that run, and its -tc or 0."""
 
-    def with_findings(self, findings: Sequence[Finding], held_by_jsvd: bool = False) -> "Standing":
+    def with_findings(self, findings: Sequence[Finding], held_by_jsvd: bool = False) -> "QstatState":
         if not findings:
             return self
         lines: list[str] = []
@@ -59,7 +59,7 @@ class Standing(NamedTuple):
                 lines.append(f"Changed since it was accepted: {'; '.join(map(str, finding.altered))}.")
             lines.append(finding.remedy)
         own = [line for line in self.lines if not (held_by_jsvd and line == _HOLDS["system"])]
-        return Standing(findings[0].kind, (*lines, *[_HELD_BY_JSVD] * held_by_jsvd, *own))
+        return QstatState(findings[0].kind, (*lines, *[_HELD_BY_JSVD] * held_by_jsvd, *own))
 
     def state_at(self, read_at: float, cluster: Snapshot | None) -> JobState:
         lines = self.lines
@@ -68,23 +68,23 @@ class Standing(NamedTuple):
         return JobState(self.state, lines, read_at)
 
 
-FINISHED = Standing("finished", ("It is no longer queued or running: it has finished, or was deleted.",))
+FINISHED = QstatState("finished", ("It is no longer queued or running: it has finished, or was deleted.",))
 
 
-def started(rows: Sequence[Row]) -> Standing:
+def running_state(rows: Sequence[Row]) -> QstatState:
     """For the rows of a job, or of an array's tasks, that do not wait."""
     if all("d" in row.letters for row in rows):
-        return Standing("finished", ("It is being deleted.",))
-    places = _some(sorted({row.queue for row in rows if row.queue}))
+        return QstatState("finished", ("It is being deleted.",))
+    queues = _first_few(sorted({row.queue for row in rows if row.queue}))
     if rows[0].tasks:
-        return Standing("running", (f"It has {counted(len(rows), 'task')} running, in {places}.",))
+        return QstatState("running", (f"It has {counted(len(rows), 'task')} running, in {queues}.",))
     doing = "running" if {*rows[0].letters}.isdisjoint("sST") else "suspended"
-    return Standing("running", (f"It is {doing} in {places}.",))
+    return QstatState("running", (f"It is {doing} in {queues}.",))
 
 
-def standing_of(
+def waiting_state(
     job: QueuedJob, rows: Sequence[Row], holds: Collection[Hold], request: Request | None, now: float
-) -> Standing:
+) -> QstatState:
     """For a job of which some task waits."""
     waiting, others = [row for row in rows if row.waits], [row for row in rows if not row.waits]
     causes: list[tuple[State, str]] = []
@@ -94,7 +94,7 @@ def standing_of(
     if any("h" in row.letters for row in waiting):
         causes += [("held", _HOLDS[kind].format(job.job_id)) for kind in holds]
         if job.predecessors:
-            causes.append(("dependent", f"It waits for job {_some(job.predecessors)} to end."))
+            causes.append(("dependent", f"It waits for job {_first_few(job.predecessors)} to end."))
         elif not holds:
             causes.append(("held", "It is held."))
     free = any({*row.letters}.isdisjoint("hE") for row in waiting)
@@ -106,13 +106,13 @@ def standing_of(
     if free and lines:
         lines.append("That is so for only some of its tasks.")
     if others:
-        lines += started(others).lines
+        lines += running_state(others).lines
     if not free:
-        return Standing(causes[0][0], tuple(lines))
-    return Standing("waiting", tuple(lines), request, (len(others), int(job.params.get("tc", 0))))
+        return QstatState(causes[0][0], tuple(lines))
+    return QstatState("waiting", tuple(lines), request, (len(others), int(job.params.get("tc", 0))))
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
     return ", ".join(names[:_LISTED]) + more
 

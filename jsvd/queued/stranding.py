@@ -28,7 +28,7 @@ _CACHED_LENGTH = 1000
 _ADMINISTRATOR = "change the cluster's configuration"
 
 
-class _Trouble(NamedTuple):
+class _Problem(NamedTuple):
     kind: Kind
     cause: str
     remedy: str
@@ -43,32 +43,32 @@ def queued_request(job: QueuedJob, cluster: Snapshot) -> Request:
     return request._replace(immediate=job.immediate)
 
 
-class Stranding:
+class StrandedJobs:
     def __init__(self, cluster: Snapshot, report: Report) -> None:
         self._cluster, self._report = cluster, report
-        self._known: BoundedCache[object, tuple[Request, _Trouble | None]] = BoundedCache(_CACHED)
+        self._known: BoundedCache[object, tuple[Request, _Problem | None]] = BoundedCache(_CACHED)
 
     def add(self, job: QueuedJob) -> Request | None:
         """Report what keeps the job from running. Returns its request, if the solver can judge that."""
         texts = tuple(map(job.params.get, _REQUEST_PARAMS))
         key = (texts, job.slot_ranges, job.interactive, job.immediate, job.has_par)
-        request, trouble = self._known.get(key, (None, None))
+        request, problem = self._known.get(key, (None, None))
         try:
             if request is None:
                 request = queued_request(job, self._cluster)
-                trouble = self._judge(request)
+                problem = self._judge(request)
                 if sum(map(len, filter(None, texts))) < _CACHED_LENGTH:
-                    self._known.remember(key, (request, trouble))
+                    self._known.remember(key, (request, problem))
         except CannotJudge as cause:
-            if not (trouble := request and self._lost_queues(job, request)):
+            if not (problem := request and self._deleted_queues(job, request)):
                 self._report.doubts[f"the cluster cannot be asked about {str(cause)[:200]}"] += 1
             request = None
-        if trouble:
+        if problem:
             about = (job.job_id, job.user, job.params.get("N", ""), job.submitted, job.version)
-            self._report.findings.append(Finding(trouble.kind, *about, trouble.cause, trouble.remedy))
+            self._report.findings.append(Finding(problem.kind, *about, problem.cause, problem.remedy))
         return request
 
-    def _judge(self, request: Request) -> _Trouble | None:
+    def _judge(self, request: Request) -> _Problem | None:
         fit = Fit(self._cluster, request)
         if not fit.possible():
             advice = ", or ".join(remedy.text for remedy in remedies(fit))
@@ -77,24 +77,24 @@ class Stranding:
                 if advice
                 else f"Delete it, or {_ADMINISTRATOR}."
             )
-            return _Trouble("stranded", f"It can never run: {why_not(fit)}.", remedy)
+            return _Problem("stranded", f"It can never run: {why_not(fit)}.", remedy)
         if quota := starving_quota(fit):
             cause = f"The scheduler may hold another queue instance's limits against quota {quota}."
             if safe := narrowed(fit):
                 masters = f" -masterq {','.join(safe.master_queues)}" if safe.master_queues else ""
                 options = f"-q {','.join(safe.queues)}{masters}"
-                return _Trouble("starving", cause, f"Name only the queues that fit: qalter {options}.")
-            return _Trouble("starving", cause, f"Give quota {quota} a rule for each queue and host.")
+                return _Problem("starving", cause, f"Name only the queues that fit: qalter {options}.")
+            return _Problem("starving", cause, f"Give quota {quota} a rule for each queue and host.")
         return None
 
-    def _lost_queues(self, job: QueuedJob, request: Request) -> _Trouble | None:
+    def _deleted_queues(self, job: QueuedJob, request: Request) -> _Problem | None:
         """qmaster checks that a job's queues exist, but lets a queue be deleted while jobs still name it.
 
         For a JSV, a queue that the snapshot lacks may be a new one. Here it is not, if the job is older.
         """
         names = dict.fromkeys(entry.partition("@")[0] for entry in request.queues)
-        is_lost = (name not in self._cluster.queues and re.fullmatch(r"[\w.-]+", name) for name in names)
-        if not (names and all(is_lost) and job.submitted < self._cluster.taken_at):
+        is_deleted = (name not in self._cluster.queues and re.fullmatch(r"[\w.-]+", name) for name in names)
+        if not (names and all(is_deleted) and job.submitted < self._cluster.taken_at):
             return None
         cause = f"It can never run: there is no queue {' or '.join(names)[:200]}."
-        return _Trouble("stranded", cause, f"With qalter -q, name a queue that exists; or {_ADMINISTRATOR}.")
+        return _Problem("stranded", cause, f"With qalter -q, name a queue that exists; or {_ADMINISTRATOR}.")

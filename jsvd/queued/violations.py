@@ -33,7 +33,7 @@ class Violations:
     """Call `add` for each job, and then `finish`. The results go into the report."""
 
     def __init__(self, policy: Policy, cluster: Snapshot, history: History, report: Report) -> None:
-        self._whole, self._policy = policy, policy_for_scan(policy)
+        self._full_policy, self._policy = policy, policy_for_scan(policy)
         self._rejecting = up_to_last_rejection(self._policy)
         self._cluster, self._report = cluster, report
         self._history: History | None = history
@@ -89,7 +89,7 @@ class Violations:
         rules, altered = _rejections(decision), None
         if entry:
             altered = [edit for edit in self._alterations(job, entry) if not self._is_default(job, edit)]
-            if not altered and entry.revision == self._whole.revision and not entry.audit:
+            if not altered and entry.revision == self._full_policy.revision and not entry.audit:
                 return  # this policy accepted this very job
             for name in list(rules):
                 if name not in _rejections(self._as_recorded(name, job, decision, entry, altered)):
@@ -132,14 +132,13 @@ class Violations:
         if "project" in self._reads and self._has_default_project(job):
             yield self._decide(job, {k: v for k, v in job.params.items() if k != "P"}, job.submitted)
         for moment in (job.submitted - _CLOCK_SECONDS, job.submitted + _CLOCK_SECONDS):
-            if (
-                self._policy.dependencies.clock or moment // 60 != job.submitted // 60
-            ):  # windows go by minutes
+            other_minute = moment // 60 != job.submitted // 60  # a time window changes only on a minute
+            if self._policy.dependencies.clock or other_minute:
                 yield self._decide(job, job.params, moment)
 
     def _why_doubtful(self, name: str, decision: Decision, entry: StoredDecision | None) -> str | None:
         outcomes = {result.rule: result.outcome for result in entry.enforced()} if entry else {}
-        unchanged = entry is not None and not entry.audit and entry.revision == self._whole.revision
+        unchanged = entry is not None and not entry.audit and entry.revision == self._full_policy.revision
         for earlier in self._accepting[name]:
             if outcomes.get(earlier, "unmatched" if unchanged else "accept") == "accept":
                 return _MAY_ACCEPT.format(name, earlier)

@@ -18,10 +18,10 @@ class FileChange(NamedTuple):
 
 
 def changes(old: PolicyFiles, new: PolicyFiles, old_name: str, new_name: str) -> Iterator[FileChange]:
-    """The two policies are paired, and other files by their place beside them, so a draft can be anywhere."""
-    before, after = _by_place(old), _by_place(new)
-    for place in before | after:
-        was, now = before.get(place), after.get(place)
+    """The two policies are paired, and other files by their relative paths, so a draft can be anywhere."""
+    before, after = _by_relative_path(old), _by_relative_path(new)
+    for relative in before | after:
+        was, now = before.get(relative), after.get(relative)
         if was and now and old[was] == new[now]:
             continue
         labels = [bytes(path) if path else b"/dev/null" for path in (was, now)]
@@ -34,12 +34,12 @@ def changes(old: PolicyFiles, new: PolicyFiles, old_name: str, new_name: str) ->
         change: Literal["added", "removed", "changed"] = (
             "changed" if was and now else "added" if now else "removed"
         )
-        yield FileChange(now or before[place], change, diff)
+        yield FileChange(now or before[relative], change, diff)
 
 
-def _by_place(files: PolicyFiles) -> dict[Path | None, Path]:
+def _by_relative_path(files: PolicyFiles) -> dict[Path | None, Path]:
     policy, *others = files
-    places: dict[Path | None, Path] = {None: policy}
+    paths: dict[Path | None, Path] = {None: policy}
     for path in others:
-        places[path.relative_to(policy.parent) if path.is_relative_to(policy.parent) else path] = path
-    return places
+        paths[path.relative_to(policy.parent) if path.is_relative_to(policy.parent) else path] = path
+    return paths

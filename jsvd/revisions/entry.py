@@ -16,7 +16,7 @@ from jsvd.job.errors import JsvdError
 FILES_LIMIT = 64 << 20  # for all the files of one revision, uncompressed
 
 # "fallback": the daemon started from this revision, because the policy's file did not load.
-How = Literal["start", "reload", "rollback", "fallback"]
+LoadReason = Literal["start", "reload", "rollback", "fallback"]
 PolicyFiles = Mapping[Path, bytes]  # as `Policy.files`
 
 
@@ -24,7 +24,7 @@ class RevisionError(JsvdError):
     """A revision cannot be found, read or stored."""
 
 
-class Loader(NamedTuple):
+class LoadedBy(NamedTuple):
     """Who put a policy in force. The sender of a signal is not known."""
 
     uid: int | None = None
@@ -32,13 +32,13 @@ class Loader(NamedTuple):
     sudo_user: str | None = None  # as the command reported it
 
 
-class Entry(NamedTuple):
+class RevisionEntry(NamedTuple):
     """A policy came into force, and stayed until the next entry."""
 
     revision: str
     at: Annotated[float, Field(ge=0, lt=2**33)]
-    how: How
-    by: Loader
+    how: LoadReason
+    by: LoadedBy
     rules: int
     files: int
     # The file that the daemon reloads, and its settings when it last loaded. A start needs them if it breaks.
@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     origin: int | None = None  # for a rollback or a fallback, the entry that first loaded these files
 
 
-Log = dict[int, Entry | None]  # by number, oldest first; None if it cannot be read
+RevisionLog = dict[int, RevisionEntry | None]  # by number, oldest first; None if it cannot be read
 
 
 def pack_files(files: PolicyFiles) -> bytes:

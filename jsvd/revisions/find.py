@@ -2,12 +2,12 @@
 
 import time
 
-from jsvd.revisions.entry import Log, RevisionError
+from jsvd.revisions.entry import RevisionError, RevisionLog
 
 _SEE = "`jsvd policy log` lists the stored revisions."
 
 
-def named(log: Log, name: str) -> int:
+def named(log: RevisionLog, name: str) -> int:
     """The newest entry of the revision that starts with `name`."""
     found = {one.revision: number for number, one in log.items() if one and one.revision.startswith(name)}
     if not found or not name:
@@ -17,7 +17,7 @@ def named(log: Log, name: str) -> int:
     return found.popitem()[1]
 
 
-def in_force_at(log: Log, moment: float) -> int:
+def in_force_at(log: RevisionLog, moment: float) -> int:
     """It is an error if a lost entry may have come into force by then, since the answer must be exact."""
     dated = {number: entry.at for number, entry in log.items() if entry}
     number = max((number for number, at in dated.items() if at <= moment), default=None)
@@ -32,7 +32,7 @@ def in_force_at(log: Log, moment: float) -> int:
     return number
 
 
-def previous(log: Log) -> int:
+def previous(log: RevisionLog) -> int:
     """The revision before the one in force. After a rollback, the one before that: never the one it undid."""
     newest = max(log, default=0)
     if current := log.get(newest):

@@ -5,8 +5,9 @@ There is no index, so damage to one file loses nothing else. An empty `000012.pi
 says that it is a rollback which still lasts. It is a separate file so that a reload can remove it even on a
 full disk.
 
-An entry has the exact time at which its policy came into force, so it can be written only afterwards. Lest a
-crash in between lose it, a copy is written beforehand as `000012.ahead`, which only `recover` reads.
+An entry has the exact time at which its policy came into force, so it can be written only afterwards. So that
+a crash in between does not lose it, a copy is written beforehand as `000012.ahead`, which only `recover`
+reads.
 """
 
 import contextlib
@@ -20,21 +21,21 @@ from typing import BinaryIO
 
 from pydantic import TypeAdapter
 
-from jsvd.revisions.entry import FILES_LIMIT, Entry, Log, RevisionError, unpack_files
+from jsvd.revisions.entry import FILES_LIMIT, RevisionEntry, RevisionError, RevisionLog, unpack_files
 
 FORMAT_VERSION = 1
 MAX_ENTRIES, MAX_BYTES = 10_000, 256 << 20
 
 _NAME = re.compile(r"([0-9]{6}|[1-9][0-9]{6,11})\.revision")
 _HEADER_LIMIT = 1 << 16
-_ENTRY = TypeAdapter(Entry)
+_ENTRY = TypeAdapter(RevisionEntry)
 
 
 class _LaterFormat(RevisionError):
     """A later release wrote the file, so it must be left as it is."""
 
 
-class Store:
+class RevisionStore:
     """Every method waits for the disk. Those that read raise RevisionError, and those that write OSError."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -50,14 +51,14 @@ class Store:
     def _numbers(self) -> list[int]:
         return sorted(int(match[1]) for match in map(_NAME.fullmatch, os.listdir(self.directory)) if match)
 
-    def log(self) -> Log:
-        log: Log = dict.fromkeys(self.numbers())
+    def log(self) -> RevisionLog:
+        log: RevisionLog = dict.fromkeys(self.numbers())
         for number in log:
             with contextlib.suppress(RevisionError), self._open(number) as (entry, _):
                 log[number] = entry
         return log
 
-    def read(self, number: int) -> tuple[Entry, bytes]:
+    def read(self, number: int) -> tuple[RevisionEntry, bytes]:
         """The entry and its packed files."""
         with self._open(number) as (entry, file):
             return entry, file.read(2 * FILES_LIMIT)
@@ -71,7 +72,7 @@ class Store:
             marker.unlink()
             self._sync()
 
-    def write_ahead(self, entry: Entry, packed: bytes) -> None:
+    def write_ahead(self, entry: RevisionEntry, packed: bytes) -> None:
         """It need only outlive this process, so it does not wait for the disk to confirm it."""
         _write(self._path(self._next_number(), "ahead"), entry, packed, sync=False)
 
@@ -88,7 +89,7 @@ class Store:
             unpack_files(packed)  # the crash may have cut it short
             self.add(entry, packed)
 
-    def add(self, entry: Entry, packed: bytes) -> None:
+    def add(self, entry: RevisionEntry, packed: bytes) -> None:
         """A power cut leaves either the whole entry or none of it."""
         number = self._next_number()
         draft, marker = self.directory / "draft", self._path(number, "pinned")
@@ -102,8 +103,8 @@ class Store:
         finally:
             draft.unlink(missing_ok=True)
         self._sync()
-        with contextlib.suppress(OSError):  # the entry is stored, and the next one tidies again
-            self._tidy(number)
+        with contextlib.suppress(OSError):  # the entry is stored, and the next one prunes again
+            self._prune(number)
             self.drop_ahead()
 
     def _next_number(self) -> int:
@@ -112,18 +113,22 @@ class Store:
         self.directory.chmod(0o700)
         return max(self._numbers(), default=0) + 1
 
-    def _tidy(self, newest: int) -> None:
+    def _prune(self, newest: int) -> None:
         """Remove old markers, and the oldest entries that are over the limits."""
         for marker in set(self.directory.glob("*.pinned")) - {self._path(newest, "pinned")}:
             marker.unlink()
         size = 0
         for count, number in enumerate(reversed(self.numbers()), 1):
             size += self._path(number).lstat().st_size
-            if number != newest and (count > MAX_ENTRIES or size > MAX_BYTES) and not self._is_later(number):
+            if (
+                number != newest
+                and (count > MAX_ENTRIES or size > MAX_BYTES)
+                and not self._has_later_format(number)
+            ):
                 with contextlib.suppress(OSError):
                     self._path(number).unlink()
 
-    def _is_later(self, number: int) -> bool:
+    def _has_later_format(self, number: int) -> bool:
         try:
             with self._open(number):
                 return False
@@ -131,7 +136,7 @@ class Store:
             return isinstance(error, _LaterFormat)
 
     @contextlib.contextmanager
-    def _open(self, number: int, suffix: str = "revision") -> Iterator[tuple[Entry, BinaryIO]]:
+    def _open(self, number: int, suffix: str = "revision") -> Iterator[tuple[RevisionEntry, BinaryIO]]:
         path = self._path(number, suffix)
         try:
             with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
@@ -162,7 +167,7 @@ class Store:
             os.close(directory)
 
 
-def _write(path: Path, entry: Entry, packed: bytes, sync: bool) -> None:
+def _write(path: Path, entry: RevisionEntry, packed: bytes, sync: bool) -> None:
     header = {"version": FORMAT_VERSION, **entry._asdict(), "by": entry.by._asdict()}
     path.unlink(missing_ok=True)
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

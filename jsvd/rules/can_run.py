@@ -12,7 +12,7 @@ from jsvd.fit.quota_starvation import narrowed, starving_quota
 from jsvd.fit.quota_usage import full_quotas
 from jsvd.fit.request import REQUEST_FIELDS, CannotJudge, Request, request_of
 from jsvd.fit.solver import Fit
-from jsvd.fit.views import Lasting, closed_queues, open_now
+from jsvd.fit.views import LastingLimits, closed_queues, open_now
 from jsvd.job.cache import BoundedCache
 from jsvd.job.job import Job, set_slave_queues
 from jsvd.policy.context import RuleContext
@@ -43,7 +43,7 @@ def build(setup: Setup) -> Action:
     setup.declare(
         Dependencies(reads={*REQUEST_FIELDS, "side"}, writes=writes, cluster=True, needs_cluster=True)
     )
-    lasting = Lasting(setup.cluster.changing_resources, setup.cluster.temporary_quotas)
+    lasting = LastingLimits(setup.cluster.changing_resources, setup.cluster.temporary_quotas)
     # Users submit many identical jobs, so remember the requests that pass unchanged, with their notes. Each
     # cache is dropped with its snapshot.
     passed: WeakKeyDictionary[Snapshot, BoundedCache[Request, tuple[str, ...]]] = WeakKeyDictionary()

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from jsvd.cluster.changes import changed_snapshot
-from jsvd.cluster.changes.source import Refused
+from jsvd.cluster.changes.qconf_file import QconfFileError
 from jsvd.cluster.read import read_snapshot
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
@@ -162,7 +162,7 @@ def test_a_file_is_refused_if_qconf_refuses_it_and_else_has_the_same_effect(cell
         path.write_bytes(text.encode())
         try:
             predicted, message = meaning(changed_snapshot(before, [path])[0]), ""
-        except Refused as error:
+        except QconfFileError as error:
             predicted, message = None, str(error)
             assert re.match(rf"{path}:{line or '[0-9]+'}: ", message), (edit, message)
         done = cell.run("qconf", KINDS[kind][1], path)

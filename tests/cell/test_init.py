@@ -42,8 +42,10 @@ def cell():
         yield started
 
 
-def files(folder):
-    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+def files(directory):
+    return {
+        str(path.relative_to(directory)): path.read_text() for path in directory.rglob("*") if path.is_file()
+    }
 
 
 def test_the_policy_declares_the_cells_resources_and_loads_in_audit_mode(cell, scratch):

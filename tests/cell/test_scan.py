@@ -11,8 +11,8 @@ from jsvd.daemon.client import records_of_jobs
 from jsvd.job.resources import STOCK
 from jsvd.policy.load import load_policy
 from jsvd.queued import qstat
-from jsvd.queued.present import read_state
 from jsvd.queued.queued_job import parse_job
+from jsvd.queued.read_state import read_state
 from jsvd.queued.submitted import alterations
 from jsvd.rules import BUILTINS
 from tests.rig.cell import running_cell

@@ -4,8 +4,8 @@ import math
 import pytest
 
 from jsvd.cluster.cell import Cell, ClusterError
+from jsvd.cluster.current_usage import Usage, usage_document
 from jsvd.cluster.snapshot import Snapshot, load_snapshot, save_snapshot
-from jsvd.cluster.usage import Usage, usage_document
 from tests.rig.common import ROOT
 from tests.rig.large_cluster import KINDS, large_cluster
 from tests.rig.offline_cluster import changed, offline_snapshot

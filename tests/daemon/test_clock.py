@@ -9,7 +9,7 @@ import pytest
 
 from jsvd.daemon import cluster
 from jsvd.history.record import read_record
-from jsvd.history.store import Store
+from jsvd.history.store import HistoryStore
 from jsvd.process.clock import steady_time
 from tests.history.tools import data, entry, rows, state
 from tests.rig.common import ROOT, open_directory, wait_for
@@ -100,7 +100,7 @@ def test_jobs_of_format_1_keep_their_content_and_age_from_where_they_were(scratc
     real, start = time.time(), time.monotonic()
     monkeypatch.setattr(time, "time", lambda: real + 4000 * DAY)
     for days, left in ((0, len(before)), (29, len(before) + 1), (31, 2)):
-        with contextlib.closing(Store(path)) as store:
+        with contextlib.closing(HistoryStore(path)) as store:
             monkeypatch.setattr("jsvd.history.store.monotonic", lambda days=days: start + days * DAY)
             while store.prune(30 * DAY, 1 << 30):
                 pass

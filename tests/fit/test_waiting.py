@@ -6,8 +6,8 @@ import time
 import pytest
 
 from jsvd.cluster.cell import ClusterError
+from jsvd.cluster.current_usage import Usage
 from jsvd.cluster.snapshot import load_snapshot
-from jsvd.cluster.usage import Usage
 from jsvd.fit.request import Request
 from jsvd.fit.waiting import waits_for
 from tests.rig.common import ROOT

@@ -10,14 +10,14 @@ from unittest import mock
 from jsvd.cluster import read
 from jsvd.cluster.cell import ClusterError, ProgramFailed
 from jsvd.cluster.changes import changed_snapshot
-from jsvd.cluster.changes.source import Refused
+from jsvd.cluster.changes.qconf_file import QconfFileError
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import Request
 from jsvd.fit.waiting import waits_for
 from jsvd.queued import qstat
 from jsvd.queued.scan import scan
-from jsvd.queued.state import standing_of
-from jsvd.queued.states import StateTableBuilder
+from jsvd.queued.state import waiting_state
+from jsvd.queued.state_table import StateTableBuilder
 from tests.fuzz.target import Target, text_of
 from tests.rig.common import ROOT
 from tests.rig.policy import policy_of
@@ -148,8 +148,8 @@ def _queued_jobs(data):
     states = StateTableBuilder()
 
     def observe(job, request):
-        standing = standing_of(job, rows[job.job_id], ["user"], request, 0)
-        states.put(job.job_id, job.user, job.submitted, standing)
+        qstat_state = waiting_state(job, rows[job.job_id], ["user"], request, 0)
+        states.put(job.job_id, job.user, job.submitted, qstat_state)
 
     with mock.patch.object(qstat, "_output", lambda cell, *args: iter([data[:999], data[999:]])):
         rows = qstat.list_jobs(None)
@@ -158,7 +158,7 @@ def _queued_jobs(data):
 
 
 TARGETS = {
-    "qconf-files": Target(_change, _change_seeds, (Refused,), 150),
+    "qconf-files": Target(_change, _change_seeds, (QconfFileError,), 150),
     "usage-xml": Target(_usage, lambda: ["\0".join(_USAGE.values()).encode()], (ClusterError,), 100),
     "calendars": Target(_calendar, lambda: [_CALENDAR], (ClusterError,), 30),
     "queued-xml": Target(

@@ -14,7 +14,7 @@ from jsvd.queued.held_jobs import HoldsError, load_held_jobs, save_held_jobs
 from jsvd.revisions import find
 from jsvd.revisions.diff import changes
 from jsvd.revisions.entry import RevisionError, unpack_files
-from jsvd.revisions.store import Store
+from jsvd.revisions.store import RevisionStore
 from jsvd.rules import BUILTINS
 from tests.fuzz.target import Target
 from tests.rig.common import ROOT
@@ -90,7 +90,7 @@ def _revision(data):
     """The files are given plain, or no change would get past gzip's checksum."""
     header, _, files = data.partition(b"\n")
     with tempfile.TemporaryDirectory() as name:
-        store = Store(Path(name))
+        store = RevisionStore(Path(name))
         store.directory.mkdir()
         (store.directory / "000001.revision").write_bytes(_stored_revisions()[0])
         (store.directory / "000002.revision").write_bytes(header + b"\n" + gzip.compress(files, 1))

@@ -9,7 +9,7 @@ from jsvd.history.backlog import Backlog
 from jsvd.history.database import ForeignFile
 from jsvd.history.pairing import Pairing
 from jsvd.history.record import pack, quick_pack, read_record
-from jsvd.history.store import Store
+from jsvd.history.store import HistoryStore
 from tests.history.tools import entry, part, rows
 
 FILLER = "x" * 2000
@@ -23,7 +23,7 @@ def path(scratch):
 @pytest.fixture
 def store(path):
     path.parent.mkdir()
-    opened = Store(path)
+    opened = HistoryStore(path)
     yield opened
     opened.close()
 
@@ -149,7 +149,7 @@ def test_a_newer_format_is_refused_untouched_even_if_only_its_log_says_so(store,
 
     before = files()
     with pytest.raises(ForeignFile, match=r"format 3.*upgrade jsvd"):
-        Store(path)
+        HistoryStore(path)
     assert files() == before
 
 
@@ -157,7 +157,7 @@ def test_another_programs_database_is_refused_untouched(scratch):
     rows(scratch / "history.db", "CREATE TABLE theirs (x)")
     before = (scratch / "history.db").read_bytes()
     with pytest.raises(ForeignFile, match="another program"):
-        Store(scratch / "history.db")
+        HistoryStore(scratch / "history.db")
     assert (scratch / "history.db").read_bytes() == before
 
 

@@ -56,11 +56,11 @@ def test_a_leftover_process_that_holds_only_stderr_does_not_fail_the_command(scr
 
 
 def test_a_file_that_cannot_be_read_names_the_cause(scratch):
-    (scratch / "a folder.txt").mkdir()
+    (scratch / "a directory.txt").mkdir()
     os.mkfifo(scratch / "stuck.txt")
     for name, cause in [
         ("absent.txt", "No such file or directory"),
-        ("a folder.txt", "Is a directory"),
+        ("a directory.txt", "Is a directory"),
         ("stuck.txt", "no answer in 1 s"),
     ]:
         fetcher = Fetcher(LookupSettings(file=str(scratch / name), timeout=1), scratch)

@@ -16,7 +16,7 @@ from jsvd.daemon.service import Service
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.load import load_policy
 from jsvd.revisions import entry, find
-from jsvd.revisions.store import Store
+from jsvd.revisions.store import RevisionStore
 from jsvd.rules import BUILTINS
 from tests.rig.common import ROOT
 from tests.rig.daemon import job_bytes, running_daemon
@@ -25,14 +25,14 @@ from tests.rig.revisions import answer, run, says
 # Once the file `crash` exists, the daemon dies when it would add an entry: just after the change.
 CRASH = """
 import os, signal
-from jsvd.revisions.store import Store
-add = Store.add
+from jsvd.revisions.store import RevisionStore
+add = RevisionStore.add
 def add_or_die(store, *arguments):
     if (crash := store.directory / "crash").exists():
         crash.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
     add(store, *arguments)
-Store.add = add_or_die
+RevisionStore.add = add_or_die
 """
 
 
@@ -86,7 +86,7 @@ def test_a_job_that_waits_through_a_reload_has_a_time_of_its_own_policy(tmp_path
         await control.reload()
         await control.revisions.settle(30)
         assert b"old" in await waiting
-        ((time, policy),), log = judged, Store(tmp_path).log()
+        ((time, policy),), log = judged, RevisionStore(tmp_path).log()
         assert len(log) == 2 and log[find.in_force_at(log, time)].revision == policy.revision == old.revision
 
     in_daemon(tmp_path, says("old") + "when = \"'no-such' not in groups\"\n", steps)
@@ -100,7 +100,7 @@ def test_a_store_that_hangs_holds_up_neither_a_job_nor_a_reload(tmp_path, monkey
             return service.verify(job_bytes(), os.geteuid(), 3000, Receipt(None))
 
         service.recorder.record = lambda *_: None
-        monkeypatch.setattr(Store, "_next_number", lambda _: (hanging.set(), over.wait(60), 9)[-1])
+        monkeypatch.setattr(RevisionStore, "_next_number", lambda _: (hanging.set(), over.wait(60), 9)[-1])
         service.running.policy.path.write_text(says("new"))
         reloading = asyncio.create_task(control.reload())
         assert await asyncio.to_thread(hanging.wait, 30) and b"REJECT" in verify()
@@ -118,7 +118,7 @@ def test_a_revision_too_large_to_store_does_not_leave_the_one_before_in_force(tm
         service.running.policy.path.write_text(says("large") + "#" * 1000)
         revision = (await control.reload())["revision"]
         assert "over the limit" in await control.revisions.settle(30)
-        assert Store(tmp_path).log()[2].revision == revision
+        assert RevisionStore(tmp_path).log()[2].revision == revision
 
     in_daemon(tmp_path, says("old"), steps)
     with pytest.raises(PolicyError):

@@ -10,19 +10,21 @@ from jsvd.revisions import entry as entry_module
 from jsvd.revisions import find
 from jsvd.revisions import store as store_module
 from jsvd.revisions.diff import changes
-from jsvd.revisions.entry import Entry, Loader, RevisionError, pack_files, unpack_files
-from jsvd.revisions.store import Store
+from jsvd.revisions.entry import LoadedBy, RevisionEntry, RevisionError, pack_files, unpack_files
+from jsvd.revisions.store import RevisionStore
 
 FILES = {Path("/etc/jsvd/policy.toml"): b"# \xff\r\n", Path(os.fsdecode(b"/etc/jsvd/../\xe9.py")): b""}
 
 
 def entry(revision="aaaa", at=1.0, how="reload", origin=None):
-    return Entry(revision, at, how, Loader(0, "root"), 1, 2, os.fsdecode(b"/\xe9.toml"), "s", "off", origin)
+    return RevisionEntry(
+        revision, at, how, LoadedBy(0, "root"), 1, 2, os.fsdecode(b"/\xe9.toml"), "s", "off", origin
+    )
 
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path)
+    return RevisionStore(tmp_path)
 
 
 def test_an_entry_comes_back_exactly_and_only_its_owner_can_read_it(store):

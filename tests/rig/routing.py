@@ -6,7 +6,7 @@ import time
 from datetime import datetime
 from unittest import mock
 
-from jsvd.cluster.usage import Usage
+from jsvd.cluster.current_usage import Usage
 from jsvd.rules.pack.clock import moment_text
 from tests.rig.offline_cluster import offline_snapshot
 from tests.rig.random_cluster import record

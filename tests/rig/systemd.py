@@ -78,8 +78,8 @@ def _control_group(name):
         yield group
     finally:
         wait_for(lambda: "populated 0" in (group / "cgroup.events").read_text(), "the host to end")
-        for folder, _, _ in os.walk(group, topdown=False):
-            os.rmdir(folder)
+        for directory, _, _ in os.walk(group, topdown=False):
+            os.rmdir(directory)
 
 
 @contextlib.contextmanager

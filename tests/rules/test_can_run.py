@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from jsvd.analysis.offline import OfflineEvaluator
-from jsvd.cluster.usage import Usage
+from jsvd.cluster.current_usage import Usage
 from jsvd.policy.facts import Facts
 from tests.rig.accounts import USERS
 from tests.rig.offline_cluster import changed, offline_snapshot, with_quota

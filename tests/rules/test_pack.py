@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsvd.analysis.offline import OfflineEvaluator
-from jsvd.cluster.idleness import carry_idle_times
-from jsvd.cluster.usage import Usage
+from jsvd.cluster.current_usage import Usage, carry_idle_times
 from jsvd.fit.request import request_of
 from jsvd.fit.solver import Fit
 from jsvd.job.job import Job

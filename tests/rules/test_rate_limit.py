@@ -197,9 +197,9 @@ SITE = """
 import pathlib, time
 
 def gate(job, rule):
-    folder = pathlib.Path(rule.options["folder"])
-    (folder / f"waiting-{job.job_id}").touch()
-    while not (folder / "open").exists():
+    directory = pathlib.Path(rule.options["directory"])
+    (directory / f"waiting-{job.job_id}").touch()
+    while not (directory / "open").exists():
         time.sleep(0.005)
 """
 LATER = '[[rule]]\nname = "later"\nwhen = "name == \'{0}\'"\n{0} = "No."\n'
@@ -276,7 +276,7 @@ def test_audit_mode_counts_apart(daemon, audited):
 
 
 def test_the_limit_holds_for_jobs_that_wait_on_workers_together(daemon, scratch):
-    gate = f'[[rule]]\nuse = "site.py:gate"\ntimeout = "2.4s"\nwith.folder = "{scratch}"\n'
+    gate = f'[[rule]]\nuse = "site.py:gate"\ntimeout = "2.4s"\nwith.directory = "{scratch}"\n'
     daemon.load(rule() + gate)
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(daemon.connect()) for _ in range(4)]

@@ -87,8 +87,8 @@ PARTS = st.lists(st.sampled_from(["star", "data7", "a", ".", "..", ""]), max_siz
 
 
 @given(PARTS, PARTS)
-def test_a_relative_path_is_the_same_file_as_its_absolute_form(folder, tail):
-    cwd, word = f"/star/data7/{folder}", f"./{tail}"
+def test_a_relative_path_is_the_same_file_as_its_absolute_form(directory, tail):
+    cwd, word = f"/star/data7/{directory}", f"./{tail}"
     absolute = posixpath.normpath(f"{cwd}/{word}")
     assert request(["-wd", cwd, "job.sh", word]) == request(["job.sh", absolute])
     assert request(["-wd", cwd, "job.sh", word, absolute]) == request(["job.sh", absolute])
@@ -137,7 +137,7 @@ def test_each_cleaning_step_is_optional(steps, vault, name):
 @pytest.mark.parametrize(
     ("prefix", "name"), [("/mnt/", "dvnas1io"), ("/mnt/nas", "dv1io"), ("//mnt//", "dvnas1io")]
 )
-def test_a_prefix_may_end_at_a_folder_or_inside_a_name(prefix, name):
+def test_a_prefix_may_end_at_a_directory_or_inside_a_name(prefix, name):
     assert request("job.sh /mnt/nas1/a /mntx/b/c", policy("", prefix)) == f"{name}=2"
 
 

@@ -83,9 +83,7 @@ def _last_scan(scan: dict[str, Any]) -> str:
     if scan["withheld"]:
         parts.append(f"{scan['withheld']:,} not held, since that is more than max_holds")
     if scan["left"]:
-        parts.append(
-            f"put right, but left for an administrator to release: {', '.join(map(str, scan['left']))}"
-        )
+        parts.append(f"fixed, but left for an administrator to release: {', '.join(map(str, scan['left']))}")
     if scan["error"]:
         parts.append(f"holds fail: {scan['error']}")
     return "; ".join(parts)

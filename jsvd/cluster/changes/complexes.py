@@ -6,52 +6,46 @@ import re
 from collections.abc import Iterator
 
 from jsvd.cluster import parse
-from jsvd.cluster.changes.source import Source
-from jsvd.cluster.changes.values import BadValue, Values, one_of
-from jsvd.cluster.model import LIMITS, Complex
+from jsvd.cluster.changes.qconf_file import QconfFile
+from jsvd.cluster.changes.values import BadValue, ValueChecker, one_of
+from jsvd.cluster.grouping import BUILT_IN, CHANGING_LOAD, STATIC_LOAD
+from jsvd.cluster.model import Complex
 
 _TYPES = ("INT", "DOUBLE", "MEMORY", "TIME", "BOOL", "STRING", "CSTRING", "RESTRING", "HOST")
 _RELATIONS = ("==", "!=", "<", "<=", ">", ">=", "EXCL")
-_BUILT_IN = (
-    *LIMITS,
-    *("qname", "hostname", "slots", "tmpdir", "seq_no", "rerun", "calendar", "min_cpu_interval"),
-    *("arch", "cpu", "num_proc", "swap_rate", "swap_rsvd", "display_win_gui"),
-    *("m_core", "m_socket", "m_thread", "m_topology"),
-    *(f"{scale}load_{span}" for scale in ("", "np_") for span in ("avg", "short", "medium", "long")),
-    *(f"{memory}_{state}" for memory in ("mem", "swap", "virtual") for state in ("free", "used", "total")),
-)
+_BUILT_IN = frozenset({*BUILT_IN, "hostname", "slots", *STATIC_LOAD, *CHANGING_LOAD})
 
 
-def is_table(source: Source) -> bool:
-    return any(set(line.value.split()[2:3]) & set(_RELATIONS) for line in source.lines)
+def is_table(file: QconfFile) -> bool:
+    return any(set(line.value.split()[2:3]) & set(_RELATIONS) for line in file.lines)
 
 
-def apply(source: Source, values: Values) -> list[str]:
-    old = values.records["complexes"]
-    built_in = (*_BUILT_IN, *["m_topology_inuse"] * (values.dialect.family == "soge"))
+def apply(file: QconfFile, checker: ValueChecker) -> list[str]:
+    old = checker.records["complexes"]
+    built_in = _BUILT_IN if checker.dialect.family == "soge" else _BUILT_IN - {"m_topology_inuse"}
     new: dict[str, parse.Record] = {}
     taken: dict[str, int] = {}
-    for line in source.lines:
+    for line in file.lines:
         try:
-            resource = _complex(line.key, line.value.split(), values)
-            _check_meaning(resource, values)
+            resource = _complex(line.key, line.value.split(), checker)
+            _check_meaning(resource, checker)
         except BadValue as error:
-            raise line.refused(f"{line.key}: {error}") from None
+            raise line.error(f"{line.key}: {error}") from None
         for name in {resource.name, resource.shortcut}:
             if taken.setdefault(name, line.number) != line.number:
-                raise line.refused(f"{name} is already a name or a shortcut on line {taken[name]}.")
+                raise line.error(f"{name} is already a name or a shortcut on line {taken[name]}.")
         if line.key in built_in and line.key in old and resource.type != old[line.key]["type"]:
-            raise line.refused(f"{line.key} is built in, so its type has to stay {old[line.key]['type']}.")
+            raise line.error(f"{line.key} is built in, so its type has to stay {old[line.key]['type']}.")
         new[line.key] = {column: getattr(resource, column) for column in parse.COMPLEX_COLUMNS}
-    if not source.text.endswith("\n"):
-        raise source.refused(source.text.count("\n") + 1, "qconf needs a line break after the last line.")
-    needed = {name: f"{user} uses it" for name, user in _uses(values)} | dict.fromkeys(
+    if not file.text.endswith("\n"):
+        raise file.error(file.text.count("\n") + 1, "qconf needs a line break after the last line.")
+    needed = {name: f"{user} uses it" for name, user in _uses(checker)} | dict.fromkeys(
         built_in, "it is built in"
     )
     for name in (name for name in old if name not in new and name in needed):
         problem = f"the table ends without {name}, which cannot be deleted because {needed[name]}"
-        raise source.lines[-1].refused(f"{problem}. The file has to hold every complex, as qconf -sc does.")
-    values.records["complexes"] = new
+        raise file.lines[-1].error(f"{problem}. The file has to hold every complex, as qconf -sc does.")
+    checker.records["complexes"] = new
     changes = {
         "adds": [name for name in new if name not in old],
         "changes": [name for name in new if name in old and new[name] != old[name]],
@@ -61,11 +55,11 @@ def apply(source: Source, values: Values) -> list[str]:
     return done or ["changes no complex."]
 
 
-def _complex(name: str, columns: list[str], values: Values) -> Complex:
+def _complex(name: str, columns: list[str], checker: ValueChecker) -> Complex:
     if len(columns) != len(parse.COMPLEX_COLUMNS):
         raise BadValue(f"a complex has 8 columns: name, {', '.join(parse.COMPLEX_COLUMNS)}.")
     shortcut, kind, relop, requestable, consumable, default, urgency = columns
-    newer = values.dialect.family != "soge"
+    newer = checker.dialect.family != "soge"
     return Complex(
         name,
         shortcut,
@@ -82,8 +76,8 @@ def _abbreviated(text: str, *words: str) -> str:
     return next((word for word in words if word[0] == text.upper()), None) or one_of(text, *words)
 
 
-def _check_meaning(resource: Complex, values: Values) -> None:
-    values.number(resource.urgency, "DOUBLE")
+def _check_meaning(resource: Complex, checker: ValueChecker) -> None:
+    checker.number(resource.urgency, "DOUBLE")
     consumable, relop = resource.consumable != "NO", resource.relop
     if relop == "EXCL" or (consumable and resource.type == "BOOL"):
         if (resource.type, relop, consumable) != ("BOOL", "EXCL", True):
@@ -94,7 +88,7 @@ def _check_meaning(resource: Complex, values: Values) -> None:
         raise BadValue(f"the type {resource.type} cannot have the relop {relop}.")
     if not consumable:
         if (
-            values.number(resource.default, resource.type)
+            checker.number(resource.default, resource.type)
             if resource.numeric
             else resource.default.upper() != "NONE"
         ):
@@ -109,9 +103,9 @@ def _check_meaning(resource: Complex, values: Values) -> None:
         raise BadValue("a forced consumable cannot have a default. Write 0.")
 
 
-def _uses(values: Values) -> Iterator[tuple[str, str]]:
+def _uses(checker: ValueChecker) -> Iterator[tuple[str, str]]:
     """The complexes that other objects name, each with such an object."""
-    records = values.records
+    records = checker.records
     for noun, table in (("queue", "queues"), ("host", "hosts")):
         for name, record in records[table].items():
             for used in re.findall(r"([^\s,=\[]+)=", record.get("complex_values", "")):

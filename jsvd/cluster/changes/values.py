@@ -25,7 +25,7 @@ class BadValue(ValueError):
     """The text is whole sentences. The caller adds the file and the line."""
 
 
-class Values:
+class ValueChecker:
     """Checks values against the records as they now stand. Each method raises BadValue."""
 
     def __init__(self, cell: Cell, records: dict[str, Any]) -> None:
@@ -48,13 +48,13 @@ class Values:
             raise BadValue(f"this Grid Engine takes no size in T. Write {text} in G.")
         return number
 
-    def whole(self, text: str) -> str:
+    def whole_number(self, text: str) -> str:
         if not re.fullmatch(r"\+?[0-9]{1,10}", text) or int(text) >= 2**32:
             raise BadValue(f"{text!r} is not a whole number from 0 to {2**32 - 1}.")
         return str(int(text))
 
     def slots(self, text: str) -> str:
-        if int(slots := self.whole(text)) > _SLOT_LIMIT and self.dialect.family == "soge":
+        if int(slots := self.whole_number(text)) > _SLOT_LIMIT and self.dialect.family == "soge":
             raise BadValue(f"{text} is more than {_SLOT_LIMIT}, the most that this Grid Engine takes.")
         return slots
 
@@ -66,12 +66,12 @@ class Values:
     def known(self, text: str, table: str, noun: str) -> str:
         """A list of names of one of the records' tables."""
         for name in parse.names(text):
-            existing(name, self.records[table], noun)
+            existing_name(name, self.records[table], noun)
         return text
 
     def resource(self, name: str) -> Complex:
         """By its name or its shortcut."""
-        name = self._complexes[existing(name, self._complexes, "complex")]
+        name = self._complexes[existing_name(name, self._complexes, "complex")]
         return Complex(name, **self.records["complexes"][name])
 
     def amount(self, resource: Complex, text: str) -> str:
@@ -115,12 +115,12 @@ class Values:
         """A list of hosts and host groups."""
         groups = self.records["host_groups"]
         names = (
-            existing(n, groups, "host group") if n[0] == "@" else self.host(n) for n in parse.names(text)
+            existing_name(n, groups, "host group") if n[0] == "@" else self.host(n) for n in parse.names(text)
         )
         return " ".join(dict.fromkeys(names)) or "NONE"
 
 
-def existing(name: str, names: Collection[str], noun: str) -> str:
+def existing_name(name: str, names: Collection[str], noun: str) -> str:
     if name not in names:
         hint = suggest(name, names) or " If it is new, give its file first."
         raise BadValue(f"there is no {noun} {name}.{hint}")

@@ -1,10 +1,10 @@
 """What a job that fits the cluster is waiting for now.
 
 The fit solver says where the job could run on an empty cluster. `shortages` compares that with the latest
-usage, and finds each place that has less room than the job needs. Shortages with the same origin, such as one
-quota or the disabled queues, make one *cause*. `causes` places the job again under some of the causes, to
-learn which of them really keep it out: a disabled queue does not, if another has room. `words` describes
-those. A cause is given only if the solver's upper bound proves it.
+usage, and finds each queue instance that has less room than the job needs. Shortages with the same origin,
+such as one quota or the disabled queues, make one *cause*. `causes` places the job again under some of the
+causes, to learn which of them really keep it out: a disabled queue does not, if another has room. `messages`
+describes those. A cause is given only if the solver's upper bound proves it.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.explanation import why_not
 from jsvd.fit.request import CannotJudge, Request
 from jsvd.fit.solver import Fit
-from jsvd.fit.waiting import words
-from jsvd.fit.waiting.causes import Room
+from jsvd.fit.waiting import messages
+from jsvd.fit.waiting.causes import CurrentPlacement
 from jsvd.fit.waiting.shortages import Shortages
 from jsvd.job.text import counted
 
@@ -58,11 +58,11 @@ def waits_for(
     blocked: list[list[Reason]] = []
     for attempt in (attempt for attempt in fit.attempts() if attempt.possible()):
         shortages = Shortages(attempt, cluster.usage, cluster.occupancy)
-        room = Room(shortages)
-        if not room.blocks(shortages.causes):
-            return reasons or [Reason("turn", words.turn(shortages))]
+        placement = CurrentPlacement(shortages)
+        if not placement.blocks(shortages.causes):
+            return reasons or [Reason("turn", messages.no_cause_text(shortages))]
         if len(blocked) < _MAX_ATTEMPTS:
-            blocked.append([Reason(*said) for said in words.explain(shortages, room)])
+            blocked.append([Reason(*said) for said in messages.explain(shortages, placement)])
     reasons += dict.fromkeys(reason for found in blocked for reason in found)
     return reasons or [Reason("quota", "It exceeds a quota. Only a fault of the scheduler could start it.")]
 

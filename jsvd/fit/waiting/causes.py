@@ -9,10 +9,10 @@ from jsvd.cluster.bits import bits, union
 from jsvd.fit.limits import Budget
 from jsvd.fit.placement import Placement
 from jsvd.fit.selection import HostSet
-from jsvd.fit.waiting.shortages import Cause, Places, Shortage, Shortages
+from jsvd.fit.waiting.shortages import Cause, HostsByQueue, Shortage, Shortages
 
 
-class Room:
+class CurrentPlacement:
     """An attempt on the cluster as it is now.
 
     Hosts of one kind differ in what is running on them. So they are sorted again, into *parts* that have the
@@ -22,17 +22,17 @@ class Room:
     def __init__(self, shortages: Shortages) -> None:
         self._attempt = attempt = shortages.attempt
         self._causes = list(shortages.causes)
-        self._columns = {queue: column for column, queue in enumerate(shortages.places)}
+        self._columns = {queue: column for column, queue in enumerate(shortages.queue_hosts)}
         merged = {cause: _merged(found) for cause, found in shortages.causes.items()}
         host_sets = attempt.eligibility.selection.host_sets
-        cuts = {hosts for found in merged.values() for one in found for hosts in one.places.values()}
-        self._parts = _parts(union(shortages.places.values()), [*cuts, *(s.hosts for s in host_sets)])
+        subsets = {hosts for found in merged.values() for one in found for hosts in one.queue_hosts.values()}
+        self._parts = _parts(union(shortages.queue_hosts.values()), [*subsets, *(s.hosts for s in host_sets)])
         self._part_of = {host: number for number, part in enumerate(self._parts) for host in bits(part)}
         self._first_column: dict[int, int] = {}
         """A cache, by set of hosts, of their instance groups in the first queue."""
-        everywhere = self._groups(shortages.places)
-        self._queues = [self._groups({queue: hosts}) for queue, hosts in shortages.places.items()]
-        self._instances, self._masters = everywhere, self._groups(shortages.places_of(attempt.masters))
+        everywhere = self._groups(shortages.queue_hosts)
+        self._queues = [self._groups({queue: hosts}) for queue, hosts in shortages.queue_hosts.items()]
+        self._instances, self._masters = everywhere, self._groups(shortages.queue_hosts_of(attempt.masters))
 
         listed, as_master = (self._listed(host_sets, field) for field in ("instances", "masters"))
         self._masters &= as_master
@@ -43,12 +43,14 @@ class Room:
             for hosts, own in zip(self._parts, rows, strict=True)
         ]
         self._budgets = [
-            budget._replace(instances=self._groups(shortages.places_of(budget.instances & attempt.instances)))
+            budget._replace(
+                instances=self._groups(shortages.queue_hosts_of(budget.instances & attempt.instances))
+            )
             for budget in attempt.budgets
             if budget.instances & attempt.instances
         ]
         self._found = {
-            cause: [(one, self._groups(one.places)) for one in found] for cause, found in merged.items()
+            cause: [(one, self._groups(one.queue_hosts)) for one in found] for cause, found in merged.items()
         }
 
     def slots(self, causes: Iterable[Cause]) -> int:
@@ -92,9 +94,9 @@ class Room:
             yield needed
             rest = [cause for cause in rest if cause not in needed]
 
-    def _groups(self, places: Places) -> int:
+    def _groups(self, queue_hosts: HostsByQueue) -> int:
         groups = 0
-        for queue, hosts in places.items():
+        for queue, hosts in queue_hosts.items():
             if hosts not in self._first_column:
                 numbers = set(map(self._part_of.__getitem__, bits(hosts)))
                 self._first_column[hosts] = union(1 << number * len(self._columns) for number in numbers)
@@ -103,30 +105,31 @@ class Room:
 
     def _listed(self, host_sets: list[HostSet], field: str) -> int:
         """The instance groups that `-q`, or that `-masterq`, allows."""
-        places: Places = defaultdict(int)
+        queue_hosts: HostsByQueue = defaultdict(int)
         for host_set in host_sets:
             for position in bits(getattr(host_set, field) & self._attempt.instances):
-                places[self._attempt.index.queue_at(position)] |= host_set.hosts
-        return self._groups(places)
+                queue_hosts[self._attempt.index.queue_at(position)] |= host_set.hosts
+        return self._groups(queue_hosts)
 
 
 def _merged(shortages: list[Shortage]) -> list[Shortage]:
     """Join the shortages that allow as many slots on each of their hosts. There are then few."""
-    joined: dict[tuple[int, str | None, bool], Places] = defaultdict(lambda: defaultdict(int))
+    joined: dict[tuple[int, str | None, bool], HostsByQueue] = defaultdict(lambda: defaultdict(int))
     for shortage in shortages:
-        for queue, hosts in shortage.places.items() if shortage.each_host else ():
+        for queue, hosts in shortage.queue_hosts.items() if shortage.each_host else ():
             joined[shortage.slots, shortage.queue, shortage.master_only][queue] |= hosts
     local = [
-        Shortage(places, slots, True, queue, master) for (slots, queue, master), places in joined.items()
+        Shortage(queue_hosts, slots, True, queue, master)
+        for (slots, queue, master), queue_hosts in joined.items()
     ]
     return local + [shortage for shortage in shortages if not shortage.each_host]
 
 
-def _parts(hosts: int, cuts: list[int]) -> list[int]:
-    """Divide the hosts so that each part lies wholly inside or wholly outside every cut."""
+def _parts(hosts: int, subsets: list[int]) -> list[int]:
+    """Divide the hosts so that each part lies wholly inside or wholly outside every subset."""
     inside: dict[int, int] = dict.fromkeys(bits(hosts), 0)
-    for number, cut in enumerate(cuts):
-        for position in bits(cut & hosts):
+    for number, subset in enumerate(subsets):
+        for position in bits(subset & hosts):
             inside[position] |= 1 << number
     parts: dict[int, int] = defaultdict(int)
     for position, key in inside.items():

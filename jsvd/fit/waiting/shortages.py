@@ -1,4 +1,4 @@
-"""Finds the places that have less room now than a job needs."""
+"""Finds the queue instances that have less room now than a job needs."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jsvd.cluster.bits import bits, union
-from jsvd.cluster.occupancy import STATES, Left, Occupancy
+from jsvd.cluster.current_usage import QuotaUsage, Usage
+from jsvd.cluster.occupancy import STATES, FreeAmount, Occupancy
 from jsvd.cluster.quotas import IndexedRule
-from jsvd.cluster.usage import QuotaUsage, Usage
 from jsvd.fit.limits import Demand
 from jsvd.fit.solver import Attempt
 
-Places = dict[str, int]
+HostsByQueue = dict[str, int]
 """Queue instances: for each cluster queue, a set of hosts."""
 
 
@@ -27,9 +27,9 @@ class Cause(NamedTuple):
 
 
 class Shortage(NamedTuple):
-    """The job can have only `slots` slots in these places: in total, or in each if `each_host`."""
+    """The job can have only `slots` slots in these queue instances: in total, or in each if `each_host`."""
 
-    places: Places
+    queue_hosts: HostsByQueue
     slots: int = 0
     each_host: bool = True
     queue: str | None = None
@@ -46,17 +46,17 @@ class Shortages:
 
     def __init__(self, attempt: Attempt, usage: Usage, occupancy: Occupancy) -> None:
         self.attempt, self.cluster, self.occupancy = attempt, attempt.cluster, occupancy
-        self.places = self.places_of(attempt.instances)
+        self.queue_hosts = self.queue_hosts_of(attempt.instances)
         """Where the job could have a slot on an empty cluster."""
         self.causes: dict[Cause, list[Shortage]] = defaultdict(list)
         eligibility = attempt.eligibility
         self._demands = [*eligibility.demands.values(), *eligibility.scoped.values()]
         self._check_states()
         for limits, instances in eligibility.rules(attempt.pe, attempt.instances):
-            self._check_quota(usage, limits, self.places_of(instances & attempt.instances))
+            self._check_quota(usage, limits, self.queue_hosts_of(instances & attempt.instances))
         if attempt.pe:
             free = max(0, attempt.pe.slots - occupancy.pe_slots.get(attempt.pe.name, 0))
-            self._add(Cause("pe"), Shortage(self.places, free, each_host=False, free=free))
+            self._add(Cause("pe"), Shortage(self.queue_hosts, free, each_host=False, free=free))
         for resource in self.cluster.complexes.values():
             if resource.relop == "EXCL":
                 self._check_exclusive(resource.name)
@@ -64,28 +64,28 @@ class Shortages:
         for demand in self._demands:
             self._check_resource(demand)
 
-    def places_of(self, instances: int) -> Places:
+    def queue_hosts_of(self, instances: int) -> HostsByQueue:
         """The queue instances of these instance groups that the job's lists of queues and hosts allow."""
-        places: Places = defaultdict(int)
+        queue_hosts: HostsByQueue = defaultdict(int)
         for host_set in self.attempt.eligibility.selection.host_sets:
             for position in bits((host_set.instances | host_set.masters) & instances):
-                places[self.cluster.index.queue_at(position)] |= host_set.hosts
-        return {queue: places[queue] for queue in self.cluster.queues if queue in places}
+                queue_hosts[self.cluster.index.queue_at(position)] |= host_set.hosts
+        return {queue: queue_hosts[queue] for queue in self.cluster.queues if queue in queue_hosts}
 
     def _add(self, cause: Cause, shortage: Shortage) -> None:
-        if shortage.places and shortage.slots < self.attempt.needed:
+        if shortage.queue_hosts and shortage.slots < self.attempt.needed:
             self.causes[cause].append(shortage)
 
     def _check_states(self) -> None:
         for letter, kind in STATES.items():
-            for queue in self.places:
+            for queue in self.queue_hosts:
                 for same in self.occupancy.instances(queue):
                     # A host that is down reports no load, which also raises an alarm.
                     if letter in same.state and not (kind == "overloaded" and "u" in same.state):
-                        places = narrowed(self.places, same.hosts, queue)
-                        self._add(Cause(kind), Shortage(places, queue=queue, detail=same.alarm))
+                        queue_hosts = restricted_to(self.queue_hosts, same.hosts, queue)
+                        self._add(Cause(kind), Shortage(queue_hosts, queue=queue, detail=same.alarm))
 
-    def _check_quota(self, usage: Usage, limits: IndexedRule, places: Places) -> None:
+    def _check_quota(self, usage: Usage, limits: IndexedRule, queue_hosts: HostsByQueue) -> None:
         eligibility, pe = self.attempt.eligibility, self.attempt.pe
         braces = limits.rule.braces()
         own = (eligibility.request.user, eligibility.project, pe.name if pe else None)
@@ -94,7 +94,9 @@ class Shortages:
             for demand in self._demands if members == mine else ():
                 if demand.resource.name == name and demand.resource.consumable != "NO":
                     hosts = self.cluster.host_table.matching(host) if host else -1
-                    found = self._short(demand, Left(line.limit - line.used, False, hosts), queue, places)
+                    found = self._shortage(
+                        demand, FreeAmount(line.limit - line.used, False, hosts), queue, queue_hosts
+                    )
                     detail = line._replace(queue=queue, host=host)
                     cause = Cause("quota", demand.resource.name, limits.label)
                     self._add(cause, found._replace(each_host=host is not None, detail=detail))
@@ -114,54 +116,59 @@ class Shortages:
             if left.amount <= 0:
                 level = "queue" if queue else "host"
                 offered = union(offer.instances for offer in offers if offer.value and offer.level == level)
-                places = narrowed(self.places_of(self.attempt.instances & offered), left.hosts, queue)
-                self._add(Cause("taken", name), Shortage(places, queue=queue))
+                queue_hosts = restricted_to(
+                    self.queue_hosts_of(self.attempt.instances & offered), left.hosts, queue
+                )
+                self._add(Cause("taken", name), Shortage(queue_hosts, queue=queue))
             elif wanted:
                 hosts = left.hosts & (busy[queue] if queue else union(busy.values()))
-                places = narrowed(self.places, hosts, queue)
-                self._add(Cause("exclusive", name), Shortage(places, 0, True, queue, wanted.master_only))
+                queue_hosts = restricted_to(self.queue_hosts, hosts, queue)
+                self._add(Cause("exclusive", name), Shortage(queue_hosts, 0, True, queue, wanted.master_only))
 
     def _check_slots(self) -> None:
-        for queue in self.places:
+        for queue in self.queue_hosts:
             for same in self.occupancy.instances(queue):
-                places = narrowed(self.places, same.hosts, queue)
+                queue_hosts = restricted_to(self.queue_hosts, same.hosts, queue)
                 if same.reserved:
                     free = max(0, same.total - same.reserved)
-                    self._add(Cause("reservation"), Shortage(places, free, queue=queue, free=free))
-        for queue in self.places:
+                    self._add(Cause("reservation"), Shortage(queue_hosts, free, queue=queue, free=free))
+        for queue in self.queue_hosts:
             for same in self.occupancy.instances(queue):
-                places, free = narrowed(self.places, same.hosts, queue), max(0, same.total - same.used)
-                self._add(Cause("slots", "slots"), Shortage(places, free, queue=queue, free=free))
+                queue_hosts, free = (
+                    restricted_to(self.queue_hosts, same.hosts, queue),
+                    max(0, same.total - same.used),
+                )
+                self._add(Cause("slots", "slots"), Shortage(queue_hosts, free, queue=queue, free=free))
 
     def _check_resource(self, demand: Demand) -> None:
         name = demand.resource.name
         if demand.resource.relop != "<=" or isinstance(demand.amount, str):
             return
-        shared = self.occupancy.left_in_cluster(name)
+        shared = self.occupancy.free_in_cluster(name)
         if shared and (demand.explicit or not shared.measured):
             self._add(
                 Cause("shared", name),
-                self._short(demand, shared, None, self.places)._replace(each_host=False),
+                self._shortage(demand, shared, None, self.queue_hosts)._replace(each_host=False),
             )
         for queue, left in self._levels(name):
             if demand.explicit or not left.measured:
                 kind = "slots" if name == "slots" else "load" if left.measured else "consumable"
-                self._add(Cause(kind, name), self._short(demand, left, queue, self.places))
+                self._add(Cause(kind, name), self._shortage(demand, left, queue, self.queue_hosts))
 
-    def _levels(self, name: str) -> Iterator[tuple[str | None, Left]]:
-        for queue in (None, *self.places):
-            for left in self.occupancy.left(name, queue):
+    def _levels(self, name: str) -> Iterator[tuple[str | None, FreeAmount]]:
+        for queue in (None, *self.queue_hosts):
+            for left in self.occupancy.free(name, queue):
                 yield queue, left
 
-    def _short(self, demand: Demand, left: Left, queue: str | None, among: Places) -> Shortage:
+    def _shortage(self, demand: Demand, left: FreeAmount, queue: str | None, among: HostsByQueue) -> Shortage:
         slots = min(_slots_in(demand, left.amount), self.attempt.needed)
-        places = narrowed(among, left.hosts, queue) if slots < self.attempt.needed else {}
-        return Shortage(places, int(slots), True, queue, demand.master_only, demand, max(0, left.amount))
+        queue_hosts = restricted_to(among, left.hosts, queue) if slots < self.attempt.needed else {}
+        return Shortage(queue_hosts, int(slots), True, queue, demand.master_only, demand, max(0, left.amount))
 
 
-def narrowed(places: Places, hosts: int, queue: str | None = None) -> Places:
-    """Those of the places that are on these hosts, and in this queue if one is given."""
-    return {name: own & hosts for name, own in places.items() if own & hosts and queue in (None, name)}
+def restricted_to(queue_hosts: HostsByQueue, hosts: int, queue: str | None = None) -> HostsByQueue:
+    """Those of the queue instances that are on these hosts, and in this queue if one is given."""
+    return {name: own & hosts for name, own in queue_hosts.items() if own & hosts and queue in (None, name)}
 
 
 def _slots_in(demand: Demand, free: float) -> float:

@@ -39,7 +39,7 @@ it is asked only about a queue that would otherwise get the job.
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
 from jsvd.fit.request import REQUEST_FIELDS
-from jsvd.fit.views import Lasting
+from jsvd.fit.views import LastingLimits
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.policy import Action
@@ -84,7 +84,7 @@ def build(setup: Setup) -> Action:
     options, queues = read_options(setup)
     memory = options.memory_resource
     all_candidates = _Candidates(options, queues)
-    lasting = Lasting(setup.cluster.changing_resources, setup.cluster.temporary_quotas)
+    lasting = LastingLimits(setup.cluster.changing_resources, setup.cluster.temporary_quotas)
     exempt = None if options.exempt is None else setup.expression("exempt", options.exempt)
     lookup = (options.allocations or "").removeprefix("lookup.")
     if options.allocations is not None:

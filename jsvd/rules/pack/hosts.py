@@ -40,7 +40,7 @@ class FreeOnHosts:
         for other, slots in charged.items() if free.limited else ():
             if other != queue and (shared := self._on_hosts_of(other, queue)):
                 spilled += min(shared, max(0, slots - (self._free(other).slots - shared)))
-        in_cluster = self._occupancy.left_in_cluster("slots")
+        in_cluster = self._occupancy.free_in_cluster("slots")
         overall = in_cluster.amount - sum(charged.values()) if in_cluster else math.inf
         return int(min(free.slots - own, free.for_all_queues - spilled - own, overall))
 
@@ -57,7 +57,7 @@ class FreeOnHosts:
 
     def _free(self, queue: str) -> _Free:
         if queue not in self._queues:
-            limits = self._occupancy.left("slots")
+            limits = self._occupancy.free("slots")
             limited = union(left.hosts for left in limits)
             rows, opened, for_all = [], 0, 0
             for same in self._occupancy.instances(queue):

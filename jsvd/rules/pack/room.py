@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from jsvd.cluster.idleness import idle_since
+from jsvd.cluster.current_usage import idle_since
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.text import counted
 from jsvd.rules.pack.clock import moment_text

@@ -7,12 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from jsvd.cluster.bits import bits, lowest, union
+from jsvd.cluster.current_usage import QuotaUsage
 from jsvd.cluster.model import Complex, Instances, Value
-from jsvd.cluster.usage import QuotaUsage
 from jsvd.fit.limits import Demand
 from jsvd.fit.messages import listed
-from jsvd.fit.waiting.causes import Room
-from jsvd.fit.waiting.shortages import Cause, Places, Shortage, Shortages
+from jsvd.fit.waiting.causes import CurrentPlacement
+from jsvd.fit.waiting.shortages import Cause, HostsByQueue, Shortage, Shortages
 from jsvd.job.text import counted
 from jsvd.job.values import engine_number
 
@@ -35,30 +35,32 @@ _ALARM = re.compile(r"alarm \w[lLc]:(\S+?)= ?(\S+) load-threshold=(\S+)")
 _MAX_QUEUES = 4
 
 
-def explain(shortages: Shortages, room: Room) -> Iterator[tuple[str, str]]:
+def explain(shortages: Shortages, placement: CurrentPlacement) -> Iterator[tuple[str, str]]:
     """The kind and the text of each reason."""
     attempt = shortages.attempt
-    for causes in room.blocking():
-        places = shortages.places
+    for causes in placement.blocking():
+        queue_hosts = shortages.queue_hosts
         for number, cause in enumerate(causes, 1):
-            found = [s._replace(places=_common(s.places, places)) for s in shortages.causes[cause]]
-            found = [shortage for shortage in found if shortage.places] or shortages.causes[cause]
-            awaited = _Words(shortages, found, places).of(cause)
+            found = [
+                s._replace(queue_hosts=_common(s.queue_hosts, queue_hosts)) for s in shortages.causes[cause]
+            ]
+            found = [shortage for shortage in found if shortage.queue_hosts] or shortages.causes[cause]
+            awaited = _CauseText(shortages, found, queue_hosts).of(cause)
             text = f"{'Elsewhere it' if number > 1 else 'It'} waits for {awaited}."
-            slots = room.slots(causes) if number == len(causes) and attempt.needed > 1 else 0
+            slots = placement.slots(causes) if number == len(causes) and attempt.needed > 1 else 0
             if slots and (len(causes) > 1 or cause.kind not in ("slots", "pe", "quota", "shared")):
                 text += f" That leaves room for at most {slots} of its {attempt.needed} slots."
             yield cause.kind, text
             # The next cause is described only where this one leaves room.
             closed = _joined(s for s in found if not s.slots and not (s.master_only and attempt.pe))
-            places = {q: hosts for q, own in places.items() if (hosts := own & ~closed.get(q, 0))}
+            queue_hosts = {q: hosts for q, own in queue_hosts.items() if (hosts := own & ~closed.get(q, 0))}
 
 
-def turn(shortages: Shortages) -> str:
+def no_cause_text(shortages: Shortages) -> str:
     """For a job that has room: what jsvd cannot see."""
     cluster, request = shortages.cluster, shortages.attempt.eligibility.request
     unseen = ["jobs with a higher priority go first", "the room is being kept for a reservation"]
-    instances = (same for queue in shortages.places for same in cluster.queues[queue].instances)
+    instances = (same for queue in shortages.queue_hosts for same in cluster.queues[queue].instances)
     if any(same.built_in.get("calendar") in cluster.calendars for same in instances):
         unseen.append("it would not end before a queue's calendar closes it")
     if cluster.binding.enabled and (request.binding or cluster.binding.implicit):
@@ -69,13 +71,13 @@ def turn(shortages: Shortages) -> str:
     )
 
 
-class _Words:
-    """Describes the shortages of one cause, within `places`. Each text completes "It waits for"."""
+class _CauseText:
+    """Describes the shortages of one cause, within `queue_hosts`. Each text completes "It waits for"."""
 
-    def __init__(self, shortages: Shortages, found: list[Shortage], places: Places) -> None:
+    def __init__(self, shortages: Shortages, found: list[Shortage], queue_hosts: HostsByQueue) -> None:
         self._cluster, self._occupancy = shortages.cluster, shortages.occupancy
         self._attempt = shortages.attempt
-        self._found, self._places = found, places or shortages.places
+        self._found, self._queue_hosts = found, queue_hosts or shortages.queue_hosts
 
     def of(self, cause: Cause) -> str:
         if cause.kind in _STOPPED:
@@ -97,7 +99,7 @@ class _Words:
             f"{queue} {state} on {self._hosts(hosts)}{self._detail(kind, queue, hosts)}"
             for queue, hosts in _joined(self._found).items()
         ]
-        return f"{awaited}: {_few(parts)}"
+        return f"{awaited}: {_first_few(parts)}"
 
     def _detail(self, kind: str, queue: str, hosts: int) -> str:
         if kind == "calendar":
@@ -105,8 +107,8 @@ class _Words:
             if calendar := self._cluster.calendars.get(name):
                 return f" ({name}: {' '.join(filter(None, (calendar.year, calendar.week)))})"
         for shortage in self._found if kind == "overloaded" else ():
-            if queue in shortage.places and (alarm := _ALARM.search(str(shortage.detail))):
-                host = f" on {self._name(shortage.places[queue])}" if hosts.bit_count() > 1 else ""
+            if queue in shortage.queue_hosts and (alarm := _ALARM.search(str(shortage.detail))):
+                host = f" on {self._name(shortage.queue_hosts[queue])}" if hosts.bit_count() > 1 else ""
                 value = re.sub(r"\.0+(?!\d)|(\.\d*[1-9])0+(?!\d)", r"\1", alarm[2])
                 return f" ({alarm[1]} is {value}{host}, and the threshold is {alarm[3]})"
         if kind == "reservation":
@@ -152,7 +154,7 @@ class _Words:
         demand = shortage.demand
         assert demand
         capacity = self._cluster.global_host.resources.get(demand.resource.name)
-        free = _share(demand.resource, shortage.free, capacity)
+        free = _free_text(demand.resource, shortage.free, capacity)
         need = self._need(demand, True)
         return f"{demand.resource.name}, which the whole cluster shares: {free}, and it needs {need}"
 
@@ -160,11 +162,11 @@ class _Words:
         best = max(self._found, key=lambda shortage: shortage.free)
         demand = best.demand
         assert demand
-        name, own = demand.resource.name, union(best.places.values())
+        name, own = demand.resource.name, union(best.queue_hosts.values())
         offers = (
             self._settings(best.queue, lowest(own)) if best.queue else self._cluster.hosts[self._name(own)]
         )
-        free = _share(demand.resource, best.free, None if measured else offers.resources.get(name))
+        free = _free_text(demand.resource, best.free, None if measured else offers.resources.get(name))
         hosts = union(_joined(self._found).values())
         where = f"{f'in {best.queue} ' if best.queue else ''}on {self._name(own)}"
         if hosts.bit_count() > 1:
@@ -175,21 +177,21 @@ class _Words:
         """A host's free slots are those of the job's queues on it, or its own if those are fewer."""
         free: Counter[int] = Counter()
         total: Counter[int] = Counter()
-        for queue, hosts in self._places.items():
+        for queue, hosts in self._queue_hosts.items():
             for same in self._occupancy.instances(queue):
                 for host in bits(same.hosts & hosts):
                     free[host] += max(0, same.total - same.used)
                     total[host] += same.total
-        hosts, in_queues = union(self._places.values()), free.copy()
+        hosts, in_queues = union(self._queue_hosts.values()), free.copy()
         for kind in self._cluster.kinds:
             if isinstance(most := kind.example.resources.get("slots"), float):
                 for host in bits(kind.mask & hosts):
                     total[host] = int(min(total[host], most))
-        for left in self._occupancy.left("slots"):
+        for left in self._occupancy.free("slots"):
             for host in bits(left.hosts & hosts):
                 free[host] = int(min(free[host], max(0, left.amount)))
         needed, pe = self._attempt.needed, self._attempt.pe
-        queues = listed(list(self._places))
+        queues = listed(list(self._queue_hosts))
         step = needed if pe and pe.single_host else self._attempt.step
         if step == 1:
             text = "a free slot" if needed == 1 else f"{needed} free slots"
@@ -236,19 +238,19 @@ class _Words:
         return self._cluster.host_table.names[lowest(hosts)]
 
 
-def _joined(shortages: Iterable[Shortage]) -> Places:
-    places: Places = defaultdict(int)
+def _joined(shortages: Iterable[Shortage]) -> HostsByQueue:
+    queue_hosts: HostsByQueue = defaultdict(int)
     for shortage in shortages:
-        for queue, hosts in shortage.places.items():
-            places[queue] |= hosts
-    return places
+        for queue, hosts in shortage.queue_hosts.items():
+            queue_hosts[queue] |= hosts
+    return queue_hosts
 
 
-def _common(places: Places, others: Places) -> Places:
-    return {queue: both for queue, hosts in places.items() if (both := hosts & others.get(queue, 0))}
+def _common(queue_hosts: HostsByQueue, others: HostsByQueue) -> HostsByQueue:
+    return {queue: both for queue, hosts in queue_hosts.items() if (both := hosts & others.get(queue, 0))}
 
 
-def _few(parts: list[str]) -> str:
+def _first_few(parts: list[str]) -> str:
     more = len(parts) - _MAX_QUEUES
     return "; ".join(parts[:_MAX_QUEUES]) + (
         f"; and so on for {counted(more, 'more queue')}" if more > 0 else ""
@@ -271,7 +273,7 @@ def _amount(resource: Complex, value: float) -> str:
     return f"{_number(resource, value)}{' of' * (resource.type == 'MEMORY')} {resource.name}"
 
 
-def _share(resource: Complex, free: float, capacity: Value | None) -> str:
+def _free_text(resource: Complex, free: float, capacity: Value | None) -> str:
     """`1 of 4 is free`."""
     whole = f" of {_number(resource, capacity)}" if isinstance(capacity, float) else ""
     verb = "is" if free == 1 or resource.type == "MEMORY" else "are"

@@ -1,4 +1,8 @@
-"""How busy the cluster is: the part of a snapshot that is refreshed often."""
+"""How busy the cluster is now: the part of a snapshot that is refreshed often.
+
+Policies read it as `cluster.usage`. What finished jobs used, as `jsvd usage` reports it, is another thing:
+see `jsvd.accounting`.
+"""
 
 from __future__ import annotations
 
@@ -119,3 +123,18 @@ def usage_document(taken_at: float, summary: str, running: str, quotas: str) -> 
                 amounts = [engine_number(limit[key].strip()) for key in ("value", "limit")]
                 lines.append([name, limit["resource"], *amounts, *members])
     return {"taken_at": taken_at, "queues": queues, "quotas": lines}
+
+
+def idle_since(usage: Usage, queue: str) -> float | None:
+    """The time of the first reading since which no slot has been in use; None for a busy queue."""
+    if queue not in usage.queues or usage.queues[queue].used:
+        return None
+    return float(usage.document["queues"][queue].get("idle_since", usage.taken_at))
+
+
+def carry_idle_times(document: dict[str, Any], previous: Usage | None) -> dict[str, Any]:
+    """Only a series of readings tells how long a queue has been idle, so copy that from the previous one."""
+    for name, queue in document["queues"].items():
+        if previous and not queue["used"] and (since := idle_since(previous, name)) is not None:
+            queue["idle_since"] = since
+    return document

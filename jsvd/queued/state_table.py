@@ -13,7 +13,7 @@ from typing import Any, Final
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.request import Request
 from jsvd.history.record import StoredDecision, pack, unpack
-from jsvd.queued.state import FINISHED, JobState, Standing
+from jsvd.queued.state import FINISHED, JobState, QstatState
 from jsvd.queued.submitted import SAME_JOB_SECONDS
 
 _NUMBER: Final = "q"
@@ -38,10 +38,10 @@ class StateTable:
         ids, submitted, ends = self._ids, self._submitted, self._ends
         at = bisect.bisect_left(ids, entry.job_id or 0)
         if at < len(ids) and ids[at] == entry.job_id:
-            owner, standing = _unpacked(bytes(self._packed[ends[at - 1] if at else 0 : ends[at]]))
+            owner, qstat_state = _unpacked(bytes(self._packed[ends[at - 1] if at else 0 : ends[at]]))
             is_same = not submitted[at] or abs(submitted[at] - entry.time) < SAME_JOB_SECONDS
             if is_same and owner == entry.params["USER"]:
-                return standing.state_at(self.read_at, cluster)
+                return qstat_state.state_at(self.read_at, cluster)
         return FINISHED.state_at(self.read_at, None) if entry.time + _ARRIVAL_SECONDS < self.read_at else None
 
 
@@ -52,10 +52,10 @@ class StateTableBuilder:
     def __contains__(self, job_id: int) -> bool:
         return job_id in self._jobs
 
-    def put(self, job_id: int, owner: str, submitted: float, standing: Standing) -> None:
-        self._jobs[job_id] = int(submitted), pack((owner, *standing))
+    def put(self, job_id: int, owner: str, submitted: float, qstat_state: QstatState) -> None:
+        self._jobs[job_id] = int(submitted), pack((owner, *qstat_state))
 
-    def get(self, job_id: int) -> Standing:
+    def get(self, job_id: int) -> QstatState:
         return _unpacked(self._jobs[job_id][1])[1]
 
     def parts(self) -> list[bytes]:
@@ -66,7 +66,7 @@ class StateTableBuilder:
         return [array(_NUMBER, itertools.chain([len(ids)], ids, submitted, ends)).tobytes(), *packed]
 
 
-def _unpacked(data: bytes) -> tuple[str, Standing]:
+def _unpacked(data: bytes) -> tuple[str, QstatState]:
     values: Any = unpack(data)
     owner, state, lines, request, tasks = values
-    return owner, Standing(state, lines, request and Request(*request), tasks)
+    return owner, QstatState(state, lines, request and Request(*request), tasks)

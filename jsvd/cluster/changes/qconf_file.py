@@ -14,7 +14,7 @@ _MAX_BYTES = 16 * 2**20
 _MAX_MESSAGE = 400
 
 
-class Refused(JsvdError):
+class QconfFileError(JsvdError):
     """A file cannot be read, or qconf would refuse it."""
 
 
@@ -26,12 +26,12 @@ class Line(NamedTuple):
     key: str
     value: str
 
-    def refused(self, problem: str) -> Refused:
+    def error(self, problem: str) -> QconfFileError:
         problem = problem if len(problem) <= _MAX_MESSAGE else f"{problem[:200]} ... {problem[-150:]}"
-        return Refused(printable(f"{self.path}:{self.number}: {problem}"))
+        return QconfFileError(printable(f"{self.path}:{self.number}: {problem}"))
 
 
-class Source:
+class QconfFile:
     """A file's `lines`, without comments and empty lines. There is at least one."""
 
     def __init__(self, path: Path) -> None:
@@ -40,19 +40,19 @@ class Source:
             with path.open("rb") as file:
                 data = file.read(_MAX_BYTES + 1)
         except OSError as error:
-            raise Refused(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+            raise QconfFileError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         if len(data) > _MAX_BYTES:
-            raise Refused(f"{path} is over {_MAX_BYTES >> 20} MB, which is too large for a file for qconf.")
+            raise QconfFileError(
+                f"{path} is over {_MAX_BYTES >> 20} MB, which is too large for a file for qconf."
+            )
         self.text = data.decode(errors="surrogateescape")
         self._check_characters()
         self.lines = list(self._lines())
         if not self.lines:
-            raise self.refused(
-                1, "the file is empty. Start from the output of qconf, such as qconf -sq all.q."
-            )
+            raise self.error(1, "the file is empty. Start from the output of qconf, such as qconf -sq all.q.")
 
-    def refused(self, number: int, problem: str) -> Refused:
-        return Line(self.path, number, "", "").refused(problem)
+    def error(self, number: int, problem: str) -> QconfFileError:
+        return Line(self.path, number, "", "").error(problem)
 
     def _check_characters(self) -> None:
         for pattern, problem in (
@@ -62,7 +62,7 @@ class Source:
             ("\r", "the line ends in a carriage return, which qconf cannot read. Run dos2unix on the file."),
         ):
             if found := re.search(pattern, self.text):
-                raise self.refused(self.text.count("\n", 0, found.start()) + 1, problem)
+                raise self.error(self.text.count("\n", 0, found.start()) + 1, problem)
 
     def _lines(self) -> Iterator[Line]:
         pieces: list[str] = []

@@ -12,7 +12,7 @@ from jsvd.policy.policy import Policy
 from jsvd.queued import qstat
 from jsvd.queued.queued_job import QueuedJob
 from jsvd.queued.scan import scan
-from jsvd.queued.state import FINISHED, JobState, standing_of, started
+from jsvd.queued.state import FINISHED, JobState, running_state, waiting_state
 from jsvd.queued.submitted import SAME_JOB_SECONDS
 
 
@@ -22,7 +22,7 @@ def read_state(policy: Policy | None, record: Sequence[StoredDecision]) -> JobSt
     job_id, user = entry.job_id or 0, entry.params["USER"]
     rows = [row for row in qstat.list_jobs(cell, user).get(job_id, ()) if row.owner == user]
     if not any(row.waits for row in rows):
-        return (started(rows) if rows else FINISHED).state_at(read_at, None)
+        return (running_state(rows) if rows else FINISHED).state_at(read_at, None)
     held = qstat.list_holds(cell, user) if any("h" in row.letters for row in rows) else {}
     cluster = read_snapshot(cell)
     seen: list[tuple[QueuedJob, Request | None]] = []
@@ -35,7 +35,7 @@ def read_state(policy: Policy | None, record: Sequence[StoredDecision]) -> JobSt
     if not seen or abs(seen[0][0].submitted - entry.time) >= SAME_JOB_SECONDS:
         return FINISHED.state_at(read_at, None)  # a later job may have its id
     job, request = seen[0]
-    standing = standing_of(
+    qstat_state = waiting_state(
         job, rows, [kind for kind, jobs in held.items() if job_id in jobs], request, read_at
     )
-    return standing.with_findings(report.findings).state_at(read_at, cluster)
+    return qstat_state.with_findings(report.findings).state_at(read_at, cluster)
