@@ -26,6 +26,8 @@ class Dependencies:
     variables: set[str] = field(default_factory=set)
     """Environment variables whose values it reads, or ANY_VARIABLE."""
     lookups: set[str] = field(default_factory=set)
+    lets: set[str] = field(default_factory=set)
+    """The lets that it reads, directly or through another let."""
     resources: set[str] = field(default_factory=set)
     """This and the next two are the names that it spells out, which the cluster should have."""
     queues: set[str] = field(default_factory=set)

@@ -2,7 +2,7 @@
 
 import contextlib
 import keyword
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jsvd.expression import kinds
@@ -176,3 +176,19 @@ class RuleCompiler:
             choices = f" There are {', '.join(self.builtins)}, and FILE.py:FUNCTION."
             hint = suggest(use, self.builtins) or choices
             location.within("use").report(f"there is no built-in rule {use}.{hint}", use)
+
+
+def postpone_lets(rules: Sequence[CompiledRule]) -> None:
+    """A let that only its own rule reads, and not in `when`, need not be computed unless `when` is true.
+
+    Its value is the same, since `when` changes nothing. Such a let is often only a part of a message.
+    """
+    read_below: set[str] = set()
+    for rule in reversed(rules):
+        if rule.dependencies.site_code:  # it may read any let above it
+            return
+        if rule.when and not rule.enforce_when:  # `enforce_when` is also evaluated if `when` fails
+            needed = read_below | rule.condition.lets
+            rule.lets_after_when = [let for let in rule.lets if let[0] not in needed]
+            rule.lets = [let for let in rule.lets if let[0] in needed]
+        read_below |= rule.sources.lets

@@ -72,6 +72,8 @@ def evaluate(policy: Policy, draft: Draft, facts: Facts, explaining: bool = Fals
                     results.append(_passed_over(compiled, "unmatched"))
                 continue
             applies = compiled.when is None or compiled.when(job, rule)
+            if compiled.lets_after_when and (applies or each_scope):
+                _compute_lets(compiled.lets_after_when, job, rule)
             if not applies and not (each_scope and each_scope.applies(compiled)):
                 if explaining:
                     results.append(_unmatched(compiled, job))

@@ -10,7 +10,7 @@ from jsvd.job.dialect import dialect_named
 from jsvd.job.resources import NAME, Resources, ResourceType
 from jsvd.job.text import suggest
 from jsvd.policy import schema
-from jsvd.policy.compile import RuleCompiler
+from jsvd.policy.compile import RuleCompiler, postpone_lets
 from jsvd.policy.files import Files
 from jsvd.policy.imports import imported_modules
 from jsvd.policy.includes import Part, read_parts
@@ -60,6 +60,7 @@ def load_policy(
             location.warn("the daemon has no past for this rule to read: add a [usage] table to the policy.")
     exceptions = load_exemptions(main, rules)
     source.raise_mistakes()
+    postpone_lets(list(rules.values()))
 
     wants_cluster = file.cluster is not None or file.scan is not None
     wants_cluster |= any(rule.dependencies.cluster for rule in rules.values())

@@ -73,6 +73,7 @@ class CompiledRule:
     timeout: float
     lets: list[tuple[str, Expression]] = field(default_factory=list)
     when: Expression | None = None
+    lets_after_when: list[tuple[str, Expression]] = field(default_factory=list)  # see `postpone_lets`
     each: Expression | None = None
     item_lets: list[tuple[str, Expression]] = field(default_factory=list)
     item_when: Expression | None = None

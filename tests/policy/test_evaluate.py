@@ -1,7 +1,11 @@
 import pytest
 
+from jsvd.policy.load import load_policy
 from jsvd.protocol.encode import refusal_text
-from tests.rig.policy import decide, edits
+from jsvd.rules import BUILTINS
+from tests.rig.common import open_directory
+from tests.rig.daemon import write_files
+from tests.rig.policy import decide, edits, policy_of
 
 FAILING = "set.account = 'half'\nset.name = '{slots}'\n"  # a name cannot begin with a digit
 
@@ -124,3 +128,35 @@ def test_a_fault_that_would_recur_does_not_say_to_try_again(body):
 
 def test_an_outage_says_to_try_again():
     assert decide(rules("note = '{groups}'"), groups=None).reasons[0].endswith("Please try again later.")
+
+
+def test_a_let_for_a_message_is_computed_only_if_its_rule_applies():
+    policy = policy_of(
+        '[[rule]]\nlet.twice = "slots * 2"\nlet.more = "let.twice + 1"\nlet.wide = "slots > 1"\n'
+        'when = "let.wide"\nset.slots = 8\nnote = "{let.more}"\n'
+    )
+    assert [name for name, _ in policy.rules[0].lets] == ["wide"]
+    assert decide(policy, "-pe smp 2 job.sh").notes == ["5"]
+    assert decide(policy).verdict == "accept"
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        'note = "{let.more}"',
+        'let.same = "let.more"\n[[rule]]\nnote = "{let.same}"',
+        'each = "[let.more]"\nnote = "{item}"',
+        'include = "part.toml"\nwhen = "let.more == 3"',
+        'use = "site.py:tell"',
+    ],
+)
+def test_a_let_of_a_rule_that_does_not_apply_is_there_for_whatever_reads_it_later(reader):
+    first = 'let.twice = "slots * 2"\nlet.more = "let.twice + 1"\nwhen = "slots > 1"\nreject = "{let.more}"'
+    with open_directory() as directory:
+        files = {
+            "policy.toml": f"[[rule]]\n{first}\n[[rule]]\n{reader}\n",
+            "part.toml": '[[rule]]\nnote = "3"\n',
+            "site.py": "def tell(job, rule):\n    rule.note(rule.let.more)\n",
+        }
+        write_files(directory, files)
+        assert decide(load_policy(directory / "policy.toml", BUILTINS)).notes == ["3"]

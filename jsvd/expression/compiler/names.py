@@ -106,7 +106,7 @@ class Names(Walk):
             if name not in scope.lets:
                 self.fail(node, f"let.{name} is not defined above.{suggest(name, scope.lets)}", tail)
             code, dependencies = scope.lets[name]
-            scope.found.add(dependencies)
+            scope.found.add(dependencies).lets.add(name)
             return code if code.value is not UNKNOWN else code._replace(source=f"rule.let_value({key})")
         if root == "lookup":
             if name not in scope.lookups:
