@@ -84,6 +84,6 @@ def _extras(draft: Draft, tables: Iterable[Any]) -> Iterator[int]:
     for table in waiting:  # it grows as inner tables are found
         if not isinstance(table, Row):  # a row's cells are paid for with the row
             yield len(table) * _STEPS_PER_ROW
-        if isinstance(table, dict | tuple):
+        if isinstance(table, (dict, tuple)):
             members = table.values() if isinstance(table, dict) else table
-            waiting += [member for member in members if isinstance(member, dict | tuple)]
+            waiting += [member for member in members if isinstance(member, (dict, tuple))]

@@ -53,14 +53,21 @@ def weigh(budget: Budget, value: Any) -> Any:
     """Charge for all of a value, and return it. A short list can hold one long text many times."""
     if isinstance(value, str):
         budget.spend(len(value) // CHARACTERS_PER_STEP)
-    elif type(value) is not int and isinstance(value, (*LISTS, Mapping)):  # asking Mapping is slow
-        budget.spend(len(value) * (3 if isinstance(value, (*LISTS, dict)) else 20))  # a job's tables are slow
-        for item in (*value, *value.values()) if isinstance(value, Mapping) else value:
-            if type(item) is not str or len(item) > CHARACTERS_PER_STEP:
-                weigh(budget, item)
+    elif isinstance(value, LISTS):
+        budget.spend(3 * len(value))
+        _weigh_items(budget, value)
+    elif type(value) is not int and isinstance(value, Mapping):  # asking Mapping is slow
+        budget.spend(len(value) * (3 if isinstance(value, dict) else 20))  # a job's tables are slow
+        _weigh_items(budget, (*value, *value.values()))
     else:
         budget.spend(10)
     return value
+
+
+def _weigh_items(budget: Budget, values: Any) -> None:
+    for item in values:
+        if type(item) is not str or len(item) > CHARACTERS_PER_STEP:
+            weigh(budget, item)
 
 
 def _in_order(budget: Budget, values: list[Any], strict: bool) -> Any:
@@ -75,7 +82,7 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(budget: Budget, *args: Any, strict: bool = True) -> Any:
         values = _known(budget, args[0] if len(args) == 1 else args)
         keys = _in_order(budget, values, strict)
-        if keys is values or any(isinstance(value, Size | Duration | datetime) for value in values):
+        if keys is values or any(isinstance(value, (Size, Duration, datetime)) for value in values):
             return pick(keys, default=None)
         return pick(zip(keys, values, strict=True), key=lambda pair: pair[0], default=(None, None))[1]
 
@@ -93,7 +100,7 @@ def _sum(budget: Budget, values: Any) -> Any:
     if all(type(value) is int for value in known):
         return sum(known)
     budget.spend(20 * len(known))
-    kind = next((type(value) for value in known if isinstance(value, Size | Duration)), None)
+    kind = next((type(value) for value in known if isinstance(value, (Size, Duration))), None)
     return functools.reduce(add, (read_as(kind, value) if kind else amount(value) for value in known))
 
 
@@ -101,15 +108,15 @@ def _unique(budget: Budget, values: Any) -> tuple[Any, ...]:
     weigh(budget, known := _known(budget, values))
     found: dict[Any, Any] = {}
     for value in known:
-        found.setdefault(value if isinstance(value, str | int | float) else (show(value),), value)
+        found.setdefault(value if isinstance(value, (str, int, float)) else (show(value),), value)
     return tuple(found.values())
 
 
 def _rounding(to_whole: Callable[[float], int]) -> Callable[..., Any]:
     def rounded(value: Any, step: Any = 1) -> Any:
-        if isinstance(value, Size | Duration):
+        if isinstance(value, (Size, Duration)):
             step = read_as(type(value), step)
-        elif isinstance(step, Size | Duration):
+        elif isinstance(step, (Size, Duration)):
             value = read_as(type(step), value)
         elif isinstance(value, str) or isinstance(step, str):
             return rounded(amount(value), step) if isinstance(value, str) else rounded(value, amount(step))
@@ -163,7 +170,7 @@ def _replace(budget: Budget, *texts: Any) -> str:
 
 def _texts(budget: Budget, value: Any) -> Any:
     """One text, or a list of them."""
-    if isinstance(value, str | int | float):
+    if isinstance(value, (str, int, float)):
         return (as_text(value),)
     return [as_text(item) for item in _known(budget, value, 4)]
 

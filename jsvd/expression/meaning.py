@@ -20,6 +20,7 @@ _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _STARTS = frozenset("0123456789.-Ii")  # I is for INFINITY
 _LONGEST = 40
+_PLAIN_NUMBERS = frozenset((int, float))
 _NOTHING: dict[type, Any] = {}
 
 
@@ -41,11 +42,11 @@ def described(value: object) -> str:
     """A value, for an error's message."""
     if isinstance(value, str):
         return f"the text {value[:80]!r}"
-    if isinstance(value, Size | Duration):
+    if isinstance(value, (Size, Duration)):
         return f"the {value.noun} {readable(value)}"
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return show(value) if isinstance(value, bool) else f"the number {show(value)}"
-    if isinstance(value, tuple | list | frozenset):
+    if isinstance(value, (tuple, list, frozenset)):
         return "a list"
     return "a table" if isinstance(value, Mapping) else "a time" if isinstance(value, date) else "this value"
 
@@ -95,7 +96,7 @@ def read_as(kind: type, value: Any) -> Any:
 
 def amount(value: Any) -> Any:
     """A number, a size or a duration, where nothing says which it is."""
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, (int, float)):
         return value
     if isinstance(value, str) and (found := meanings(value)) and datetime not in found:
         first, *others = found.values()
@@ -116,6 +117,8 @@ def steps_to_read(value: object) -> int:
 def alike(values: Sequence[Any], strict: bool) -> Sequence[Any]:
     """Values, none of them absent, in forms that Python can put in order."""
     types = set(map(type, values))
+    if types <= _PLAIN_NUMBERS:
+        return values
     for kind in (datetime, Size, Duration):
         if kind in types:
             return values if len(types) == 1 else [read_as(kind, value) for value in values]
@@ -123,7 +126,7 @@ def alike(values: Sequence[Any], strict: bool) -> Sequence[Any]:
         return _alike_texts(values, strict)
     if all(issubclass(kind, tuple) for kind in types):
         return [_list_order(value) for value in values]
-    if all(issubclass(kind, int | float) for kind in types):
+    if all(issubclass(kind, (int, float)) for kind in types):
         return values
     return alike([amount(value) for value in values], strict)
 
@@ -151,7 +154,7 @@ def _list_order(values: tuple[Any, ...]) -> tuple[tuple[int, Any], ...]:
 def _item_order(value: Any) -> tuple[int, Any]:
     if has_unit(value):
         value = next(iter(meanings(value).values()))
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return 1, float(value)
     if isinstance(value, tuple):
         return 4, _list_order(value)
@@ -165,7 +168,7 @@ def spellings(value: Any) -> tuple[Any, ...]:
             return value, value == "true"
         number = meanings(value).get(float)
         return (value,) if number is None or value.lstrip("-")[:2].startswith(_PADDED) else (value, number)
-    is_plain = isinstance(value, int | float) and not isinstance(value, Size | Duration)
+    is_plain = isinstance(value, (int, float)) and not isinstance(value, (Size, Duration))
     return (value, show(value)) if is_plain else (value,)
 
 
@@ -187,4 +190,4 @@ def equal(left: Any, right: Any, strict: bool = True) -> bool:
         return any(meanings(right).get(kind) == value for kind, value in meanings(left).items())
     if strict and has_unit(left):
         return right in meanings(left).values()
-    return isinstance(right, int | float) and (left in spellings(right) or right in spellings(left))
+    return isinstance(right, (int, float)) and (left in spellings(right) or right in spellings(left))

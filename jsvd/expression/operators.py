@@ -56,9 +56,9 @@ def _amounts(left: Any, right: Any) -> tuple[Any, Any]:
     """Two operands of arithmetic. Text is read as the kind of the other, if that has one."""
     if isinstance(left, str) and isinstance(right, str):
         left, right = alike((left, right), True)
-    elif isinstance(left, str) and isinstance(right, Size | Duration) and float not in meanings(left):
+    elif isinstance(left, str) and isinstance(right, (Size, Duration)) and float not in meanings(left):
         left = read_as(type(right), left)
-    elif isinstance(right, str) and isinstance(left, Size | Duration) and float not in meanings(right):
+    elif isinstance(right, str) and isinstance(left, (Size, Duration)) and float not in meanings(right):
         right = read_as(type(left), right)
     left, right = (int(value) if type(value) is bool else amount(value) for value in (left, right))
     return left, right
@@ -134,7 +134,7 @@ def as_text(value: Any) -> Any:
     """Text, or a number as it is written."""
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return show(value)
     raise Mismatch(f"{described(value)} is not text")
 
@@ -153,7 +153,7 @@ class _Members:
             return item in self._values
         if self._searches == 2 or not self._index:
             budget.spend(len(self._values))
-            self._index = {value for value in self._values if isinstance(value, str | int | float)}
+            self._index = {value for value in self._values if isinstance(value, (str, int, float))}
         return item in self._index
 
 
@@ -166,9 +166,9 @@ def contains(budget: Budget, item: Any, container: Any, strict: bool = True) -> 
     if container is None:
         return False
     if isinstance(container, LISTS):
-        if isinstance(item, Size | Duration) or (strict and has_unit(item)):
+        if isinstance(item, (Size, Duration)) or (strict and has_unit(item)):
             pass
-        elif isinstance(item, str | int | float):
+        elif isinstance(item, (str, int, float)):
             if len(container) <= _SHORT_LIST or isinstance(container, frozenset):
                 return item in container or any(other in container for other in spellings(item)[1:])
             members = budget.prepared(container, _Members)
@@ -177,8 +177,8 @@ def contains(budget: Budget, item: Any, container: Any, strict: bool = True) -> 
         return any(equal(item, value, strict) for value in container)
     if item is None:
         return False
-    if isinstance(container, dict | Mapping):
-        return isinstance(item, str | int | float) and as_text(item) in container
+    if isinstance(container, (dict, Mapping)):
+        return isinstance(item, (str, int, float)) and as_text(item) in container
     text = as_text(container)
     budget.spend(len(text) // CHARACTERS_PER_STEP)
     return as_text(item) in text
@@ -192,7 +192,7 @@ def _position(value: Any) -> Any:
 
 
 def _sequence(value: Any) -> Any:
-    if isinstance(value, str | tuple | list):
+    if isinstance(value, (str, tuple, list)):
         return value
     if isinstance(value, LISTS):
         return items(value)
@@ -204,7 +204,7 @@ def index(container: Any, key: Any) -> Any:
     if container is None or key is None:
         return None
     if isinstance(container, dict) or (type(container) is not tuple and isinstance(container, Mapping)):
-        return container.get(as_text(key)) if isinstance(key, str | int | float) else None
+        return container.get(as_text(key)) if isinstance(key, (str, int, float)) else None
     try:
         return _sequence(container)[_position(key)]
     except IndexError:
@@ -219,7 +219,7 @@ def part(container: Any, *bounds: Any) -> Any:
 def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Row):
         return owner.column(name)
-    if owner is None or isinstance(owner, dict | Mapping):
+    if owner is None or isinstance(owner, (dict, Mapping)):
         return index(owner, name)
     if isinstance(owner, datetime) and name in TIME_PARTS:
         return owner.isoweekday() if name == "weekday" else getattr(owner, name)
@@ -233,7 +233,7 @@ def attribute(owner: Any, name: str) -> Any:
 
 def items(value: Any) -> Any:
     """What a loop goes over: a list, or a table's keys. Absent is empty."""
-    if isinstance(value, tuple | list | Mapping):
+    if isinstance(value, (tuple, list, Mapping)):
         return value
     if isinstance(value, LISTS):
         return tuple(sorted(value, key=str))
@@ -251,7 +251,7 @@ def loop(budget: Budget, value: Any, steps: int) -> Any:
 
 def copied(budget: Budget, value: Any) -> Any:
     """Charge for a list or a text that an operator has just made."""
-    if isinstance(value, str | tuple):
+    if isinstance(value, (str, tuple)):
         budget.spend(len(value) // (CHARACTERS_PER_STEP if isinstance(value, str) else 8))
     return value
 

@@ -43,11 +43,11 @@ def formatted(value: Any, spec: str) -> str | None:
         return value.strftime(spec)
     if isinstance(value, float) and math.isinf(value):
         return _Endless(show(value))
-    if isinstance(value, Size | Duration):
+    if isinstance(value, (Size, Duration)):
         if match := _FORMATS[value.noun].fullmatch(spec):
             count = float(value) / (UNITS if isinstance(value, Size) else SPANS)[match[2]]
             return f"{count:.{match[1]}f}" if match[1] else str(math.floor(round(count, 9)))
-    elif isinstance(value, int | float):
+    elif isinstance(value, (int, float)):
         if _FORMATS["number"].fullmatch(spec):
             whole = spec.endswith("d") or (value % 1 == 0 and spec[-1] not in "f%" and "." not in spec)
             return format(math.floor(value) if whole else value, spec)
@@ -108,7 +108,7 @@ def template(
     A value that is just one expression keeps that expression's kind. A value with an absent part is absent
     as a whole, but a message shows the part as "(none)".
     """
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return _joined(_list, [template(item, scope, errors) for item in value], "list", scope)
     if not isinstance(value, str):
         return scope.literal(kinds.freeze(value))

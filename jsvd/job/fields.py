@@ -137,7 +137,7 @@ def flag(param: str, label: str = "", yes: str = "y", form: Form = p.FLAG, **abo
 def join_names(param: str, value: Any) -> str:
     if isinstance(value, str):
         return ",".join(name.strip() for name in value.split(",")) if " " in value else value
-    if not isinstance(value, tuple | list) or any("," in as_text(param, name) for name in value):
+    if not isinstance(value, (tuple, list)) or any("," in as_text(param, name) for name in value):
         raise BadEdit(f"expected a list of names without commas, not {value!r}")
     return ",".join(as_text(param, name) for name in value)
 

@@ -84,6 +84,7 @@ def shape_of(param: str) -> str | None:
     return FORMS[param].shape if param in FORMS else None
 
 
+_compiled = functools.cache(re.compile)  # on first use, which spares a command the forms that it never needs
 PARAM_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _VARIABLE_NAME = re.compile(r"[^\s\0]+")
 
@@ -123,9 +124,9 @@ def _checked(name: str, value: str | None) -> str | None:
         if name == "N":
             raise BadEdit("a job's name cannot be removed")
         return None
-    if form and not re.fullmatch(form.pattern, value):
+    if form and not _compiled(form.pattern).fullmatch(value):
         raise BadEdit(f"{name} takes {form.meaning}, not {value[:80]!r}")
-    if form in (PATHS, DIRECTORY) and len(value.encode(errors="surrogateescape")) > _PATH_LIMIT:
+    if (form is PATHS or form is DIRECTORY) and len(value.encode(errors="surrogateescape")) > _PATH_LIMIT:
         raise BadEdit(f"{name} takes a path of at most {_PATH_LIMIT} bytes")
     if form is PATHS:
         return checked_paths(name, value)

@@ -153,7 +153,7 @@ class Resources:
                 "memory" if isinstance(value, Size) else "time" if isinstance(value, Duration) else "string"
             )
         if kind == "string":
-            if isinstance(value, str | int | float) and _STRING.fullmatch(text := show(value)):
+            if isinstance(value, (str, int, float)) and _STRING.fullmatch(text := show(value)):
                 return text
             raise BadEdit(f"{name} takes one word with no comma, quote or =, not {value!r}")
         if isinstance(value, str) and kind not in ("memory", "time"):
@@ -162,8 +162,8 @@ class Resources:
         try:
             if kind == "bool" and value in (0, 1):
                 return "true" if value else "false"
-            if kind == "memory" and (size := Size(number)) >= 0:
-                return size_text(float(size))
+            if kind == "memory" and (size := float(Size(number))) >= 0:
+                return size_text(size)
             if kind == "time" and (seconds := float(Duration(number))) >= 0:
                 return number_text(seconds) if math.isinf(seconds) else str(math.ceil(seconds))
             if type(value) in (int, float) and (kind == "double" or (kind == "int" and number % 1 == 0)):

@@ -14,7 +14,7 @@ from jsvd.job.text import show
 def as_text(name: str, value: object) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return show(value)
     raise BadEdit(f"{name} takes text, not {value!r}")
 

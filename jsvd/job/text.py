@@ -26,6 +26,8 @@ def show(value: object) -> str:
     """A value as text. A size is exact, so the engine can be given it."""
     if isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     if value is None:
         return "(none)"
     if isinstance(value, bool):
@@ -48,7 +50,7 @@ def _listed(values: Iterable[object], text_of: Callable[[object], str]) -> str:
     if isinstance(values, Mapping):
         return ", ".join(f"{key}={text_of(item)}" for key, item in values.items()) or "(none)"
     texts = map(text_of, values)
-    return ", ".join(sorted(texts) if isinstance(values, set | frozenset) else texts) or "(none)"
+    return ", ".join(sorted(texts) if isinstance(values, (set, frozenset)) else texts) or "(none)"
 
 
 def local_time(stamp: float, seconds: bool = True) -> str:

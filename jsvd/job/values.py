@@ -51,6 +51,8 @@ class Numeral(float):
 
 def engine_number(text: str) -> float:
     """Read a number as Grid Engine does, whatever the resource's type: `h_rt=2m` is two million seconds."""
+    if text.isdigit() and text.isascii() and text[0] != "0":  # as qmaster sends every time
+        return float(text)
     if match := _NUMBER.fullmatch(text):
         hexadecimal, octal, plain, unit = match.groups()
         try:
@@ -80,7 +82,9 @@ class _Amount(float):
     noun: ClassVar[str]
 
     def __new__(cls, value: float | str = 0) -> Self:
-        return float.__new__(cls, tidy(float(cls._number(value))))
+        if type(value) is cls:
+            return value
+        return float.__new__(cls, tidy(value if type(value) is float else float(cls._number(value))))
 
     def _with(self, number: float) -> Self:
         return float.__new__(type(self), tidy(number))
@@ -147,7 +151,7 @@ class _Amount(float):
         return -self if self < 0 else self
 
     def __mul__(self, other: float) -> Self:
-        if isinstance(other, _Amount) or not isinstance(other, int | float):
+        if isinstance(other, _Amount) or not isinstance(other, (int, float)):
             raise TypeError(f"a {self.noun} can be multiplied only by a plain number")
         return self._with(float.__mul__(self, other) if other and self else 0.0)
 
@@ -156,11 +160,11 @@ class _Amount(float):
     def __truediv__(self, other: float | str) -> Any:
         """Dividing by a number gives an amount. Dividing by an amount gives a plain number."""
         ratio = tidy(float.__truediv__(self, self._number(other)))
-        return ratio if isinstance(other, _Amount | str) else self._with(ratio)
+        return ratio if isinstance(other, (_Amount, str)) else self._with(ratio)
 
     def __floordiv__(self, other: float | str) -> Any:
         ratio = tidy(float.__truediv__(self, self._number(other))) // 1
-        return ratio if isinstance(other, _Amount | str) else self._with(ratio)
+        return ratio if isinstance(other, (_Amount, str)) else self._with(ratio)
 
     def __mod__(self, other: float | str) -> Self:
         return self._with(float.__mod__(self, self._number(other)))

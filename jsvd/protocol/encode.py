@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from jsvd.job.advice import is_lasting
+from jsvd.job.binding import binding_names
 from jsvd.job.dialect import Dialect
 from jsvd.job.draft import Draft
 from jsvd.job.params import shape_of
@@ -64,8 +65,9 @@ def _binding_lines(params: Mapping[str, str], sent: Mapping[str, str]) -> list[s
         return ["PARAM binding_strategy", "PARAM binding_type", *cleared]
     if strategy != "explicit" and "binding_socket" not in params:
         strategy += "_automatic"
-    parts = [name for name in params if name[:8] == "binding_" and name != "binding_strategy"]
-    parts.sort(key="binding_exp_n".__ne__)  # the length of an explicit list comes before its items
+    parts = binding_names(params)[1:]  # the first is the strategy
+    if "binding_exp_n" in params:
+        parts.sort(key="binding_exp_n".__ne__)  # the length of an explicit list comes before the rest
     lines = [f"PARAM {name} {params[name]}" for name in parts]
     return [f"PARAM binding_strategy {strategy}", *lines, *cleared]
 

@@ -1,20 +1,25 @@
 """`bind`: one core for each slot, counted per host as Grid Engine counts it."""
 
+from __future__ import annotations
+
 import math
 import weakref
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from jsvd.cluster.index import Index
-from jsvd.cluster.model import Host
 from jsvd.cluster.patterns import BadPattern, matches, may_match
-from jsvd.cluster.snapshot import Snapshot
 from jsvd.expression.dependencies import Dependencies
 from jsvd.job.job import Job
 from jsvd.policy.context import RuleContext
 from jsvd.policy.options import NameList, Options
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
+
+if TYPE_CHECKING:  # these are slow to import, and `jsvd check` mostly runs with no snapshot
+    from jsvd.cluster.index import Index
+    from jsvd.cluster.model import Host
+    from jsvd.cluster.snapshot import Snapshot
 
 _ONE_HOST = "$pe_slots"
 _ENGINE_IN_DOUBT = (
@@ -46,7 +51,8 @@ def build(setup: Setup) -> Action:
     options = setup.options(_Options)
     reads = {"binding", "pe", "slots", "max_slots", "queues"}
     setup.declare(Dependencies(reads=reads, writes={"binding"}, cluster=True))
-    short_of_cores = weakref.WeakKeyDictionary[Index, list[str]]()  # for each configuration of the cluster
+    # For each configuration of the cluster.
+    short_of_cores: weakref.WeakKeyDictionary[Index, list[str]] = weakref.WeakKeyDictionary()
 
     def why_it_could_wait(job: Job, cluster: Snapshot | None) -> str | None:
         if cluster is None:
