@@ -121,6 +121,7 @@ class Quotas:
         self._projects = _FilterIndex([rule.projects for rule in rules], {})
         self._pes = _FilterIndex([rule.pes for rule in rules], {})
         self._first = BoundedCache[int, int]()
+        self._matching = BoundedCache[tuple[str | None, ...], int]()
         by_pe = union(1 << position for position, rule in enumerate(rules) if rule.pes)
         self.after_pe_rule = {
             label for label, rule in self.labelled.items() if by_pe & self._earlier[rule.bit_length() - 1]
@@ -129,7 +130,9 @@ class Quotas:
 
     def matching(self, user: str, group: str, project: str | None, pe: str | None) -> int:
         """The rules whose user, project and PE filters such a job passes."""
-        rules = self._users.rules(user, group) & self._projects.rules(project) & self._pes.rules(pe)
+        if (rules := self._matching.get(key := (user, group, project, pe))) is None:
+            rules = self._users.rules(user, group) & self._projects.rules(project) & self._pes.rules(pe)
+            self._matching.remember(key, rules)
         return rules & ~self.lifted if self.lifted else rules
 
     def skipped_after(self, label: str, serial: int) -> int:

@@ -13,7 +13,7 @@ from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.binding import check_binding
 from jsvd.fit.limits import Budget, Demand, Kind, Limits, Obstacle
 from jsvd.fit.request import CannotJudge, Request, Scope
-from jsvd.fit.selection import Selection
+from jsvd.fit.selection import Selection, selection_of
 from jsvd.fit.slave_tasks import add_slave_limits
 
 _CONSUMABLES = ("NO", "YES", "JOB", "HOST")
@@ -49,7 +49,7 @@ class Eligibility:
         self.scoped = self._scoped_demands() if request.master_resources or request.slave_resources else {}
         """By scope and resource: what only the master task needs, or only the others."""
         hostname = self.demands.get("hostname")
-        self.selection = Selection(cluster, request, str(hostname.amount) if hostname else None)
+        self.selection = selection_of(cluster, request, str(hostname.amount) if hostname else None)
         self._check_lists()
         self._check_access()
         self._check_kind_of_job()
@@ -60,7 +60,7 @@ class Eligibility:
         index, request = self.cluster.index, self.request
         obstacles, budgets, doubts = self._limits
         limits = Limits(obstacles.copy(), budgets.copy(), doubts.copy())
-        matching = self._matching(pe)
+        matching = self._matching(pe) if index.quotas.offers else 0
         if pe:
             if not pe.access.admits_user(request.user, request.group):
                 limits.obstacles.append(Obstacle("pe_user", index.everywhere))
@@ -77,14 +77,16 @@ class Eligibility:
             if not (shared or fault):
                 continue
             enough = None if fault or not shared else shared.enough
+            applying = []
             for offer, rule in offers:
                 if enough is not None and offer.value >= enough:  # type: ignore[operator]
                     break
                 if rule & matching and (instances := offer.instances & quotas.first(matching, rule)):
-                    if fault:
-                        limits.obstacles.append(Obstacle(fault, instances, name, offer))
-                    elif shared:
-                        self._compare(shared, offer, instances, limits)
+                    applying.append((offer, instances))
+            if fault:
+                limits.obstacles.extend(Obstacle(fault, where, name, offer) for offer, where in applying)
+            elif shared and applying:
+                self._compare(shared, applying, limits)
         return limits
 
     def demand(self, name: str, scope: Scope = "global") -> Demand | None:
@@ -246,10 +248,13 @@ class Eligibility:
             if lacking := lacking & ~index.maybe_offered.get(name, 0):
                 missing = Obstacle("missing", lacking, name, None, demand.master_only, scope=demand.scope)
                 limits.obstacles.append(missing)
+        enough, limiting = demand.enough, []
         for offer in index.offers.get(name, ()):
-            if demand.enough is not None and offer.value >= demand.enough:  # type: ignore[operator]
+            if enough is not None and offer.value >= enough:  # type: ignore[operator]
                 break
-            self._compare(demand, offer, offer.instances, limits)
+            limiting.append((offer, offer.instances))
+        if limiting:
+            self._compare(demand, limiting, limits)
 
     def _check_scoped(self, demand: Demand, pe: ParallelEnvironment, matching: int, limits: Limits) -> None:
         """Add the limits of a request for only the master task, or only the others."""
@@ -264,7 +269,7 @@ class Eligibility:
             # A quota on what is not consumable is compared only with a request for all tasks.
             applies = offer.capacity and rule & matching
             if applies and (instances := offer.instances & index.quotas.first(matching, rule)):
-                self._compare(demand, offer, instances, found)
+                self._compare(demand, [(offer, instances)], found)
                 offers.append((offer, instances))
         if demand.scope == "slave":
             add_slave_limits(self.cluster, pe, demand, self.demand(name, "master"), found, limits)
@@ -274,25 +279,27 @@ class Eligibility:
             twice = 2 * float(demand.amount)
             self.uncertain |= union(where for o, where in offers if o.capacity and float(o.value) < twice)
 
-    def _compare(self, demand: Demand, offer: Offer, instances: int, limits: Limits) -> None:
-        """Add an obstacle if the offer is too small for one slot, or a budget if it limits their number."""
+    def _compare(self, demand: Demand, offers: list[tuple[Offer, int]], limits: Limits) -> None:
+        """Add an obstacle for an offer that is too small for one slot, or a budget if it limits their number.
+
+        Each offer comes with the instance groups where it applies.
+        """
         resource, amount, explicit, _, scope = demand
-        if not (explicit or offer.capacity):
-            return
-        holds = self.cluster.index.relations[resource.name]
-        if holds and not holds(amount, offer.value):
-            gap = 0.0
-            if isinstance(offer.value, float):
-                gap = -offer.value if resource.relop[0] == "<" else abs(offer.value - float(amount))
-            obstacle = Obstacle(
-                "value", instances, resource.name, offer, demand.master_only, None, gap, scope
-            )
-            limits.obstacles.append(obstacle)
-        elif self.request.pe and offer.capacity and resource.consumable == "YES" and resource.relop == "<=":
-            room = float(offer.value) / float(amount) if amount else math.inf
-            if math.isfinite(room):
-                budget = Budget(int(room), instances, offer.each_host, offer.each_queue, demand, offer)
-                limits.budgets.append(budget)
+        name, master_only = resource.name, demand.master_only
+        holds = self.cluster.index.relations[name]
+        per_slot = self.request.pe and resource.consumable == "YES" and resource.relop == "<="
+        for offer, instances in offers:
+            _, value, _, capacity, each_host, each_queue, _ = offer
+            if not (explicit or capacity):
+                continue
+            if holds and not holds(amount, value):
+                gap = 0.0
+                if isinstance(value, float):
+                    gap = -value if resource.relop[0] == "<" else abs(value - float(amount))
+                obstacle = Obstacle("value", instances, name, offer, master_only, None, gap, scope)
+                limits.obstacles.append(obstacle)
+            elif per_slot and capacity and amount and math.isfinite(room := float(value) / float(amount)):
+                limits.budgets.append(Budget(int(room), instances, each_host, each_queue, demand, offer))
 
     def _quota_fault(self, name: str) -> Kind | None:
         """The scheduler fault, if any, by which a quota on this resource stops the job whatever its value."""

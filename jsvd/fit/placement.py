@@ -74,7 +74,7 @@ class Placement:
         """Place up to `wanted` slots, and return how many were placed."""
         self._left = {id(budget): budget.slots for budget in self._budgets if not budget.each_host}
         self._with_room = self._instances
-        with_master = (n for n, host_set in enumerate(self._host_sets) if host_set.masters & self._masters)
+        with_master = [n for n, host_set in enumerate(self._host_sets) if host_set.masters & self._masters]
         if self._single:
             best = 0
             for number in with_master:
@@ -230,8 +230,9 @@ def _relevant(budgets: list[Budget], instances: int, queues: Iterable[int]) -> l
     {...}` is split into one for each queue.
     """
     kept: list[Budget] = []
-    for budget in sorted((budget for budget in budgets if budget.instances & instances), key=_SLOTS):
-        own = budget.instances & instances
+    for budget in sorted(budgets, key=_SLOTS):
+        if not (own := budget.instances & instances):
+            continue
         if budget.each_queue and not budget.each_host:
             pieces = (budget.instances & queue for queue in queues if own & queue)
             kept += (Budget(budget.slots, piece, False, False, *budget[4:]) for piece in pieces)

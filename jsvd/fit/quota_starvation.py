@@ -92,14 +92,15 @@ def _mismatched(attempt: Attempt) -> int:
 
 def _refused_by_built_in(attempt: Attempt) -> int:
     """The instance groups whose built-in queue attributes, such as h_rt or qname, refuse the job."""
-    return union(obstacle.instances for obstacle in attempt.obstacles if _built_in(obstacle))
+    return union([obstacle.instances for obstacle in attempt.obstacles if _built_in(obstacle)])
 
 
 def _overreaching(attempt: Attempt) -> dict[str, int]:
     """The quota rules that may make the scheduler pass over instances that fit, and where each refuses."""
     found: dict[str, int] = {}
-    suspects = attempt.index.quotas.after_pe_rule
-    for obstacle in attempt.obstacles if suspects else ():
+    if not (suspects := attempt.index.quotas.after_pe_rule):
+        return found
+    for obstacle in attempt.obstacles:
         rule = obstacle.offer and obstacle.offer.quota
         if rule in suspects and rule and attempt.eligibility.skipped_after(rule) & attempt.instances:
             found[rule] = found.get(rule, 0) | obstacle.instances

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from jsvd.job.binding import BindingRequest, binding_request
+from jsvd.job.dialect import OCS_SCOPED
 from jsvd.job.errors import JsvdError
 from jsvd.job.job import Job, draft_of, slave_queues
 
@@ -72,32 +73,35 @@ def request_of(job: Job, may_have_par: bool = True) -> Request:
         raise CannotJudge("an advance reservation")
     if not params.keys().isdisjoint(_UNMODELLED):
         raise CannotJudge(f"its option -{next(name for name in _UNMODELLED if name in params)}")
-    queues, master_queues = slave_queues(job), job.master_queues
-    only_slaves: tuple[str, ...] = ()
-    if "slave_q_hard" in params and "masterq" not in params:
-        queues, master_queues, only_slaves = (), (), queues
-    return Request(
-        user=job.user,
-        group=job.group,
-        project=job.project,
-        resources=_resources(params.get("l_hard")),
-        queues=queues,
-        master_queues=master_queues,
-        pe=job.pe,
-        slots=job.slots,
-        max_slots=job.max_slots,
-        interactive=job.interactive,
-        checkpoint=job.checkpoint,
-        master_resources=_resources(params.get("master_l_hard")),
-        slave_resources=_resources(params.get("slave_l_hard")),
-        slave_queues=only_slaves,
+    request = Request(
+        job.user,
+        job.group,
+        job.project,
+        _resources(params.get("l_hard")),
+        slave_queues(job),
+        job.master_queues if "masterq" in params else (),
+        job.pe,
+        job.slots,
+        job.max_slots,
+        job.interactive,
+        job.checkpoint,
         binding=binding_request(params),
         may_have_par=may_have_par,
+    )
+    if params.keys().isdisjoint(OCS_SCOPED):
+        return request
+    if "slave_q_hard" in params and "masterq" not in params:
+        request = request._replace(queues=(), slave_queues=request.queues)
+    return request._replace(
+        master_resources=_resources(params.get("master_l_hard")),
+        slave_resources=_resources(params.get("slave_l_hard")),
     )
 
 
 def _resources(text: str | None) -> Resources:
-    if not text:
-        return ()
-    asked = (request.partition("=") for request in text.split(",") if request)
-    return tuple((name, value if equals else "true") for name, equals, value in asked)
+    resources = []
+    for request in text.split(",") if text else ():
+        if request:
+            name, equals, value = request.partition("=")
+            resources.append((name, value if equals else "true"))
+    return tuple(resources)

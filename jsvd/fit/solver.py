@@ -21,6 +21,7 @@ _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slav
 _ANY_SPLIT = "$round_robin"
 """The allocation rule whose bound holds for every rule."""
 _ANYWHERE = -1
+_MAX_CACHED_LENGTH = 500
 _MAX_WILDCARDS, _MAX_NAMES = 32, 500
 """Each is matched against every host or value, so a job with more would take too long to check."""
 
@@ -109,7 +110,11 @@ class Fit:
     def __init__(self, cluster: Snapshot, request: Request) -> None:
         self.cluster = cluster
         self.request = request
-        _check_size(request)
+        named = _names_and_values(request)
+        if len(named) > _MAX_WILDCARDS:
+            _check_size(named)
+        self.is_small = len(named) + len(request.user) + len(request.group) < _MAX_CACHED_LENGTH
+        """The request takes so little memory that it may be kept as the key of a cache."""
         if request.binding and request.binding.unit not in UNITS:
             raise CannotJudge(f"the unit {request.binding.unit} of its binding")
         try:
@@ -125,6 +130,11 @@ class Fit:
 
     def attempts(self) -> Iterator[Attempt]:
         """One for each PE that the job's pattern matches. Each is made when it is first needed."""
+        if not self._attempts:
+            self._attempts.append(Attempt(self.eligibility, self._pes[0]))
+        return iter(self._attempts) if len(self._attempts) == len(self._pes) else self._each_attempt()
+
+    def _each_attempt(self) -> Iterator[Attempt]:
         for number, pe in enumerate(self._pes):
             if number == len(self._attempts):
                 self._attempts.append(Attempt(self.eligibility, pe))
@@ -145,8 +155,9 @@ class Fit:
     def possible_without_par(self, queue: str | None = None) -> bool:
         """As `possible`, for a job that keeps the allocation rule of its PE."""
         within = self.within(queue)
-        if any(attempt.possible(within) for attempt in self.attempts()):
-            return True
+        for attempt in self.attempts():
+            if attempt.possible(within):
+                return True
         return queue is None and any(attempt.may_exceed_quota() for attempt in self.attempts())
 
     def certain(self, queue: str | None = None) -> bool:
@@ -162,11 +173,14 @@ class Fit:
         return instances | self.eligibility.selection.masters if self.request.master_queues else instances
 
 
-def _check_size(request: Request) -> None:
-    values = (text for _, text in (*request.resources, *request.master_resources, *request.slave_resources))
-    named = "|".join(
-        (*request.queues, *request.master_queues, *request.slave_queues, request.pe or "", *values)
-    )
+def _names_and_values(request: Request) -> str:
+    words = [*request.queues, *request.master_queues, *request.slave_queues, request.pe or ""]
+    for _, text in request.resources + request.master_resources + request.slave_resources:
+        words.append(text)
+    return "|".join(words)
+
+
+def _check_size(named: str) -> None:
     if sum(map(named.count, "*?[")) > _MAX_WILDCARDS:
         raise CannotJudge(f"more than {_MAX_WILDCARDS} wildcards")
     if named.count("|") + named.count("&") > _MAX_NAMES:
@@ -187,8 +201,9 @@ def _candidates(cluster: Snapshot, request: Request) -> list[ParallelEnvironment
     if request.slots < 1:
         raise CannotJudge("a range that starts below one slot")
     for name in () if cluster.dialect.scopes else names:
-        if any(cluster.pes[name].attributes.get(key, "").upper() == "TRUE" for key in _UNEQUAL_TASKS):
-            raise CannotJudge(f"the way in which {name} charges resources to its tasks")
+        for key in _UNEQUAL_TASKS:
+            if cluster.pes[name].attributes.get(key, "").upper() == "TRUE":
+                raise CannotJudge(f"the way in which {name} charges resources to its tasks")
     if request.allocation_rule:
         return [replace(cluster.pes[name], allocation_rule=request.allocation_rule) for name in names]
     return [cluster.pes[name] for name in names]

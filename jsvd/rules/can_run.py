@@ -20,8 +20,7 @@ from jsvd.policy.options import Options
 from jsvd.policy.policy import Action
 from jsvd.policy.setup import Setup
 
-_MAX_CACHED_LENGTH = 1000
-"""A request of this many characters or more is not cached, which bounds the cache's memory."""
+_MAX_CACHED_NOTES = 1000  # characters, which bounds the cache's memory
 
 
 class _Options(Options):
@@ -54,8 +53,9 @@ def build(setup: Setup) -> Action:
             return
         try:
             request = request_of(job, may_have_par=not options.assume_no_par)
-            known = passed.get(cluster)
-            if known and (notes := known.get(request)) is not None and not rule.explaining:
+            if (known := passed.get(cluster)) is None:
+                known = passed[cluster] = BoundedCache(1024)
+            if (notes := known.get(request)) is not None and not rule.explaining:
                 if notes:
                     rule.explain(*notes)
                 return
@@ -65,8 +65,8 @@ def build(setup: Setup) -> Action:
             return
         if _judge(fit, cluster, job, rule, options.narrow_queues) and not rule.explaining:
             notes = tuple(rule.result.details)
-            if len(repr(request)) + sum(map(len, notes)) < _MAX_CACHED_LENGTH:
-                passed.setdefault(cluster, BoundedCache(1024)).remember(request, notes)
+            if fit.is_small and sum(map(len, notes)) < _MAX_CACHED_NOTES:
+                known.remember(request, notes)
 
     return can_run
 

@@ -114,7 +114,8 @@ class Fitting:
             return _refused_by_queue(job, cluster, bounds.queue)
         if not fit.possible(bounds.name):
             return why_not(fit, bounds.name)
-        bounds.possible.remember(request, True)
+        if fit.is_small:
+            bounds.possible.remember(request, True)
         return None
 
     def closed(self, bounds: Bounds) -> bool:
