@@ -20,9 +20,11 @@ from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.analysis.replay import Replay
 from jsvd.analysis.replay_accounting import AccountingReplay
 from jsvd.policy.facts import Facts
+from jsvd.policy.load import load_policy
+from jsvd.rules import BUILTINS
 from tests.rig.accounting import GIB, START, record
 from tests.rig.common import ROOT, wait_for
-from tests.rig.daemon import ENV, JSVD
+from tests.rig.daemon import ENV, JSVD, write_files
 from tests.rig.policy import policy_of
 
 DAY = time.strftime("%Y-%m-%d", time.localtime(START + 86400))
@@ -74,11 +76,13 @@ RULES = [
     'when = "past.jobs == 3"\nreject = "Three."',
     'when = "past.jobs > 1 and past.runtime < l.h_rt"\nset.l.h_rt = "{past.runtime}"',
     'when = "past.measured > 1"\nset.l.h_vmem = "{past.memory / slots}"',
+    # The second rule reads the past of jobs other than those like the submitted one.
+    'default.l.h_rt = 3600\n[[rule]]\nwhen = "past.jobs % 2 == 1"\nreject = "Odd."',
 ]
 SITE_CODE = 'when = "slots > 1"\nuse = "site.py:f"\ntimeout = "2s"'
 
 
-def random_policy(chance, rule):
+def random_policy(chance, rule, directory):
     rules = [
         rule,
         *chance.sample(RULES[:2], chance.randint(0, 2)),
@@ -89,7 +93,8 @@ def random_policy(chance, rule):
         "enforce" if one is rule else chance.choice(["enforce"] * 4 + ["audit", "warn"]) for one in rules
     ]
     tables = (f'[[rule]]\nname = "r{at}"\nmode = "{modes[at]}"\n{one}\n' for at, one in enumerate(rules))
-    return policy_of(HEAD + "".join(tables), FILES)
+    write_files(directory, FILES | {"policy.toml": HEAD + "".join(tables)})
+    return load_policy(directory / "policy.toml", BUILTINS)
 
 
 def random_lines(chance, form):
@@ -103,6 +108,7 @@ def random_lines(chance, form):
         }
         for shape in ({}, {}, {}, {"pe": "smp", "slots": 2}, {"pe": "smp", "slots": 8})
     ]
+    kinds[:2] = {"owner": "ann"}, {"owner": "ann", "requests": "h_rt=3600"}
     runs, now = [], START
     for job in range(1, 151):
         now += chance.choice([0, 0, 1, 20, 900, 9000])
@@ -158,15 +164,15 @@ def fast(replay, path, **options):
 )
 def test_the_report_is_that_of_one_job_at_a_time(scratch, monkeypatch, seed, rule):
     chance = random.Random(seed + int(os.environ.get("JSVD_TEST_SEED", "0")))
-    policy, path = random_policy(chance, rule), scratch / "accounting"
+    policy, path = random_policy(chance, rule, scratch), scratch / "accounting"
     path.write_text(random_lines(chance, "soge" if seed < len(RULES) else "ocs"))
-    today, samples = START + chance.choice([100_000, 10**7]), chance.choice([0, 2, 1000])
+    today, samples = START + 150_000, chance.choice([0, 2, 1000])
     expected = one_at_a_time(Replay(policy, Facts(today), True, samples), path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(1 + (seed % 3 > 0)))
     monkeypatch.setattr(replay_accounting, "BATCH_JOBS", chance.choice([7, 40]))
     monkeypatch.setattr(replay_accounting, "KEYS_KEPT", chance.choice([10, 1000, 1000]))
     monkeypatch.setattr(replay_report, "_MOST_GROUPS", chance.choice([2, 1000]))
-    assert expected["jobs"] == 150
+    assert (expected["jobs"], expected["lookup_errors"]) == (150, {})
     assert fast(Replay(policy, Facts(today), True, samples), path, part_size=20_000) == expected
 
 
