@@ -21,7 +21,7 @@ set.l.h_vmem = "{2 * past.memory / slots}"
 
 [usage]
 """
-_FEW = 50_000  # lines, for the slow cases
+_FEW = 30_000  # lines, for the slow cases
 
 
 def _replay(path: Path, policy: Path = _TWENTY_RULES, memory: bool = False) -> Measured:
