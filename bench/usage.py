@@ -59,6 +59,7 @@ def _growth(million: Path, path: Path) -> None:
         title = f"usage --by {by}, ten million lines"
         report.figure(title, ten.seconds, "s")
         report.figure(f"{title} / one million", ten.seconds / one.seconds, "x", at_most=15)
+        report.figure(f"{title} / one million, in CPU time", ten.cpu_seconds / one.cpu_seconds, "x")
         report.figure(f"{title}, memory of all processes", ten.megabytes, "MB", at_most=500)
     replay.growth(million, path)
 
