@@ -30,6 +30,7 @@ from bench.soak.holds import Holds
 from bench.soak.memory import Memory
 from bench.soak.policy import FILES, USERS, policy_text
 from bench.soak.questions import Questions
+from bench.soak.usage import Accounting
 from bench.submitting import compiled
 from tests.rig.accounts import accounts
 from tests.rig.cell import Cell, running_cell
@@ -46,6 +47,7 @@ class Soak:
     def __init__(self, cell: Cell, daemon: Daemon, accounting: Path) -> None:
         self._cell, self._daemon = cell, daemon
         self._faults = Faults(cell, daemon, accounting)
+        self._accounting = Accounting(cell, accounting)
         self._holds, self._questions, self._memory = Holds(cell, daemon), Questions(cell), Memory()
         self._answers: Counter[str] = Counter()
         self._last_jobs: list[jobs.Submitted] = []
@@ -62,8 +64,10 @@ class Soak:
                 self._memory.sample(self._daemon.process.pid, self._cell.pid)
             print(f"\r{self._answers.total():,} jobs", end="", file=sys.stderr, flush=True)
         self._report(time.monotonic() - started)
-        judged = self._answers[jobs.ACCEPTED] + self._answers[jobs.REJECTED]
+        judged = sum(self._answers[kind] for kind in (jobs.ACCEPTED, jobs.WITH_PAST, jobs.REJECTED))
         assert judged > self._answers.total() * 0.9, "the faults refused too many jobs"
+        assert self._answers[jobs.WITH_PAST], "no job had a past"
+        assert all(self._faults.done.values()), "a kind of fault never happened: give more jobs"
         self._questions.check_coverage()
         self._memory.check()
 
@@ -82,6 +86,7 @@ class Soak:
             beside = [
                 pool.submit(self._faults.run, phase, stopping),
                 pool.submit(self._questions.run, self._last_jobs, stopping),
+                pool.submit(self._accounting.run, number, stopping),
                 pool.submit(self._holds.alter),
             ]
             try:
@@ -95,6 +100,7 @@ class Soak:
         self._answers += jobs.check_round(self._last_jobs, queued, self._faults.were_in_force)
         self._questions.check_queue(queued)
         self._holds.check(may_doubt=self._last_phase != "steady")
+        self._accounting.check()
         self._last_phase = phase
         jobs.delete_round(self._cell)
 
@@ -103,6 +109,7 @@ class Soak:
         for title, counts in {
             "Jobs": self._answers,
             "Faults": self._faults.done,
+            "Accounting": self._accounting.counts,
             "Holds": self._holds.counts,
             "Questions": self._questions.counts,
         }.items():

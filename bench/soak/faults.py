@@ -39,7 +39,7 @@ class Faults:
             acts += [self.kill_daemon, self.kill_child]
         self.were_in_force = {self._in_force}
         while not stopping.wait(self._random.uniform(0.2, 0.8)):
-            act = self._random.choice(acts)
+            act = min(self._random.sample(acts, 2), key=lambda act: self.done[act.__name__])  # the rarer
             self.done[act.__name__] += act()
         self._ballast.unlink(missing_ok=True)
 

@@ -10,14 +10,16 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from bench.soak.policy import USERS
+from bench.soak.policy import MEMORY_USED, USERS
 from bench.submitting import compiled
 from tests.rig.cell import Cell, read_shown
 from tests.rig.common import wait_for
 
 SUBMITTERS = 8
-ACCEPTED, REJECTED = "accepted", "rejected by the policy"
+ACCEPTED, WITH_PAST, REJECTED = "accepted with no past", "accepted with a past", "rejected by the policy"
 _PREFIX = "bulk"
+# Only the engine's own complaints, as when a shim was killed, have the word JSV.
+_FAULTS = re.compile(r"cannot be verified right now|rule python failed|\bJSV\b")
 
 
 class Submitted(NamedTuple):
@@ -61,13 +63,15 @@ def check_round(
     for job in jobs:
         if job.answer.isdigit():
             _check_queued(job, queued[job.answer], generations)
-            counts[ACCEPTED] += 1
+            counts[WITH_PAST if ",used=" in queued[job.answer]["context"] else ACCEPTED] += 1
         elif "No sevens" in job.answer:
             is_own = job.tag.endswith("7") and f"No sevens: {job.tag}." in job.answer
             assert is_own, f"a job got another's verdict: {job}"
             counts[REJECTED] += 1
         else:
-            counts[re.sub(r"/tmp/\S+|\d+", "_", job.answer)[:150]] += 1
+            fault = _FAULTS.search(job.answer)
+            assert fault, f"a job was refused, and no fault explains it: {job}"
+            counts[f"refused by a fault: {fault[0]}"] += 1
     return counts
 
 
@@ -77,6 +81,8 @@ def _check_queued(job: Submitted, shown: dict[str, str], generations: set[int]) 
     has_edits = context.get("mark") == job.tag and f"MARK={job.tag}" in shown["env_list"].split(",")
     assert has_edits and shown["account"] == f"ops.{job.user}", f"a job lacks its own edits: {shown}"
     assert int(context["generation"]) in generations, f"a policy that was not in force judged: {shown}"
+    used = f"{MEMORY_USED[job.user]}M"
+    assert context.get("used", used) == used, f"a job got another user's past: {shown}"
     assert f"ops.{job.user}" in context.get("jsvd", ""), f"a job lacks its own annotation: {shown}"
 
 

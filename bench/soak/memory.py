@@ -15,7 +15,13 @@ from tests.rig.common import descendants
 
 _GROWTH_MB, _MORE_FILES, _MORE_CHILDREN = 1.5, 8, 4
 _FEWEST_SAMPLES = 4
-_MUST_BE_SEEN = ("jsvd serve", "jsvd.history.writer", "jsvd.workers.python_child", "all shims")
+_MUST_BE_SEEN = (
+    "jsvd.daemon.usage_child",
+    "jsvd serve",
+    "jsvd.history.writer",
+    "jsvd.workers.python_child",
+    "all shims",
+)
 
 
 class _Sample(NamedTuple):

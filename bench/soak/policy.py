@@ -5,6 +5,7 @@ from pathlib import Path
 from bench.submitting import TWENTY_RULES
 
 USERS = {"fzann": "fzphys", "fzbob": "fzchem", "fzcat": "fzstud", "fzgus": "fzext"}  # of tests.rig.accounts
+MEMORY_USED = {user: 100 * number for number, user in enumerate(USERS, 1)}  # in M, by each job that ended
 FILES = {"site.py": "def mark(job, rule):\n    job.env['MARK'] = job.ac['tag']\n"}
 
 _RATES = ", ".join(f'{group} = "ops"' for group in USERS.values())
@@ -18,6 +19,10 @@ max_size = "16M"
 [scan]
 every = "2s"
 action = "hold"
+
+[usage]
+accounting = "ACCOUNTING"
+refresh = "1s"
 
 [[rule]]
 name = "sevens"
@@ -38,6 +43,15 @@ set.env.MARK = "{ac.tag}"
 name = "python"
 when = "env.MARK is None"
 use = "site.py:mark"
+
+[[rule]]
+name = "past"
+when = "past.jobs > 0"
+set.ac.used = "{past.memory}"
+
+[[rule]]
+name = "advice"
+use = "right-size"
 
 [[rule]]
 name = "fit"

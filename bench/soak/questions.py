@@ -14,7 +14,7 @@ from tests.rig.cell import Cell
 
 _ANSWER = re.compile(r"jsvd answers \((\w+)\):")
 # What a run must have seen, or the checks would prove nothing.
-_EXPECTED = ("own job: yes", "another's job: no", "last: yes", "check: yes", "check: no")
+_EXPECTED = ("own job: yes", "another's job: no", "last: yes", "check: yes", "check: no", "usage: yes")
 
 
 class Questions:
