@@ -40,7 +40,6 @@ from tests.rig.scans import ALLOWED
 
 _LARGEST_ROUND = 2000
 _FEWEST_ROUNDS = 5  # of each phase, for the memory to be judged
-_WARM_UP_JOBS = 30_000
 
 
 class Soak:
@@ -58,7 +57,7 @@ class Soak:
         each = max(1, total // (3 * rounds * jobs.SUBMITTERS))
         for number, phase in enumerate(phase for phase in get_args(Phase) for _ in range(rounds)):
             if number == rounds:
-                self._warm_up()
+                self._warm_up(total // 2)
             self._round(number, phase, each)
             if phase != "kills":
                 self._memory.sample(self._daemon.process.pid, self._cell.pid)
@@ -71,13 +70,17 @@ class Soak:
         self._questions.check_coverage()
         self._memory.check()
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, count: int) -> None:
         """A new daemon's caches take many jobs to fill. Straight to its socket is the quickest way."""
-        with self._daemon.connect() as client:
-            for number in range(_WARM_UP_JOBS):
-                user, group = list(USERS.items())[number % len(USERS)]
-                name = f"warm{number}"
-                client.verify(USER=user, GROUP=group, N=name, ac=f"tag={name}", JOB_ID=9_000_000 + number)
+
+        def send(first: int, user: str) -> None:
+            with self._daemon.connect() as client:
+                for number in range(first, count, len(USERS)):
+                    own = {"N": f"warm{number}", "ac": f"tag=own{number}", "JOB_ID": 9_000_000 + number}
+                    client.verify(USER=user, GROUP=USERS[user], **own)
+
+        with ThreadPoolExecutor(len(USERS)) as pool:
+            list(pool.map(send, range(len(USERS)), USERS))
 
     def _round(self, number: int, phase: Phase, each: int) -> None:
         self._holds.prepare()
