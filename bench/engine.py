@@ -26,7 +26,7 @@ from bench.contenders import (
 from bench.report import figure, section
 from bench.submitting import JOB, in_turns, submit, submit_differing
 from tests.rig.cell import Cell
-from tests.rig.common import ROOT, descendants
+from tests.rig.common import ROOT, pin
 
 VARIABLES = {f"VARIABLE_{n}": f"/opt/software/package-{n}/bin:/usr/local/bin" for n in range(100)}
 FEWER_JOBS = {C: 10, PERL: 10, SHELL: 50}  # a slow JSV needs fewer, since it hardly varies
@@ -74,19 +74,16 @@ def _qsub(cell: Cell, count: int, *options: object, env: dict[str, str] | None =
 
 @contextlib.contextmanager
 def _one_cpu(every: Contenders) -> Iterator[None]:
-    def pin(cpus: set[int]) -> None:
-        parents = [pid for one in every.values() for pid in (one.cell.pid, *one.pids)]
-        for pid in (os.getpid(), *parents, *(child for parent in parents for child in descendants(parent))):
-            for thread in Path(f"/proc/{pid}/task").glob("*"):
-                with contextlib.suppress(ProcessLookupError):
-                    os.sched_setaffinity(int(thread.name), cpus)
+    def pin_all(cpus: set[int]) -> None:
+        for pid in (os.getpid(), *(pid for one in every.values() for pid in (one.cell.pid, *one.pids))):
+            pin(pid, cpus)
 
     allowed = os.sched_getaffinity(0)
-    pin({min(allowed)})
+    pin_all({min(allowed)})
     try:
         yield
     finally:
-        pin(allowed)
+        pin_all(allowed)
 
 
 def _medians(times: Times) -> dict[str, float]:

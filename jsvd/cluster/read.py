@@ -182,12 +182,16 @@ def _reasons_to_wait(cell: Cell, configuration: Record) -> dict[str, Any]:
     return {"calendars": calendars, "job_limits": limits}
 
 
-def _settings(cell: Cell, configuration: Record) -> dict[str, Any]:
+def read_bootstrap(cell: Cell) -> Record:
     path = cell.directory / "common/bootstrap"
     try:
-        bootstrap = parse.settings(path.read_text(errors="replace"))
+        return parse.settings(path.read_text(errors="replace"))
     except OSError as error:
         raise ClusterError(f"cannot read {path}: {error.strerror}; make it readable for this user") from None
+
+
+def _settings(cell: Cell, configuration: Record) -> dict[str, Any]:
+    bootstrap = read_bootstrap(cell)
     automatic = configuration.get("enforce_user", "").lower() == "auto"
     qmaster_params = configuration.get("qmaster_params", "")
     return {

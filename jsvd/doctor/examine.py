@@ -16,6 +16,7 @@ from jsvd.doctor.qalter import check_qalter
 from jsvd.doctor.scan import check_holds
 from jsvd.doctor.shim import check_chain
 from jsvd.doctor.usage import check_per_slot, check_usage
+from jsvd.doctor.wakeups import check_wakeups
 from jsvd.install.files import InstallError, admin_user, programs
 from jsvd.job.dialect import dialect_named
 from jsvd.job.errors import JsvdError
@@ -62,6 +63,7 @@ def _examine_cell(policy: Policy | None, status: dict[str, Any] | None) -> Itera
     configuration = read.read_configuration(cell)
     yield ok("cluster", f"qmaster answers for {cell.directory}.")
     yield from check_chain(configuration, admin_user(cell), programs() / "jsvshim", status, policy)
+    yield from check_wakeups(cell)
     if policy:
         dialect = dialect_named(read.read_engine(cell))
         yield from check_engine(policy, dialect)

@@ -11,8 +11,8 @@ import sysconfig
 from pathlib import Path
 
 import jsvd
-from jsvd.cluster import parse
-from jsvd.cluster.cell import Cell, ClusterError
+from jsvd.cluster.cell import Cell
+from jsvd.cluster.read import read_bootstrap
 from jsvd.job.errors import JsvdError
 from jsvd.policy.cell import cell_variables
 from jsvd.policy.paths import DEFAULT_POLICY
@@ -57,11 +57,7 @@ def programs() -> Path:
 
 def admin_user(cell: Cell) -> str:
     """The user as whom qmaster runs its JSV."""
-    path = cell.directory / "common/bootstrap"
-    try:
-        user = parse.settings(path.read_text(errors="replace")).get("admin_user", "none")
-    except OSError as error:
-        raise ClusterError(f"cannot read {path}: {error.strerror}; make it readable for this user") from None
+    user = read_bootstrap(cell).get("admin_user", "none")
     return "root" if user.lower() == "none" else user
 
 

@@ -4,6 +4,7 @@ Those that need systemd, or a doctor that is not root, are in test_operating.py.
 """
 
 import json
+import os
 import re
 import shutil
 
@@ -85,6 +86,8 @@ class Site:
 def shared():
     with running_cell("sgeadmin") as cell:
         cell.add_complexes("gpu g INT <= YES YES 0 0", "hidden hid INT <= NO NO 0 0")
+        # With this, doctor does not time the host's wake-ups, which depend on the moment.
+        os.sched_setaffinity(cell.pid, {min(os.sched_getaffinity(0))})
         with running_daemon(HEALTHY, {"site.py": SITE}, cell) as daemon:
             yield Site(cell, daemon)
 

@@ -67,3 +67,11 @@ def descendants(pid):
             for child in map(int, listing.read_text().split()):
                 found += [child, *descendants(child)]
     return found
+
+
+def pin(pid, cpus):
+    """Confine a process to these CPUs, with its threads and all processes below it."""
+    for one in (pid, *descendants(pid)):
+        for thread in Path(f"/proc/{one}/task").glob("*"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cpus)
