@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa-dev prometheus musl-tools \
 	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
-	procps strace tzdata
+	libbpf1 procps strace tzdata
 
 .PHONY: demo quick test lint reference bench soak fuzz packages clean
 

@@ -24,6 +24,7 @@ NAMES = (
     "past",
     "usage",
 )
+ON_REQUEST = ("contention",)  # it slows the whole machine down
 
 
 def _ticks() -> tuple[int, int]:
@@ -34,7 +35,8 @@ def _ticks() -> tuple[int, int]:
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}; by default all")
+    known = f"{', '.join(NAMES)}, which run by default, and {', '.join(ON_REQUEST)}"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=known)
     engine = parser.add_argument_group("options of the engine benchmark")
     engine.add_argument(
         "--compare-with",
@@ -46,8 +48,8 @@ def _arguments() -> argparse.Namespace:
         "--server-only", action="store_true", help="measure only the server JSV with one submitter"
     )
     arguments = parser.parse_intermixed_args()
-    if unknown := set(arguments.names) - set(NAMES):
-        parser.error(f"There is no benchmark {', '.join(unknown)}. There are: {', '.join(NAMES)}.")
+    if unknown := set(arguments.names) - {*NAMES, *ON_REQUEST}:
+        parser.error(f"There is no benchmark {', '.join(unknown)}. There are: {known}.")
     arguments.names = arguments.names or NAMES
     if (arguments.compare_with or arguments.server_only) and "engine" not in arguments.names:
         parser.error("--compare-with and --server-only apply only to the engine benchmark: add `engine`.")

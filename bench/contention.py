@@ -32,7 +32,9 @@ def _slow_wakeups(percent: int) -> Iterator[None]:
     with open_directory() as directory:
         source, compiled = HERE / "slow_wakeups.c", directory / "slow_wakeups.o"
         values = [f"-DPERCENT={percent}", f"-DLONGEST_US={_LONGEST_US}"]
-        subprocess.run(["clang", "-O2", "-g", "-target", "bpf", *values, "-c", source, "-o", compiled], check=True)
+        subprocess.run(
+            ["clang", "-O2", "-g", "-target", "bpf", *values, "-c", source, "-o", compiled], check=True
+        )
         loaded = pointer("bpf_object__open", bytes(compiled))
         assert libbpf.bpf_object__load(loaded) == 0, "the kernel refused the BPF program"
     link = pointer("bpf_program__attach", pointer("bpf_object__next_program", loaded, None))
