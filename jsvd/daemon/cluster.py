@@ -65,6 +65,7 @@ class ClusterWatcher:
             previous = self.snapshot.usage
             usage = await asyncio.to_thread(_usage_of, data, previous, started)
             self.snapshot = self.snapshot.with_usage(usage)
+            _log_occupancy(previous.occupancy_error if previous else None, usage.occupancy_error)
         else:
             fresh = await asyncio.to_thread(Snapshot.decode, data)
             self.snapshot = fresh.with_usage(self.snapshot.usage) if self.snapshot else fresh
@@ -74,6 +75,14 @@ class ClusterWatcher:
         seconds = _COMMANDS * self._cell.timeout + _START_UP_SECONDS
         async with self._qmaster_turn:
             return bytes(await run_reader(_READER, topic, json.dumps(asdict(self._cell)), seconds=seconds))
+
+
+def _log_occupancy(error_before: str | None, error: str | None) -> None:
+    """No rule needs the occupancy, so its failure shows nowhere else until a user asks why a job waits."""
+    if error and error != error_before:
+        _log.warning("cannot read what is in use on each host, so jobs' waits are not explained: %s", error)
+    elif error_before and not error:
+        _log.info("what is in use on each host can be read again")
 
 
 def _on_steady_clock(taken_at: float, started: float) -> float:

@@ -21,9 +21,9 @@ _log = logging.getLogger("jsvd")
 
 
 def log_decision(decision: Decision, policy: Policy) -> None:
-    """Log refusals, errors, notes, and what audit mode would have done. Other jobs leave no line."""
+    """Log refusals, errors, notes, and what audit or warn mode would have done. Other jobs leave no line."""
     for result in decision.results:
-        if result.mode == "audit" or result.notes or result.logs or result.error:
+        if result.mode != "enforce" or result.notes or result.logs or result.error:
             break
     else:
         if not decision.reasons and not (decision.audit and decision.verdict != "accept"):
@@ -75,8 +75,8 @@ def _joined(texts: Iterable[str], separator: str = " ") -> str:
 
 
 def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
-    # Edits are slow to work out for each rule, and are logged only for a rule in audit mode.
-    audited = any(result.changes and result.mode == "audit" for result in decision.results)
+    # Edits are slow to work out for each rule, and are logged only for a rule that is not enforced.
+    audited = any(result.changes and result.mode != "enforce" for result in decision.results)
     pairs = decision.edits_by_rule() if audited else ((result, list[Edit]()) for result in decision.results)
     for result, edits in pairs:
         for text in (*result.notes, *result.logs):
@@ -85,6 +85,8 @@ def _lines(decision: Decision, policy: Policy) -> Iterator[tuple[int, str]]:
             yield from _errors(result)
         elif result.mode == "audit" and result.outcome not in ("unchanged", "excepted"):
             yield logging.INFO, f"audit: rule {result.rule} would {_action(result, edits, policy)}"
+        elif result.mode == "warn" and result.outcome in ("correct", "accept"):  # a refusal became a note
+            yield logging.INFO, f"warn: rule {result.rule} would {_action(result, edits, policy)}"
     if decision.reasons:
         verb = f"audit: the policy would {decision.verdict}" if decision.audit else _VERBS[decision.verdict]
         yield logging.INFO, f"{verb}: {_joined(decision.reasons)}"
