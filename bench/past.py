@@ -25,9 +25,9 @@ _RULES = {
 
 
 def _kind(number: int) -> tuple[str, str, str]:
-    """1,000 users, with 100 kinds each, and 200 lists of requests."""
-    requests = f"h_rt={3600 + number // 500 * 60},h_vmem=2G"
-    return f"user{number % 1000}", f"job_{str(number // 1000).translate(_LETTERS)}", requests
+    """Half are those of 1,000 users. The timed jobs are the others, whose user exists."""
+    user = f"user{number // 2 % 1000}" if number % 2 else "daemon"
+    return user, f"job_{str(number).translate(_LETTERS)}", f"h_rt={3600 + number // 500 * 60},h_vmem=2G"
 
 
 def _write(path: Path, jobs_of_each: int) -> None:
@@ -49,13 +49,24 @@ def _round_trips(client: Client, numbers: list[int]) -> list[float]:
     """No job is like another, so the reply cache answers none."""
     times = []
     for user, name, requests in map(_kind, numbers):
-        sent = frame([1, "job", job_bytes(USER=user, N=name, l_hard=requests, A=f"a{random.random()}"), 3000])
+        sent = frame(
+            [
+                1,
+                "job",
+                job_bytes(USER=user, GROUP="daemon", N=name, l_hard=requests, A=f"a{random.random()}"),
+                3000,
+            ]
+        )
         started = time.perf_counter()
         client.socket.sendall(sent)
         reply = client.receive()
         times.append((time.perf_counter() - started) * 1e6)
         assert b"REJECT" not in reply[2], reply
     return times
+
+
+def _cpu_microseconds(daemon: Daemon) -> float:
+    return int(Path(f"/proc/{daemon.process.pid}/schedstat").read_text().split()[0]) / 1000
 
 
 def _megabytes(daemon: Daemon) -> float:
@@ -65,7 +76,8 @@ def _megabytes(daemon: Daemon) -> float:
     return sum(int(peak[1]) for peak in peaks if peak) * 1024 / 1e6
 
 
-def run(jobs_of_each: int = 2) -> None:
+def run(jobs_of_each: int = 4) -> None:
+    """Four jobs of a kind take as much room as forty."""
     section(f"A daemon with 20 rules and {KINDS:,} kinds of job, of {jobs_of_each} jobs each")
     with open_directory() as directory, contextlib.ExitStack() as stack:
         _write(directory / "accounting", jobs_of_each)
@@ -83,16 +95,26 @@ def run(jobs_of_each: int = 2) -> None:
         assert _usage(daemon)["kinds"] == KINDS
         rng = random.Random(1)
 
-        def turn(policy: str) -> list[float]:
-            daemon.load(policy)
-            time.sleep(0.6)  # for the collection of the old policy
-            return _round_trips(client, rng.sample(range(KINDS), 1500))[300:]
+        cpu: dict[str, list[float]] = {title: [] for title in policies}
 
-        times = in_turns({title: lambda p=policy: turn(p) for title, policy in policies.items()})
-        base = times.pop("reads no past")
-        figure("a round trip, with a 21st rule that reads no past", base, "µs")
-        for (title, taken), goal in zip(times.items(), (30, None, None), strict=True):
-            figure(f"added by one that: {title}", taken - base, "µs", at_most=goal)
+        def turn(title: str) -> list[float]:
+            daemon.load(policies[title])
+            time.sleep(0.6)  # for the collection of the old policy
+            numbers = rng.sample(range(0, KINDS, 2), 800)
+            _round_trips(client, numbers[:200])
+            before = _cpu_microseconds(daemon)
+            times = _round_trips(client, numbers[200:])
+            cpu[title].append((_cpu_microseconds(daemon) - before) / len(times))
+            return times
+
+        trips = in_turns({title: lambda title=title: turn(title) for title in policies})
+        work = {title: min(values) for title, values in cpu.items()}
+        for what, times in (("a round trip", trips), ("the daemon's CPU time for a job", work)):
+            base = times.pop("reads no past")
+            figure(f"{what}, if rule 21 reads no past", base, "µs")
+            for title, taken in times.items():
+                goal = 30 if title == "reads past" else None
+                figure(f"  added if it {title}", taken - base, "µs", at_most=goal)
         wait_for(lambda: "Your last" in daemon.log, "advice in the log")
         figure("memory of the daemon and its children, at their peaks", _megabytes(daemon), "MB", at_most=250)
 

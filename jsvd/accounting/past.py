@@ -25,6 +25,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import blake2b
 from itertools import islice
+from operator import attrgetter
 
 from jsvd.accounting.meter import Meter, hard_lists
 from jsvd.accounting.records import Run
@@ -35,7 +36,7 @@ from jsvd.job.resources import Resources
 from jsvd.job.slots import sent_range
 from jsvd.job.values import Duration, Size, engine_number
 
-MAX_KINDS, MAX_RUNS = 200_000, 4_000_000  # beyond either, the kinds that ran longest ago are forgotten
+MAX_KINDS = 150_000  # beyond this, those that ran longest ago are forgotten
 KIND_BYTES = 16
 
 Kind = bytes
@@ -46,9 +47,11 @@ _RUN = struct.Struct("=Ifff")  # end, memory, run time, cores. A figure with no 
 _SUMMARY = struct.Struct("=BBfff")  # jobs, those with a reading of memory, and the three greatest figures
 SUMMARY_BYTES = _SUMMARY.size
 _NO_READING = -1.0
+_FEW = 3  # runs
 _MOST_CORES = 1e9
 
 _LISTS = ("l_hard", "master_l_hard", "slave_l_hard")
+_NAME_OF = attrgetter("name")  # of a Change
 _PE = re.compile(r"(?:^| )-pe \S+ (\S+)")
 _OUTCOMES_OF_A_KIND, _KINDS_OF_A_USER, _KINDS_WITH_OUTCOMES = 4, 2_000, 50_000
 
@@ -114,8 +117,7 @@ class PastJobs:
 
     def __init__(self, meter: Meter, window: float) -> None:
         self.kinds, self._meter, self._window = Kinds(meter.resources), meter, window
-        self._runs: dict[Kind, bytes] = {}  # the kind that ran longest ago is first
-        self._bytes = 0
+        self._runs: dict[Kind, bytes] = {}  # padded; the kind that ran longest ago is first
         self.changed: set[Kind] | None = None
         """If this is made a set, each kind whose summary may have changed is added to it."""
 
@@ -131,14 +133,12 @@ class PastJobs:
             return
         kind, memory = self.kinds.of_run(run), self._meter.memory_used(run) or _NO_READING
         cores = min(run.cpu / run.runtime, _MOST_CORES) if run.runtime else _NO_READING
-        before = self._runs.pop(kind, b"")
-        runs = self._runs[kind] = before[-(LAST - 1) * _RUN.size :] + _RUN.pack(
-            min(int(run.ended), 2**32 - 1), memory, run.runtime, cores
-        )
-        self._bytes += len(runs) - len(before)
+        before = _unpadded(self._runs.pop(kind, b"\0"))[-(LAST - 1) * _RUN.size :]
+        latest = _RUN.pack(min(int(run.ended), 2**32 - 1), memory, run.runtime, cores)
+        self._runs[kind] = _padded(before + latest)
         if self.changed is not None:
             self.changed.add(kind)
-        if len(self._runs) > MAX_KINDS or self._bytes > MAX_RUNS * _RUN.size:
+        if len(self._runs) > MAX_KINDS:
             # Many at once, since finding the first key of a dictionary passes over all the deleted ones.
             for oldest in list(islice(self._runs, len(self._runs) // 100 + 1)):
                 self._replace(oldest, b"")
@@ -146,20 +146,19 @@ class PastJobs:
     def expire(self, now: float) -> None:
         """Free the runs that have left the window."""
         start = now - self._window
-        for kind in [kind for kind, runs in self._runs.items() if _earliest(runs) < start]:
-            self._replace(kind, _since(self._runs[kind], start))
+        for kind in [kind for kind, runs in self._runs.items() if _earliest(_unpadded(runs)) < start]:
+            self._replace(kind, _since(_unpadded(self._runs[kind]), start))
 
     def _replace(self, kind: Kind, runs: bytes) -> None:
-        self._bytes += len(runs) - len(self._runs[kind])
         if runs:
-            self._runs[kind] = runs
+            self._runs[kind] = _padded(runs)
         else:
             del self._runs[kind]
         if self.changed is not None:
             self.changed.add(kind)
 
     def summary(self, now: float, kind: Kind) -> Summary | None:
-        runs = self._runs.get(kind)
+        runs = _unpadded(self._runs.get(kind, b"\0"))
         if runs and _earliest(runs) < now - self._window:
             runs = _since(runs, now - self._window)
         if not runs:
@@ -176,6 +175,16 @@ class PastJobs:
     def finder(self, now: float, outcomes: "Outcomes | None" = None) -> PastFinder:
         """For `Facts.past`."""
         return functools.partial(find_past, self.kinds, functools.partial(self.summary, now), outcomes)
+
+
+def _padded(runs: bytes) -> bytes:
+    """Their number and the runs, in one of two sizes. With forty sizes, half the memory is lost in gaps."""
+    count = len(runs) // _RUN.size
+    return bytes([count]) + runs.ljust((_FEW if count <= _FEW else LAST) * _RUN.size)
+
+
+def _unpadded(stored: bytes) -> bytes:
+    return stored[1 : 1 + stored[0] * _RUN.size]
 
 
 def _earliest(runs: bytes) -> int:
@@ -238,10 +247,10 @@ class Outcomes:
 
 def find_past(kinds: Kinds, summary_of: SummaryOf, outcomes: Outcomes | None, draft: Draft) -> Past:
     """Every kind that is read has the job's own user in it, whatever the rules have changed."""
-    user, params = draft.sent.get("USER", ""), draft.params
-    submitted = kinds.of_job(draft.sent)
+    sent, params = draft.sent, draft.params
+    user, submitted = sent.get("USER", ""), kinds.of_job(sent)
     similar = {submitted, *outcomes.of(user, submitted)} if outcomes else {submitted}
-    if draft.change_log:
+    if not Kinds.PARAMS.isdisjoint(map(_NAME_OF, draft.change_log)):
         similar.add(kinds.of(user, params.get("N", ""), params))
     return _joined(filter(None, map(summary_of, similar)))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import keyword
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -166,7 +167,7 @@ class RuleCompiler:
             # snapshot, which is slow to take: it is taken only if the function's file mentions it.
             needs = Dependencies(site_code=True, reads={"groups"}, variables={ANY_VARIABLE})
             needs.cluster = needs.needs_cluster = b".cluster" in rule.action.source
-            needs.past = b"rule.past" in rule.action.source
+            needs.past = bool(re.search(rb"\.past\b", rule.action.source))
             setup.declare(needs)
             self.scope.found.add(*(let.dependencies for let in self.scope.lets.values()))
         elif use in self.builtins:

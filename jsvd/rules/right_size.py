@@ -75,10 +75,11 @@ def build(setup: Setup) -> Action:
         limit = next((name for name in TIME_LIMITS if name in requests), None)
         if limit and past.runtime is not None:
             ran, asked = float(past.runtime), job.l[limit]
-            advised = _rounded_up(ran * options.margin, *_TIME_STEPS)
-            if ran < options.threshold * float(asked) < math.inf and advised < float(asked):
-                finding = f"ran for at most {past.runtime} of the {asked}"
-                advise(rule, "time", past.jobs, finding, f"{limit}={Duration(advised)}")
+            if ran < options.threshold * float(asked) < math.inf:
+                advised = _rounded_up(ran * options.margin, *_TIME_STEPS)
+                if advised < float(asked):
+                    finding = f"ran for at most {past.runtime} of the {asked}"
+                    advise(rule, "time", past.jobs, finding, f"{limit}={Duration(advised)}")
 
     return right_size
 

@@ -79,9 +79,8 @@ def test_a_job_leaves_with_the_window_in_whatever_order_it_was_recorded():
     assert (len(jobs), len(jobs.changed), past_of(jobs).jobs) == (1, 2, 1)
 
 
-@pytest.mark.parametrize("limit", ["MAX_KINDS", "MAX_RUNS"])
-def test_past_a_limit_the_kinds_that_ran_longest_ago_go(monkeypatch, limit):
-    monkeypatch.setattr(module, limit, 3)
+def test_past_a_limit_the_kinds_that_ran_longest_ago_go(monkeypatch):
+    monkeypatch.setattr(module, "MAX_KINDS", 3)
     jobs = learned(*[line(name=name) for name in "abcd"])
     assert [past_of(jobs, JOB.replace("align", name)).jobs for name in "abcd"] == [0, 1, 1, 1]
 
