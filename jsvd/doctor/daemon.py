@@ -8,6 +8,7 @@ from jsvd.job.text import counted
 from jsvd.policy.policy import Policy
 
 _LOG = "See its log: journalctl -u jsvd"
+_NO_CSP_KEY = "can't set CA chain file"  # in the error of Grid Engine's programs
 
 
 def check_policy(policy: Policy, status: dict[str, Any] | None) -> Iterator[Finding]:
@@ -43,6 +44,10 @@ def check_daemon(status: dict[str, Any]) -> Iterator[Finding]:
         yield from _freshness(f"The lookup {name}", lookup, fix)
     if status["cluster"]:
         fix = "Give the daemon its cell: under [cluster], or by SGE_ROOT and SGE_CELL in jsvd.service."
+        if _NO_CSP_KEY in (status["cluster"]["error"] or ""):
+            fix = (
+                "This cell uses CSP: make a key for the daemon's user with sge_ca. See docs/secured-cells.md."
+            )
         yield from _freshness("The cluster snapshot", status["cluster"], fix)
     for name, pool in status["workers"].items():
         if count := pool["restarts"]:
