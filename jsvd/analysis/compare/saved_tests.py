@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from jsvd.analysis.process_pool import ProcessPool
 from jsvd.job.text import show
 
 _BRANCHES, _THRESHOLDS = 60, 20
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")  # TOML has no way to write such bytes
 
 
 class CaseChooser:
@@ -52,6 +54,7 @@ class CaseChooser:
         thresholds = sorted(self._thresholds.values(), key=lambda sides: sides[0].job.size)
         trials = _distinct([*branches[:_BRANCHES], *(one for two in thresholds[:_THRESHOLDS] for one in two)])
         trials = [one for one in trials if not any(name in one.job.line for name in self._shortcuts)]
+        trials = [one for one in trials if not _NOT_UTF8.search("".join(_case(one, None)))]
         inconsistent = pool.run(probes.which_is_inconsistent, [(trial, 4) for trial in trials])
         return [trial for trial, which in zip(trials, inconsistent, strict=True) if which != "old"]
 
