@@ -15,9 +15,9 @@ from jsvd.analysis.jsv_policy import policy_of_jsv
 from jsvd.analysis.process_pool import ProcessPool
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from tests.history.tools import accounting_line
+from tests.history.tools import accounting_line, run
 from tests.rig.common import ROOT
-from tests.rig.daemon import jsvd, running_daemon, write_files
+from tests.rig.daemon import running_daemon, write_files
 from tests.rig.old_jsvs import SITES, site_with_jsv
 from tests.rig.policy import policy_of
 
@@ -30,6 +30,11 @@ SHELL_JOBS = {
     ),
     "licence-farm": (Circumstances("gina"), "-P orion -t 1-200 -soft -l vcs=1", "-P vega"),
 }
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def rule(*lines):
@@ -142,7 +147,7 @@ def test_spelling_and_wording_are_no_difference_and_idle_rules_are_named():
 def test_a_seed_gives_one_result_on_any_number_of_cores():
     old, new = limit("l.h_vmem * slots > '9G'"), limit("l.h_vmem > '9G'")
     runs = [compared(old, new, 900, seed=seed, cores=cores) for seed, cores in ((1, 1), (1, 3), (2, 1))]
-    one, three, other = ((run["differing"], lines(run)) for run in runs)
+    one, three, other = ((report["differing"], lines(report)) for report in runs)
     assert one == three != other
 
 
@@ -192,13 +197,13 @@ def saved_lines(policy):
 def test_saved_tests_pass_for_the_jsv_and_the_port_and_fail_for_a_slip(tmp_path):
     jsv, policy = site_with_jsv(tmp_path, "gpu-cluster", "c")
     table = tmp_path / "saved.toml"
-    done = jsvd("compare", jsv, policy, "-n", 1200, "--save-tests", table)
+    done = run("compare", jsv, policy, "-n", 1200, "--save-tests", table)
     assert (
-        done.returncode == 0 and "No difference in 1,200 jobs." in done.stdout and "equal" not in done.stdout
+        done.exit_code == 0 and "No difference in 1,200 jobs." in done.stdout and "equal" not in done.stdout
     )
-    assert jsvd("test", table).returncode == jsvd("test", "-c", policy, table).returncode == 0
+    assert run("test", table).exit_code == run("test", "-c", policy, table).exit_code == 0
     policy.write_text(policy.read_text().replace("tasks > 50000", "tasks >= 50000"))
-    assert "qsub -t 1-50000 job.sh" in jsvd("test", "-c", policy, table).stdout
+    assert "qsub -t 1-50000 job.sh" in run("test", "-c", policy, table).stdout
 
 
 def test_real_jobs_are_added_and_cut_down(tmp_path):
@@ -215,16 +220,16 @@ def test_real_jobs_are_added_and_cut_down(tmp_path):
             (("--accounting", "acct"), "qsub -l h_rt=77"),
             (("--since", "1h", "--socket", daemon.socket), "qsub -l h_rt=77 job.sh"),
         ):
-            done = jsvd("compare", "old.toml", "new.toml", "-n", 0, "--json", *source, cwd=tmp_path)
+            done = run("compare", "old.toml", "new.toml", "-n", 0, "--json", *source)
             report = json.loads(done.stdout)
-            assert done.returncode == 1 and report["real"] == 1 and lines(report)[0].startswith(line)
+            assert done.exit_code == 1 and report["real"] == 1 and lines(report)[0].startswith(line)
 
 
 def test_the_snapshot_and_the_side_shape_the_jobs(tmp_path):
     write_files(tmp_path, {"old.toml": limit("false"), "new.toml": limit("side == 'client' and pe")})
     cluster = ROOT / "examples/cluster.json"
     options = ("--side", "client", "--cluster", cluster, "-n", 100, "--json")
-    (line,) = lines(json.loads(jsvd("compare", "old.toml", "new.toml", *options, cwd=tmp_path).stdout))
+    (line,) = lines(json.loads(run("compare", "old.toml", "new.toml", *options).stdout))
     assert f'"{line.split()[2]}"' in cluster.read_text()
 
 
@@ -241,5 +246,12 @@ def test_bad_usage_is_explained(tmp_path, arguments, message):
     policy = 'daemon.engine = "soge"\n' + limit("false")
     write_files(tmp_path, {"p.toml": policy, "lines": "qsub a\nqsub -zz a\n", "old.pl": "#!/usr/bin/perl\n"})
     (tmp_path / "old.pl").chmod(0o644)
-    done = jsvd("compare", *arguments.split(), cwd=tmp_path)
-    assert done.returncode == 2 and message in done.stderr
+    done = run("compare", *arguments.split())
+    assert done.exit_code == 2 and message in done.stderr
+
+
+def test_a_job_that_toml_cannot_hold_is_left_out_of_the_saved_tests(tmp_path):
+    (tmp_path / "lines").write_bytes(b"qsub -p -1 caf\xe9.sh\nqsub job.sh\n")
+    (tmp_path / "p.toml").write_text(limit("priority < 0") + '[[rule]]\nset.account = "lab"')
+    run("compare", "p.toml", "p.toml", "-n", 0, "--lines", "lines", "--save-tests", "t.toml")
+    assert run("test", "t.toml").exit_code == 0 and "qsub job.sh" in (tmp_path / "t.toml").read_text()

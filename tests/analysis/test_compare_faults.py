@@ -10,12 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from jsvd.analysis.compare import pair
+from jsvd.analysis.compare import jsv_faults, pair
 from jsvd.analysis.compare.jobs import Circumstances, TypedJob
 from jsvd.analysis.jsv_policy import policy_of_jsv
 from tests.analysis.test_compare import compared, limit, lines
+from tests.history.tools import run
 from tests.rig.common import alive, descendants, wait_for
-from tests.rig.daemon import JSVD, jsvd, write_files
+from tests.rig.daemon import JSVD, write_files
 
 JSV = """#!/bin/sh
 while read command name value; do
@@ -28,6 +29,12 @@ while read command name value; do
 done
 """
 NEW = limit("l.h_rt > '5h'")
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path_and_in_no_hurry(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jsv_faults, "_SECONDS", 120)  # or a busy machine ends lint before it finds the fault
 
 
 @pytest.mark.parametrize(
@@ -66,16 +73,16 @@ def test_a_jsv_whose_clock_is_a_moment_behind_is_no_difference(tmp_path, monkeyp
 
 def test_a_jsv_that_fails_on_every_job_is_no_success(tmp_path):
     write_files(tmp_path, {"old.sh": JSV.format("exit").replace("16", "0"), "new.toml": NEW})
-    done = jsvd("compare", "old.sh", "new.toml", "-n", 20, cwd=tmp_path)
-    assert done.returncode == 1 and "No job could be compared." in done.stdout
+    done = run("compare", "old.sh", "new.toml", "-n", 20)
+    assert done.exit_code == 1 and "No job could be compared." in done.stdout
 
 
 def test_lint_warns_of_a_second_verdict(tmp_path):
-    policy = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "old.sh"'
+    policy = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "old.sh"\ntimeout = 2'
     write_files(tmp_path, {"old.sh": JSV.format("echo RESULT STATE REJECT No"), "p.toml": policy})
-    done = jsvd("lint", "-c", "p.toml", cwd=tmp_path)
+    done = run("lint", "-c", "p.toml")
     assert (
-        done.returncode == 0 and "rule old: for `qsub -pe" in done.stderr and "second verdict" in done.stderr
+        done.exit_code == 0 and "rule old: for `qsub -pe" in done.stderr and "second verdict" in done.stderr
     )
 
 
@@ -83,9 +90,9 @@ def test_lint_warns_of_a_jsv_that_gives_no_verdict_and_can_be_told_to_send_no_jo
     policy = '[[rule]]\nname = "old"\nuse = "jsv"\nwith.command = "old.sh"\ntimeout = 0.2'
     script = JSV.format("touch asked; continue").replace("16", "0")
     write_files(tmp_path, {"old.sh": script, "p.toml": policy})
-    done = jsvd("lint", "-c", "p.toml", "--no-jobs", cwd=tmp_path)
-    assert (done.returncode, done.stderr, (tmp_path / "asked").exists()) == (0, "", False)
-    assert "no answer in time" in jsvd("lint", "-c", "p.toml", cwd=tmp_path).stderr
+    done = run("lint", "-c", "p.toml", "--no-jobs")
+    assert (done.exit_code, done.stderr, (tmp_path / "asked").exists()) == (0, "", False)
+    assert "no answer in time" in run("lint", "-c", "p.toml").stderr
     assert (tmp_path / "asked").exists()
 
 
@@ -105,8 +112,9 @@ def test_a_word_of_the_job_that_is_in_the_message_by_chance_makes_no_second_grou
 def test_ctrl_c_prints_the_findings_so_far_and_leaves_no_process(tmp_path):
     script = JSV.format(":").replace("BEGIN)", 'BEGIN) [ "$count" = 100 ] && touch far && sleep 60;')
     write_files(tmp_path, {"old.sh": script, "new.toml": limit("true")})
-    argv = [*JSVD, "compare", "old.sh", "new.toml", "--json"]
-    with subprocess.Popen(argv, cwd=tmp_path, stdout=-1, stderr=-1, start_new_session=True) as process:
+    # A suite that runs in the background has SIGINT ignored, and a child inherits that.
+    argv = ["env", "--default-signal=INT", *JSVD, "compare", "old.sh", "new.toml", "--json"]
+    with subprocess.Popen(argv, stdout=-1, stderr=-1, start_new_session=True) as process:
         wait_for((tmp_path / "far").exists)
         children = descendants(process.pid)
         os.killpg(process.pid, signal.SIGINT)

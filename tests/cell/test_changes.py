@@ -4,13 +4,15 @@ import json
 import re
 
 import pytest
+from click.testing import CliRunner
 
+from jsvd.cli import main
+from jsvd.cluster.cell import ProgramFailed
 from jsvd.cluster.changes import changed_snapshot
 from jsvd.cluster.changes.qconf_file import QconfFileError
 from jsvd.cluster.read import read_snapshot
 from jsvd.fit.request import Request
 from jsvd.fit.solver import Fit
-from tests.rig.daemon import jsvd
 from tests.rig.engine import ENGINE
 from tests.rig.simulated import address, drain, simulated_cell
 
@@ -142,20 +144,36 @@ def meaning(snapshot):
 
 
 class Remembering:
-    """A cell's answers from before any edit, so that each is asked for once."""
+    """A cell's answers, each asked for once. Starting qconf is most of these tests' time."""
 
-    def __init__(self, cell):
-        self._cell, self._answers, self.directory = address(cell), {}, address(cell).directory
+    def __init__(self, cell, answers=()):
+        self._cell, self._answers, self.directory = cell, dict(answers), cell.directory
 
     def run(self, *argv):
         if argv not in self._answers:
-            self._answers[argv] = self._cell.run(*argv)
-        return self._answers[argv]
+            try:
+                self._answers[argv] = self._cell.run(*argv)
+            except ProgramFailed as failure:  # an empty list is one
+                self._answers[argv] = failure
+        if isinstance(answer := self._answers[argv], ProgramFailed):
+            raise answer
+        return answer
+
+    def after_change_to(self, kind):
+        """The cell as it is now. The answers about other objects are kept if one qconf confirms them all."""
+        skipped = ("-help", KINDS[kind][0].split()[0])
+        others = {
+            argv: answer
+            for argv, answer in self._answers.items()
+            if argv[0] == "qconf" and argv[1] not in skipped and isinstance(answer, str)
+        }
+        now = self._cell.run("qconf", *(word for argv in others for word in argv[1:]))
+        return Remembering(self._cell, others if now == "".join(others.values()) else ())
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_file_is_refused_if_qconf_refuses_it_and_else_has_the_same_effect(cell, kind, tmp_path):
-    original, path, before = shown(cell, kind), tmp_path / "planned", Remembering(cell)
+    original, path, before = shown(cell, kind), tmp_path / "planned", Remembering(address(cell))
     wrong, verdicts = [], set()
     for edit in re.split(r";|\n *", f"{FORMS};{EDITS[kind]}"):
         text, line = edited(original, edit)
@@ -169,8 +187,10 @@ def test_a_file_is_refused_if_qconf_refuses_it_and_else_has_the_same_effect(cell
         verdicts.add(accepted := done.returncode == 0)
         if accepted != (predicted is not None):
             wrong.append((edit, message or done.stderr))
-        elif accepted and (real := meaning(read_snapshot(address(cell), usage=False))) != predicted:
-            wrong.append((edit, [key for key in real if real[key] != predicted[key]]))
+        elif accepted:
+            real = meaning(read_snapshot(before.after_change_to(kind), usage=False))
+            if real != predicted:
+                wrong.append((edit, [key for key in real if real[key] != predicted[key]]))
         if shown_now(cell, kind) != original:
             cell.load(KINDS[kind][1], original)
     assert not wrong and verdicts == {True, False}
@@ -193,12 +213,13 @@ def test_the_job_that_a_change_would_strand_is_stranded_by_qconf(cell, kind, tmp
     edit, job = PREDICTIONS[kind]
     original, path = shown(cell, kind), tmp_path / "planned"
     path.write_text(edited(original, edit)[0])
-    predicted, _ = changed_snapshot(address(cell), [path])
+    before = Remembering(address(cell))
+    predicted, _ = changed_snapshot(before, [path])
     assert shown(cell, kind) == original
-    assert Fit(read_snapshot(address(cell)), job).certain() and not Fit(predicted, job).possible()
+    assert Fit(read_snapshot(before), job).certain() and not Fit(predicted, job).possible()
 
     cell.must("qconf", KINDS[kind][1], path)
-    assert meaning(read_snapshot(address(cell))) == meaning(predicted)
+    assert meaning(read_snapshot(before.after_change_to(kind), usage=False)) == meaning(predicted)
     submit(cell, "stranded", job)
     assert drain(cell) == set()
     cell.load(KINDS[kind][1], original)
@@ -206,6 +227,9 @@ def test_the_job_that_a_change_would_strand_is_stranded_by_qconf(cell, kind, tmp
 
 
 def test_new_objects_are_added_in_order_and_check_judges_by_them(cell, tmp_path):
+    def jsvd(*args):
+        return CliRunner().invoke(main, list(map(str, args)), env=cell.env, catch_exceptions=False)
+
     files = {
         "-Au": "name crew\ntype ACL\nfshare 0\noticket 0\nentries root,\\\n   fzeve\n",
         "-Ae": edited(shown(cell, "host"), "hostname fzx2")[0],
@@ -224,15 +248,15 @@ def test_new_objects_are_added_in_order_and_check_judges_by_them(cell, tmp_path)
         f'version = 1\n[daemon]\nengine = "{ENGINE.name}"\n[[rule]]\nname = "fit"\nuse = "can-run"\n'
     )
 
-    early = jsvd("snapshot", saved, "--change", *reversed(paths), env=cell.env)
-    assert early.returncode == 2 and f"{paths[4]}:2: hostlist: there is no host group @new" in early.stderr
-    forgotten = jsvd("snapshot", "--change", *paths, env=cell.env)
-    assert forgotten.returncode == 2 and paths[0].read_text() == files["-Au"] and not saved.exists()
+    early = jsvd("snapshot", saved, "--change", *reversed(paths))
+    assert early.exit_code == 2 and f"{paths[4]}:2: hostlist: there is no host group @new" in early.stderr
+    forgotten = jsvd("snapshot", "--change", *paths)
+    assert forgotten.exit_code == 2 and paths[0].read_text() == files["-Au"] and not saved.exists()
 
-    done = jsvd("snapshot", "--json", saved, "--change", *paths, env=cell.env)
+    done = jsvd("snapshot", "--json", saved, "--change", *paths)
     assert f"{paths[4]}: adds the host fzx3, with no settings." in json.loads(done.stdout)["changes"]
     checked = jsvd("check", "-c", policy, "--cluster", saved, "--", "-pe", "wide", "7", "-b", "y", "true")
-    assert checked.returncode == 1 and "new/1" in checked.stdout
+    assert checked.exit_code == 1 and "new/1" in checked.stdout
     predicted, _ = changed_snapshot(address(cell), paths)
     for flag, path in zip(files, paths, strict=True):
         cell.must("qconf", flag, path)

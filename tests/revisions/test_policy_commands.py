@@ -206,9 +206,8 @@ def test_replay_and_compare_take_a_revision(daemon):
     daemon.verify()
     wait_for(lambda: answer(daemon, "log"))
     assert answer(daemon, "replay", "-c", first[:6])["revision"] == first
-    assert daemon.command("compare", second, daemon.policy, "-n", 5).returncode == 0
-    done = daemon.command("compare", first, second, "-n", 5)
-    assert done.returncode == 1 and "first" in done.stdout, done.stderr
+    run(daemon, "compare", second, daemon.policy, "-n", 5)
+    assert "first" in run(daemon, "compare", first, second, "-n", 5, status=1).stdout
     saved = run(daemon, "compare", first, second, "--save-tests", daemon.directory / "t.toml", status=2)
     assert "cannot be a revision" in saved.stderr
 
