@@ -52,7 +52,7 @@ def command(
     if as_json:
         print_json({"drain": drain})
     elif drain:
-        spared = f", except for {', '.join(names)}" if names else ""
-        say(f"Draining{spared}. Submitters read: {drain['reason']}")
+        exceptions = f", except for {', '.join(names)}" if names else ""
+        say(f"Draining{exceptions}. Submitters read: {drain['reason']}")
     else:
         say("Not draining: jobs are checked as usual.")

@@ -305,7 +305,7 @@ def _resource_change(attempt: Attempt, obstacle: Obstacle, target: int, remedy: 
 
 
 def _whole_units(size: float) -> float:
-    """Rounded down to whole gigabytes, or megabytes, since it is a reading that wavers."""
+    """Rounded down to whole gigabytes, or megabytes, since it is a reading that varies."""
     unit = 2**30 if size >= 2**30 else 2**20
     return size // unit * unit
 

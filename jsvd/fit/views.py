@@ -1,6 +1,6 @@
 """Two views of a snapshot, which the solver takes as it takes the snapshot itself.
 
-A rejection is for good, so it rests on the `LastingLimits` view, which lacks the limits that are about to
+A rejection is final, so it rests on the `LastingLimits` view, which lacks the limits that are about to
 change. Advice should start the job soon, so it rests on `open_now`, which lacks the instances that start no
 job.
 """
@@ -43,7 +43,7 @@ class LastingLimits:
         index = cluster.index
         resources = {index.resources[name].name for name in _named(index.resources, self._resources)}
         sets = _named(index.quotas.of_set, self._quotas)
-        # No site means to run nothing for good, so what shuts the whole cluster is taken for maintenance.
+        # No site closes its whole cluster permanently, so a limit that does is taken to be maintenance.
         empty = union(offer.instances for offer in index.offers.get("slots", ()) if float(offer.value) < 1)
         if not (rest := index.everywhere & ~empty):
             resources.add("slots")

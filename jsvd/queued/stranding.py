@@ -34,7 +34,7 @@ class _Problem(NamedTuple):
     remedy: str
 
 
-def queued_request(job: QueuedJob, cluster: Snapshot) -> Request:
+def _queued_request(job: QueuedJob, cluster: Snapshot) -> Request:
     """Unlike a JSV, qstat shows `-now` and whether there is a `-par`. Raises CannotJudge."""
     request = request_of(Job(job.draft(STOCK, cluster.dialect)), may_have_par=job.has_par)
     if len(job.slot_ranges) > 1:  # the gaps between them can only make it harder to place
@@ -55,7 +55,7 @@ class StrandedJobs:
         request, problem = self._known.get(key, (None, None))
         try:
             if request is None:
-                request = queued_request(job, self._cluster)
+                request = _queued_request(job, self._cluster)
                 problem = self._judge(request)
                 if sum(map(len, filter(None, texts))) < _CACHED_LENGTH:
                     self._known.remember(key, (request, problem))

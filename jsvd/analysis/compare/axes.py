@@ -22,7 +22,7 @@ class Axis:
     least: int
     most: int
     candidates: list[int]  # the numbers that the policies may mean, sorted, with `least` and `most`
-    shown: list[int]  # those of them that were written as a value of this kind
+    written: list[int]  # those of them that a policy spells as a value of this kind
     thresholds: dict[int, None] = field(
         default_factory=dict
     )  # each number that behaved differently from the next one
@@ -57,14 +57,14 @@ def _axis(
     text: Callable[[int], str],
     units: Sequence[int],
     span: tuple[int, int],
-    shown: Iterable[int],
+    written: Iterable[int],
     guessed: Iterable[int] = (),
 ) -> Axis:
     least, most = span
-    shown = [number for number in dict.fromkeys(shown) if least <= number <= most]
-    candidates = [number for number in dict.fromkeys((*shown, *guessed)) if least <= number <= most]
-    candidates = sorted({least, most, *candidates[: max(_CANDIDATE_LIMIT, len(shown))]})
-    return Axis(key, text, units, least, most, candidates, shown)
+    written = [number for number in dict.fromkeys(written) if least <= number <= most]
+    candidates = [number for number in dict.fromkeys((*written, *guessed)) if least <= number <= most]
+    candidates = sorted({least, most, *candidates[: max(_CANDIDATE_LIMIT, len(written))]})
+    return Axis(key, text, units, least, most, candidates, written)
 
 
 def count_axis(key: str, found: Constants, least: int, most: int) -> Axis:

@@ -13,10 +13,10 @@ from jsvd.analysis.compare.jobs import AnyJob, GeneratedJob
 from jsvd.analysis.process_pool import ProcessPool
 
 Walk = tuple[GeneratedJob, Axis, Sequence[int]]
-LIKE_A_HANG = "like a job on which a JSV hangs"
+_MAY_HANG = "like a job on which a JSV hangs"
 _JOBS_A_ROUND, _WALKS_A_ROUND = 400, 16
 _PROBE_SECONDS, _MOST_JOBS_A_PROBE = 0.2, 20  # with a slow JSV, probes shrink, so that progress still shows
-_HANGS_TO_AVOID = 3  # with the same settings and other values
+_HANGS_BEFORE_AVOIDING = 3  # with the same settings and other values
 
 
 class JobLimitReached(Exception):
@@ -109,8 +109,9 @@ class Dispatcher:
         if not self._hanging or not isinstance(job, GeneratedJob):
             return False
         avoided = any({*known.items} <= {*job.items} for known in self._hanging) or any(
-            count >= _HANGS_TO_AVOID and keys <= job.settings.keys() for keys, count in self._hangs.items()
+            count >= _HANGS_BEFORE_AVOIDING and keys <= job.settings.keys()
+            for keys, count in self._hangs.items()
         )
         if avoided:
-            self._findings.passed_over[LIKE_A_HANG] += 1
+            self._findings.passed_over[_MAY_HANG] += 1
         return avoided

@@ -11,7 +11,7 @@ from jsvd.analysis.compare.axes import Axis
 from jsvd.analysis.compare.jobs import AnyJob, GeneratedJob
 from jsvd.analysis.compare.pair import PolicyPair
 
-INCONSISTENT = "it does not always give this job the same answer"
+_INCONSISTENT = "it does not always give this job the same answer"
 _BISECTION_LIMIT = 120  # jobs in one walk; a rule on multiples of 32 has a threshold at each
 _SHORTENING_LIMIT = 300
 _REPEATS = 12
@@ -35,28 +35,29 @@ def walk(pair: PolicyPair, base: GeneratedJob, axis: Axis, numbers: Sequence[int
     )
     trials: dict[int, Trial] = {}
 
-    def goes_on(number: int) -> bool:
+    def try_number(number: int) -> bool:
+        """False if a JSV hung on it."""
         if trial := pair.try_job(base.changed({axis.key: axis.text(number)})):
             trials[number] = trial
         return not (trial and trial.hung)
 
-    if not all(map(goes_on, numbers)):
+    if not all(map(try_number, numbers)):
         return trials
     spans, limit = list(itertools.pairwise(trials))[::-1], len(trials) + _BISECTION_LIMIT
     while spans and len(trials) < limit:
         low, high = spans.pop()
         if high - low > 1 and behave_differently(trials[low], trials[high]):
-            if not goes_on(middle := axis.between(low, high, candidates)):
+            if not try_number(middle := axis.between(low, high, candidates)):
                 break
             spans += [(middle, high), (low, middle)] if middle in trials else []
     return trials
 
 
 def behave_differently(one: Trial, other: Trial) -> bool:
-    return one.behaviour != other.behaviour or bool(differences(one)) != bool(differences(other))
+    return one.behaviour != other.behaviour or bool(_differences(one)) != bool(_differences(other))
 
 
-def differences(trial: Trial) -> list[Cause]:
+def _differences(trial: Trial) -> list[Cause]:
     return [cause for cause in trial.causes if cause.kind == "difference"]
 
 
@@ -75,7 +76,7 @@ def shorten(pair: PolicyPair, trial: Trial, cause: Cause) -> tuple[Trial, Cause]
         return _minimize(trial, with_cause), cause
     shortest = _minimize(trial, with_cause)
     if which := which_is_inconsistent(pair, shortest):
-        return _minimize(shortest, inconsistent), Cause("fault", INCONSISTENT, **{which: which})
+        return _minimize(shortest, inconsistent), Cause("fault", _INCONSISTENT, **{which: which})
     return shortest, cause
 
 

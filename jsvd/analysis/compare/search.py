@@ -148,7 +148,11 @@ class Search:
         walks: list[Walk] = []
         for axis in self._axes():
             walks.append(
-                (self._with_needs(baseline, axis), axis, sorted({*axis.candidates} | axis.around(axis.shown)))
+                (
+                    self._with_needs(baseline, axis),
+                    axis,
+                    sorted({*axis.candidates} | axis.around(axis.written)),
+                )
             )
             if axis.key in ("slots", "most"):
                 bases = [baseline.changed({"pe": pe, "slots": "1"}) for pe in list(self._space.pes)[:6]]
@@ -204,7 +208,7 @@ class Search:
         )
 
     def _with_needs(self, job: GeneratedJob, axis: Axis) -> GeneratedJob:
-        """With what the axis needs beside it."""
+        """The job with the settings that the axis needs, such as a PE for `slots`."""
         needed: Settings = {}
         if axis.key in ("slots", "most"):
             needed = {"pe": self._parallel(False)["pe"], "slots": "1"}

@@ -28,8 +28,8 @@ def print_status(status: dict[str, Any]) -> None:
     if problem := status.get("revisions_error"):
         line("store", f"the policy in force is not stored: {problem}", False)
     if drain := status["drain"]:
-        spared = f", except for {', '.join(drain['except_groups'])}" if drain["except_groups"] else ""
-        line("drain", f"on since {local_time(drain['since'])}{spared}: {drain['reason']}", False)
+        exceptions = f", except for {', '.join(drain['except_groups'])}" if drain["except_groups"] else ""
+        line("drain", f"on since {local_time(drain['since'])}{exceptions}: {drain['reason']}", False)
     else:
         line("drain", "off")
     for name, pool in status["workers"].items():

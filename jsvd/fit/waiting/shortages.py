@@ -82,7 +82,7 @@ class Shortages:
                 for same in self.occupancy.instances(queue):
                     # A host that is down reports no load, which also raises an alarm.
                     if letter in same.state and not (kind == "overloaded" and "u" in same.state):
-                        queue_hosts = restricted_to(self.queue_hosts, same.hosts, queue)
+                        queue_hosts = _restricted_to(self.queue_hosts, same.hosts, queue)
                         self._add(Cause(kind), Shortage(queue_hosts, queue=queue, detail=same.alarm))
 
     def _check_quota(self, usage: Usage, limits: IndexedRule, queue_hosts: HostsByQueue) -> None:
@@ -116,26 +116,26 @@ class Shortages:
             if left.amount <= 0:
                 level = "queue" if queue else "host"
                 offered = union(offer.instances for offer in offers if offer.value and offer.level == level)
-                queue_hosts = restricted_to(
+                queue_hosts = _restricted_to(
                     self.queue_hosts_of(self.attempt.instances & offered), left.hosts, queue
                 )
                 self._add(Cause("taken", name), Shortage(queue_hosts, queue=queue))
             elif wanted:
                 hosts = left.hosts & (busy[queue] if queue else union(busy.values()))
-                queue_hosts = restricted_to(self.queue_hosts, hosts, queue)
+                queue_hosts = _restricted_to(self.queue_hosts, hosts, queue)
                 self._add(Cause("exclusive", name), Shortage(queue_hosts, 0, True, queue, wanted.master_only))
 
     def _check_slots(self) -> None:
         for queue in self.queue_hosts:
             for same in self.occupancy.instances(queue):
-                queue_hosts = restricted_to(self.queue_hosts, same.hosts, queue)
+                queue_hosts = _restricted_to(self.queue_hosts, same.hosts, queue)
                 if same.reserved:
                     free = max(0, same.total - same.reserved)
                     self._add(Cause("reservation"), Shortage(queue_hosts, free, queue=queue, free=free))
         for queue in self.queue_hosts:
             for same in self.occupancy.instances(queue):
                 queue_hosts, free = (
-                    restricted_to(self.queue_hosts, same.hosts, queue),
+                    _restricted_to(self.queue_hosts, same.hosts, queue),
                     max(0, same.total - same.used),
                 )
                 self._add(Cause("slots", "slots"), Shortage(queue_hosts, free, queue=queue, free=free))
@@ -162,11 +162,11 @@ class Shortages:
 
     def _shortage(self, demand: Demand, left: FreeAmount, queue: str | None, among: HostsByQueue) -> Shortage:
         slots = min(_slots_in(demand, left.amount), self.attempt.needed)
-        queue_hosts = restricted_to(among, left.hosts, queue) if slots < self.attempt.needed else {}
+        queue_hosts = _restricted_to(among, left.hosts, queue) if slots < self.attempt.needed else {}
         return Shortage(queue_hosts, int(slots), True, queue, demand.master_only, demand, max(0, left.amount))
 
 
-def restricted_to(queue_hosts: HostsByQueue, hosts: int, queue: str | None = None) -> HostsByQueue:
+def _restricted_to(queue_hosts: HostsByQueue, hosts: int, queue: str | None = None) -> HostsByQueue:
     """Those of the queue instances that are on these hosts, and in this queue if one is given."""
     return {name: own & hosts for name, own in queue_hosts.items() if own & hosts and queue in (None, name)}
 
