@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from jsvd.accounting.files import Advance
+from jsvd.accounting.files import PART_SIZE, Advance
 from jsvd.accounting.lines import Tally
 from jsvd.accounting.reader import AccountingError, Reader
 from jsvd.accounting.rebuild import Rebuilder
@@ -23,7 +23,6 @@ from jsvd.job.resources import Resources
 Tasks = tuple[int, int, int]
 """The first and the last task that ran, and the greatest step that reaches them all: 0 for a single task."""
 
-_PART_SIZE = 1 << 21  # each process holds all the jobs of a part
 _ROWS_AT_ONCE = 1000
 _new = tuple.__new__  # a third of the time of EndedJob(...)
 
@@ -115,7 +114,7 @@ class AccountingJobs:
             raise AccountingError(f"Cannot sort the jobs: {error}. Set TMPDIR to a directory with more room.")
 
     def read(
-        self, *paths: Path, advance: Advance = lambda count: None, part_size: int = _PART_SIZE
+        self, *paths: Path, advance: Advance = lambda count: None, part_size: int = PART_SIZE
     ) -> Reader:
         """Add the files' runs. A file that cannot be read counts as one skipped line."""
         reader = Reader(paths, advance, self._check, part_size)
