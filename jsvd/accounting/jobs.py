@@ -113,9 +113,7 @@ class AccountingJobs:
                 raise KeyboardInterrupt from None
             raise AccountingError(f"Cannot sort the jobs: {error}. Set TMPDIR to a directory with more room.")
 
-    def read(
-        self, *paths: Path, advance: Advance = lambda count: None, part_size: int = PART_SIZE
-    ) -> Reader:
+    def read(self, *paths: Path, advance: Advance = lambda count: None, part_size: int = PART_SIZE) -> Reader:
         """Add the files' runs. A file that cannot be read counts as one skipped line."""
         reader = Reader(paths, advance, self._check, part_size)
         with self._db:
