@@ -12,6 +12,7 @@ from jsvd.doctor import names
 from jsvd.doctor.daemon import check_daemon, check_policy
 from jsvd.doctor.engine import check_engine
 from jsvd.doctor.finding import Finding, error, ok
+from jsvd.doctor.package import check_package
 from jsvd.doctor.qalter import check_qalter
 from jsvd.doctor.scan import check_holds
 from jsvd.doctor.shim import check_chain
@@ -39,6 +40,7 @@ def examine(policy_path: Path, socket: Path, read_policy: Callable[[Path], Polic
         yield ok("daemon", f"It answers on {socket}.")
         yield from check_daemon(status)
         yield from check_usage(status)
+    yield from check_package(status)
     try:
         policy = read_policy(policy_path)
     except JsvdError as failure:

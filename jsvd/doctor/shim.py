@@ -13,6 +13,7 @@ from typing import Any
 
 from jsvd.daemon.client import DaemonError, ask
 from jsvd.doctor.finding import Finding, error, ok, warning
+from jsvd.doctor.package import check_packaged_shim
 from jsvd.install.files import SHIM_SETTINGS
 from jsvd.job.values import engine_number
 from jsvd.policy.policy import Policy, SiteCode
@@ -41,6 +42,7 @@ def check_chain(
         shim = own_shim
     else:
         yield ok("jsv_url", f"It names the shim, {shim}.")
+        yield from check_packaged_shim(shim)
     try:
         passwd = pwd.getpwnam(admin)
     except KeyError:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shlex
 import shutil
 import stat
@@ -10,18 +9,19 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import jsvd
 from jsvd.cluster.cell import Cell
 from jsvd.cluster.read import read_bootstrap
+from jsvd.install.package import PACKAGE_PROGRAMS, is_packaged
+from jsvd.install.units import LOCAL_UNITS, SERVICE, SOCKET, drop_in, drop_in_path, shipped, word
 from jsvd.job.errors import JsvdError
 from jsvd.policy.cell import cell_variables
 from jsvd.policy.paths import DEFAULT_POLICY
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
 SHIM_SETTINGS = Path("/etc/jsvd/jsvshim.conf")
+SYSUSERS = Path("/etc/sysusers.d/jsvd.conf")
 _PRIVATE_IN_SANDBOX = ("/tmp", "/var/tmp")
 _SERVICE_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")  # systemd's
-_UNITS = Path("/etc/systemd/system")
 _SHIM_SETTINGS = """\
 # Settings of jsvshim, which reads them again within a second. Every user must be able to read this file.
 
@@ -44,6 +44,8 @@ class InstallError(JsvdError):
 
 def programs() -> Path:
     """The directory of jsvd and jsvshim. Symlinks in its path are kept, since an upgrade changes one."""
+    if is_packaged():
+        return PACKAGE_PROGRAMS
     command = Path(os.path.abspath(sys.argv[0]))
     while command.is_symlink() and not command.with_name("jsvshim").exists():
         command = Path(os.path.abspath(command.parent / command.readlink()))
@@ -66,23 +68,26 @@ def system_files(directory: Path, policy: Path, socket: Path) -> dict[Path, str]
     environment = cell_variables(None)
     if port := os.environ.get("SGE_QMASTER_PORT"):
         environment["SGE_QMASTER_PORT"] = port
-    variables = " ".join(_word(f"{name}={value}") for name, value in environment.items())
+    variables = [" ".join(word(f"{name}={value}") for name, value in environment.items())]
     if engine_bin := _engine_programs():
-        variables += f"\nEnvironment={_word('PATH=' + ':'.join([engine_bin, *_SERVICE_PATH]))}"
-    command = _word(directory / "jsvd")
+        variables.append(word("PATH=" + ":".join([engine_bin, *_SERVICE_PATH])))
+    command = word(directory / "jsvd")
     # systemd expands $ in a command's arguments, and nowhere else.
-    policy_word, socket_word = (_word(path).replace("$", "$$") for path in (policy, socket))
-    service = _shipped(
-        "jsvd.service",
-        ExecStart=f"{command} serve -c {policy_word}",
-        ExecReload=f"{command} reload --socket {socket_word}",
-        Environment=variables,
-    )
-    return {
-        SHIM_SETTINGS: _SHIM_SETTINGS.format(socket=socket),
-        _UNITS / "jsvd.socket": _shipped("jsvd.socket", ListenStream=str(socket).replace("%", "%%")),
-        _UNITS / "jsvd.service": service,
-        Path("/etc/sysusers.d/jsvd.conf"): _shipped("jsvd.sysusers"),
+    policy_word, socket_word = (word(path).replace("$", "$$") for path in (policy, socket))
+    commands = {
+        "ExecStart": f"{command} serve -c {policy_word}",
+        "ExecReload": f"{command} reload --socket {socket_word}",
+    }
+    listen = {"ListenStream": str(socket).replace("%", "%%")}
+    files = {SHIM_SETTINGS: _SHIM_SETTINGS.format(socket=socket)}
+    if is_packaged():  # it has brought the units and the user
+        service = [*commands.items(), *(("Environment", line) for line in variables)]
+        texts = {SOCKET: drop_in(SOCKET, listen.items()), SERVICE: drop_in(SERVICE, service)}
+        return files | {drop_in_path(name): text for name, text in texts.items() if text}
+    return files | {
+        LOCAL_UNITS / SOCKET: shipped(SOCKET, **listen),
+        LOCAL_UNITS / SERVICE: shipped(SERVICE, **commands, Environment="\nEnvironment=".join(variables)),
+        SYSUSERS: shipped("jsvd.sysusers"),
     }
 
 
@@ -99,27 +104,6 @@ def _engine_programs() -> str | None:
     """
     path = os.path.dirname(shutil.which("qconf") or "")
     return path if os.path.isabs(path) and path.isprintable() and path not in _SERVICE_PATH else None
-
-
-def _shipped(name: str, **settings: str) -> str:
-    """A file of deploy/systemd, with these settings replaced.
-
-    A wheel holds deploy/ inside the package, and a checkout beside it.
-    """
-    package = Path(jsvd.__file__).parent
-    deploy = package / "deploy" if (package / "deploy").is_dir() else package.parent / "deploy"
-    lines = (deploy / "systemd" / name).read_text().splitlines()
-    keys = (line.partition("=")[0] for line in lines)
-    return "".join(
-        f"{key}={settings[key]}\n" if key in settings else f"{line}\n"
-        for key, line in zip(keys, lines, strict=True)
-    )
-
-
-def _word(value: object) -> str:
-    """Quote a value as one word of a systemd setting."""
-    text = str(value).replace("%", "%%")
-    return text if re.fullmatch(r"[\w/.,:=@%+-]+", text) else '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
 
 def write_new(path: Path, text: str) -> bool:
