@@ -2,12 +2,14 @@
 # the others need Debian and root.
 PYTHON ?= python3
 VENV ?= .venv
+DEBIAN ?= bookworm
 BIN := $(VENV)/bin
-PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa-dev prometheus musl-tools \
-	gcc libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
-	libbpf1 procps strace tzdata
+DIST_PACKAGES := musl-tools gcc binutils rpm
+PACKAGES := gridengine-master gridengine-client gridengine-exec gridengine-drmaa-dev prometheus \
+	libc6-dev perl tcl bc systemd chromium clang libclang-rt-dev python3 python3-venv git \
+	libbpf1 procps strace tzdata $(DIST_PACKAGES) man-db groff-base bash-completion zsh
 
-.PHONY: demo quick test lint reference bench soak fuzz packages clean
+.PHONY: demo quick test lint reference bench soak fuzz dist test-dist packages clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -37,6 +39,15 @@ soak: packages $(VENV)/.dev
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
 	$(BIN)/python -m tests.fuzz $(ARGS)
+
+dist: $(VENV)/.dev
+	@tests/rig/packages.sh $(DIST_PACKAGES)
+	$(BIN)/python -m packager dist
+
+test-dist: packages dist
+	@tests/rig/packages.sh debootstrap
+	tests/rig/debian.sh build/$(DEBIAN) $(DEBIAN)
+	JSVD_TEST_ROOT=$(CURDIR)/build/$(DEBIAN) $(BIN)/python -m pytest tests/deploy/fresh_host.py $(ARGS)
 
 packages:
 	@tests/rig/packages.sh $(PACKAGES)

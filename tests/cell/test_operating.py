@@ -1,43 +1,59 @@
-"""The manual's commands and the shipped units, on a throwaway host with a real systemd and a real cell."""
+"""The manual's commands and the shipped units, on a throwaway host with a real systemd and a real cell.
+
+jsvd is in a virtual environment here. tests/deploy/ installs the packages.
+"""
 
 import contextlib
 import itertools
 import json
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.rig.common import ROOT, wait_for
+from tests.rig.common import wait_for
 from tests.rig.engine import ENGINE
+from tests.rig.operator import (
+    PACKAGE_SECTIONS,
+    POLICY,
+    SITE,
+    USERS,
+    Traffic,
+    manual,
+    put,
+    revision,
+    shims,
+    start_shims,
+    status,
+    submit,
+)
 from tests.rig.prometheus import DEPLOY
 from tests.rig.systemd import CHECKOUT, running_host
 
-POLICY, SITE, SHIM = "/etc/jsvd/policy.toml", "/etc/jsvd/site.py", "/opt/jsvd/bin/jsvshim"
-USERS = ("ann", "bob", "cat", "dan")
+SHIM = "/opt/jsvd/bin/jsvshim"
 SECTIONS = {
-    "install": ("Install the package", "Write the files", "Start the service", "Connect Grid Engine"),
+    "install": (
+        "Install in a virtual environment",
+        "Write the files",
+        "Start the service",
+        "Connect Grid Engine",
+    ),
     "later": ("Submit hosts", "Change the policy", "Restart", "Drain", "Doctor", "The sandbox"),
-    "upgrading": ("Upgrade", "Start the new shim", "Compare the units", "Go back"),
+    "upgrading": (
+        "Upgrade a virtual environment",
+        "Start the new shim",
+        "Compare the units",
+        "Go back to an older virtual environment",
+    ),
 }
-# qconf takes a file for edited only if its time has changed.
-EDITOR = f"""#!/bin/sh\nsed -i 's|^jsv_url.*|jsv_url {SHIM}|' "$1" && touch -d '+5 seconds' "$1"\n"""
-
-
-def manual():
-    """The shell commands under each heading."""
-    pages = ("install", "operating", "upgrading", "metrics", "failures")
-    sections = re.split(r"(?m)^## ", "".join((ROOT / f"docs/{page}.md").read_text() for page in pages))
-    found = {
-        text.partition("\n")[0]: re.findall(r"(?s)```(?:sh|console)\n(.*?)```", text) for text in sections
-    }
-    return {heading: "".join(blocks) for heading, blocks in found.items() if blocks}
 
 
 def follow(host, heading, meanwhile=None):
     """pip needs this machine's network, and all else the host's. `meanwhile` encloses what follows pip."""
-    before, pip, after = re.fullmatch(r"(?s)(?:(.*?)(\S*/pip [^\n]*))?(.*)", manual()[heading]).groups("")
+    commands = manual()[heading].replace("/usr/bin/", "/opt/jsvd/bin/")  # as the manual says to read them
+    if heading in SECTIONS["install"]:  # under the name of the version that the manual upgrades from
+        commands = commands.replace("/opt/jsvd-0.2.0", "/opt/jsvd-0.1.0")
+    before, pip, after = re.fullmatch(r"(?s)(?:(.*?)(\S*/pip [^\n]*))?(.*)", commands).groups("")
 
     def run(commands, online=False):
         script = f"cd {CHECKOUT}\n{commands}"
@@ -52,7 +68,7 @@ def follow(host, heading, meanwhile=None):
 @pytest.fixture(scope="module")
 def installed():
     with running_host() as host:
-        host.write("/srv/editor", EDITOR)
+        host.set_up_editor(SHIM)
         host.must("groupadd", "hpcadmin")
         for user in USERS:
             host.must("useradd", "-M", *["-G", "hpcadmin"] * (user == "ann"), user)
@@ -70,113 +86,8 @@ def host(installed):
     installed.clear()
 
 
-def submit(host, name="job", user="bob"):
-    return host.qsub("-N", name, "-b", "y", "true", user=user)
-
-
-def shims(host):
-    """The version of each shim that qmaster has running."""
-    pids = host.run("pgrep", "-x", "jsvshim").stdout.split()
-    return re.findall(
-        r"/opt/jsvd-([0-9.]+)", host.run("readlink", *(f"/proc/{pid}/exe" for pid in pids)).stdout
-    )
-
-
-def start_shims(host, version=None):
-    """One job at a time until each of qmaster's threads has its own: docs/failures.md says why."""
-
-    def started():
-        assert submit(host).returncode == 0
-        found = shims(host)
-        return len(found) == ENGINE.shims and (version is None or set(found) == {version})
-
-    wait_for(started, "every shim")
-
-
-def status(host):
-    return json.loads(host.must("jsvd", "status", "--json"))
-
-
-def revision(number):
-    """A policy and its module, which both mark a job with their number."""
-    policy = f"""
-        [daemon]
-        workers = 2
-        [[rule]]
-        set.ac.policy = "{number}"
-        [[rule]]
-        use = "site.py:mark"
-        timeout = "2s"
-        [[rule]]
-        when = "matches(name, 'bad*')"
-        reject = "Not {{name}}."
-    """
-    site = (
-        f"def mark(job, rule):\n    job.ac['module'] = '{number}'\n    job.ac['own'] = job.user + job.name\n"
-    )
-    return policy, site
-
-
-def put(host, policy, site):
-    host.write(SITE, site)
-    host.write(POLICY, policy)
-
-
-class Traffic:
-    """Four users who submit without a pause. Each result is (user, name, the revisions allowed, qsub's)."""
-
-    def __init__(self, host):
-        self.host, self.results, self.good = host, [], [0]
-        self.in_force = 0
-        self._stop = threading.Event()
-        self._logged = len(host.messages.splitlines())
-
-    def _submit(self, user):
-        for number in itertools.takewhile(lambda _: not self._stop.is_set(), itertools.count()):
-            name, oldest = f"{'bad' if number % 3 == 2 else 'good'}{number}", self.in_force
-            done = submit(self.host, name, user)
-            self.results.append((user, name, [one for one in self.good if one >= oldest], done))
-
-    @contextlib.contextmanager
-    def running(self):
-        put(self.host, *revision(0))
-        self.host.must("jsvd", "reload")
-        start_shims(self.host)
-        self.host.clear()
-        with ThreadPoolExecutor(len(USERS)) as pool:
-            submitters = [pool.submit(self._submit, user) for user in USERS]
-            try:
-                self.pass_some()
-                yield self
-                self.pass_some()
-            finally:
-                self._stop.set()
-        for submitter in submitters:
-            submitter.result()
-        self._check()
-
-    def pass_some(self):
-        count = len(self.results) + 8
-        wait_for(lambda: len(self.results) >= count, "more jobs")
-
-    def _check(self):
-        assert [line for line in self.host.messages.splitlines()[self._logged :] if "jsvshim:" in line] == []
-        listing = self.host.must("qstat", "-j", "*")
-        queued = dict(re.findall(r"(?s)job_number: +(\d+).*?\ncontext: +(\S+)", listing))
-        for user, name, allowed, done in self.results:
-            if name.startswith("bad"):
-                assert done.returncode and f"Not {name}." in done.stderr, done.stderr
-            else:
-                assert done.returncode == 0, done.stderr
-                marks = dict(pair.split("=") for pair in queued.pop(done.stdout.strip()).split(","))
-                assert marks["own"] == user + name
-                assert marks["policy"] == marks["module"] and int(marks["policy"]) in allowed
-        assert not queued
-        print(f"{len(self.results)} jobs")
-
-
 def test_every_command_in_the_manual_is_run_here():
-    assert sorted(manual()) == sorted(itertools.chain(*SECTIONS.values()))
+    assert sorted(manual()) == sorted(itertools.chain(*SECTIONS.values(), PACKAGE_SECTIONS))
 
 
 def test_the_manual_leads_from_a_fresh_host_to_a_working_jsv(host):
@@ -450,10 +361,10 @@ def test_an_upgrade_and_going_back_lose_no_job(host):
     def daemon():
         return host.path(f"/proc/{host.unit('MainPID')}/cmdline").read_text().partition("/bin/")[0]
 
-    follow(host, "Upgrade", Traffic(host).running())
-    assert (daemon(), shims(host)) == ("/opt/jsvd-0.2.0", ["0.1.0"] * ENGINE.shims)
+    follow(host, "Upgrade a virtual environment", Traffic(host).running())
+    assert (daemon(), shims(host)) == ("/opt/jsvd-0.2.0", ["/opt/jsvd-0.1.0/bin/jsvshim"] * ENGINE.shims)
     follow(host, "Start the new shim")
-    start_shims(host, "0.2.0")
+    start_shims(host, "/opt/jsvd-0.2.0/bin/jsvshim")
     follow(host, "Compare the units")
-    follow(host, "Go back", Traffic(host).running())
+    follow(host, "Go back to an older virtual environment", Traffic(host).running())
     assert daemon() == "/opt/jsvd-0.1.0"

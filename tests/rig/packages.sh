@@ -7,7 +7,7 @@ for package; do
 done
 ((${#missing[@]})) || exit 0
 if ((EUID)); then
-  echo "The tests start Grid Engine and add users, so they need root: use a throwaway machine." >&2
+  echo "Only root can install ${missing[*]}. The tests also add users, so run them on a throwaway machine." >&2
   exit 1
 fi
 if [[ ! -e /usr/sbin/policy-rc.d ]]; then

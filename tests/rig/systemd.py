@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -59,6 +60,20 @@ class Host(Cell):
         draft.chmod(0o755 if text.startswith("#!") else 0o644)
         draft.replace(self.path(name))
 
+    def receive(self, *files):
+        """Copy these files of this machine to /root."""
+        for file in files:
+            shutil.copy(file, self.path("/root"))
+
+    def shell(self, script):
+        """Run a script that has to succeed in /root, and return all that it prints."""
+        return self.must("bash", "-ec", f"cd /root; exec 2>&1\n{script}", env={"EDITOR": "/srv/editor"})
+
+    def set_up_editor(self, shim):
+        """Make `qconf -mconf` set jsv_url. qconf takes a file for edited only if its time has changed."""
+        edit = f"""sed -i 's|^jsv_url.*|jsv_url {shim}|' "$1" && touch -d '+5 seconds' "$1\""""
+        self.write("/srv/editor", f"#!/bin/sh\n{edit}\n")
+
     def unit(self, key, name="jsvd.service"):
         return self.must("systemctl", "show", "--value", "-p", key, name).strip()
 
@@ -83,9 +98,10 @@ def _control_group(name):
 
 
 @contextlib.contextmanager
-def running_host():
+def running_host(base="/", cell=True):
+    """The host starts with a copy of the files under `base`. With `cell`, a cell is running on it."""
     with open_directory() as directory, _control_group(directory.name) as group:
-        boot = ["bash", Path(__file__).with_name("host.sh"), directory, ROOT]
+        boot = ["bash", Path(__file__).with_name("host.sh"), directory, ROOT, base]
         unshare = ["unshare", *_NAMESPACES, "--fork", "--kill-child", *boot]
         # setpriv ends the host if the tests are killed.
         joined = ["sh", "-c", 'echo $$ >"$0" && exec setpriv --pdeathsig KILL "$@"', group / "cgroup.procs"]
@@ -99,7 +115,8 @@ def running_host():
                         return host.run("systemctl", "is-active", "multi-user.target").returncode == 0
 
                 wait_for(booted, "systemd to boot")
-                host.start()
+                if cell:
+                    host.start()
                 yield host
             finally:
                 process.send_signal(signal.SIGKILL)

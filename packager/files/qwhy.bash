@@ -1,0 +1,1 @@
+complete -o default -W '--check --usage --help' qwhy
