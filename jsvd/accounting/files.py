@@ -14,7 +14,7 @@ from jsvd.accounting.lines import LineCutter, Tally
 from jsvd.accounting.records import CELL_FILES
 
 BROKEN_ARCHIVE = "the compressed file is cut off or damaged here"
-PART_SIZE = 1 << 20  # a process takes about ten times this, and there may be eight
+PART_SIZE = 1 << 20
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Advance = Callable[[int], None]

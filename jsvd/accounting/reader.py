@@ -11,15 +11,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from jsvd.accounting.files import PART_SIZE, Advance, Part, read_parts
+from jsvd.accounting.files import Advance, Part, read_parts
 from jsvd.accounting.lines import Check, Tally, read_runs
 from jsvd.accounting.pe_tasks import PeTasks
 from jsvd.accounting.records import Run
 from jsvd.job.errors import JsvdError
-from jsvd.process.forks import forked_map
+from jsvd.process.forks import forked_map, process_count
 
 T = TypeVar("T")
 
+# The processes share this, since each takes about ten times its part. Larger parts have fewer sums to merge.
+_ALL_PARTS = 8 << 20
 _SAMPLE = 100  # records, which show when a part's first was written
 _CLOCKS_DIFFER = 300.0  # seconds at most, between hosts
 
@@ -36,14 +38,15 @@ class Reader:
         paths: Sequence[Path],
         advance: Advance = lambda count: None,
         check: Check | None = None,
-        part_size: int = PART_SIZE,
+        part_size: int | None = None,
     ) -> None:
         self.tally = Tally()
         self.unreadable: dict[str, str] = {}
         """The cause for each file."""
         self.unfinished = 0
         """How many parallel jobs have records of their tasks, and none of their own."""
-        self._paths, self._advance, self._check, self._part_size = paths, advance, check, part_size
+        self._paths, self._advance, self._check = paths, advance, check
+        self._part_size = part_size or _ALL_PARTS // max(2, process_count())
 
     def map(self, work: Callable[[Iterator[Run]], T]) -> Iterator[T]:
         """The results of `work` on batches that together hold each run once, with the use of its PE tasks.

@@ -21,11 +21,14 @@ MOST_PROCESSES = 8  # one process cannot feed more, and each takes memory
 _work: Callable[[Any], Any]  # in a forked process
 
 
+def process_count() -> int:
+    return min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
+
+
 def forked_map(work: Callable[[A], R], items: Iterable[A]) -> Iterator[R]:
     """Like `map`. Items and results are pickled, and `work` is inherited. Few items are read ahead."""
-    count = min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
     items = iter(items)
-    first = deque(itertools.islice(items, count))
+    first = deque(itertools.islice(items, process_count()))
     count = len(first)
     items = itertools.chain((first.popleft() for _ in range(count)), items)
     if count < 2:
