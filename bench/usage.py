@@ -27,14 +27,14 @@ def _usage(path: Path, *options: str, memory: bool = False) -> Measured:
 
 def run(ten_million: bool = False) -> None:
     report.section("What jobs used")
-    with open_directory() as folder:
-        path = write_site(folder / "accounting", MILLION)
+    with open_directory() as directory:
+        path = write_site(directory / "accounting", MILLION)
         _beside_qacct(path)
         lines = MILLION // 5
-        as_json = _usage(write_site(folder / "accounting.jsonl", lines, form="ocs"))
+        as_json = _usage(write_site(directory / "accounting.jsonl", lines, form="ocs"))
         report.figure(f"usage, {lines:,} lines of Open Cluster Scheduler's JSON", as_json.seconds, "s")
         if ten_million:
-            _growth(path, folder / "ten")
+            _growth(path, directory / "ten")
 
 
 def _beside_qacct(path: Path) -> None:

@@ -38,14 +38,14 @@ def pages():
         record(name=NAME, requests="h_vmem=6G", maxvmem=GIB),
         record(job=2, requests="h_vmem=2G", maxvmem=GIB, submitted=START + 2 * 86400),
     ]
-    with open_directory() as folder:
-        (folder / "a").write_text("\n".join(lines))
-        (folder / "probe.html").write_text(f"<!doctype html><body>{FRAME % 1200}{FRAME % 360}")
-        text("usage", "--by", "name", "--accounting", folder / "a", "--html", folder / "page.html")
+    with open_directory() as directory:
+        (directory / "a").write_text("\n".join(lines))
+        (directory / "probe.html").write_text(f"<!doctype html><body>{FRAME % 1200}{FRAME % 360}")
+        text("usage", "--by", "name", "--accounting", directory / "a", "--html", directory / "page.html")
         flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
-        flags += ["--allow-file-access-from-files", f"--user-data-dir={folder}/profile"]
+        flags += ["--allow-file-access-from-files", f"--user-data-dir={directory}/profile"]
         flags += ["--no-sandbox"] * (os.geteuid() == 0)
-        argv = ["chromium", *flags, (folder / "probe.html").as_uri()]
+        argv = ["chromium", *flags, (directory / "probe.html").as_uri()]
         shown = subprocess.run(argv, capture_output=True, text=True, timeout=120, check=True).stdout
     wide, narrow = (
         json.loads(html.unescape(one)) for one in re.findall("<pre>(.*?)</pre>", shown, re.DOTALL)
