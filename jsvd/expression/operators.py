@@ -33,6 +33,7 @@ Binary = Callable[[Any, Any], Any]
 TIME_PARTS = ("year", "month", "day", "hour", "minute", "weekday")
 LISTS = (tuple, list, frozenset, set)
 _PLAIN = (int, float)
+_FLOATS = (Size, Duration, float)
 _SHORT_LIST = 32  # one that is quicker to search than to index
 
 
@@ -44,7 +45,7 @@ def _ordering(compare: Binary, compare_floats: Binary) -> Callable[..., Any]:
         if kind is type(right) or type(right) is int:
             if kind is int:
                 return compare(left, right)
-            if kind in (Size, Duration, float):
+            if kind in _FLOATS:
                 return compare_floats(left, right)  # their own methods would check the kinds again
         budget.spend(15 + steps_to_read(left) + steps_to_read(right))
         return compare(*alike((left, right), strict))
@@ -68,7 +69,7 @@ def _numeric(calculate: Binary, sign: str) -> Binary:
     def calculated(left: Any, right: Any) -> Any:
         if left is None or right is None:
             return None
-        if type(right) is not int or type(left) not in (int, Size, Duration, float):
+        if type(right) is not int or (type(left) is not int and type(left) not in _FLOATS):
             left, right = _amounts(left, right)
         try:
             result = calculate(left, right)

@@ -22,6 +22,7 @@ REQUEST_LISTS = ("l_hard", "l_soft", "master_l_hard", "slave_l_hard")
 NO_BINDING = {"bamount": "0", "btype": "slot", "bunit": "C", "bstrategy": "packed", "bstart": "NONE"}
 NO_BINDING |= {"bstop": "NONE", "binstance": "set", "bfilter": "NONE", "bsort": "NONE"}
 _HEAD = ("VERSION", "CONTEXT", "CLIENT", "USER", "GROUP", "JOB_ID", "CMDNAME", "CMDARGS", "CMDARG")
+_NUMBERED = ("CMDARG", "binding_exp_")
 _SCOPED_SOFT = ("master_l_soft", "slave_l_soft", "master_q_soft", "slave_q_soft")
 _ALLOCATION = re.compile(r"\$(pe_slots|fill_up|round_robin)|[0-9]+")
 _NOT_PLAIN = re.compile("[^\0-\x1f!-~]")
@@ -37,10 +38,11 @@ def _ranks(qsub: QsubDialect) -> dict[str, int]:
 def in_engine_order(params: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     """The parameters that the engine tells a JSV of, in its order."""
     ranks, rank_of = _ranks(dialect.qsub), {}
-    for name in params:  # arguments and explicit cores are numbered, and keep the order that they have
-        family = "CMDARG" if name[:6] == "CMDARG" else "binding_exp_" if name[:12] == "binding_exp_" else ""
-        if (rank := ranks.get(name, ranks.get(family))) is not None:
-            rank_of[name] = rank
+    for name in params:
+        if name in ranks:
+            rank_of[name] = ranks[name]
+        elif name.startswith(_NUMBERED):  # these keep the order that they have
+            rank_of[name] = ranks[next(filter(name.startswith, _NUMBERED))]
     return {name: params[name] for name in sorted(rank_of, key=rank_of.__getitem__)}
 
 
@@ -82,13 +84,16 @@ def _in_full(text: str, resources: Resources, qsub: QsubDialect, verified: bool)
 def _each_request(text: str, resources: Resources) -> list[tuple[str, tuple[str, str]]]:
     if "(" in text or "[" in text:  # a comma may stand within brackets
         return list(resources.split(text).items())
+    requests = resources.split(text)
+    if len(requests) == text.count(",") + 1:  # no resource is named twice
+        return list(requests.items())
     return [item for piece in text.split(",") for item in resources.split(piece).items()]
 
 
 def refusal(params: Mapping[str, str], is_array: bool, resources: Resources, dialect: Dialect) -> str | None:
     """Why qmaster would refuse a client's job, if it would."""
-    for param in REQUEST_LISTS:
-        for name, (request, value) in _each_request(params.get(param, ""), resources):
+    for param in filter(params.get, REQUEST_LISTS):
+        for name, (request, value) in _each_request(params[param], resources):
             if problem := _bad_request(name, request, value, resources, dialect):
                 return problem
     for param, form, what in (("N", JOB_NAME, "job's name"), ("A", LABEL, "account")):

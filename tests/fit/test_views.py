@@ -1,7 +1,13 @@
 """Limits that will pass cause no rejection, and advice avoids what is closed or lacks what the job wanted."""
 
+import gc
+import weakref
+
 import pytest
 
+from jsvd.fit.request import Request
+from jsvd.fit.solver import Fit
+from jsvd.fit.views import open_now
 from tests.rig.accounts import USERS
 from tests.rig.offline_cluster import changed, offline_snapshot, with_quota
 from tests.rig.policy import decide
@@ -109,3 +115,15 @@ def test_no_job_that_runs_on_the_quota_cluster_is_rejected():
     for case in (case for case in quota_cases() if case["truth"] == "runs"):
         who = {"user": case["user"], "groups": (USERS[case["user"]],)}
         assert decide(RULE, f"{case['qsub_args']} job.sh", cluster=cluster, **who).verdict == "accept", case
+
+
+def test_a_resolved_list_of_queues_is_shared_by_jobs_but_not_by_views_and_keeps_no_snapshot_alive():
+    cluster = in_use(offline_snapshot(PLAIN), 0, {"a.q": {"enabled": False}})
+    request = Request("fzann", "chem", queues=("a.q",))
+    first, second = Fit(cluster, request), Fit(cluster, request._replace(resources=(("h_rt", "60"),)))
+    assert first.eligibility.selection is second.eligibility.selection
+    assert first.possible() and not Fit(open_now(cluster), request).possible()
+    index = weakref.ref(cluster.index)
+    del cluster, first, second
+    gc.collect()
+    assert index() is None
