@@ -63,6 +63,12 @@ default.env.OMP_NUM_THREADS = "{{slots}}"
 # name = "can-run"                  # reject a job that no queue could ever run, saying why
 # use = "can-run"
 # with.narrow_queues = true         # keep a parallel job off queues where a quota would starve it
+
+# [usage]                           # follow the cell's accounting file, for right-size and qwhy --usage
+#
+# [[rule]]
+# name = "advice"                   # tell users whose similar jobs used far less than they ask for
+# use = "right-size"
 """
 
 

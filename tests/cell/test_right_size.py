@@ -3,7 +3,10 @@
 import re
 import shutil
 
+import pytest
+
 from tests.rig.accounts import accounts
+from tests.rig.cell import running_cell
 from tests.rig.common import ROOT, wait_for
 from tests.rig.daemon import running_daemon
 
@@ -31,18 +34,32 @@ default.l.h_stack = "16M"
 ADVICE = r"Your last 10 such jobs used at most [0-9.]+M of the 4G that you ask for; consider -l h_vmem=256M\."
 
 
+@pytest.fixture(scope="module")
+def running():
+    with accounts(), running_cell() as cell:
+        cell.configure(reporting_params="accounting=true reporting=false accounting_flush_time=00:00:00")
+        cell.start_execd()
+        yield cell
+
+
+@pytest.fixture
+def cell(running):
+    """With no accounting file, as a new cell has none. Only held jobs outlast a test."""
+    for file in (running.root / "default/common").glob("accounting*"):
+        file.unlink()
+    return running
+
+
 def test_after_ten_jobs_that_used_little_the_eleventh_has_the_advice(cell):
     def submit(number, *options, user=ANN):
         line = ["-N", f"step{number}", "-l", "h_vmem=4G,mf=1M", "-o", "/dev/null", "-j", "y", "-wd", "/tmp"]
-        return cell.submit(*line, *options, "-b", "y", "sleep", "3", user=user)
+        return cell.submit(*line, *options, "-b", "y", "sleep", "4", user=user)
 
     def qwhy(*args, user=ANN):
         return cell.must("sh", cell.root / "qwhy", *args, user=user)
 
     shutil.copy(ROOT / "qwhy", cell.root)
-    cell.configure(reporting_params="accounting=true reporting=false accounting_flush_time=00:00:00")
-    with accounts(), running_daemon(POLICY.format(figures="true"), cell=cell) as daemon:
-        cell.start_execd()
+    with running_daemon(POLICY.format(figures="true"), cell=cell) as daemon:
         assert "advice" not in cell.show(submit(0, "-h"))["context"]
         for number in range(1, 11):
             submit(number)
@@ -61,3 +78,24 @@ def test_after_ten_jobs_that_used_little_the_eleventh_has_the_advice(cell):
         assert "needed far less memory" in context and "at most" not in context
         wait_for(lambda: re.search(ADVICE, cell.run("sh", cell.root / "qwhy", job, user=ANN).stdout))
         assert f"The daemon follows {cell.root}/default/common/accounting" in daemon.command("doctor").stdout
+
+
+def test_a_job_finds_its_own_record_however_the_engine_spells_its_requests(cell):
+    lines = {
+        "range": "-pe smp 2-3 -l h_vmem=1.3G,h_rt=0:10:00",
+        "open": "-pe smp 2- -l mf=1000k,s_rt=500",
+        "array": "-t 1-2 -l h=localhost -soft -l arch=none",
+        "plain": "-q all.q",
+    }
+    policy = '[daemon]\nannotate = true\n[usage]\nrefresh = "100ms"\n[[rule]]\nnote = "{past.jobs} before"'
+
+    def submit(name, *options):
+        line = ["-N", name, *lines[name].split(), *options, "-o", "/dev/null", "-j", "y", "-wd", "/tmp"]
+        return cell.submit(*line, "-b", "y", "true", user=ANN)
+
+    with running_daemon(policy, cell=cell) as daemon:
+        for name in lines:
+            submit(name)
+        wait_for(lambda: daemon.metric("jsvd_usage_jobs") == 5, "the jobs to end", 120)
+        found = {name: cell.show(submit(name, "-h"))["context"].split()[-2] for name in lines}
+    assert found == {"range": "1", "open": "1", "array": "2", "plain": "1"}
