@@ -1,27 +1,48 @@
 """What `past` adds to a job's time, and to the daemon's memory: python -m bench.past [JOBS_OF_EACH_KIND]"""
 
 import contextlib
+import itertools
 import random
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from bench.report import figure, section
 from bench.submitting import TWENTY_RULES, in_turns
+from jsvd.job.text import counted
 from jsvd.protocol.frames import frame
 from tests.rig.common import descendants, open_directory, wait_for
 from tests.rig.daemon import Client, Daemon, job_bytes, running_daemon
 from tests.rig.past import G, line
 
 KINDS = 100_000
+_NUMBERS = itertools.count()
 _LETTERS = str.maketrans("0123456789", "abcdefghij")
-_RULES = {
-    "reads no past": "when = \"l.h_vmem > '99T'\"\nnote = 'Large.'",
-    "reads past": "when = \"past.memory > '99T'\"\nnote = 'Large.'",
-    "is right-size, with nothing to say": 'use = "right-size"\nwith = { min_jobs = 1, threshold = 0.00001 }',
-    "is right-size, advising on memory and time": 'use = "right-size"\nwith.min_jobs = 1',
+# A job's account chooses one of these rules, so that one daemon serves all the cases.
+_CASES = {
+    "reads": "one read of past",
+    "silent": "right-size, with nothing to say",
+    "advises": "right-size, advising",
 }
+_WITHOUT = "".join(
+    f"\n[[rule]]\nwhen = \"account == '{case}' and l.h_vmem > '99T'\"\nnote = 'Large.'" for case in _CASES
+)
+_WITH = """
+[[rule]]
+when = "account == 'reads' and past.memory > '99T'"
+note = "Large."
+[[rule]]
+when = "account == 'silent'"
+use = "right-size"
+with = { min_jobs = 1, threshold = 0.00001 }
+[[rule]]
+when = "account == 'advises'"
+use = "right-size"
+with.min_jobs = 1
+[usage]
+"""
 
 
 def _kind(number: int) -> tuple[str, str, str]:
@@ -45,28 +66,16 @@ def _usage(daemon: Daemon) -> dict:
         return client.control("status")[1]["usage"]
 
 
-def _round_trips(client: Client, numbers: list[int]) -> list[float]:
+def _round_trip(client: Client, number: int, case: str) -> list[float]:
     """No job is like another, so the reply cache answers none."""
-    times = []
-    for user, name, requests in map(_kind, numbers):
-        sent = frame(
-            [
-                1,
-                "job",
-                job_bytes(USER=user, GROUP="daemon", N=name, l_hard=requests, A=f"a{random.random()}"),
-                3000,
-            ]
-        )
-        started = time.perf_counter()
-        client.socket.sendall(sent)
-        reply = client.receive()
-        times.append((time.perf_counter() - started) * 1e6)
-        assert b"REJECT" not in reply[2], reply
-    return times
-
-
-def _cpu_microseconds(daemon: Daemon) -> float:
-    return int(Path(f"/proc/{daemon.process.pid}/schedstat").read_text().split()[0]) / 1000
+    user, name, requests = _kind(number)
+    job = job_bytes(USER=user, GROUP=user, N=name, l_hard=requests, A=case, ac=f"n={next(_NUMBERS)}")
+    sent, started = frame([1, "job", job, 3000]), time.perf_counter()
+    client.socket.sendall(sent)
+    reply = client.receive()
+    taken = (time.perf_counter() - started) * 1e6
+    assert b"REJECT" not in reply[2] and (b"Your last" not in reply[1] or case == "advises"), reply
+    return [taken]
 
 
 def _megabytes(daemon: Daemon) -> float:
@@ -78,43 +87,32 @@ def _megabytes(daemon: Daemon) -> float:
 
 def run(jobs_of_each: int = 4) -> None:
     """Four jobs of a kind take as much room as forty."""
-    section(f"A daemon with 20 rules and {KINDS:,} kinds of job, of {jobs_of_each} jobs each")
+    section(f"A daemon with 20 rules and {KINDS:,} kinds of job, with {counted(jobs_of_each, 'job')} of each")
     with open_directory() as directory, contextlib.ExitStack() as stack:
         _write(directory / "accounting", jobs_of_each)
-        usage = f'\n[usage]\naccounting = "{directory}/accounting"\n'
-        policies = {title: f"{TWENTY_RULES}\n[[rule]]\n{rule}\n{usage}" for title, rule in _RULES.items()}
-        daemon = stack.enter_context(running_daemon(policies["reads past"]))
+        plain = stack.enter_context(running_daemon(TWENTY_RULES + _WITHOUT))
+        policy = f'{TWENTY_RULES}{_WITH}accounting = "{directory}/accounting"'
+        daemon = stack.enter_context(running_daemon(policy))
         client = stack.enter_context(daemon.connect())
         started, slowest = time.monotonic(), 0.0
         while not _usage(daemon)["usable"]:
             assert not _usage(daemon)["error"], daemon.log
-            slowest = max(slowest, *_round_trips(client, [0]))
+            slowest = max(slowest, *_round_trip(client, 0, "reads"))
             time.sleep(0.01)
         figure("from the start until there is a past", time.monotonic() - started, "s")
         figure("the slowest job meanwhile", slowest / 1000, "ms")
         assert _usage(daemon)["kinds"] == KINDS
-        rng = random.Random(1)
+        rng, other = random.Random(1), stack.enter_context(plain.connect())
 
-        cpu: dict[str, list[float]] = {title: [] for title in policies}
+        def trip(to: Client, case: str) -> Callable[[], list[float]]:
+            return lambda: _round_trip(to, rng.randrange(0, KINDS, 2), case)
 
-        def turn(title: str) -> list[float]:
-            daemon.load(policies[title])
-            time.sleep(0.6)  # for the collection of the old policy
-            numbers = rng.sample(range(0, KINDS, 2), 800)
-            _round_trips(client, numbers[:200])
-            before = _cpu_microseconds(daemon)
-            times = _round_trips(client, numbers[200:])
-            cpu[title].append((_cpu_microseconds(daemon) - before) / len(times))
-            return times
-
-        trips = in_turns({title: lambda title=title: turn(title) for title in policies})
-        work = {title: min(values) for title, values in cpu.items()}
-        for what, times in (("a round trip", trips), ("the daemon's CPU time for a job", work)):
-            base = times.pop("reads no past")
-            figure(f"{what}, if rule 21 reads no past", base, "µs")
-            for title, taken in times.items():
-                goal = 30 if title == "reads past" else None
-                figure(f"  added if it {title}", taken - base, "µs", at_most=goal)
+        for case, title in _CASES.items():
+            times = in_turns({"without": trip(other, case), "with": trip(client, case)}, rounds=2000)
+            if case == "reads":
+                figure("a round trip to a daemon with no [usage]", times["without"], "µs")
+            added = times["with"] - times["without"]
+            figure(f"added by {title}", added, "µs", at_most=30 if case == "reads" else None)
         wait_for(lambda: "Your last" in daemon.log, "advice in the log")
         figure("memory of the daemon and its children, at their peaks", _megabytes(daemon), "MB", at_most=250)
 

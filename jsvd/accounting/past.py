@@ -52,6 +52,7 @@ _MOST_CORES = 1e9
 
 _LISTS = ("l_hard", "master_l_hard", "slave_l_hard")
 _NAME_OF = attrgetter("name")  # of a Change
+_new = float.__new__  # a figure needs none of the checks of Size() and Duration()
 _PE = re.compile(r"(?:^| )-pe \S+ (\S+)")
 _OUTCOMES_OF_A_KIND, _KINDS_OF_A_USER, _KINDS_WITH_OUTCOMES = 4, 2_000, 50_000
 
@@ -73,9 +74,9 @@ class Kinds:
         for param in _LISTS:
             text = params.get(param)
             parts.append(self._lists.get(text) or self._in_one_spelling(text) if text else "")
-        digest = blake2b("\0".join(parts).encode(errors="surrogateescape"), digest_size=KIND_BYTES)
-        digest.update(b"\0" + without_digits(name.encode(errors="surrogateescape")))
-        return digest.digest()
+        rest = "\0".join(parts).encode("utf-8", "surrogatepass")
+        stem = without_digits(name.encode("utf-8", "surrogatepass"))
+        return blake2b(rest + b"\0" + stem, digest_size=KIND_BYTES).digest()
 
     def of_job(self, params: Mapping[str, str]) -> Kind:
         return self.of(params.get("USER", ""), params.get("N", ""), params)
@@ -170,7 +171,7 @@ class PastJobs:
 
     def of(self, user: str, name: str, params: Mapping[str, str], now: float) -> Past:
         """The past of one kind alone."""
-        return _joined(filter(None, [self.summary(now, self.kinds.of(user, name, params))]))
+        return _past_of(self.summary(now, self.kinds.of(user, name, params)))
 
     def finder(self, now: float, outcomes: "Outcomes | None" = None) -> PastFinder:
         """For `Facts.past`."""
@@ -249,23 +250,28 @@ def find_past(kinds: Kinds, summary_of: SummaryOf, outcomes: Outcomes | None, dr
     """Every kind that is read has the job's own user in it, whatever the rules have changed."""
     sent, params = draft.sent, draft.params
     user, submitted = sent.get("USER", ""), kinds.of_job(sent)
-    similar = {submitted, *outcomes.of(user, submitted)} if outcomes else {submitted}
+    similar = [submitted, *outcomes.of(user, submitted)] if outcomes else [submitted]
     if not Kinds.PARAMS.isdisjoint(map(_NAME_OF, draft.change_log)):
-        similar.add(kinds.of(user, params.get("N", ""), params))
-    return _joined(filter(None, map(summary_of, similar)))
+        similar = list({*similar, kinds.of(user, params.get("N", ""), params)})
+    return _past_of(summary_of(submitted) if len(similar) == 1 else _joined(map(summary_of, similar)))
 
 
-def _joined(summaries: Iterable[Summary]) -> Past:
-    jobs = measured = 0
-    memory = runtime = cores = _NO_READING
-    for summary in summaries:
-        one = _SUMMARY.unpack(summary)
-        jobs, measured = jobs + one[0], measured + one[1]
-        memory, runtime, cores = max(memory, one[2]), max(runtime, one[3]), max(cores, one[4])
+def _joined(summaries: Iterable[Summary | None]) -> Summary | None:
+    found = [_SUMMARY.unpack(summary) for summary in summaries if summary]
+    if not found:
+        return None
+    jobs, measured, *figures = zip(*found, strict=True)
+    return _SUMMARY.pack(min(sum(jobs), LAST), min(sum(measured), LAST), *map(max, figures))
+
+
+def _past_of(summary: Summary | None) -> Past:
+    if summary is None:
+        return Past(0, None, None, None, 0)
+    jobs, measured, memory, runtime, cores = _SUMMARY.unpack(summary)
     return Past(
-        min(jobs, LAST),
-        None if memory < 0 else Size(memory),
-        None if runtime < 0 else Duration(runtime),
-        None if cores < 0 else round(cores, 2),
-        min(measured, LAST),
+        jobs,
+        None if memory < 0 else _new(Size, memory),
+        None if runtime < 0 else _new(Duration, runtime),
+        None if cores < 0 else (cores * 100 + 0.5) // 1 / 100,
+        measured,
     )

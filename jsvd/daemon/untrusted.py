@@ -19,7 +19,7 @@ class Connection(Protocol):
 
 
 @dataclass
-class _Usage:
+class _PeerLoad:
     # The bytes that each connection has buffered, oldest connection first.
     connections: dict[Connection, int] = field(default_factory=dict)
     size: int = 0
@@ -34,11 +34,11 @@ class UntrustedPeers:
     """
 
     def __init__(self) -> None:
-        self._users: dict[int, _Usage] = {}
+        self._users: dict[int, _PeerLoad] = {}
         self._count = self._size = 0
 
     def admit(self, connection: Connection) -> None:
-        usage = self._users.setdefault(connection.uid, _Usage())
+        usage = self._users.setdefault(connection.uid, _PeerLoad())
         usage.connections[connection] = 0
         self._count += 1
         if self._count > CONNECTIONS_IN_ALL:
