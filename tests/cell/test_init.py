@@ -74,7 +74,7 @@ def test_the_commented_examples_load_too(scratch):
     policy.write_text(
         "\n".join(line.removeprefix("# ") if line.split()[2:3] == ["="] else line for line in lines)
     )
-    assert json.loads(jsvd("lint", "--json", "-c", policy).stdout)["rules"] == 5
+    assert json.loads(jsvd("lint", "--json", "-c", policy).stdout)["rules"] == 6
 
 
 def test_the_files_hold_the_real_paths_and_are_open_whatever_the_umask(cell, scratch):
