@@ -9,7 +9,9 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-enum { MAX_MESSAGE = 5 * PAGE, MAX_MESSAGES = 12 };
+#include "values.h"
+
+enum { MAX_MESSAGES = 12 };
 
 static int input, sluice[2];
 static struct job job;
@@ -47,14 +49,7 @@ static void send_message(const char *data, size_t size)
 
 static void send_value(const char *value, size_t size, bool variable)
 {
-    buffer_clear(&message);
-    buffer_add_text(&message, variable ? "ENV ADD X " : "PARAM CMDARG0 ");
-    for (size_t i = 0; i < size && message.size < MAX_MESSAGE; i++)
-        if (value[i] == 1 && ++i < size)
-            while ((message.size + (unsigned char)value[i]) % PAGE)
-                buffer_add_text(&message, "x");
-        else if (i < size && !(variable && value[i] == '\n'))
-            buffer_add(&message, value + i, 1);
+    make_message(&message, value, size, variable);
     has_line_break |= memchr(message.data, '\n', message.size) != NULL;
     buffer_add(&expected, "", 1);
     buffer_add(&expected, message.data, message.size);

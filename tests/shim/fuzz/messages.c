@@ -1,13 +1,13 @@
 /* Any messages, cut into pages as the pipe cuts them, are read exactly or refused.
  *
- * The input is the values, separated by NUL bytes. Those from the first that starts with E are variables.
- * A byte 1 in a value fills it up to the end of the page, less the number in the following byte. */
+ * The input is the values, separated by NUL bytes. Those from the first that starts with E are variables. */
 #include <assert.h>
 #include <string.h>
 
 #include "copy.h"
+#include "values.h"
 
-enum { PAGE = 4096, MAX_MESSAGE = 5 * PAGE };
+enum { PAGE = 4096 };
 
 static struct job job;
 static struct copy copy;
@@ -22,14 +22,7 @@ static void send_message(const char *data, size_t size)
 
 static void send_value(const char *value, size_t size, bool variable)
 {
-    buffer_clear(&message);
-    buffer_add_text(&message, variable ? "ENV ADD X " : "PARAM CMDARG0 ");
-    for (size_t i = 0; i < size && message.size < MAX_MESSAGE; i++)
-        if (value[i] == 1 && ++i < size)
-            while ((message.size + (unsigned char)value[i]) % PAGE)
-                buffer_add_text(&message, "x");
-        else if (i < size && !(variable && value[i] == '\n'))
-            buffer_add(&message, value + i, 1);
+    make_message(&message, value, size, variable);
     buffer_add(&expected, "", 1);
     buffer_add(&expected, message.data, message.size);
     buffer_add_text(&message, "\n");
