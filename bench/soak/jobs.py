@@ -5,7 +5,6 @@ give every job a tag of its own and go through a Python rule; the others send bu
 reply cache.
 """
 
-import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -18,8 +17,11 @@ from tests.rig.common import wait_for
 SUBMITTERS = 8
 ACCEPTED, WITH_PAST, REJECTED = "accepted with no past", "accepted with a past", "rejected by the policy"
 _PREFIX = "bulk"
-# Only the engine's own complaints, as when a shim was killed, have the word JSV.
-_FAULTS = re.compile(r"cannot be verified right now|rule python failed|\bJSV\b")
+_FAULTS = {
+    "cannot be verified right now": "the daemon did not answer",
+    "rule python failed": "a worker failed",
+    "JSV": "the engine lost its shim",  # only the engine's own complaints have this word
+}
 
 
 class Submitted(NamedTuple):
@@ -69,9 +71,9 @@ def check_round(
             assert is_own, f"a job got another's verdict: {job}"
             counts[REJECTED] += 1
         else:
-            fault = _FAULTS.search(job.answer)
+            fault = next((cause for words, cause in _FAULTS.items() if words in job.answer), None)
             assert fault, f"a job was refused, and no fault explains it: {job}"
-            counts[f"refused by a fault: {fault[0]}"] += 1
+            counts[f"refused, because {fault}"] += 1
     return counts
 
 
