@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +11,11 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Self, TypeVar
 
 from jsvd.job.errors import JsvdError
+from jsvd.process.forks import process_count
 
 T = TypeVar("T")
 Start = Callable[[], AbstractContextManager[object]]
-_MOST_PROCESSES = 8  # more would only wait for the main one, and each takes memory
+_ENDED_EARLY = "A child process ended early. Is memory short?"
 
 
 class OutOfTime(Exception):
@@ -30,7 +30,7 @@ class ProcessPool:
 
     def __init__(self, start: Start, size: int | None = None, seconds: float | None = None) -> None:
         """Each process runs inside `with start() as state`. After `seconds`, a wait raises OutOfTime."""
-        self._start, self._size = start, size or min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
+        self._start, self._size = start, size or process_count()
         self._deadline = seconds and time.monotonic() + seconds
         self._processes: dict[Connection, BaseProcess] = {}
         self._busy: dict[Any, int] = {}  # the position of the call that each is running
@@ -68,7 +68,10 @@ class ProcessPool:
                 for connection in self._processes:
                     if waiting and connection not in self._busy:
                         self._busy[connection], arguments = waiting.pop()
-                        connection.send((function, arguments))
+                        try:
+                            connection.send((function, arguments))
+                        except ConnectionError:
+                            raise JsvdError(_ENDED_EARLY) from None
                 if position in results:
                     break
                 self._collect(results)
@@ -82,7 +85,7 @@ class ProcessPool:
             try:
                 result = connection.recv()
             except (EOFError, OSError):
-                raise JsvdError("A child process ended early. Is memory short?") from None
+                raise JsvdError(_ENDED_EARLY) from None
             results[self._busy.pop(connection)] = result
 
 

@@ -28,10 +28,11 @@ def report_error(error: JsvdError) -> int:
     from jsvd.daemon.client import DaemonError
     from jsvd.daemon.errors import StartError
     from jsvd.install.files import InstallError
+    from jsvd.process.forks import ProcessLost
 
     for line in error_text(error).split("\n"):
         say(line, err=True)
     if isinstance(error, CommandError):
         return error.status
     # 1 means that the work could not be done, and 2 that the input was bad.
-    return 1 if isinstance(error, DaemonError | InstallError | StartError) else 2
+    return 1 if isinstance(error, DaemonError | InstallError | ProcessLost | StartError) else 2

@@ -1,12 +1,16 @@
 """The processes that share a command's work."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
+from multiprocessing.connection import Connection
 
 import pytest
 
+from jsvd.analysis.process_pool import ProcessPool
+from jsvd.cli.errors import report_error
 from jsvd.job.errors import JsvdError
 from jsvd.process.forks import forked_map
 from tests.rig.common import alive, descendants, wait_for
@@ -32,6 +36,32 @@ def test_a_process_that_is_killed_is_an_error_that_names_the_fix():
         list(forked_map(lambda item: os.kill(os.getpid(), signal.SIGKILL), range(5)))
 
 
+def test_a_process_that_is_killed_while_it_sends_a_result_is_not_waited_for():
+    def send_half(connection, result):
+        os.write(connection.fileno(), (1000).to_bytes(4) + bytes(500))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def work(item):
+        Connection.send = send_half  # only in the forked process
+
+    with pytest.raises(JsvdError, match="was killed") as caught:
+        list(forked_map(work, range(5)))
+    assert report_error(caught.value) == 1
+
+
+def test_a_process_that_runs_out_of_memory_is_an_error_that_names_the_fix():
+    with pytest.raises(JsvdError, match=r"ran out of memory.*fewer cores"):
+        list(forked_map(lambda item: bytes(1 << 60), range(5)))
+
+
+def test_another_error_comes_in_its_turn_and_says_where_it_was_raised():
+    results = forked_map(lambda item: 6 // item, [3, 2, 1, 0, 1, 1, 1])
+    assert [next(results) for _ in range(3)] == [2, 3, 6]
+    with pytest.raises(ZeroDivisionError) as caught:
+        next(results)
+    assert "6 // item" in caught.value.__notes__[0]
+
+
 def test_no_process_outlives_a_command_that_is_killed():
     program = """
 import os, time
@@ -46,3 +76,16 @@ for _ in forked_map(time.sleep, [0, 0, 0, 600]):
         command.kill()
     assert len(forks) == 3
     wait_for(lambda: not any(map(alive, forks)), "the forked processes to end")
+
+
+def own_pid(state):
+    return os.getpid()
+
+
+def test_a_pool_says_so_when_a_process_was_killed_between_two_calls():
+    with ProcessPool(contextlib.nullcontext, 1) as pool:
+        (pid,) = pool.run(own_pid, [()])
+        os.kill(pid, signal.SIGKILL)
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        with pytest.raises(JsvdError, match="ended early"):
+            list(pool.run(own_pid, [()]))
