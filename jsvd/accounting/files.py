@@ -52,6 +52,10 @@ def read_parts(
                     number += lines.count(b"\n")
         except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile):
             broken = True
+        except OSError as error:  # bz2 has no error of its own for damage
+            if error.errno or not (held or number > 1):
+                raise
+            broken = True
     lines = cutter.whole_lines(b"".join(pieces))
     if broken:
         tally.lines += 1

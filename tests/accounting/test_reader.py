@@ -1,5 +1,6 @@
 """What a record means on each engine, and that it does not matter where a file is cut into parts."""
 
+import bz2
 import contextlib
 import gzip
 import json
@@ -251,6 +252,15 @@ def test_files_that_cannot_be_read_spare_the_others(scratch):
         str(paths[1]): "Is a directory",
         str(paths[3]): "Invalid data stream",
     }
+
+
+def test_a_bz2_file_counts_up_to_its_damage_like_the_other_archives(scratch):
+    lines = "".join(f"{line}\n" for line in site_records(2000))
+    packed = bz2.compress(lines.encode(), 1)  # in blocks of 100 kB
+    (scratch / "a.bz2").write_bytes(packed[:-2000] + bytes(1000) + packed[-1000:])
+    runs, reader = read(scratch / "a.bz2")
+    assert (reader.unreadable, reader.tally.skipped[BROKEN_ARCHIVE]) == ({}, 1)
+    assert len(runs) > 1000
 
 
 @pytest.mark.parametrize("how", ["renamed", "truncated"])
