@@ -11,6 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bench import report
+from bench.measuring import megabytes_of
 from bench.slips import Slip, slips_of
 from jsvd.analysis.compare.jobs import AnyJob
 from jsvd.analysis.compare.pair import PolicyPair
@@ -21,7 +22,7 @@ from jsvd.cli.compare import DEFAULT_JOBS
 from jsvd.policy.errors import PolicyError
 from jsvd.policy.load import load_policy
 from jsvd.rules import BUILTINS
-from tests.rig.common import ROOT, descendants
+from tests.rig.common import ROOT
 from tests.rig.daemon import JSVD
 from tests.rig.old_jsvs import SITES, site_with_jsv
 
@@ -112,15 +113,6 @@ def _slips(directory: Path, count: int, seed: int) -> None:
     report.figure("jobs until it was found, at most", max(needed), "jobs")
 
 
-def _memory(pid: int) -> float:
-    """Of a process and all below it, in MB, with shared pages counted once."""
-    total = 0
-    for one in (pid, *descendants(pid)):
-        with contextlib.suppress(OSError, IndexError):
-            total += int(Path(f"/proc/{one}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
-    return total * 1024 / 1e6
-
-
 def _cost(directory: Path) -> None:
     report.section(
         f"compare: a default run of {DEFAULT_JOBS:,} jobs, the university's Perl JSV against its port"
@@ -129,7 +121,7 @@ def _cost(directory: Path) -> None:
     before, started, peak = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic(), 0.0
     process = subprocess.Popen([*JSVD, "compare", jsv, policy], stdout=subprocess.DEVNULL)
     while process.poll() is None:
-        peak = max(peak, _memory(process.pid))
+        peak = max(peak, megabytes_of(process.pid))
         time.sleep(0.2)
     assert process.returncode == 0, "the right port showed a difference"
     report.figure("time", time.monotonic() - started, "s", at_most=20)
