@@ -94,6 +94,8 @@ class AccountingJobs:
         """`wanted` chooses the runs of `ended` and `jobs`, and `for_past` those of `runs_by_end`."""
         self._tally = Tally()
         self.skipped, self.locations = self._tally.skipped, self._tally.locations
+        self.unreadable: dict[str, str] = {}
+        """The cause for each file."""
         self.rows = 0
         """How far the `advance` of `ended` will go: a little more than the number of jobs."""
         self._rebuilder, self._wanted, self._for_past = Rebuilder(resources, dialect), wanted, for_past
@@ -122,6 +124,7 @@ class AccountingJobs:
                 self._db.executemany("INSERT INTO runs VALUES (?,?)", runs)
                 self.rows += len(jobs)
         self._tally.add(reader.tally)
+        self.unreadable |= reader.unreadable
         for path, cause in reader.unreadable.items():
             self._tally.skip(f"the file cannot be read ({cause})", path, 1)
         return reader

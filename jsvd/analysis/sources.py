@@ -85,6 +85,7 @@ def replay_accounting(
         for cause, count in reader.skipped.most_common()
     ]
     about = {"files": list(map(str, files)), "lines": reader.lines, "skipped": skipped}
+    about["unreadable"] = [{"file": file, "cause": cause} for file, cause in reader.unreadable.items()]
     return {"source": "accounting", "user": filters["user"], **about, **report}
 
 

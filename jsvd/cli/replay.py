@@ -14,7 +14,7 @@ import click
 from jsvd.cli import options
 from jsvd.cli.errors import CommandError
 from jsvd.cli.history import ask_history, since_option, until_option, user_option
-from jsvd.cli.render.output import iso_time, print_json
+from jsvd.cli.render.output import iso_time, print_json, warn
 from jsvd.policy.facts import Facts
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ def command(
             report = replay_accounting(replay, files, filters, progress)
         else:
             report = replay_history(replay, functools.partial(ask_history, socket_path), filters, progress)
+    warn_of_unreadable(report)
     if page_path:  # first, since whoever reads the output may close it early
         try:
             page_path.write_text(page_of(report), "utf-8")
@@ -107,6 +108,11 @@ def command(
         print_json(report)
     else:
         print_report(report)
+
+
+def warn_of_unreadable(report: dict[str, Any]) -> None:
+    for one in report.get("unreadable", ()):
+        warn(f"the figures leave out {one['file']}: {one['cause']}")
 
 
 def progress_display() -> Progress:

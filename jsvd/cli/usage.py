@@ -17,8 +17,8 @@ from jsvd.accounting.sums import GROUPINGS, Selection
 from jsvd.cli import options
 from jsvd.cli.errors import CommandError
 from jsvd.cli.history import PastTime, user_option
-from jsvd.cli.render.output import iso_time, print_json, warn
-from jsvd.cli.replay import check_output_path, progress_display
+from jsvd.cli.render.output import iso_time, print_json
+from jsvd.cli.replay import check_output_path, progress_display, warn_of_unreadable
 from jsvd.cluster.cell import Cell, ClusterError
 from jsvd.job.resources import STOCK
 from jsvd.policy.paths import DEFAULT_POLICY
@@ -118,8 +118,7 @@ def command(
         reader = Reader(files, lambda count: progress.advance(reading, count))
         report = usage_report(reader, meter, selection)
     report |= {"files": list(map(str, files)), "basis": basis}
-    for path, cause in reader.unreadable.items():
-        warn(f"the figures leave out {path}: {cause}")
+    warn_of_unreadable(report)
 
     if page_path:  # first, since whoever reads the output may close it early
         try:

@@ -126,5 +126,15 @@ def test_a_file_that_cannot_be_read_is_named_and_passed_over(replayed):
         1,
         [{"cause": cause, "lines": 1, "first": [f"{unreadable}:1"]}],
     )
+    assert report["unreadable"] == [{"file": unreadable, "cause": os.strerror(5)}]
+    done = replayed(rule("r", "accept = true"), [record()], unreadable, "--json", how=run)
+    assert (done.exit_code, f"the figures leave out {unreadable}" in done.stderr) == (0, True)
     done = replayed(rule("r", "accept = true"), [], unreadable, how=run)
     assert (done.exit_code, f"Cannot read {unreadable}" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("months", "labels"), [(5, 5), (6, 2)])
+def test_the_page_labels_each_period_only_if_the_labels_fit_a_phone(replayed, scratch, months, labels):
+    lines = [record(job=1 + n, submitted=START + (10 + 31 * n) * 86400) for n in range(months)]
+    replayed(rule("r", "accept = true"), lines, "--html", scratch / "page")
+    assert len(re.findall(r"<small>2026-\d\d</small>", (scratch / "page").read_text())) == labels

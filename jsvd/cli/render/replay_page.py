@@ -9,7 +9,7 @@ from jsvd.cli.render.page import Html, column_chart, document, legend, stack, ta
 from jsvd.cli.render.replay_words import TITLES, Report
 
 _USERS_SHOWN = 15
-_AXIS_CHARACTERS = 42  # that fit side by side on a phone
+_AXIS_CHARACTERS = 35  # that fit side by side on a phone
 # On a narrow screen a table's row becomes a block: the name, the bar, and the figures that are not zero.
 _STYLE = """
 .newly_rejected { --hue: #d1402f } .newly_deferred { --hue: #e8a317 } .newly_accepted { --hue: #1f9d74 }
