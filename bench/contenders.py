@@ -14,12 +14,13 @@ from jsvd.protocol.frames import frame
 from tests.rig.cell import Cell, running_cell
 from tests.rig.common import ROOT, open_directory, wait_for
 from tests.rig.daemon import Daemon, write_files
+from tests.rig.past import lines
 from tests.rig.shim import install_shim
 
 NONE, C, PERL, SHELL = "no JSV", "C JSV", "Perl JSV", "shell JSV"
-TWENTY, FULL = "jsvd, 20 rules", "jsvd, full policy"
+TWENTY, FULL, EVERYTHING = "jsvd, 20 rules", "jsvd, full policy", "jsvd, everything on"
 AHEAD, BARE = "JSV that answers in advance", "shim with a fixed reply"
-ALL = (NONE, AHEAD, BARE, TWENTY, FULL, C, PERL, SHELL)
+ALL = (NONE, AHEAD, BARE, TWENTY, FULL, EVERYTHING, C, PERL, SHELL)
 OTHER = {name: f"other {name}" for name in (TWENTY, FULL)}  # the same policies under another installation
 
 _LIBRARY = "/usr/share/gridengine/util/resources/jsv"
@@ -39,7 +40,19 @@ jsv_main
 """,
 }
 _FULL_POLICY = (ROOT / "examples/university/policy.toml").read_text() + '\n[[rule]]\nuse = "can-run"\n'
-_POLICIES = {TWENTY: TWENTY_RULES, FULL: _FULL_POLICY}
+_EVERYTHING_ELSE = """
+[[rule]]
+use = "right-size"
+[daemon]
+annotate = true
+[scan]
+action = "hold"
+[usage]
+accounting = "accounting"
+"""
+_POLICIES = {TWENTY: TWENTY_RULES, FULL: _FULL_POLICY, EVERYTHING: _FULL_POLICY + _EVERYTHING_ELSE}
+# The identical jobs have a past, so each gets advice. A job that differs from all others cannot have one.
+_ACCOUNTING = lines(40, "root", "bench", "-l h_rt=7200,h_vmem=2G -pe smp 4", slots=4)
 _PROGRAMS = {C: "accept_all", AHEAD: "answer_ahead"}
 
 
@@ -82,9 +95,10 @@ def running_contenders(names: Sequence[str], other: Path | None = None) -> Itera
             elif name in _SCRIPTS:
                 write_files(contender.cell.root, {"jsv": _SCRIPTS[name]})
                 contender.jsv = contender.cell.root / "jsv"
-        daemons = {name: _start_jsvd(stack, every[name], policy) for name, policy in _POLICIES.items()}
+            elif name in _POLICIES:
+                _start_jsvd(stack, contender, _POLICIES[name])
         if BARE in every:
-            _start_canned(stack, every[BARE], like=daemons[TWENTY])
+            _start_canned(stack, every[BARE], like=every[TWENTY].daemon)
         if other:
             for name, other_name in OTHER.items():
                 every[other_name] = Contender(_start_cell(stack))
@@ -108,15 +122,15 @@ def _start_cell(stack: contextlib.ExitStack) -> Cell:
 
 def _start_jsvd(
     stack: contextlib.ExitStack, contender: Contender, policy: str, other: Path | None = None
-) -> Daemon:
+) -> None:
     directory, env = stack.enter_context(open_directory()), contender.cell.env
     daemon = _OtherDaemon(directory, env, other) if other else Daemon(directory, env)
-    write_files(directory, {daemon.policy.name: policy, "projects.csv": "group,project\nroot,ops\n"})
+    files = {"projects.csv": "group,project\nroot,ops\n", "accounting": _ACCOUNTING}
+    write_files(directory, {daemon.policy.name: policy, **files})
     stack.callback(daemon.stop)
     daemon.start()
     wait_for(lambda: daemon.metric("jsvd_cluster_snapshot_usable"), "a snapshot of the cluster")
     contender.jsv, contender.daemon, contender.pids = daemon.shim, daemon, (daemon.process.pid,)
-    return daemon
 
 
 def _start_canned(stack: contextlib.ExitStack, contender: Contender, like: Daemon) -> None:

@@ -13,6 +13,7 @@ from bench.contenders import (
     AHEAD,
     ALL,
     BARE,
+    EVERYTHING,
     FULL,
     NONE,
     OTHER,
@@ -118,14 +119,17 @@ def _one_submitter(every: Contenders, kind: str, names: Sequence[str], jobs: int
     before = _daemon_totals(every)
     times = _race(every, names, KINDS[kind], jobs, 20)
     rivals = [name for name in (C, PERL, SHELL) if name in names]
-    _show(f"Server JSV, through DRMAA, {kind} (medians)", _medians(times), rivals, {TWENTY: 12, FULL: 12})
-    for name in _with_others(every, (NONE, AHEAD, TWENTY, FULL)):
+    medians, goals = _medians(times), {TWENTY: 12, FULL: 12, EVERYTHING: 10}
+    _show(f"Server JSV, through DRMAA, {kind} (medians)", medians, rivals, goals)
+    for name in goals:
+        figure(f"{name}: time / the {AHEAD}", medians[name] / medians[AHEAD], "", at_most=3)
+    for name in _with_others(every, (NONE, AHEAD, *goals)):
         slow = sum(taken > SLEEP for taken in times[name])
         figure(f"{name}: submissions over {SLEEP} ms", 100 * slow / len(times[name]), "%")
     for name, (seconds, count) in _daemon_totals(every).items():
         mean = (seconds - before[name][0]) / (count - before[name][1]) * 1e6
         figure(f"{name}: the daemon's mean time per job", mean, "µs", at_most=150 if name == TWENTY else None)
-    return _medians(times)
+    return medians
 
 
 def _four_submitters(every: Contenders, kind: str) -> None:
@@ -153,6 +157,7 @@ def _sizes(every: Contenders) -> None:
             assert daemon.metric("jsvd_submissions_total", verdict="accept") == 0, "a job was not edited"
             resident = daemon.metric("process_resident_memory_bytes") / 1e6
             figure(f"{name}: resident memory", resident, "MB", at_most=80)
+    assert "Your last 40" in every[EVERYTHING].daemon.log, "right-size gave no advice"
     for name in _with_others(every, [TWENTY]):
         figure(f"{name}: the shim's size", every[name].jsv.stat().st_size / 1000, "kB", at_most=100)
 
@@ -169,7 +174,7 @@ def _as_client(every: Contenders) -> dict[str, float]:
 
 def run(other: Path | None = None, server_only: bool = False) -> None:
     """`other` is the directory of another installation's programs. `server_only` is the short run."""
-    names = [NONE, AHEAD, TWENTY, FULL, C] if server_only else ALL
+    names = [NONE, AHEAD, TWENTY, FULL, EVERYTHING, C] if server_only else ALL
     jobs = 25 if server_only else 100  # in each turn
     with running_contenders(names, other) as every:
         server = _one_submitter(every, DIFFERING, names, jobs)
