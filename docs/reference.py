@@ -61,7 +61,12 @@ class Command:
 
 def commands() -> list[Command]:
     """`jsvd` itself, then each command, followed by its subcommands."""
-    return list(_with_subcommands(click.Context(main, info_name="jsvd")))
+    return list(_with_subcommands(_context(main, "jsvd")))
+
+
+def _context(command: click.Command, name: str, parent: click.Context | None = None) -> click.Context:
+    """With the command's own settings, since click keeps the help flags of the first context that it sees."""
+    return click.Context(command, parent, name, **command.context_settings)
 
 
 def _with_subcommands(context: click.Context) -> Iterator[Command]:
@@ -69,7 +74,7 @@ def _with_subcommands(context: click.Context) -> Iterator[Command]:
     records = (one.get_help_record(context) for one in command.params if isinstance(one, click.Option))
     yield Command(
         name=context.command_path,
-        usage=" ".join([context.command_path, *command.collect_usage_pieces(context)]),
+        usage=" ".join([context.command_path, *command.collect_usage_pieces(context)]).rstrip(),
         summary=command.get_short_help_str(limit=200),
         paragraphs=[_paragraph(text) for text in inspect.cleandoc(command.help or "").split("\n\n")],
         options=[(flags, " ".join(text.split())) for flags, text in filter(None, records)],
@@ -78,7 +83,7 @@ def _with_subcommands(context: click.Context) -> Iterator[Command]:
         for name in command.list_commands(context):
             subcommand = command.get_command(context, name)
             if subcommand and not subcommand.hidden:
-                yield from _with_subcommands(click.Context(subcommand, context, name))
+                yield from _with_subcommands(_context(subcommand, name, context))
 
 
 def _paragraph(text: str) -> Paragraph:
