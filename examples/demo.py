@@ -49,13 +49,14 @@ def verify(shim: subprocess.Popen[str], messages: list[str]) -> list[str]:
 
 
 def compare() -> None:
-    print(f"\nStopped. {PORT} has a JSV in shell, and a port of it with a mistake.")
+    print(f"\nThe daemon is stopped.\n\n{PORT} has a JSV in shell, and a port of it with a mistake.")
     arguments = ["compare", "old-jsv.sh", "first-try.toml", "-n", "500"]
     print(f"\n$ jsvd {shlex.join(arguments)}")
     done = subprocess.run([BIN / "jsvd", *arguments], cwd=PORT, capture_output=True, text=True)
     if "Difference 1" not in done.stdout:
         sys.exit(done.stdout + done.stderr)
     print(done.stdout.strip())
+    print("\nThe mistake: the port tests the lower end of a range of slots, and the JSV tests the upper end.")
 
 
 def main() -> None:
@@ -85,6 +86,7 @@ def main() -> None:
         shim = stack.enter_context(
             subprocess.Popen([directory / "jsvshim"], stdin=pipe, stdout=pipe, text=True)
         )
+        print("Below each job is the shim's reply to Grid Engine: the edits, and then the verdict.")
         for number, line in enumerate(LINES, 1):
             draft = parse_qsub(shlex.split(line), Submitter(user, group, datetime.now()), STOCK)
             print(f"\n$ {line}")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -26,16 +26,24 @@ if TYPE_CHECKING:
 
 
 _FILE = click.Path(path_type=Path)
-policy_option = click.option(
-    "-c",
-    "--policy",
-    "policy_path",
-    type=_FILE,
-    envvar="JSVD_POLICY",
-    default=DEFAULT_POLICY,
-    metavar="POLICY",
-    help=f"The policy file. [default: $JSVD_POLICY, or {DEFAULT_POLICY}]",
-)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def policy_option_with(help: str) -> Callable[[_Function], _Function]:
+    """`-c`, for a command in which it does not simply name the policy to use."""
+    return click.option(
+        "-c",
+        "--policy",
+        "policy_path",
+        type=_FILE,
+        envvar="JSVD_POLICY",
+        default=DEFAULT_POLICY,
+        metavar="POLICY",
+        help=help,
+    )
+
+
+policy_option = policy_option_with(f"The policy file. [default: $JSVD_POLICY, or {DEFAULT_POLICY}]")
 socket_option = click.option(
     "--socket",
     "socket_path",

@@ -30,9 +30,9 @@ def command() -> None:
 
 
 def _asks_daemon(subcommand: Callable[..., None]) -> Callable[..., None]:
-    """Adds -c, --socket and --json. The policy is read only to find the socket."""
+    """Adds -c, --socket and --json."""
 
-    @options.policy_option
+    @options.policy_option_with("A policy file, which is read only to find the daemon's socket.")
     @options.socket_option
     @options.json_option
     @functools.wraps(subcommand)

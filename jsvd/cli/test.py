@@ -5,20 +5,20 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from jsvd.cli.options import cluster_option, json_option, policy_option
+from jsvd.cli.options import cluster_option, json_option, policy_option_with
 from jsvd.cli.render.output import print_json, say
 
 
 @click.command("test")
-@policy_option
+@policy_option_with("Run every table on this policy.")
 @cluster_option
 @json_option
 @click.argument("files", metavar="FILE..", nargs=-1, required=True, type=click.Path(path_type=Path))
 def command(policy_path: Path, cluster_path: Path | None, as_json: bool, files: tuple[Path, ...]) -> None:
     """Run tables of test cases, and list the rules left untested.
 
-    Without -c, a table is run on the policy that it names, else on a policy.toml beside it. No daemon is
-    needed. Exit status 1 means that a case failed.
+    Without -c, a table is run on the policy that it names, else on a policy.toml beside it, else on
+    $JSVD_POLICY or /etc/jsvd/policy.toml. No daemon is needed. Exit status 1 means that a case failed.
 
     \b
     A table holds cases like this:

@@ -50,7 +50,7 @@ def print_report(report: dict[str, Any]) -> None:
         say()
     _print_rest(report["differences"], _GROUPS_SHOWN)
     if report["wording"]:
-        say("Refused by both, in other words (this is no difference):")
+        say("Refused by both, with different messages (not counted as a difference):")
         for group in report["wording"][:_WORDINGS_SHOWN]:
             _print_group(group)
         say()
