@@ -77,7 +77,7 @@ def _command(policy: Path, socket: Path, env: dict[str, str], count: int) -> tup
     with subprocess.Popen(argv, env=ENV | env, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
-    assert re.search(rf"(?m)^{count:,} waiting jobs at .*: {count // RAISED:,} violates\.$", output), output[
+    assert re.search(rf"(?m)^{count:,} waiting jobs at .*: {count // RAISED:,} violate\.$", output), output[
         -999:
     ]
     return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024

@@ -22,12 +22,12 @@ def _why_left_out(rule: CompiledRule) -> str | None:
         return "runs the site's own code, which may read what qstat does not show"
     if uses.counters:
         return "routes jobs" if "queues" in uses.writes else "counts jobs"
+    if uses.cluster:
+        return "reads the cluster, which may have changed since a job was submitted"
     if unshown := sorted(uses.reads & UNSHOWN_FIELDS):
         return f"reads {', '.join(unshown)}, which qstat does not show as the JSV saw it"
     if uses.past:
         return "reads past, which changes as other jobs end"
-    if uses.cluster:
-        return "reads the cluster, which may have changed since a job was submitted"
     return None
 
 

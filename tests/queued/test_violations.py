@@ -6,6 +6,7 @@ import pytest
 
 from jsvd.cluster.snapshot import load_snapshot
 from jsvd.queued.finding import Report
+from jsvd.queued.left_out import left_out_rules
 from jsvd.queued.queued_job import QueuedJob
 from jsvd.queued.violations import Violations
 from tests.rig.common import ROOT
@@ -86,3 +87,8 @@ INCLUDE = "[[rule]]\ninclude = 'part.toml'\n"
 )
 def test_an_include_reaches_as_far_as_at_submission(main, part, expected):
     assert judged(policy_of(main, {"part.toml": part}), LONG) == expected
+
+
+def test_can_run_is_left_out_because_it_reads_the_cluster():
+    policy = policy_of('[[rule]]\nname = "fit"\nuse = "can-run"')
+    assert left_out_rules(policy)["fit"].startswith("reads the cluster")

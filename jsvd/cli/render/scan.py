@@ -1,5 +1,6 @@
 """What `jsvd scan` prints."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from jsvd.cli.render.output import edit_json, iso_time, local_time, say
@@ -37,12 +38,20 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
+def totals(jobs: int, read_at: float, counts: Mapping[Any, int]) -> str:
+    """`counts` has the number of findings of each kind."""
+    found = ", ".join(
+        f"{count:,} {'violate' if kind == 'violates' and count > 1 else kind}"
+        for kind, count in counts.items()
+        if count
+    )
+    return f"{counted(jobs, 'waiting job', commas=True)} at {local_time(read_at)}: {found or 'no finding'}"
+
+
 def print_report(report: Report) -> None:
     for finding in report.findings:
         _print_finding(finding)
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts().items() if count)
-    jobs = counted(report.jobs, "waiting job", commas=True)
-    say(f"{jobs} at {local_time(report.read_at)}: {counts or 'no finding'}.")
+    say(f"{totals(report.jobs, report.read_at, report.counts())}.")
     if unreadable := report.unreadable:
         ids = ", ".join(map(str, unreadable[:_LISTED])) + ", ..." * (len(unreadable) > _LISTED)
         say(f"{counted(len(unreadable), 'job', commas=True)} could not be read: {ids}.", "yellow")

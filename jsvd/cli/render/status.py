@@ -3,6 +3,7 @@
 from typing import Any
 
 from jsvd.cli.render.output import local_time, say
+from jsvd.cli.render.scan import totals
 from jsvd.doctor.usage import usage_fix
 from jsvd.job.text import counted
 
@@ -75,9 +76,7 @@ def _last_scan(scan: dict[str, Any]) -> str:
             if scan["error"]
             else "none yet"
         )
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in scan["findings"].items() if count)
-    jobs = counted(scan["jobs"], "waiting job", commas=True)
-    parts = [f"{jobs} at {local_time(scan['read_at'])}: {counts or 'no finding'}"]
+    parts = [totals(scan["jobs"], scan["read_at"], scan["findings"])]
     if scan["held"]:
         parts.append(f"{len(scan['held']):,} held")
     if scan["withheld"]:
