@@ -21,7 +21,7 @@ _UNEQUAL_TASKS = ("ign_sreq_on_mhost", "master_forks_slaves", "daemon_forks_slav
 _ANY_SPLIT = "$round_robin"
 """The allocation rule whose bound holds for every rule."""
 _ANYWHERE = -1
-_MAX_CACHED_LENGTH = 500
+_MAX_CACHED_LENGTH, _MAX_CACHED_NAMES = 500, 32
 _MAX_WILDCARDS, _MAX_NAMES = 32, 500
 """Each is matched against every host or value, so a job with more would take too long to check."""
 
@@ -113,7 +113,8 @@ class Fit:
         named = _names_and_values(request)
         if len(named) > _MAX_WILDCARDS:
             _check_size(named)
-        self.is_small = len(named) + len(request.user) + len(request.group) < _MAX_CACHED_LENGTH
+        length = len(named) + len(request.user) + len(request.group)
+        self.is_small = length < _MAX_CACHED_LENGTH and named.count("|") < _MAX_CACHED_NAMES
         """The request takes so little memory that it may be kept as the key of a cache."""
         if request.binding and request.binding.unit not in UNITS:
             raise CannotJudge(f"the unit {request.binding.unit} of its binding")
