@@ -48,7 +48,7 @@ class QuotaUsage(NamedTuple):
     host: str | None
 
 
-_Budgets = dict[tuple[str | None, ...], QuotaUsage]
+_Allowances = dict[tuple[str | None, ...], QuotaUsage]
 
 
 @dataclass(frozen=True)
@@ -60,25 +60,25 @@ class Usage:
     jobs_by_user: Mapping[str, int]
     quotas: tuple[QuotaUsage, ...]
     least_room: Mapping[tuple[str, str], float] = field(repr=False, compare=False)
-    """By rule and resource: what is left of its fullest budget."""
+    """By rule and resource: what is left of its fullest allowance."""
     document: Mapping[str, Any] = field(repr=False, compare=False)
-    _budgets: dict[str, _Budgets] = field(default_factory=dict, repr=False, compare=False)
+    _allowances: dict[str, _Allowances] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def occupancy_error(self) -> str | None:
         """Why the reading lacks the state of each queue instance, if an attempt to read that failed."""
         return self.document.get("occupancy_error")
 
-    def budgets(self, rule: str, braces: Sequence[bool]) -> _Budgets:
+    def allowances(self, rule: str, braces: Sequence[bool]) -> _Allowances:
         """A rule's lines by (resource, user, project, pe, queue, host); None for a filter without braces."""
-        if rule not in self._budgets:
-            found: _Budgets = {}
+        if rule not in self._allowances:
+            found: _Allowances = {}
             for line in self.quotas:
                 if line.rule == rule:
                     members = (name if each else None for name, each in zip(line[4:], braces, strict=True))
                     found[line.resource, *members] = line
-            self._budgets[rule] = found  # only when it is whole, since a question's thread shares it
-        return self._budgets[rule]
+            self._allowances[rule] = found  # only when it is whole, since a question's thread shares it
+        return self._allowances[rule]
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Usage:

@@ -317,7 +317,7 @@ class QuotaRule:
     """The positions in `Snapshot.kinds` that `hosts` matches; None where a filter cannot be read."""
 
     def braces(self) -> list[bool]:
-        """For each filter, from `users` to `hosts`: whether every member has a budget of its own."""
+        """For each filter, from `users` to `hosts`: whether every member has an allowance of its own."""
         filters = (self.users, self.projects, self.pes, self.queues, self.hosts)
         return [text is not None and text.startswith("{") for text in filters]
 

@@ -14,7 +14,7 @@ from jsvd.expression.compiler.walk import as_one_kind
 from jsvd.expression.errors import ExpressionError, Mismatch
 from jsvd.expression.functions import weigh
 from jsvd.expression.meaning import amount, described, meanings, read_as
-from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
+from jsvd.expression.namespace import INVALID, UNKNOWN, Code, Namespace
 from jsvd.job.text import readable, show
 from jsvd.job.values import SPANS, UNITS, Duration, Size
 
@@ -101,7 +101,11 @@ def _list(budget: Budget, *parts: object) -> tuple[object, ...] | None:
 
 
 def template(
-    value: object, scope: Scope, errors: list[ExpressionError], message: bool = False, wanted: str = "any"
+    value: object,
+    namespace: Namespace,
+    errors: list[ExpressionError],
+    message: bool = False,
+    wanted: str = "any",
 ) -> Code:
     """Compile a value, or with `message` a message. `wanted` is the kind of the field that gets the value.
 
@@ -109,9 +113,9 @@ def template(
     as a whole, but a message shows the part as "(none)".
     """
     if isinstance(value, (list, tuple)):
-        return _joined(_list, [template(item, scope, errors) for item in value], "list", scope)
+        return _joined(_list, [template(item, namespace, errors) for item in value], "list", namespace)
     if not isinstance(value, str):
-        return scope.literal(kinds.freeze(value))
+        return namespace.literal(kinds.freeze(value))
     parts = []
     try:
         pieces = list(pieces_of(value))
@@ -120,43 +124,43 @@ def template(
         return INVALID
     for start, text, spec in pieces:
         if start is None:
-            parts.append(scope.literal(text))
+            parts.append(namespace.literal(text))
             continue
         found: list[ExpressionError] = []
-        code = translate(text, scope, found, message)
+        code = translate(text, namespace, found, message)
         for inner in found:  # its position counts from the start of the expression, not of the template
             end = len(text) if inner.end is None else inner.end
             errors.append(ExpressionError(inner.message, start + inner.start, start + end, inner.warning))
         if spec:
-            code = _with_format(code, spec, start + len(text) + 1, scope, errors)
+            code = _with_format(code, spec, start + len(text) + 1, namespace, errors)
         parts.append(code)
         if spec and len(pieces) == 1 and wanted in ("size", "duration") and spec[-1].isalpha():
-            parts.append(scope.literal(spec[-1]))  # keep the unit, or 512M would become 512 bytes
+            parts.append(namespace.literal(spec[-1]))  # keep the unit, or 512M would become 512 bytes
     if len(parts) == 1 and not message:
         return parts[0]
-    return _joined(_message if message else _value, parts, "text", scope)
+    return _joined(_message if message else _value, parts, "text", namespace)
 
 
-def _with_format(code: Code, spec: str, at: int, scope: Scope, errors: list[ExpressionError]) -> Code:
+def _with_format(code: Code, spec: str, at: int, namespace: Namespace, errors: list[ExpressionError]) -> Code:
     """`at` is where the format stands in the template."""
     forms = _FORMATS.values() if code.kind in kinds.OPEN else filter(None, [_FORMATS.get(code.kind)])
     if not any(form.fullmatch(spec) for form in forms):
         problem = f"{spec!r} is not a format for {kinds.noun(code.kind)}: use {_HELP}."
         errors.append(ExpressionError(problem, at, at + len(spec)))
     else:
-        code = as_one_kind(code, scope) if _units(spec) else code
+        code = as_one_kind(code, namespace) if _units(spec) else code
         try:
             samples.tried(lambda value: formatted(value, spec), code.samples)
         except Mismatch as error:
             errors.append(ExpressionError(samples.warning(error), at, at + len(spec), warning=True))
-    return Code(f"{scope.constant(formatted)}({code.source}, {scope.constant(spec)})", "text")
+    return Code(f"{namespace.constant(formatted)}({code.source}, {namespace.constant(spec)})", "text")
 
 
-def _joined(join: Any, parts: list[Code], kind: str, scope: Scope) -> Code:
+def _joined(join: Any, parts: list[Code], kind: str, namespace: Namespace) -> Code:
     if all(part.value is not UNKNOWN for part in parts):
         with contextlib.suppress(OverBudget):
-            return scope.literal(join(Budget(), *(part.value for part in parts)), kind)
-    return Code(f"{scope.constant(join)}(rule.budget, {', '.join(part.source for part in parts)})", kind)
+            return namespace.literal(join(Budget(), *(part.value for part in parts)), kind)
+    return Code(f"{namespace.constant(join)}(rule.budget, {', '.join(part.source for part in parts)})", kind)
 
 
 def pieces_of(text: str) -> Iterator[tuple[int | None, str, str]]:

@@ -31,11 +31,11 @@ demand
     What the job needs of one resource: its request, or a consumable's default. Every job demands `slots`.
 obstacle
     A reason why some instance groups cannot take even one slot of the job, such as an access list.
-budget
-    A limit on the number of the job's slots in some instance groups. A host with 64G is a budget of 16 slots
-    for a job that asks for 4G a slot. A budget is *local* if each host has its own, and otherwise *shared*.
+cap (`SlotCap`)
+    A limit on the number of the job's slots in some instance groups. A host with 64G is a cap of 16 slots
+    for a job that asks for 4G a slot. A cap is *local* if each host has its own, and otherwise *shared*.
 doubt
-    A budget that the scheduler may or may not apply. It limits `certain`, and never `possible`.
+    A cap that the scheduler may or may not apply. It limits `certain`, and never `possible`.
 host set
     Hosts of one kind that the job's `-q`, `-masterq` and `-l hostname` treat alike.
 step
@@ -51,10 +51,10 @@ How a job is checked
 2. `selection` resolves its lists of queues and hosts.
 3. `eligibility` compares each demand with the offers at every level, and checks access lists, queue types and
    forced resources. In each quota set, only the first rule that matches counts. The result is the job's
-   `limits`: its obstacles, budgets and doubts. `binding` and `slave_tasks` add those that only Open Cluster
+   `limits`: its obstacles, caps and doubts. `binding` and `slave_tasks` add those that only Open Cluster
    Scheduler has.
 4. `solver` removes the instance groups that have an obstacle. A serial job fits if any are left.
-5. For a parallel job, `placement` builds a placement within the budgets. If that has too few slots, it also
+5. For a parallel job, `placement` builds a placement within the caps. If that has too few slots, it also
    computes an upper bound for all placements. The job is impossible only if the bound is too low as well.
 6. Where the job may have a `-par` that a JSV cannot see, one that fails is tried again with its slots split
    in any way (`Fit.with_par`). A rejection gives that trial's causes, but its advice needs no `-par`.

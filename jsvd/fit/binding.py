@@ -6,13 +6,13 @@ from jsvd.cluster.cores import COUNTED_UNITS
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.cluster.offers import Offer
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.limits import Budget, Limits, Obstacle
+from jsvd.fit.limits import Limits, Obstacle, SlotCap
 from jsvd.fit.request import Request
 from jsvd.job.binding import BindingRequest
 
 
 def check_binding(cluster: Snapshot, request: Request, pe: ParallelEnvironment | None, limits: Limits) -> int:
-    """Add the binding's obstacles and budgets. Returns the instance groups where it is in doubt."""
+    """Add the binding's obstacles and caps. Returns the instance groups where it is in doubt."""
     settings = cluster.binding
     # A JSV cannot tell `-bamount 0` from no binding, so the implicit one is never a cause of rejection.
     implicit = BindingRequest(1, settings.default_unit, True, False) if settings.implicit else None
@@ -33,12 +33,12 @@ def check_binding(cluster: Snapshot, request: Request, pe: ParallelEnvironment |
         if binding.per_slot and pe:
             # A fault: under $round_robin, the scheduler binds no second slot on a host.
             sure = min(fewest // binding.amount, 1 if pe.allocation_rule == "$round_robin" else fewest)
-            limits.doubts.append(Budget(sure, instances, True, False))
+            limits.doubts.append(SlotCap(sure, instances, True, False))
         if not request.binding:
             continue
         offer = Offer("host", float(most), instances, True, True, False)
         if most < binding.amount:
             limits.obstacles.append(Obstacle("binding", instances, offer=offer, gap=-most))
         elif binding.per_slot and pe:
-            limits.budgets.append(Budget(most // binding.amount, instances, True, False, None, offer))
+            limits.caps.append(SlotCap(most // binding.amount, instances, True, False, None, offer))
     return uncertain

@@ -1,4 +1,4 @@
-"""Finds a job's obstacles and budgets. The package's docstring defines these terms."""
+"""Finds a job's obstacles and caps. The package's docstring defines these terms."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from jsvd.cluster.offers import Offer, comparable
 from jsvd.cluster.quotas import IndexedRule
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.binding import check_binding
-from jsvd.fit.limits import Budget, Demand, Kind, Limits, Obstacle
+from jsvd.fit.limits import Demand, Kind, Limits, Obstacle, SlotCap
 from jsvd.fit.request import CannotJudge, Request, Scope
 from jsvd.fit.selection import Selection, selection_of
 from jsvd.fit.slave_tasks import add_slave_limits
@@ -31,7 +31,7 @@ def _group_at_qmaster(cluster: Snapshot, group: str) -> str:
 class Eligibility:
     """Compares one request with the cluster.
 
-    The constructor finds the obstacles and budgets that do not depend on the PE. `under` adds those that do,
+    The constructor finds the obstacles and caps that do not depend on the PE. `under` adds those that do,
     which include the quotas.
     """
 
@@ -58,15 +58,15 @@ class Eligibility:
     def under(self, pe: ParallelEnvironment | None) -> Limits:
         """All limits for the job with one PE, or with none."""
         index, request = self.cluster.index, self.request
-        obstacles, budgets, doubts = self._limits
-        limits = Limits(obstacles.copy(), budgets.copy(), doubts.copy())
+        obstacles, caps, doubts = self._limits
+        limits = Limits(obstacles.copy(), caps.copy(), doubts.copy())
         matching = self._matching(pe) if index.quotas.offers else 0
         if pe:
             if not pe.access.admits_user(request.user, request.group):
                 limits.obstacles.append(Obstacle("pe_user", index.everywhere))
             if lacking := index.everywhere & ~index.of_pe.get(pe.name, 0):
                 limits.obstacles.append(Obstacle("pe_list", lacking))
-            limits.budgets.append(Budget(pe.slots, index.everywhere, False, False))
+            limits.caps.append(SlotCap(pe.slots, index.everywhere, False, False))
             for demand in self.scoped.values():
                 self._check_scoped(demand, pe, matching, limits)
         if self.cluster.binding.enabled:
@@ -280,7 +280,7 @@ class Eligibility:
             self.uncertain |= union(where for o, where in offers if o.capacity and float(o.value) < twice)
 
     def _compare(self, demand: Demand, offers: list[tuple[Offer, int]], limits: Limits) -> None:
-        """Add an obstacle for an offer that is too small for one slot, or a budget if it limits their number.
+        """Add an obstacle for an offer that is too small for one slot, or a cap if it limits their number.
 
         Each offer comes with the instance groups where it applies.
         """
@@ -299,7 +299,7 @@ class Eligibility:
                 obstacle = Obstacle("value", instances, name, offer, master_only, None, gap, scope)
                 limits.obstacles.append(obstacle)
             elif per_slot and capacity and amount and math.isfinite(room := float(value) / float(amount)):
-                limits.budgets.append(Budget(int(room), instances, each_host, each_queue, demand, offer))
+                limits.caps.append(SlotCap(int(room), instances, each_host, each_queue, demand, offer))
 
     def _quota_fault(self, name: str) -> Kind | None:
         """The scheduler fault, if any, by which a quota on this resource stops the job whatever its value."""

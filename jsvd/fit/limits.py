@@ -1,4 +1,4 @@
-"""Demands, obstacles and budgets. The package's docstring defines these terms."""
+"""Demands, obstacles and caps. The package's docstring defines these terms."""
 
 from __future__ import annotations
 
@@ -70,10 +70,10 @@ class Demand(NamedTuple):
         return self.scope == "master" or self.resource.consumable == "JOB"
 
 
-class Budget(NamedTuple):
+class SlotCap(NamedTuple):
     """The job may have at most `slots` slots in these instance groups.
 
-    That is in total, unless `each_host` or `each_queue` gives every host or queue a budget of its own.
+    That is in total, unless `each_host` or `each_queue` gives every host or queue a cap of its own.
     """
 
     slots: int
@@ -83,7 +83,7 @@ class Budget(NamedTuple):
     demand: Demand | None = None
     """None for a binding."""
     offer: Offer | None = None
-    """None where the master's host ignores `demand`. With neither, the budget is the PE's own slots, or the
+    """None where the master's host ignores `demand`. With neither, the cap is the PE's own slots, or the
     one slot of a master queue outside `-q`.
     """
 
@@ -92,6 +92,6 @@ class Limits(NamedTuple):
     """What stands in a job's way."""
 
     obstacles: list[Obstacle]
-    budgets: list[Budget]
-    doubts: list[Budget]
-    """Budgets that may or may not apply. Advice keeps within them, and no rejection rests on one."""
+    caps: list[SlotCap]
+    doubts: list[SlotCap]
+    """Caps that may or may not apply. Advice keeps within them, and no rejection rests on one."""

@@ -1,4 +1,4 @@
-"""Puts obstacles and budgets into words for the user."""
+"""Puts obstacles and caps into words for the user."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from jsvd.cluster.cores import COUNTED_UNITS, UNITS
 from jsvd.cluster.model import Complex, Value
 from jsvd.cluster.offers import Offer
 from jsvd.fit.eligibility import Eligibility
-from jsvd.fit.limits import Budget, Demand, Obstacle
+from jsvd.fit.limits import Demand, Obstacle, SlotCap
 from jsvd.fit.placement import Bound
 from jsvd.fit.request import Request, Scope
 from jsvd.fit.solver import Attempt
@@ -122,13 +122,13 @@ def shortage_text(attempt: Attempt, bound: Bound) -> str:
     """Why the slots of a parallel job do not fit."""
     assert attempt.pe
     pe = attempt.pe
-    causes = [_budget_text(attempt, b, b.instances & attempt.instances) for b in bound.shared[:3]]
-    largest: dict[object, tuple[Budget, int]] = {}
-    for budget, instances in bound.local:
-        key = budget.demand, budget.offer and (budget.offer.level, budget.offer.quota)
-        if key not in largest or budget.slots > largest[key][0].slots:
-            largest[key] = budget, instances
-    local = [_budget_text(attempt, *cause) for cause in list(largest.values())[:_MAX_LOCAL]]
+    causes = [_cap_text(attempt, b, b.instances & attempt.instances) for b in bound.shared[:3]]
+    largest: dict[object, tuple[SlotCap, int]] = {}
+    for cap, instances in bound.local:
+        key = cap.demand, cap.offer and (cap.offer.level, cap.offer.quota)
+        if key not in largest or cap.slots > largest[key][0].slots:
+            largest[key] = cap, instances
+    local = [_cap_text(attempt, *cause) for cause in list(largest.values())[:_MAX_LOCAL]]
     if bound.hosts is not None:
         hosts = f"only {counted(bound.hosts, 'host')}" if bound.hosts else "no host"
         each = counted(attempt.step, "slot")
@@ -153,29 +153,27 @@ def range_text(attempt: Attempt) -> str:
     return f"{name} puts exactly {step} slots on each host, so the count must be a multiple of {step}"
 
 
-def _budget_text(attempt: Attempt, budget: Budget, instances: int) -> str:
+def _cap_text(attempt: Attempt, cap: SlotCap, instances: int) -> str:
     assert attempt.pe
-    if budget.offer and not budget.demand:
+    if cap.offer and not cap.demand:
         units, request = (
-            _units_text(attempt.eligibility, budget.offer, instances),
+            _units_text(attempt.eligibility, cap.offer, instances),
             attempt.eligibility.request,
         )
-        return f"{units}, enough for {counted(budget.slots, 'slot')} with {_binding_text(request)}"
-    if budget.demand and not budget.offer:
-        asked = f"{budget.demand.resource.name}={_demand_text(attempt.eligibility, budget.demand)}"
-        slots = counted(budget.slots, "slot")
+        return f"{units}, enough for {counted(cap.slots, 'slot')} with {_binding_text(request)}"
+    if cap.demand and not cap.offer:
+        asked = f"{cap.demand.resource.name}={_demand_text(attempt.eligibility, cap.demand)}"
+        slots = counted(cap.slots, "slot")
         return f"of the hosts that lack {asked}, only the master's can be used, for at most {slots}"
-    if not (budget.offer and budget.demand):
-        if budget.instances == attempt.index.everywhere and budget.slots == attempt.pe.slots:
-            return f"the parallel environment {attempt.pe.name} has {counted(budget.slots, 'slot')} in all"
+    if not (cap.offer and cap.demand):
+        if cap.instances == attempt.index.everywhere and cap.slots == attempt.pe.slots:
+            return f"the parallel environment {attempt.pe.name} has {counted(cap.slots, 'slot')} in all"
         return "a master queue outside -q takes only the master's one slot"
-    text = _offer_text(attempt.eligibility, budget.demand.resource, budget.offer, instances)
-    if budget.demand.resource.name == "slots":
+    text = _offer_text(attempt.eligibility, cap.demand.resource, cap.offer, instances)
+    if cap.demand.resource.name == "slots":
         return text
-    asked = _demand_text(attempt.eligibility, budget.demand)
-    return (
-        f"{text}, enough for {counted(budget.slots, 'slot')} at {asked} each{in_scope(budget.demand.scope)}"
-    )
+    asked = _demand_text(attempt.eligibility, cap.demand)
+    return f"{text}, enough for {counted(cap.slots, 'slot')} at {asked} each{in_scope(cap.demand.scope)}"
 
 
 def _units_text(eligibility: Eligibility, offer: Offer, instances: int) -> str:

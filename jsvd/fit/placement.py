@@ -15,44 +15,44 @@ from typing import NamedTuple
 
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
-from jsvd.fit.limits import Budget
+from jsvd.fit.limits import SlotCap
 from jsvd.fit.selection import HostSet
 
 _SLOTS = itemgetter(0)
-"""The sort key for a Budget or a Bound."""
+"""The sort key for a SlotCap or a Bound."""
 _MAX_PRUNED = 6
-"""With more exhausted budgets than this, the bound is not tightened by leaving some out."""
+"""With more exhausted caps than this, the bound is not tightened by leaving some out."""
 
 
 class Bound(NamedTuple):
-    """An upper bound on a job's slots, with the budgets that cause it."""
+    """An upper bound on a job's slots, with the caps that cause it."""
 
     slots: int
-    shared: tuple[Budget, ...] = ()
-    """The budgets that several hosts share."""
-    local: tuple[tuple[Budget, int], ...] = ()
-    """The budgets that limit one host, each with the instance groups where it does."""
+    shared: tuple[SlotCap, ...] = ()
+    """The caps that several hosts share."""
+    local: tuple[tuple[SlotCap, int], ...] = ()
+    """The caps that limit one host, each with the instance groups where it does."""
     hosts: int | None = None
     """Set if the cause is that too few hosts can take the PE's fixed number of slots: how many can."""
 
 
 class _UsableHosts(NamedTuple):
-    """A host set, reduced to the instance groups that the job can use, with their budgets."""
+    """A host set, reduced to the instance groups that the job can use, with their caps."""
 
     size: int
     instances: int
     masters: int
-    budgets: list[Budget]
+    caps: list[SlotCap]
 
 
 class Placement:
-    """Places one job's slots in `instances`, with its master task in `masters`, within the budgets."""
+    """Places one job's slots in `instances`, with its master task in `masters`, within the caps."""
 
     def __init__(
         self,
         pe: ParallelEnvironment,
         host_sets: list[HostSet],
-        budgets: list[Budget],
+        caps: list[SlotCap],
         queues: Iterable[int],
         instances: int,
         masters: int,
@@ -64,15 +64,15 @@ class Placement:
         self._masters = masters
         self._host_sets = [s for s in host_sets if (s.instances | s.masters) & instances]
         self._hosts: dict[int, _UsableHosts] = {}
-        self._budgets = _relevant(budgets, instances, queues)
+        self._caps = _relevant(caps, instances, queues)
         self._left: dict[int, int] = {}
-        """The slots left in each shared budget, by its `id`, after the last `build`."""
+        """The slots left in each shared cap, by its `id`, after the last `build`."""
         self._with_room = instances
-        """The instance groups that no exhausted budget covers."""
+        """The instance groups that no exhausted cap covers."""
 
     def build(self, wanted: int) -> int:
         """Place up to `wanted` slots, and return how many were placed."""
-        self._left = {id(budget): budget.slots for budget in self._budgets if not budget.each_host}
+        self._left = {id(cap): cap.slots for cap in self._caps if not cap.each_host}
         self._with_room = self._instances
         with_master = [n for n, host_set in enumerate(self._host_sets) if host_set.masters & self._masters]
         if self._single:
@@ -98,25 +98,25 @@ class Placement:
     def bound(self, built: int) -> Bound:
         """A bound that no placement exceeds. Call it after a `build` that fell short, with that result."""
         step = self._step or 1
-        whole = [b for b in self._budgets if not b.each_host and not self._instances & ~b.instances]
+        whole = [b for b in self._caps if not b.each_host and not self._instances & ~b.instances]
         tightest = min(whole, key=_SLOTS)
         if tightest.slots - tightest.slots % step <= built:
             return Bound(built, (tightest,))
         all_hosts = self._hosts_for_bound()
-        alone = [_on_one_host(hosts.budgets, hosts.instances) for hosts in all_hosts]
+        alone = [_on_one_host(hosts.caps, hosts.instances) for hosts in all_hosts]
         best = max((b for b, hosts in zip(alone, all_hosts, strict=True) if hosts.masters), key=_SLOTS)
         if self._single:
             return best
         if best.slots < step:
             return best._replace(slots=0, hosts=0)
         usable = [(hosts, one) for hosts, one in zip(all_hosts, alone, strict=True) if one.slots >= step]
-        spent = [b for b in self._budgets if not b.each_host and self._left[id(b)] < step]
-        # Any choice of shared budgets gives a valid bound. Try the likely choices, and keep the lowest.
+        spent = [b for b in self._caps if not b.each_host and self._left[id(b)] < step]
+        # Any choice of shared caps gives a valid bound. Try the likely choices, and keep the lowest.
         found = min((self._covered(usable, cover) for cover in ([], [tightest], spent)), key=_SLOTS)
         if found.slots > built and len(spent) <= _MAX_PRUNED:
             least = self._covered(usable, spent)
-            for budget in spent.copy():
-                fewer = [other for other in spent if other is not budget]
+            for cap in spent.copy():
+                fewer = [other for other in spent if other is not cap]
                 if (trial := self._covered(usable, fewer)).slots <= least.slots:
                     least, spent = trial, fewer
             found = min(found, least, key=_SLOTS)
@@ -125,22 +125,22 @@ class Placement:
             found = found._replace(local=tuple(cause for one in small for cause in one.local))
         return found
 
-    def _covered(self, usable: list[tuple[_UsableHosts, Bound]], cover: list[Budget]) -> Bound:
-        """One bound: the slots of the shared budgets in `cover`, plus what the hosts can take elsewhere."""
+    def _covered(self, usable: list[tuple[_UsableHosts, Bound]], cover: list[SlotCap]) -> Bound:
+        """One bound: the slots of the shared caps in `cover`, plus what the hosts can take elsewhere."""
         step = self._step or 1
-        outside = ~union(budget.instances for budget in cover)
+        outside = ~union(cap.instances for cap in cover)
         slots = 0
-        for budget in cover:
-            # If a budget covers every queue on its hosts, only whole steps of it can be used.
-            inside = budget.instances
+        for cap in cover:
+            # If a cap covers every queue on its hosts, only whole steps of it can be used.
+            inside = cap.instances
             whole = all(not h.instances & ~inside for h, _ in usable if h.instances & inside)
-            slots += budget.slots - budget.slots % step if whole else budget.slots
-        local: list[tuple[Budget, int]] = []
+            slots += cap.slots - cap.slots % step if whole else cap.slots
+        local: list[tuple[SlotCap, int]] = []
         for hosts, one in usable:
             if not (instances := hosts.instances & outside):
                 continue
             if instances != hosts.instances:
-                one = _on_one_host(hosts.budgets, instances)
+                one = _on_one_host(hosts.caps, instances)
             slots += hosts.size * min(one.slots, self._step or one.slots)
             local += () if self._step else one.local
         count = sum(hosts.size for hosts, _ in usable) if self._step and not cover else None
@@ -160,11 +160,11 @@ class Placement:
                 continue
             instances = (host_set.instances | host_set.masters) & self._instances
             masters = host_set.masters & self._masters
-            budgets = [budget for budget in self._budgets if budget.instances & instances]
+            caps = [cap for cap in self._caps if cap.instances & instances]
             sole = masters.bit_count() == 1 if self._single else master_choices == 1 and not self._in_rounds
             if sole and masters & ~host_set.instances:
-                budgets.append(Budget(1, masters, True, False))
-            all_hosts.append(_UsableHosts(host_set.size, instances, masters, budgets))
+                caps.append(SlotCap(1, masters, True, False))
+            all_hosts.append(_UsableHosts(host_set.size, instances, masters, caps))
         return all_hosts
 
     def _hosts_for_build(self, number: int) -> _UsableHosts:
@@ -173,44 +173,44 @@ class Placement:
             host_set = self._host_sets[number]
             masters = host_set.masters & self._masters
             instances = (host_set.instances & self._instances) | masters
-            budgets = [budget for budget in self._budgets if budget.instances & instances]
+            caps = [cap for cap in self._caps if cap.instances & instances]
             if masters & ~host_set.instances:  # outside -q, only the master's own slot is sure
-                budgets.append(Budget(1, masters & ~host_set.instances, True, False))
-            self._hosts[number] = _UsableHosts(host_set.size, instances, masters, budgets)
+                caps.append(SlotCap(1, masters & ~host_set.instances, True, False))
+            self._hosts[number] = _UsableHosts(host_set.size, instances, masters, caps)
         return self._hosts[number]
 
     def _spread(self, number: int, count: int, wanted: int, master: bool) -> int:
-        """Fill up to `count` hosts of a host set, repeating one host's placement while the budgets last."""
+        """Fill up to `count` hosts of a host set, repeating one host's placement while the caps last."""
         total, left = 0, self._left
         while count and total < wanted:
             slots, taken = self._fill(number, self._step or wanted - total, master)
             if slots < (self._step or 1):
                 break
             times = min(count, (wanted - total) // slots, *(left[id(b)] // amount for b, amount in taken))
-            for budget, amount in taken:
-                left[id(budget)] -= amount * times
-                if not left[id(budget)]:
-                    self._with_room &= ~budget.instances
+            for cap, amount in taken:
+                left[id(cap)] -= amount * times
+                if not left[id(cap)]:
+                    self._with_room &= ~cap.instances
             count -= times
             total += slots * times
         return total
 
-    def _fill(self, number: int, wanted: int, master: bool) -> tuple[int, list[tuple[Budget, int]]]:
-        """The slots that fit on one host of host set `number`, and what they take from each shared budget."""
+    def _fill(self, number: int, wanted: int, master: bool) -> tuple[int, list[tuple[SlotCap, int]]]:
+        """The slots that fit on one host of host set `number`, and what they take from each shared cap."""
         hosts = self._hosts_for_build(number)
         instances = self._with_room & hosts.instances
         if not master:
             instances &= self._host_sets[number].instances
-        slots, budgets, left = 0, hosts.budgets, self._left
+        slots, caps, left = 0, hosts.caps, self._left
         taken: dict[int, int] = {}
         while slots < wanted and (choice := instances if slots or not master else instances & hosts.masters):
             instance_group = choice & -choice
             instances ^= instance_group
             more, joint = wanted - slots, []
-            for position, budget in enumerate(budgets):
-                if budget.instances & instance_group:
-                    room = budget.slots if budget.each_host else left[id(budget)]
-                    if not budget.each_queue:
+            for position, cap in enumerate(caps):
+                if cap.instances & instance_group:
+                    room = cap.slots if cap.each_host else left[id(cap)]
+                    if not cap.each_queue:
                         room -= taken.get(position, 0)
                         joint.append((position, room))
                     if room < more:
@@ -219,52 +219,52 @@ class Placement:
             for position, room in joint:
                 taken[position] = taken.get(position, 0) + more
                 if room == more:
-                    instances &= ~budgets[position].instances
-        return slots, [(budgets[n], used) for n, used in taken.items() if used and not budgets[n].each_host]
+                    instances &= ~caps[position].instances
+        return slots, [(caps[n], used) for n, used in taken.items() if used and not caps[n].each_host]
 
 
-def _relevant(budgets: list[Budget], instances: int, queues: Iterable[int]) -> list[Budget]:
-    """The budgets that can limit the job, tightest first.
+def _relevant(caps: list[SlotCap], instances: int, queues: Iterable[int]) -> list[SlotCap]:
+    """The caps that can limit the job, tightest first.
 
-    The list ends at the first shared budget that covers all of `instances`. A shared budget for `queues
+    The list ends at the first shared cap that covers all of `instances`. A shared cap for `queues
     {...}` is split into one for each queue.
     """
-    kept: list[Budget] = []
-    for budget in sorted(budgets, key=_SLOTS):
-        if not (own := budget.instances & instances):
+    kept: list[SlotCap] = []
+    for cap in sorted(caps, key=_SLOTS):
+        if not (own := cap.instances & instances):
             continue
-        if budget.each_queue and not budget.each_host:
-            pieces = (budget.instances & queue for queue in queues if own & queue)
-            kept += (Budget(budget.slots, piece, False, False, *budget[4:]) for piece in pieces)
+        if cap.each_queue and not cap.each_host:
+            pieces = (cap.instances & queue for queue in queues if own & queue)
+            kept += (SlotCap(cap.slots, piece, False, False, *cap[4:]) for piece in pieces)
             continue
-        kept.append(budget)
-        if own == instances and not budget.each_host:
+        kept.append(cap)
+        if own == instances and not cap.each_host:
             break
     return kept
 
 
-def _on_one_host(budgets: list[Budget], instances: int) -> Bound:
+def _on_one_host(caps: list[SlotCap], instances: int) -> Bound:
     """A bound for one host.
 
-    Give each queue instance its tightest budget. Then, where one budget covers several instances and is no
+    Give each queue instance its tightest cap. Then, where one cap covers several instances and is no
     larger than their sum, use it instead.
     """
-    budgets = sorted(budgets, key=_SLOTS)
-    top = next(b for b in budgets if not b.each_queue and not instances & ~b.instances)
-    if instances & ~union(budget.instances for budget in budgets if budget.slots < top.slots):
+    caps = sorted(caps, key=_SLOTS)
+    top = next(b for b in caps if not b.each_queue and not instances & ~b.instances)
+    if instances & ~union(cap.instances for cap in caps if cap.slots < top.slots):
         return Bound(top.slots, local=((top, instances),))
-    pieces: list[tuple[int, Budget]] = []
+    pieces: list[tuple[int, SlotCap]] = []
     rest = instances
-    for budget in budgets:
-        here = rest & budget.instances
+    for cap in caps:
+        here = rest & cap.instances
         rest ^= here
         while here:
-            pieces.append((here & -here, budget))
+            pieces.append((here & -here, cap))
             here &= here - 1
-    joint = (budget for budget in budgets if not budget.each_queue)
-    for budget in sorted(joint, key=lambda budget: (budget.instances & instances).bit_count()):
-        inside = [piece for piece in pieces if not piece[0] & ~budget.instances]
-        if len(inside) > 1 and sum(piece[1].slots for piece in inside) >= budget.slots:
-            pieces = [piece for piece in pieces if piece[0] & ~budget.instances]
-            pieces.append((union(piece[0] for piece in inside), budget))
-    return Bound(sum(budget.slots for _, budget in pieces), local=tuple((b, where) for where, b in pieces))
+    joint = (cap for cap in caps if not cap.each_queue)
+    for cap in sorted(joint, key=lambda cap: (cap.instances & instances).bit_count()):
+        inside = [piece for piece in pieces if not piece[0] & ~cap.instances]
+        if len(inside) > 1 and sum(piece[1].slots for piece in inside) >= cap.slots:
+            pieces = [piece for piece in pieces if piece[0] & ~cap.instances]
+            pieces.append((union(piece[0] for piece in inside), cap))
+    return Bound(sum(cap.slots for _, cap in pieces), local=tuple((b, where) for where, b in pieces))

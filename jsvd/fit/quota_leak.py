@@ -10,7 +10,7 @@ from __future__ import annotations
 from jsvd.cluster.bits import union
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.fit.eligibility import Eligibility
-from jsvd.fit.limits import Budget, Obstacle
+from jsvd.fit.limits import Obstacle, SlotCap
 from jsvd.fit.placement import Placement
 from jsvd.fit.selection import HostSet
 
@@ -19,7 +19,7 @@ def may_fit_through_leak(
     eligibility: Eligibility,
     pe: ParallelEnvironment,
     obstacles: list[Obstacle],
-    budgets: list[Budget],
+    caps: list[SlotCap],
     slots: int,
 ) -> bool:
     """Whether the job might get its slots with the help of the instances that were left unchecked."""
@@ -40,7 +40,7 @@ def may_fit_through_leak(
     if not (leaks and masters):
         return False
 
-    def holds(host_sets: list[HostSet], limits: list[Budget], instances: int, masters: int) -> bool:
+    def holds(host_sets: list[HostSet], limits: list[SlotCap], instances: int, masters: int) -> bool:
         if not any(host_set.masters & masters for host_set in host_sets):
             return False
         placement = Placement(pe, host_sets, limits, index.of_queue.values(), instances, masters)
@@ -48,10 +48,10 @@ def may_fit_through_leak(
         return built >= slots or placement.bound(built).slots >= slots
 
     host_sets = eligibility.selection.host_sets
-    others = [budget for budget in budgets if not (budget.offer and budget.offer.quota in rules)]
-    with_leaks = [*others, Budget(1, leaks, True, True)]
+    others = [cap for cap in caps if not (cap.offer and cap.offer.quota in rules)]
+    with_leaks = [*others, SlotCap(1, leaks, True, True)]
     # The scheduler adds up the other queues' slots on a host as if they shared no quota.
-    apart = [b._replace(each_host=True, each_queue=True) if b.offer and b.offer.quota else b for b in budgets]
+    apart = [b._replace(each_host=True, each_queue=True) if b.offer and b.offer.quota else b for b in caps]
     anywhere = [s._replace(instances=(both := s.instances | s.masters), masters=both) for s in host_sets]
     scopes = [kind for kind in index.of_kind if kind & leaks] if pe.single_host else [index.everywhere]
     return any(

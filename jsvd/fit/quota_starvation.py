@@ -2,7 +2,7 @@
 
 When it sizes a quota rule for a parallel job, it also compares the job's requests with the limits, name and
 host of the first queue instance that it visits. A mismatch is remembered as the rule's answer for every
-instance that shares the budget. Naming only those that match, with `-q`, keeps the others from being visited.
+instance that shares the allowance. If `-q` names only those that match, the others are not visited.
 
 And once a rule has refused the job in one instance, the scheduler passes over the rule's whole queue or host.
 It spares what an earlier rule covers, but overlooks one that has a `pes` filter. The same `-q` avoids that.
@@ -34,13 +34,13 @@ def starving_quota(fit: Fit) -> str | None:
             offer = next((o for offers in limits.offers.values() for o in offers if o.capacity), None)
             if offer is None or not instances & attempt.instances:
                 continue
-            # Each scope is the instance groups that share one budget of the rule, and so one answer.
-            scopes = [instances]
+            # Each part is the instance groups that share one allowance of the rule, and so one answer.
+            parts = [instances]
             if offer.each_queue:
-                scopes = [s & own for s in scopes for own in index.of_queue.values() if s & own & mismatched]
+                parts = [p & own for p in parts for own in index.of_queue.values() if p & own & mismatched]
             if offer.each_host:
-                scopes = [s & own for s in scopes for own in index.of_kind if s & own & mismatched]
-            if any(scope & attempt.instances for scope in scopes):
+                parts = [p & own for p in parts for own in index.of_kind if p & own & mismatched]
+            if any(part & attempt.instances for part in parts):
                 return limits.label
     return None
 

@@ -44,7 +44,7 @@ def _full(
     """The qquota lines of this rule that have no room for the job, each with its instance groups."""
     eligibility, rule = attempt.eligibility, limits.rule
     index = eligibility.cluster.index
-    if not (instances and (lines := usage.budgets(limits.label, braces := rule.braces()))):
+    if not (instances and (lines := usage.allowances(limits.label, braces := rule.braces()))):
         return
     own = (eligibility.request.user, eligibility.project, attempt.pe.name if attempt.pe else None)
     user, project, pe = (member if each else None for member, each in zip(own, braces, strict=False))
@@ -56,7 +56,7 @@ def _full(
         each_queue, each_host = offers[0].each_queue, offers[0].each_host
         queues = index.of_queue.items() if each_queue else [(None, instances)]
         for queue, covered in ((queue, instances & own) for queue, own in queues if instances & own):
-            # The job needs all its slots from this budget only if it can use no other.
+            # The job needs all its slots from this allowance only if it can use no other.
             whole = not attempt.instances & ~covered and (single_host or not each_host)
             slots = attempt.needed if whole and demand.resource.consumable == "YES" else 1
             found = None

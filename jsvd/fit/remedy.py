@@ -202,11 +202,11 @@ def _less_for_each_slot(attempt: Attempt, remedy: Remedy) -> Iterator[Remedy]:
     """Keep the slots, and divide among them the consumable that runs out."""
     if not (bound := attempt.shortfall()):
         return
-    for budget in (*bound.shared, *(budget for budget, _ in bound.local)):
-        if budget.demand and budget.offer and budget.demand.resource.name != "slots":
-            resource, each, _, _, scope = budget.demand
-            alone = budget in bound.shared or (attempt.pe and attempt.pe.single_host)
-            per_slot = float(budget.offer.value) / (attempt.needed if alone else attempt.step)
+    for cap in (*bound.shared, *(cap for cap, _ in bound.local)):
+        if cap.demand and cap.offer and cap.demand.resource.name != "slots":
+            resource, each, _, _, scope = cap.demand
+            alone = cap in bound.shared or (attempt.pe and attempt.pe.single_host)
+            per_slot = float(cap.offer.value) / (attempt.needed if alone else attempt.step)
             if not alone and attempt.step == 1:
                 per_slot = float(each) * bound.slots / attempt.needed
             if 0 < (per_slot := _rounded_down(resource, per_slot)) < float(each):

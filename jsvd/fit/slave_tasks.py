@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jsvd.cluster.model import ParallelEnvironment
 from jsvd.cluster.snapshot import Snapshot
-from jsvd.fit.limits import Budget, Demand, Limits
+from jsvd.fit.limits import Demand, Limits, SlotCap
 
 
 def add_slave_limits(
@@ -20,7 +20,7 @@ def add_slave_limits(
     `master` is what the master task needs of the same resource.
 
     The scheduler refuses an instance that fails the request even to the master task, so the obstacles stand.
-    A budget may hold one slot more, the master's, or fewer, because of what the master uses. With
+    A cap may hold one slot more, the master's, or fewer, because of what the master uses. With
     `ign_sreq_on_mhost` the request may not count at all on the master's host, so the instances that fail it
     can have the slots of one host. The same is assumed of a version that may have fixed that refusal.
     """
@@ -33,15 +33,15 @@ def add_slave_limits(
         else:
             limits.obstacles.append(obstacle)
     if failing:
-        limits.doubts.append(Budget(0, failing, True, False))
+        limits.doubts.append(SlotCap(0, failing, True, False))
         one_host = pe.slots_per_host or cluster.index.most_slots_on_a_host
-        limits.budgets.append(Budget(one_host, failing, False, False, demand))
-    for budget in found.budgets:
-        assert budget.offer and budget.demand
-        left = float(budget.offer.value) - (float(master.amount) if master else 0)
-        beside_master = int(max(left, 0) / float(budget.demand.amount)) + pe.job_is_first_task
-        limits.doubts.append(budget._replace(slots=min(budget.slots, beside_master)))
+        limits.caps.append(SlotCap(one_host, failing, False, False, demand))
+    for cap in found.caps:
+        assert cap.offer and cap.demand
+        left = float(cap.offer.value) - (float(master.amount) if master else 0)
+        beside_master = int(max(left, 0) / float(cap.demand.amount)) + pe.job_is_first_task
+        limits.doubts.append(cap._replace(slots=min(cap.slots, beside_master)))
         if not exempt:
-            holds_master = pe.single_host and budget.offer.level in ("host", "global")
-            most = beside_master if holds_master else budget.slots + pe.job_is_first_task
-            limits.budgets.append(budget._replace(slots=most))
+            holds_master = pe.single_host and cap.offer.level in ("host", "global")
+            most = beside_master if holds_master else cap.slots + pe.job_is_first_task
+            limits.caps.append(cap._replace(slots=most))

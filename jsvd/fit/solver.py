@@ -11,7 +11,7 @@ from jsvd.cluster.model import ParallelEnvironment
 from jsvd.cluster.patterns import BadPattern, matches
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.fit.eligibility import Eligibility
-from jsvd.fit.limits import Budget
+from jsvd.fit.limits import SlotCap
 from jsvd.fit.placement import Bound, Placement
 from jsvd.fit.quota_leak import may_fit_through_leak
 from jsvd.fit.request import CannotJudge, Request
@@ -36,7 +36,7 @@ class Attempt:
         self.eligibility = eligibility
         self.cluster, self.index = eligibility.cluster, eligibility.cluster.index
         self.pe = pe
-        self.obstacles, self.budgets, self._doubts = eligibility.under(pe)
+        self.obstacles, self.caps, self._doubts = eligibility.under(pe)
         closed = no_master = 0
         for obstacle in self.obstacles:
             if obstacle.master_only and pe:
@@ -64,7 +64,7 @@ class Attempt:
         """Whether a fault may start the job although it does not fit. Every engine that was tried has it."""
         if not (self.pe and self.instances and self.in_range):
             return False
-        return may_fit_through_leak(self.eligibility, self.pe, self.obstacles, self.budgets, self.needed)
+        return may_fit_through_leak(self.eligibility, self.pe, self.obstacles, self.caps, self.needed)
 
     def certain(self, within: int = _ANYWHERE) -> bool:
         return self.in_range and self.built(within & ~self.eligibility.uncertain) >= self.needed
@@ -78,7 +78,7 @@ class Attempt:
     def shortfall(self, within: int = _ANYWHERE) -> Bound | None:
         """The upper bound on the slots, if the needed slots could not be placed; otherwise None."""
         if self.pe and within not in self._shortfalls:
-            placement = self._placement(self.pe, self.budgets, self.instances & within, self.masters & within)
+            placement = self._placement(self.pe, self.caps, self.instances & within, self.masters & within)
             built = placement.build(self.needed)
             if not self._doubts:
                 self._built[self.instances & within] = built
@@ -92,13 +92,13 @@ class Attempt:
     def _build(self, instances: int, masters: int) -> int:
         if not masters or not self.pe:
             return 1 if masters else 0
-        return self._placement(self.pe, self.budgets + self._doubts, instances, masters).build(self.needed)
+        return self._placement(self.pe, self.caps + self._doubts, instances, masters).build(self.needed)
 
     def _placement(
-        self, pe: ParallelEnvironment, budgets: list[Budget], instances: int, masters: int
+        self, pe: ParallelEnvironment, caps: list[SlotCap], instances: int, masters: int
     ) -> Placement:
         queues = self.index.of_queue.values()
-        return Placement(pe, self.eligibility.selection.host_sets, budgets, queues, instances, masters)
+        return Placement(pe, self.eligibility.selection.host_sets, caps, queues, instances, masters)
 
 
 class Fit:

@@ -144,7 +144,7 @@ def join_names(param: str, value: Any) -> str:
 
 def names(param: str, label: str = "", form: Form = p.NAMES, **about: Any) -> Any:
     render = functools.partial(join_names, param)
-    return _single("list", param, queues.split_names, render, (), label=label, form=form, **about)
+    return _single("list", param, queues.split_commas, render, (), label=label, form=form, **about)
 
 
 def queue_list(

@@ -16,24 +16,24 @@ _NO_PATTERN = re.compile(r"[\w.@-]+")
 _MOST_PATTERNS = 16  # that are tried on each queue, so that two long lists take linear time
 
 
-def split_names(text: str | None) -> Names:
+def split_commas(text: str | None) -> Names:
     return tuple(filter(None, text.split(","))) if text else ()
 
 
 def of_slaves(draft: Draft) -> Names:
     """`-q`, or `-scope slave -q`."""
-    return split_names(draft.params.get("q_hard") or draft.params.get("slave_q_hard"))
+    return split_commas(draft.params.get("q_hard") or draft.params.get("slave_q_hard"))
 
 
 def of_master(draft: Draft) -> Names:
     """Empty if the master goes where the slaves go. After `-scope slave -q` it can go anywhere."""
-    return split_names(draft.params.get("masterq")) or (_ANY if "slave_q_hard" in draft.params else ())
+    return split_commas(draft.params.get("masterq")) or (_ANY if "slave_q_hard" in draft.params else ())
 
 
 def of_all_tasks(draft: Draft) -> Names:
     params = draft.params
     if "masterq" not in params and "slave_q_hard" not in params:
-        return split_names(params.get("q_hard"))
+        return split_commas(params.get("q_hard"))
     slaves, master = of_slaves(draft), of_master(draft)
     return tuple(dict.fromkeys((*slaves, *master) if slaves else (*master, *_ANY)))
 
@@ -53,9 +53,9 @@ def set_for_master(draft: Draft, text: str | None) -> None:
 
 def set_for_all_tasks(draft: Draft, text: str | None) -> None:
     """The master keeps those of its own queues that lie within the new ones, and any that a rule gave it."""
-    master = split_names(draft.params.get("masterq"))
+    master = split_commas(draft.params.get("masterq"))
     if master:
-        new, asked = split_names(text), set(split_names(draft.sent.get("masterq")))
+        new, asked = split_commas(text), set(split_commas(draft.sent.get("masterq")))
         if new == of_all_tasks(draft):
             return
         names, patterns = set(new), [name for name in new if "*" in name or "?" in name][:_MOST_PATTERNS]

@@ -9,7 +9,7 @@ from typing import Any
 from jsvd.expression import kinds
 from jsvd.expression.dependencies import ANY_VARIABLE, Dependencies
 from jsvd.expression.errors import ExpressionError
-from jsvd.expression.scope import Code, Let, Scope
+from jsvd.expression.namespace import Code, Let, Namespace
 from jsvd.expression.template import template
 from jsvd.job.text import suggest
 from jsvd.policy.actions import assignments, removal
@@ -23,22 +23,26 @@ _ACTIONS = ("unset", "default", "set", "note", "reject", "defer", "accept")
 
 
 class RuleCompiler:
-    """Compiles a policy's rules in order. They share one Scope, so a rule can read the lets above it."""
+    """Compiles a policy's rules in order. They share one Namespace, so a rule can read the lets above it."""
 
     def __init__(
-        self, scope: Scope, builtins: Mapping[str, Builder], cluster: ClusterSettings, usage: UsageSettings
+        self,
+        namespace: Namespace,
+        builtins: Mapping[str, Builder],
+        cluster: ClusterSettings,
+        usage: UsageSettings,
     ) -> None:
-        self.scope, self.builtins, self.cluster, self.usage = scope, builtins, cluster, usage
+        self.namespace, self.builtins, self.cluster, self.usage = namespace, builtins, cluster, usage
         self._lets: dict[str, Location] = {}
 
     def gates(self, location: Location, when: str | bool | None) -> tuple[Gate, ...]:
         """The `when` of an include, if it has one."""
         if when is None:
             return ()
-        self.scope.has_item, self.scope.each = False, None
-        with self.scope.recording(keep=False) as used:
+        self.namespace.has_item, self.namespace.each = False, None
+        with self.namespace.recording(keep=False) as used:
             code = self._condition(location.within("when"), when)
-        return (Gate(self.scope.function(code), used),)
+        return (Gate(self.namespace.function(code), used),)
 
     def compile(
         self, location: Location, table: dict[str, Any], gates: tuple[Gate, ...] = ()
@@ -47,18 +51,18 @@ class RuleCompiler:
         spec = location.validate(RuleSettings, table)
         if spec is None:
             return None
-        scope = self.scope
-        scope.has_item = spec.each is not None
-        scope.each = spec.each
+        namespace = self.namespace
+        namespace.has_item = spec.each is not None
+        namespace.each = spec.each
         rule = CompiledRule(location.name or "", location.line, spec.mode, spec.on_error, float(spec.timeout))
         rule.description, rule.gates = " ".join(spec.description.split()), gates
-        scope.found, scope.limits = rule.dependencies, set()
-        with scope.recording() as rule.condition:
+        namespace.found, namespace.limits = rule.dependencies, set()
+        with namespace.recording() as rule.condition:
             self._conditions(location, spec, rule)
-            scope.found.add(*(gate.dependencies for gate in gates))
+            namespace.found.add(*(gate.dependencies for gate in gates))
         if spec.reject or spec.defer:
-            rule.refuses, rule.limits = True, tuple(sorted(scope.limits))
-        with scope.recording() as staging:
+            rule.refuses, rule.limits = True, tuple(sorted(namespace.limits))
+        with namespace.recording() as staging:
             self._enforce_when(location.within("enforce_when"), spec, rule)
         actions = [key for key in _ACTIONS if key in table]
         if spec.use is None:
@@ -80,17 +84,17 @@ class RuleCompiler:
                 "this has no effect: only a Python rule and the jsv rule have a timeout."
             )
         if spec.each:  # a let that reads `item` belongs to this rule alone
-            scope.lets = {name: let for name, let in scope.lets.items() if not let.dependencies.item}
-        if scope.found.guards or spec.reject or spec.defer or spec.accept or spec.use:
-            scope.found.guards |= rule.condition.reads | staging.reads
+            namespace.lets = {name: let for name, let in namespace.lets.items() if not let.dependencies.item}
+        if namespace.found.guards or spec.reject or spec.defer or spec.accept or spec.use:
+            namespace.found.guards |= rule.condition.reads | staging.reads
         rule.sources.add(rule.dependencies)
         return rule
 
     def _expression(self, location: Location, value: object) -> Code:
         """An expression, or a TOML value that stands for itself."""
         if isinstance(value, str):
-            return compile_expression(location, value, self.scope)
-        return self.scope.literal(kinds.freeze(value))
+            return compile_expression(location, value, self.namespace)
+        return self.namespace.literal(kinds.freeze(value))
 
     def _condition(self, location: Location, value: object) -> Code:
         code = self._expression(location, value)
@@ -102,58 +106,60 @@ class RuleCompiler:
         if spec.enforce_when is None:
             return
         code = self._condition(location, spec.enforce_when)
-        if self.scope.found.item:
+        if self.namespace.found.item:
             location.report("a rule has one mode for the whole job, so this cannot read item.")
         if spec.mode == "enforce":
             location.warn('the rule is enforced for every job anyway: add mode = "warn" or "audit".')
         else:
-            rule.enforce_when = self.scope.function(code)
+            rule.enforce_when = self.namespace.function(code)
 
     def _conditions(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         """`let`, `when` and `each`. Whatever does not read `item` is worked out once, before `each`."""
-        scope = self.scope
+        namespace = self.namespace
         for name, value in spec.let.items():
             here = location.within("let", name)
             if not name.isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
                 here.report("a let's name is letters, digits and _, and begins with a letter.")
-            elif name in scope.lets:
+            elif name in namespace.lets:
                 here.report(
                     f"let.{name} is already named above, at {self._lets[name].place}; choose another name."
                 )
             self._lets[name] = here
-            with scope.recording(keep=False) as used:  # it counts only for the rules that read it
+            with namespace.recording(keep=False) as used:  # it counts only for the rules that read it
                 code = self._expression(here, value)
-            scope.lets[name] = Let(code, used)
+            namespace.lets[name] = Let(code, used)
             rule.sources.add(used)
-            (rule.item_lets if used.item else rule.lets).append((name, scope.function(code)))
+            (rule.item_lets if used.item else rule.lets).append((name, namespace.function(code)))
         if spec.when is not None:
             here = location.within("when")
-            with scope.recording() as used:
+            with namespace.recording() as used:
                 code = self._condition(here, spec.when)
-            setattr(rule, "item_when" if used.item else "when", scope.function(code))
+            setattr(rule, "item_when" if used.item else "when", namespace.function(code))
         if spec.each is not None:
-            with scope.recording() as used:
+            with namespace.recording() as used:
                 code = self._expression(location.within("each"), spec.each)
             if used.item or not kinds.fits(code.kind, "list"):
                 location.within("each").report("each needs a list or a table, and cannot read item.")
-            rule.each = scope.function(code)
+            rule.each = namespace.function(code)
 
     def _actions(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
-        scope = self.scope
-        rule.removals = [removal(location.within("unset"), path, scope) for path in spec.unset]
-        rule.assignments = assignments(location.within("default"), spec.default, scope)
-        rule.assignments += assignments(location.within("set"), spec.set, scope)
+        namespace = self.namespace
+        rule.removals = [removal(location.within("unset"), path, namespace) for path in spec.unset]
+        rule.assignments = assignments(location.within("default"), spec.default, namespace)
+        rule.assignments += assignments(location.within("set"), spec.set, namespace)
         rule.accept = spec.accept
         for record in (Rule.note, Rule.reject, Rule.defer):
             key = record.__name__
             if (text := getattr(spec, key)) is not None:
                 errors = [] if text.strip() else [ExpressionError("give the text that people will read.")]
-                rule.messages.append((record, scope.function(template(text, scope, errors, message=True))))
+                rule.messages.append(
+                    (record, namespace.function(template(text, namespace, errors, message=True)))
+                )
                 location.within(key).report_errors(errors, text)
 
     def _use(self, location: Location, spec: RuleSettings, rule: CompiledRule) -> None:
         use = spec.use or ""
-        setup = Setup(location, self.scope, spec.with_, self.cluster, self.usage)
+        setup = Setup(location, self.namespace, spec.with_, self.cluster, self.usage)
         file, colon, function = use.rpartition(":")
         if colon:
             path = setup.directory / file
@@ -169,7 +175,7 @@ class RuleCompiler:
             needs.cluster = needs.needs_cluster = b".cluster" in rule.action.source
             needs.past = bool(re.search(rb"\.past\b", rule.action.source))
             setup.declare(needs)
-            self.scope.found.add(*(let.dependencies for let in self.scope.lets.values()))
+            self.namespace.found.add(*(let.dependencies for let in self.namespace.lets.values()))
         elif use in self.builtins:
             with contextlib.suppress(Abandoned):
                 rule.action = self.builtins[use](setup)

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jsvd.expression.budget import CHARACTERS_PER_STEP, ITEM_STEPS, OverBudget
+from jsvd.expression.namespace import Expression
 from jsvd.expression.operators import items
-from jsvd.expression.scope import Expression
 from jsvd.job.draft import Draft
 from jsvd.job.edits import read_path
 from jsvd.job.errors import JsvdError

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jsvd.expression import kinds
-from jsvd.expression.scope import Scope
+from jsvd.expression.namespace import Namespace
 from jsvd.job.dialect import dialect_named
 from jsvd.job.resources import NAME, Resources, ResourceType
 from jsvd.job.text import suggest
@@ -43,15 +43,15 @@ def load_policy(
     site = _resources(_merged(main, "resources"))
     data = kinds.freeze({name: value for name, (_, value) in _merged(main, "data").items()})
     declared = _merged(main, "lookup")
-    scope = Scope(
+    namespace = Namespace(
         Resources(site), data, frozenset(declared), dialect_named(daemon.engine), daemon.visible_env
     )
     lookups = _lookups(declared)
-    usage = _usage(top.within("usage"), file.usage or {}, scope.resources)
+    usage = _usage(top.within("usage"), file.usage or {}, namespace.resources)
 
     rules: dict[str, CompiledRule] = {}
     places: dict[str, Location] = {}
-    for location, rule in _rules(main, RuleCompiler(scope, builtins, cluster, usage), (path,), ()):
+    for location, rule in _rules(main, RuleCompiler(namespace, builtins, cluster, usage), (path,), ()):
         if (first := places.setdefault(rule.name, location)) is not location:
             advice = "metrics and the history need unique names"
             location.within("name").report(f"another rule has this name, at {first.place}; {advice}.")
@@ -74,10 +74,10 @@ def load_policy(
         revision=revision,
         audit=file.mode == "audit",
         rules=list(rules.values()),
-        resources=scope.resources,
-        dialect=scope.dialect,
+        resources=namespace.resources,
+        dialect=namespace.dialect,
         site_resources=tuple(site),
-        data=scope.data,
+        data=namespace.data,
         daemon=daemon,
         history=history,
         cluster=cluster if wants_cluster else None,
@@ -85,7 +85,7 @@ def load_policy(
         warnings=in_order(source.warnings),
         expressions=source.expressions,
         scan=None if file.scan is None else scan,
-        lets={name: let.dependencies for name, let in scope.lets.items()},
+        lets={name: let.dependencies for name, let in namespace.lets.items()},
         files=files.kept,
         modules=modules,
         exceptions=exceptions,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jsvd.expression.dependencies import Dependencies
-from jsvd.expression.scope import Expression
+from jsvd.expression.namespace import Expression
 from jsvd.job.dialect import Dialect
 from jsvd.job.job import Job
 from jsvd.job.resources import Resources

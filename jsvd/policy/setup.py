@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from jsvd.expression.compiler import translate
 from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.errors import ExpressionError
-from jsvd.expression.scope import Code, Expression, Scope
+from jsvd.expression.namespace import Code, Expression, Namespace
 from jsvd.job.errors import JsvdError
 from jsvd.job.resources import Resources
 from jsvd.job.text import suggest
@@ -27,12 +27,12 @@ class Setup:
     def __init__(
         self,
         location: Location,
-        scope: Scope,
+        namespace: Namespace,
         options: Mapping[str, Any],
         cluster: ClusterSettings,
         usage: UsageSettings,
     ) -> None:
-        self._location, self._scope, self._options = location.within("with"), scope, options
+        self._location, self._namespace, self._options = location.within("with"), namespace, options
         self.cluster = cluster
         """The policy's `[cluster]`."""
         self.usage = usage
@@ -40,7 +40,7 @@ class Setup:
 
     @property
     def resources(self) -> Resources:
-        return self._scope.resources
+        return self._namespace.resources
 
     @property
     def directory(self) -> Path:
@@ -60,26 +60,26 @@ class Setup:
 
     def shows_variable(self, name: str) -> bool:
         """Whether `visible_env` lets this variable's value be logged and stored."""
-        return Secrets(self._scope.visible_env).is_visible(name)
+        return Secrets(self._namespace.visible_env).is_visible(name)
 
     def declare(self, dependencies: Dependencies, guards: bool = True) -> None:
         """Say all that the rule reads, writes and depends on, apart from its `expression`s.
 
         `guards` is false for a rule that only advises, since there is nothing to get round with qalter.
         """
-        self._scope.found.add(dependencies, Dependencies(built_in_reads=dependencies.reads))
+        self._namespace.found.add(dependencies, Dependencies(built_in_reads=dependencies.reads))
         if guards:
-            self._scope.found.guards |= dependencies.reads | dependencies.writes
+            self._namespace.found.guards |= dependencies.reads | dependencies.writes
 
     def need_lookup(self, key: str, name: str) -> None:
         """Declare that the option `key` names a lookup."""
-        if name not in self._scope.lookups:
-            self.report(key, f"there is no [lookup.{name}].{suggest(name, self._scope.lookups)}")
+        if name not in self._namespace.lookups:
+            self.report(key, f"there is no [lookup.{name}].{suggest(name, self._namespace.lookups)}")
         self.declare(Dependencies(lookups={name}))
 
     def expression(self, key: str, text: str) -> Expression:
         """Compile the option `key`; call the result with the job and the rule."""
-        return self._scope.function(compile_expression(self._location.within(key), text, self._scope))
+        return self._namespace.function(compile_expression(self._location.within(key), text, self._namespace))
 
     def report(self, key: str | tuple[str | int, ...], message: str) -> None:
         """Report a mistake in an option, and go on to find more."""
@@ -97,9 +97,9 @@ class Setup:
 Builder = Callable[[Setup], Action | SiteCode]
 
 
-def compile_expression(location: Location, text: str, scope: Scope) -> Code:
+def compile_expression(location: Location, text: str, namespace: Namespace) -> Code:
     """Translate `text`, and report its errors at `location`."""
     errors: list[ExpressionError] = []
-    code = translate(text, scope, errors)
+    code = translate(text, namespace, errors)
     location.report_errors(errors, text, is_template=False)
     return code

@@ -10,8 +10,8 @@ import pytest
 
 from jsvd.expression.budget import Budget
 from jsvd.expression.compiler import translate
+from jsvd.expression.namespace import Namespace
 from jsvd.expression.patterns import Patterns
-from jsvd.expression.scope import Scope
 from jsvd.expression.windows import Window
 from jsvd.job.resources import STOCK
 from jsvd.lookups.parse import parse_lookup
@@ -144,7 +144,7 @@ def test_nested_chains_grow_linearly():
     text = "slots"
     for _ in range(22):
         text = f"(0 < {text} < 2)"
-    assert len(translate(text, Scope(STOCK), []).source) < 5000
+    assert len(translate(text, Namespace(STOCK), []).source) < 5000
     assert result(text, []).notes == ("true",)
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jsvd.expression.functions import FUNCTIONS
-from jsvd.expression.scope import Scope
+from jsvd.expression.namespace import Namespace
 from jsvd.expression.template import template
 from jsvd.job.fields import FIELDS
 from jsvd.job.resources import STOCK
@@ -140,7 +140,7 @@ TREES = st.recursive(
 @settings(max_examples=1500)
 @given(st.lists(TOKENS, max_size=7).map(" ".join) | TREES | st.text(max_size=10))
 def test_any_text_compiles_or_has_errors_that_point_into_it(text):
-    errors, scope = [], Scope(STOCK)
-    code = template(f"{{{text}}}", scope, errors)
+    errors, namespace = [], Namespace(STOCK)
+    code = template(f"{{{text}}}", namespace, errors)
     assert all(0 <= error.start <= len(text) + 2 for error in errors)
-    assert errors or callable(scope.function(code))
+    assert errors or callable(namespace.function(code))

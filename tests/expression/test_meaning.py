@@ -5,7 +5,7 @@ import json
 import pytest
 
 from jsvd.expression.errors import Mismatch
-from jsvd.expression.scope import Scope
+from jsvd.expression.namespace import Namespace
 from jsvd.expression.template import template
 from jsvd.job.text import readable, show, suggest
 from jsvd.job.values import Size
@@ -18,8 +18,8 @@ TABLE += b"short,30m\nlong,4h\nday,2027-03-02 10:00\n"
 
 
 def compiled(text, each=None):
-    scope, errors = Scope(RESOURCES, DATA, frozenset("t"), has_item=bool(each), each=each), []
-    return scope.function(template(text, scope, errors, message=True)), errors
+    namespace, errors = Namespace(RESOURCES, DATA, frozenset("t"), has_item=bool(each), each=each), []
+    return namespace.function(template(text, namespace, errors, message=True)), errors
 
 
 def message(text, line="job.sh"):

@@ -13,8 +13,8 @@ from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.errors import Mismatch
 from jsvd.expression.functions import FUNCTIONS
 from jsvd.expression.kinds import freeze
+from jsvd.expression.namespace import Let, Namespace
 from jsvd.expression.rows import MissingColumn
-from jsvd.expression.scope import Let, Scope
 from jsvd.expression.template import template
 from jsvd.job.fields import FIELDS
 from jsvd.job.job import Job
@@ -116,18 +116,18 @@ def outcomes(seed, count):
     rng = random.Random(seed)
     jobs = [job(rng) for _ in range(12)]
     for _ in range(count):
-        scope, errors = Scope(RESOURCES, DATA, frozenset(LOOKUPS), has_item=True), []
-        scope.each, let = rng.choice(LISTS), expression(rng, 1, [])
-        scope.lets["a"] = Let(translate(let, scope, errors), Dependencies())
+        namespace, errors = Namespace(RESOURCES, DATA, frozenset(LOOKUPS), has_item=True), []
+        namespace.each, let = rng.choice(LISTS), expression(rng, 1, [])
+        namespace.lets["a"] = Let(translate(let, namespace, errors), Dependencies())
         text = f"{{{expression(rng, rng.randint(1, 3), ['let.a', 'item'])}{rng.choice(FORMATS)}}}"
-        code = template(text, scope, errors, message=rng.random() < 0.5)
+        code = template(text, namespace, errors, message=rng.random() < 0.5)
         if not all(error.warning for error in errors):
             continue
         run, let_of, each = map(
-            scope.function, (code, scope.lets["a"].code, translate(scope.each, scope, []))
+            namespace.function, (code, namespace.lets["a"].code, translate(namespace.each, namespace, []))
         )
         is_known = not errors and "lookup" not in text + let
-        about = f"{text} with let.a = {let} and each = {scope.each}"
+        about = f"{text} with let.a = {let} and each = {namespace.each}"
         for one in jobs:
             context = Context(one, let_of)
             for item in each(one, context):

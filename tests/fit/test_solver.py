@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jsvd.fit.explanation import by_queue, rejection
-from jsvd.fit.limits import Budget
+from jsvd.fit.limits import SlotCap
 from jsvd.fit.placement import Placement
 from jsvd.fit.remedy import remedies
 from jsvd.fit.request import CannotJudge, Request
@@ -97,10 +97,10 @@ def test_every_verdict_is_explained_and_every_remedy_fits(seed):
 
 QUEUES = (0b0101, 0b1010)
 HOSTS = (0b0011, 0b0011, 0b1100)  # two of one kind, one of another; two queues on each
-budgets = st.builds(Budget, st.integers(1, 5), st.integers(1, 15), st.booleans(), st.booleans())
+caps = st.builds(SlotCap, st.integers(1, 5), st.integers(1, 15), st.booleans(), st.booleans())
 
 
-def _most_slots(pe, budgets, masters):
+def _most_slots(pe, caps, masters):
     """By trying every placement."""
     spots = [
         (host, queue, own & instances)
@@ -116,22 +116,22 @@ def _most_slots(pe, budgets, masters):
             continue
         used = {}
         for (host, queue, instance_group), count in zip(spots, counts, strict=True):
-            for number, budget in enumerate(budgets):
-                key = number, budget.each_host and host, budget.each_queue and queue
-                used[key] = used.get(key, 0) + (count if budget.instances & instance_group else 0)
+            for number, cap in enumerate(caps):
+                key = number, cap.each_host and host, cap.each_queue and queue
+                used[key] = used.get(key, 0) + (count if cap.instances & instance_group else 0)
         led = any(
             count and instance_group & masters
             for (_, _, instance_group), count in zip(spots, counts, strict=True)
         )
-        if led and all(count <= budgets[key[0]].slots for key, count in used.items()):
+        if led and all(count <= caps[key[0]].slots for key, count in used.items()):
             best = sum(counts)
     return best
 
 
-@given(st.sampled_from(["smp", "mpi", "hybrid"]), st.lists(budgets, max_size=5), st.integers(1, 15))
-def test_the_best_placement_lies_between_the_one_built_and_the_bound(name, budgets, masters):
-    budgets = [*budgets, Budget(2, 15, True, True), Budget(99, 15, False, False)]
+@given(st.sampled_from(["smp", "mpi", "hybrid"]), st.lists(caps, max_size=5), st.integers(1, 15))
+def test_the_best_placement_lies_between_the_one_built_and_the_bound(name, caps, masters):
+    caps = [*caps, SlotCap(2, 15, True, True), SlotCap(99, 15, False, False)]
     host_sets = [HostSet(0b011, 2, 0b0011, 0b0011), HostSet(0b100, 1, 0b1100, 0b1100)]
-    placement = Placement(PES[name], host_sets, budgets, QUEUES, 15, masters)
+    placement = Placement(PES[name], host_sets, caps, QUEUES, 15, masters)
     built = placement.build(50)
-    assert built <= _most_slots(PES[name], budgets, masters) <= placement.bound(built).slots
+    assert built <= _most_slots(PES[name], caps, masters) <= placement.bound(built).slots

@@ -8,10 +8,10 @@ from jsvd.expression.compiler.result_samples import result_samples
 from jsvd.expression.compiler.walk import Walk
 from jsvd.expression.errors import Mismatch
 from jsvd.expression.functions import FUNCTIONS, IN_MESSAGES
+from jsvd.expression.namespace import Code
 from jsvd.expression.operators import items
 from jsvd.expression.patterns import Patterns
 from jsvd.expression.regexes import Regex
-from jsvd.expression.scope import Code
 from jsvd.expression.windows import Window
 from jsvd.job.text import plural, suggest
 
@@ -52,11 +52,11 @@ class Calls(Walk):
             kind = kinds.either([code.kind for code in codes]) if name in ("min", "max") else codes[0].kind
         if name in kinds.READERS and codes[0].kind == name:
             return codes[0]
-        self.scope.found.clock |= function.clock == "exact"
+        self.namespace.found.clock |= function.clock == "exact"
         if name == "during" and isinstance(codes[0].value, Window):
-            self.scope.found.windows.add(codes[0].value)
+            self.namespace.found.windows.add(codes[0].value)
         elif function.clock == "minute":
-            self.scope.found.minute = True
+            self.namespace.found.minute = True
         if "like?" in function.takes:
             codes = self.beside_text(codes)
         strict, flag = self.strictness(*codes) if function.orders else (True, "")
@@ -71,7 +71,7 @@ class Calls(Walk):
             self.check_queue(node.args[0], codes[0].value)
         elif name == "text":
             sources[0] = self.weighed(codes[0]).source
-        self.scope.found.reads |= function.reads
+        self.namespace.found.reads |= function.reads
         sources[:0] = ["job"] * bool(function.reads)
         sources[:0] = ["rule.budget"] * function.costly + ["rule.timestamp"] * bool(function.clock)
         prefix = "m" if self.message and name in IN_MESSAGES else "f"
@@ -81,7 +81,7 @@ class Calls(Walk):
         """The source for the patterns of `matches`, which are compiled now if they are the policy's own."""
         patterns = code.value if isinstance(code.value, tuple) else (code.value,)
         if all(isinstance(pattern, str) for pattern in patterns):
-            return self.scope.constant(Patterns(None, patterns))
+            return self.namespace.constant(Patterns(None, patterns))
         return code.source
 
     def compiled_regex(self, node: ast.expr, code: Code) -> str:
@@ -93,18 +93,18 @@ class Calls(Walk):
                 node, "quotes turn \\b and \\1 into other characters: put r before them, as in r'\\bx'."
             )
         try:
-            return self.scope.constant(Regex(code.value))
+            return self.namespace.constant(Regex(code.value))
         except Mismatch as error:
             self.fail(node, f"{error}.")
 
     def check_queue(self, node: ast.expr, queue: object) -> None:
         """The argument of `may_use`, which also reads `l.qname`."""
-        self.scope.found.resources.add("qname")
+        self.namespace.found.resources.add("qname")
         if not isinstance(queue, str):
             return
         if not re.fullmatch(r"[^\s,@*?[\]|&!()]+", queue):
             self.fail(node, "may_use takes the name of one queue, with no host and no pattern.")
-        self.scope.found.queues.add(queue)
+        self.namespace.found.queues.add(queue)
 
     def on_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Code:
         outer = self.loops

@@ -9,9 +9,9 @@ from jsvd.expression import kinds, samples
 from jsvd.expression.compiler.result_samples import request_samples, with_lists
 from jsvd.expression.compiler.walk import Walk, all_samples
 from jsvd.expression.dependencies import ANY_VARIABLE
+from jsvd.expression.namespace import UNKNOWN, Code
 from jsvd.expression.operators import OPERATORS, TIME_PARTS
 from jsvd.expression.samples import Samples
-from jsvd.expression.scope import UNKNOWN, Code
 from jsvd.job.fields import FIELDS
 from jsvd.job.past import MEMBERS as PAST
 from jsvd.job.text import suggest
@@ -28,13 +28,13 @@ class Names(Walk):
     def on_Constant(self, node: ast.Constant) -> Code:
         if not isinstance(node.value, str | int | float | None):
             self.fail(node, "this kind of value is not allowed in an expression.")
-        return self.scope.literal(node.value)
+        return self.namespace.literal(node.value)
 
     def on_List(self, node: ast.List | ast.Tuple | ast.Set) -> Code:
         codes = self.unify(node.elts, [self.visit(item) for item in node.elts])
         kind = f"list:{kinds.either([code.kind for code in codes])}"
         if all(code.value is not UNKNOWN for code in codes):
-            return self.scope.literal(tuple(code.value for code in codes), kind)
+            return self.namespace.literal(tuple(code.value for code in codes), kind)
         examples = samples.bag(all_samples(codes))
         if all(len(code.samples) == 1 for code in codes):  # then each position has its own sort
             examples = samples.of([tuple(code.samples[0].value for code in codes)])
@@ -43,41 +43,41 @@ class Names(Walk):
     on_Tuple = on_Set = on_List
 
     def on_Name(self, node: ast.Name) -> Code:
-        name, scope = node.id, self.scope
+        name, namespace = node.id, self.namespace
         if name in self.loops:
             return self.loops[name]
         if field := FIELDS.get(name):
-            scope.found.reads.add(name)
+            namespace.found.reads.add(name)
             if name == "env":
-                scope.found.variables.add(ANY_VARIABLE)
+                namespace.found.variables.add(ANY_VARIABLE)
             if name in ("l", "soft"):
-                return Code(f"job.{name}", "table", examples=request_samples(scope.resources))
+                return Code(f"job.{name}", "table", examples=request_samples(namespace.resources))
             texts = field.kind in ("list", "table")
             return Code(f"job.{name}", f"{field.kind}:text" if texts else field.kind)
         if name in _WORDS:
-            return self.scope.literal(_WORDS[name])
+            return self.namespace.literal(_WORDS[name])
         if name == "data":
-            return self.scope.literal(scope.data)
+            return self.namespace.literal(namespace.data)
         if name == "now":
-            scope.found.clock = True
+            namespace.found.clock = True
             return Code("rule.now", "time")
         if name == "cluster":
-            scope.found.cluster = scope.found.needs_cluster = True
+            namespace.found.cluster = namespace.found.needs_cluster = True
             return Code(
                 "rule.required_cluster()", "any", examples=samples.of([samples.ClusterPart(_snapshot())])
             )
         if name == "past":
-            scope.found.past = True
+            namespace.found.past = True
             members = {member: samples.OF_KIND[kind] for member, kind in PAST.items()}
             return Code("rule.past_as_table()", "any", examples=samples.of([members]))
-        if name == "item" and scope.has_item:
-            scope.found.item = True
+        if name == "item" and namespace.has_item:
+            namespace.found.item = True
             return Code("rule.item", "any", examples=self.item_samples())
         if name == "item":
             self.fail(node, "item has a value only in a rule with each.")
         if name in _TABLES:
             self.fail(node, f"write {name}.NAME.")
-        prefixes = {**dict.fromkeys(scope.resources.types, "l"), **dict.fromkeys(scope.lets, "let")}
+        prefixes = {**dict.fromkeys(namespace.resources.types, "l"), **dict.fromkeys(namespace.lets, "let")}
         hint = f" Did you mean {prefixes[name]}.{name}?" if name in prefixes else ""
         near = suggest(name, [*FIELDS, *_TABLES, *self.loops, "now", "item", "past", "None", *_WORDS])
         self.fail(node, f"unknown field {name}.{hint or f'{near} If it is text, quote it: {name!r}.'}")
@@ -89,41 +89,41 @@ class Names(Walk):
 
     def member(self, node: ast.expr, owner_node: ast.expr, name: str, tail: str = "") -> Code:
         """`owner.name` or `owner['name']`."""
-        scope, key = self.scope, self.scope.constant(name)
+        namespace, key = self.namespace, self.namespace.constant(name)
         root = owner_node.id if isinstance(owner_node, ast.Name) and owner_node.id not in self.loops else ""
         if root in FIELDS:
-            scope.found.reads.add(root)
+            namespace.found.reads.add(root)
         if root in ("l", "soft"):
             full = self.resource(node, name, tail)
-            kind = kinds.OF_RESOURCE[scope.resources.types[full]]
-            source = f"job.{root}.get({scope.constant(full)})"
+            kind = kinds.OF_RESOURCE[namespace.resources.types[full]]
+            source = f"job.{root}.get({namespace.constant(full)})"
             return Code(source, kind, optional=frozenset({f"{root}.{full}"}))
         if root in ("env", "ac", "params"):
             if root == "env":
-                scope.found.variables.add(name)
+                namespace.found.variables.add(name)
             return Code(f"job.{root}.get({key})", "text")
         if root == "let":
-            if name not in scope.lets:
-                self.fail(node, f"let.{name} is not defined above.{suggest(name, scope.lets)}", tail)
-            code, dependencies = scope.lets[name]
-            scope.found.add(dependencies).lets.add(name)
+            if name not in namespace.lets:
+                self.fail(node, f"let.{name} is not defined above.{suggest(name, namespace.lets)}", tail)
+            code, dependencies = namespace.lets[name]
+            namespace.found.add(dependencies).lets.add(name)
             return code if code.value is not UNKNOWN else code._replace(source=f"rule.let_value({key})")
         if root == "lookup":
-            if name not in scope.lookups:
-                self.fail(node, f"there is no [lookup.{name}].{suggest(name, scope.lookups)}", tail)
-            scope.found.lookups.add(name)
+            if name not in namespace.lookups:
+                self.fail(node, f"there is no [lookup.{name}].{suggest(name, namespace.lookups)}", tail)
+            namespace.found.lookups.add(name)
             return Code(f"rule.lookup_value({key})", "any")
         if root == "past":
             if name not in PAST:
                 self.fail(node, f"past has no {name}.{suggest(name, PAST)} It has {', '.join(PAST)}.", tail)
-            scope.found.past = True
+            namespace.found.past = True
             return Code(f"rule.past.{name}", PAST[name])
         owner = self.visit(owner_node)
         valid = _attribute_names(root, owner)
         if valid is not None and name not in valid:
             self.fail(node, f"{ast.unparse(owner_node)} has no {name}.{suggest(name, valid)}", tail)
         if isinstance(owner.value, dict):
-            return self.scope.literal(owner.value[name])
+            return self.namespace.literal(owner.value[name])
         kind = "number" if owner.kind == "time" else "any"
         examples = self.checked(node, samples.named, owner.samples, name)
         return Code(f"attribute({owner.source}, {key})", kind, examples=examples)
@@ -137,10 +137,10 @@ class Names(Walk):
             self.fail(node, f"{kinds.noun(owner.kind)} has no items.")
         if isinstance(key, ast.Slice):
             bounds = [
-                self.visit(part) if part else self.scope.literal(None)
+                self.visit(part) if part else self.namespace.literal(None)
                 for part in (key.lower, key.upper, key.step)
             ]
-            examples = self.tried(node, OPERATORS["part"], owner, self.scope.literal(1))
+            examples = self.tried(node, OPERATORS["part"], owner, self.namespace.literal(1))
             for bound in bounds:
                 self.tried(node, functools.partial(OPERATORS["part"], ()), bound)
             source = f"copied(rule.budget, part({', '.join(code.source for code in (owner, *bounds))}))"

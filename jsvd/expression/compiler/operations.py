@@ -9,8 +9,8 @@ from jsvd.expression import kinds, samples
 from jsvd.expression.budget import Budget
 from jsvd.expression.compiler.result_samples import with_lists
 from jsvd.expression.compiler.walk import Walk, all_samples
+from jsvd.expression.namespace import UNKNOWN, Code
 from jsvd.expression.operators import OPERATORS
-from jsvd.expression.scope import UNKNOWN, Code
 from jsvd.job.values import Duration, Size
 
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -38,8 +38,8 @@ class Operations(Walk):
         if not isinstance(node.op, ast.USub) or not kinds.fits(operand.kind, "amount"):
             self.fail(node, "only a number, a size or a duration can be negated, with -.")
         if isinstance(operand.value, int | float):
-            return self.scope.literal(-operand.value)
-        examples = self.tried(node, OPERATORS["Mult"], operand, self.scope.literal(-1))
+            return self.namespace.literal(-operand.value)
+        examples = self.tried(node, OPERATORS["Mult"], operand, self.namespace.literal(-1))
         return self.derived(f"Mult({operand.source}, -1)", operand.kind, examples, operand)
 
     def on_BinOp(self, node: ast.BinOp) -> Code:
@@ -93,7 +93,7 @@ class Operations(Walk):
             if kinds.base(left.kind) in ("list", "table", "bool") and isinstance(first, ast.Name):
                 self.fail(node, f"{first.id} is never None: test it with `{first.id}` or `not {first.id}`.")
             self.tested |= left.optional
-            self.scope.limits -= left.optional
+            self.namespace.limits -= left.optional
             return f"({left.source} {'is' if isinstance(op, ast.Is) else 'is not'} None)"
         if isinstance(op, ast.In | ast.NotIn):
             if kinds.base(right.kind) not in ("list", "table", "text", *kinds.OPEN):
@@ -101,7 +101,7 @@ class Operations(Walk):
             if right.source in ("job.l", "job.soft") and isinstance(left.value, str):
                 self.resource(first, left.value)
             for value in right.value if isinstance(right.value, tuple) else ():
-                self.check_pair(node, left, self.read_as(second, self.scope.literal(value), left.kind))
+                self.check_pair(node, left, self.read_as(second, self.namespace.literal(value), left.kind))
             if right.value is UNKNOWN and right.kind == "list:text":
                 self.check_pair(node, left, right._replace(kind="text"))
             an_item = right._replace(value=UNKNOWN, examples=samples.items(right.samples))
@@ -117,7 +117,7 @@ class Operations(Walk):
         left, right = self.beside_text([left, right])
         strict, flag = self.strictness(left, right)
         if isinstance(op, _ORDERINGS):
-            self.scope.limits |= (left.optional | right.optional) - self.tested
+            self.namespace.limits |= (left.optional | right.optional) - self.tested
             self.tried(
                 node, functools.partial(OPERATORS[type(op).__name__], Budget(), strict=strict), left, right
             )

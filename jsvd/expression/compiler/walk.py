@@ -8,8 +8,8 @@ from jsvd.expression import kinds, samples
 from jsvd.expression.errors import ExpressionError, Mismatch
 from jsvd.expression.functions import weigh
 from jsvd.expression.meaning import read_as
+from jsvd.expression.namespace import INVALID, UNKNOWN, Code, Namespace
 from jsvd.expression.samples import Samples
-from jsvd.expression.scope import INVALID, UNKNOWN, Code, Scope
 from jsvd.job.text import suggest
 from jsvd.job.values import Duration, Size
 from jsvd.job.verdicts import SIDES
@@ -31,11 +31,11 @@ class Walk:
     """Walks one expression. `line` is its text, without the first `margin` characters of white space."""
 
     def __init__(
-        self, line: str, margin: int, scope: Scope, errors: list[ExpressionError], message: bool
+        self, line: str, margin: int, namespace: Namespace, errors: list[ExpressionError], message: bool
     ) -> None:
         self.message = message  # whether the expression is part of one
         self.steps = 0  # the work of the nodes so far, were they in a loop
-        self.line, self.margin, self.scope, self.errors = line, margin, scope, errors
+        self.line, self.margin, self.namespace, self.errors = line, margin, namespace, errors
         self.loops: dict[str, Code] = {}  # the variables of the loops around the current node
         self.tested: set[str] = set()  # the resources that have been tested with `is None`
 
@@ -91,7 +91,7 @@ class Walk:
         if reader is None or not is_convertible:
             return code
         try:
-            return self.scope.literal(reader(code.value))
+            return self.namespace.literal(reader(code.value))
         except (TypeError, ValueError) as error:
             self.fail(node, f"{error}.")
 
@@ -104,11 +104,11 @@ class Walk:
         """Operands that may meet text. The 0 in `l.h_rt or 0` becomes a duration, so '30m' is minutes."""
         if not any(samples.sorts(code.samples) & {str, object} for code in codes):
             return codes
-        return [as_one_kind(code, self.scope) for code in codes]
+        return [as_one_kind(code, self.namespace) for code in codes]
 
     def weighed(self, code: Code) -> Code:
         """An operand that will be gone through whole, with the charge for that."""
-        return code._replace(source=f"{self.scope.constant(weigh)}(rule.budget, {code.source})")
+        return code._replace(source=f"{self.namespace.constant(weigh)}(rule.budget, {code.source})")
 
     def strictness(self, *codes: Code) -> tuple[bool, str]:
         """The `strict` of an operation on these (see `meaning`), and the source that passes it."""
@@ -122,7 +122,7 @@ class Walk:
 
     def resource(self, node: ast.expr, name: str, tail: str = "") -> str:
         try:
-            return resource_name(name, self.scope)
+            return resource_name(name, self.namespace)
         except ExpressionError as error:
             self.fail(node, error.message, tail)
 
@@ -138,9 +138,9 @@ class Walk:
             hint = " Use in." if lists else " Read text with number()." if left.kind == "text" else ""
             self.fail(node, f"{kinds.noun(left.kind)} is compared with {kinds.noun(right.kind)}.{hint}")
         if isinstance(right.value, str) and left.source == "job.pe":
-            self.scope.found.pes.add(right.value)
+            self.namespace.found.pes.add(right.value)
         if isinstance(left.value, str) and right.source == "job.queues":
-            self.scope.found.queues.add(left.value)
+            self.namespace.found.queues.add(left.value)
         if left.source == "job.side" and right.value not in (UNKNOWN, *SIDES):
             self.fail(node, "side is 'client' or 'server'.")
 
@@ -149,22 +149,24 @@ def all_samples(codes: Iterable[Code]) -> Samples:
     return samples.distinct(*(code.samples for code in codes))
 
 
-def as_one_kind(code: Code, scope: Scope) -> Code:
+def as_one_kind(code: Code, namespace: Namespace) -> Code:
     """Code that gives either an amount or a plain number, changed so that it always gives the amount."""
     sorts = samples.sorts(code.samples)
     for kind in (Size, Duration):
         if sorts == {kind, float} and not any(sample.chooser for sample in code.samples):
-            convert = scope.constant(lambda value, kind=kind: None if value is None else read_as(kind, value))
+            convert = namespace.constant(
+                lambda value, kind=kind: None if value is None else read_as(kind, value)
+            )
             return code._replace(source=f"{convert}({code.source})", examples=samples.of_kind(kind.noun))
     return code
 
 
-def resource_name(name: str, scope: Scope) -> str:
+def resource_name(name: str, namespace: Namespace) -> str:
     """The full name of a declared resource."""
-    full = scope.resources.shortcuts.get(name, name)
-    if full not in scope.resources.types:
-        hint = suggest(name, scope.resources.types)
+    full = namespace.resources.shortcuts.get(name, name)
+    if full not in namespace.resources.types:
+        hint = suggest(name, namespace.resources.types)
         advice = "A site's own resources are declared under [resources]."
         raise ExpressionError(f"unknown resource {name}.{hint} {advice}")
-    scope.found.resources.add(full)
+    namespace.found.resources.add(full)
     return full

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from jsvd.cluster.bits import bits, union
-from jsvd.fit.limits import Budget
+from jsvd.fit.limits import SlotCap
 from jsvd.fit.placement import Placement
 from jsvd.fit.selection import HostSet
 from jsvd.fit.waiting.shortages import Cause, HostsByQueue, Shortage, Shortages
@@ -42,12 +42,10 @@ class CurrentPlacement:
             HostSet(hosts, hosts.bit_count(), own & listed, own & as_master)
             for hosts, own in zip(self._parts, rows, strict=True)
         ]
-        self._budgets = [
-            budget._replace(
-                instances=self._groups(shortages.queue_hosts_of(budget.instances & attempt.instances))
-            )
-            for budget in attempt.budgets
-            if budget.instances & attempt.instances
+        self._caps = [
+            cap._replace(instances=self._groups(shortages.queue_hosts_of(cap.instances & attempt.instances)))
+            for cap in attempt.caps
+            if cap.instances & attempt.instances
         ]
         self._found = {
             cause: [(one, self._groups(one.queue_hosts)) for one in found] for cause, found in merged.items()
@@ -55,18 +53,18 @@ class CurrentPlacement:
 
     def slots(self, causes: Iterable[Cause]) -> int:
         """An upper bound, up to what the job needs, on the slots that it could have under these causes."""
-        instances, masters, budgets = self._instances, self._masters, self._budgets.copy()
+        instances, masters, caps = self._instances, self._masters, self._caps.copy()
         for shortage, groups in (pair for cause in causes for pair in self._found[cause]):
             if shortage.slots:
                 each_queue = shortage.each_host and shortage.queue is not None
-                budgets.append(Budget(shortage.slots, groups, shortage.each_host, each_queue))
+                caps.append(SlotCap(shortage.slots, groups, shortage.each_host, each_queue))
             else:
                 masters &= ~groups
                 instances &= -1 if shortage.master_only else ~groups
         pe, needed = self._attempt.pe, self._attempt.needed
         if not (masters and pe):
             return 1 if masters else 0
-        placement = Placement(pe, self._host_sets, budgets, self._queues, instances, masters)
+        placement = Placement(pe, self._host_sets, caps, self._queues, instances, masters)
         built = placement.build(needed)
         return needed if built >= needed else min(needed, placement.bound(built).slots)
 

@@ -90,7 +90,7 @@ class Shortages:
         braces = limits.rule.braces()
         own = (eligibility.request.user, eligibility.project, pe.name if pe else None)
         mine = [member if each else None for member, each in zip(own, braces, strict=False)]
-        for (name, *members, queue, host), line in usage.budgets(limits.label, braces).items():
+        for (name, *members, queue, host), line in usage.allowances(limits.label, braces).items():
             for demand in self._demands if members == mine else ():
                 if demand.resource.name == name and demand.resource.consumable != "NO":
                     hosts = self.cluster.host_table.matching(host) if host else -1

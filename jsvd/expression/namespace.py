@@ -45,7 +45,7 @@ class Let(NamedTuple):
 
 
 @dataclass
-class Scope:
+class Namespace:
     """The names that a policy's expressions may use, and the globals of the functions compiled from them."""
 
     resources: Resources
