@@ -26,15 +26,15 @@ TEXT = "from the job"
 """Any text at all. It is told by its identity."""
 
 
-class Bag(tuple[Any, ...]):
+class _Bag(tuple[Any, ...]):
     """A list of any length, whose items are like these."""
 
 
-class AnyKeys(dict[str, Any]):
+class _AnyKeys(dict[str, Any]):
     """A table with any keys, whose values are like these."""
 
     @classmethod
-    def of(cls, values: Iterable[Any]) -> "AnyKeys":
+    def of(cls, values: Iterable[Any]) -> "_AnyKeys":
         return cls((str(number), value) for number, value in enumerate(values))
 
 
@@ -65,8 +65,8 @@ OF_KIND: dict[str, Any] = {
     "size": Size("2G"),
     "duration": Duration("2h"),
     "time": datetime(2027, 3, 2, tzinfo=UTC),
-    "list:text": Bag([TEXT]),
-    "table:text": AnyKeys.of([TEXT]),
+    "list:text": _Bag([TEXT]),
+    "table:text": _AnyKeys.of([TEXT]),
 }
 
 
@@ -84,7 +84,7 @@ def distinct(*groups: Iterable[Sample]) -> Samples:
 
 
 def bag(samples: Iterable[Sample]) -> Samples:
-    return (Sample(Bag(sample.value for sample in of(sample.value for sample in samples))),)
+    return (Sample(_Bag(sample.value for sample in of(sample.value for sample in samples))),)
 
 
 def items(samples: Samples) -> Samples:
@@ -94,7 +94,7 @@ def items(samples: Samples) -> Samples:
 
 def _items(value: Any) -> Iterable[Any]:
     return (
-        [TEXT] if isinstance(value, AnyKeys | Requests) else value if isinstance(value, tuple | dict) else ()
+        [TEXT] if isinstance(value, _AnyKeys | Requests) else value if isinstance(value, tuple | dict) else ()
     )
 
 
@@ -117,7 +117,7 @@ def indexed(owners: Samples, keys: Samples, chooser: str, position: object) -> S
     found: list[Sample] = []
     for owner in owners:
         value = owner.value
-        if isinstance(value, dict) and not isinstance(value, AnyKeys):
+        if isinstance(value, dict) and not isinstance(value, _AnyKeys):
             chosen = [name for name in value if name in names or not are_known]
             found += [Sample(value[name], chooser, frozenset([name])) for name in chosen]
             if isinstance(value, Requests) and (others := frozenset(names - value.keys())):
@@ -137,7 +137,7 @@ def named(owners: Samples, name: str) -> Samples:
     def parts(owner: Any) -> Iterable[Any]:
         if isinstance(owner, ClusterPart):
             return _cluster_attribute(owner.model, name)
-        if isinstance(owner, AnyKeys):
+        if isinstance(owner, _AnyKeys):
             return owner.values()
         return [owner.get(name, TEXT) if isinstance(owner, Requests) else attribute(owner, name)]
 
@@ -163,9 +163,9 @@ def _of_type(hint: Any) -> list[Any]:
     if origin in (types.UnionType, typing.Union):
         return [value for choice in inner for value in _of_type(choice)]
     if origin in (tuple, list, frozenset, set) and inner:
-        return [Bag(value for choice in inner if choice is not ... for value in _of_type(choice))]
+        return [_Bag(value for choice in inner if choice is not ... for value in _of_type(choice))]
     if isinstance(origin, type) and issubclass(origin, Mapping):
-        return [AnyKeys.of(_of_type(inner[1]) if inner else [OPEN])]
+        return [_AnyKeys.of(_of_type(inner[1]) if inner else [OPEN])]
     if isinstance(origin, type) and origin.__module__.startswith("jsvd.cluster"):
         return [ClusterPart(origin)]
     return [{str: TEXT, int: 2, float: 2, bool: True, type(None): None}.get(origin, OPEN)]

@@ -112,7 +112,7 @@ SOGE = Dialect(
     group_ends_at_space=True,
     has_quota_faults=True,
 )
-UNIVA = Dialect("univa", banner="UGE|AGE", qsub=q.UNIVA_QSUB)
+_UNIVA = Dialect("univa", banner="UGE|AGE", qsub=q.UNIVA_QSUB)
 
 # Open Cluster Scheduler, or Gridware Cluster Scheduler, which is built on it. With no version, the latest.
 OCS = Dialect(
@@ -126,7 +126,7 @@ OCS = Dialect(
     binding_is_constraint=True,
     has_par=True,
 )
-OCS_9_2 = replace(
+_OCS_9_2 = replace(
     OCS,
     name="ocs-9.2",
     qsub=q.OCS_9_2_QSUB,
@@ -134,7 +134,7 @@ OCS_9_2 = replace(
     has_quota_faults=True,
     holds_master_to_slave_requests=True,
 )
-OCS_9_1 = replace(
+_OCS_9_1 = replace(
     OCS,
     name="ocs-9.1",
     qsub=q.OCS_9_1_QSUB,
@@ -156,7 +156,7 @@ OCS_9_0 = replace(
 )
 _PERHAPS_SOGE, _PERHAPS_9_0 = replace(SOGE, confirmed=False), replace(OCS_9_0, confirmed=False)
 _DIALECTS: dict[str | None, Dialect] = {
-    d.name: d for d in (UNKNOWN_ENGINE, SOGE, UNIVA, OCS_9_0, OCS_9_1, OCS_9_2, OCS)
+    d.name: d for d in (UNKNOWN_ENGINE, SOGE, _UNIVA, OCS_9_0, _OCS_9_1, _OCS_9_2, OCS)
 }  # exact ones first
 
 

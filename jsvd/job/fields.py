@@ -27,9 +27,9 @@ FIELDS: dict[str, "Field"] = {}
 
 Kind = Literal["text", "number", "bool", "duration", "time", "list", "table"]
 Reader = Callable[[Draft], Any]
-Writer = Callable[[Draft, Any], None]
+_Writer = Callable[[Draft, Any], None]
 Parse = Callable[[str], Any]
-Render = Callable[[Any], str] | None  # None for a read-only field
+_Render = Callable[[Any], str] | None  # None for a read-only field
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class Field:
     params: tuple[str, ...]
     """The engine's parameters that it is read from. For a family such as CMDARG0, their first six letters."""
     read: Reader
-    write: Writer | None = None
+    write: _Writer | None = None
     """None for a read-only field, and for a table, which is changed one item at a time."""
     label: str = ""
     """What `jsvd why` calls it. In a table's label, {} stands for the item."""
@@ -86,7 +86,7 @@ def computed(kind: Kind, read: Reader, *params: str, **about: Any) -> Any:
     return Field(kind, params, read, **about)
 
 
-def _single(kind: Kind, param: str, parse: Parse, render: Render, default: Any = None, **about: Any) -> Any:
+def _single(kind: Kind, param: str, parse: Parse, render: _Render, default: Any = None, **about: Any) -> Any:
     """A field with one parameter. Unless given, its qsub option and its qalter word have the same name."""
 
     def read(draft: Draft) -> Any:
@@ -206,7 +206,7 @@ def table(view: Reader, label: str, *params: str, **about: Any) -> Any:
     return Field("table", params, view, label=label, **about)
 
 
-def parallel(read: Reader, write: Writer, label: str, kind: Kind = "number", **about: Any) -> Any:
+def parallel(read: Reader, write: _Writer, label: str, kind: Kind = "number", **about: Any) -> Any:
     """One of the parts of `-pe`."""
     about |= {"option": "-pe", "qalter": "pe_name pe_min", "in_accounting": True}
     return Field(kind, ("pe_name", "pe_min", "pe_max"), read, write, label, **about)
@@ -218,20 +218,20 @@ def task_number(param: str) -> Any:
 
 
 def task_count(label: str, **about: Any) -> Any:
-    return Field("number", ("t_min", "t_max", "t_step"), read_tasks, label=label, **about)
+    return Field("number", ("t_min", "t_max", "t_step"), _read_tasks, label=label, **about)
 
 
 def arguments(label: str, **about: Any) -> Any:
-    return Field("list", ("CMDARG",), read_args, write_args, label, **about)
+    return Field("list", ("CMDARG",), _read_args, _write_args, label, **about)
 
 
 def account(label: str, **about: Any) -> Any:
-    return Field("text", ("A",), read_account, write_account, label, option="-A", qalter="A", **about)
+    return Field("text", ("A",), _read_account, _write_account, label, option="-A", qalter="A", **about)
 
 
 def binding(label: str, **about: Any) -> Any:
     params = ("bindin", *IN_BINDING_TEXT)  # "bindin" is the family binding_*
-    return Field("text", params, lambda draft: read_binding(draft.params), write_binding, label, **about)
+    return Field("text", params, lambda draft: read_binding(draft.params), _write_binding, label, **about)
 
 
 def core_count(**about: Any) -> Any:
@@ -250,13 +250,13 @@ def read_pe(draft: Draft) -> str | None:
     return draft.params.get("pe_name")
 
 
-def read_account(draft: Draft) -> str | None:
+def _read_account(draft: Draft) -> str | None:
     account = draft.params.get("A")
     return None if account == "sge" else account
 
 
-def write_account(draft: Draft, value: Any) -> None:
-    if value != read_account(draft):
+def _write_account(draft: Draft, value: Any) -> None:
+    if value != _read_account(draft):
         draft.set_param("A", None if value is None else as_text("account", value))
 
 
@@ -267,7 +267,7 @@ def read_groups(draft: Draft) -> tuple[str, ...]:
     return (primary, *sorted({*draft.groups} - {primary}))
 
 
-def read_args(draft: Draft) -> tuple[str, ...]:
+def _read_args(draft: Draft) -> tuple[str, ...]:
     params = draft.params
     count = min(int(params.get("CMDARGS", 0)), len(params))  # a false count must not cause a long loop
     args = (params.get(f"CMDARG{index}", "") for index in range(count))
@@ -276,7 +276,7 @@ def read_args(draft: Draft) -> tuple[str, ...]:
     return tuple("" if arg == empty else arg for arg in args)
 
 
-def write_args(draft: Draft, value: Any) -> None:
+def _write_args(draft: Draft, value: Any) -> None:
     if not isinstance(value, tuple | list | None):
         raise BadEdit(f"args takes a list, not {value!r}")
     draft.set_args(tuple(as_text("args", arg) for arg in value or ()))
@@ -286,7 +286,7 @@ def read_interactive(draft: Draft) -> bool:
     return "QRSH_PORT" in draft.sent_env or draft.sent.get("CLIENT") in ("qrsh", "qlogin", "qsh")
 
 
-def read_tasks(draft: Draft) -> int:
+def _read_tasks(draft: Draft) -> int:
     get = draft.params.get
     return (int(get("t_max", 1)) - int(get("t_min", 1))) // int(get("t_step", 1)) + 1
 
@@ -332,7 +332,7 @@ def write_max_slots(draft: Draft, value: Any) -> None:
     _write_range(draft, min(read_slots(draft), most), most)
 
 
-def write_binding(draft: Draft, value: Any) -> None:
+def _write_binding(draft: Draft, value: Any) -> None:
     if value != read_binding(draft.params):
         draft.set_binding(None if value is None else as_text("binding", value))
 

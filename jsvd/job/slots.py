@@ -5,14 +5,14 @@ import re
 from jsvd.job.params import OPEN_RANGE
 from jsvd.job.verdicts import Side
 
-Range = tuple[int, int]
+_Range = tuple[int, int]
 _TASK = r"\+?0*([1-9][0-9]{0,9})"
 _TASKS = re.compile(f"{_TASK}(?:[-:.]{_TASK}(?::{_TASK})?)?")
 
 
-def sent_range(text: str, side: Side) -> Range:
+def sent_range(text: str, side: Side) -> _Range:
     """If the list gives some slot count twice, a real client may send a different range."""
-    ranges: list[Range] = []
+    ranges: list[_Range] = []
     for low, high in map(_range, text.split(",")):
         for other in [other for other in ranges if other[0] <= high and low <= other[1]]:
             ranges.remove(other)
@@ -21,7 +21,7 @@ def sent_range(text: str, side: Side) -> Range:
     return ranges[-1] if side == "client" else _lowest_series(sorted(ranges))
 
 
-def _range(text: str) -> Range:
+def _range(text: str) -> _Range:
     match = re.fullmatch(r"([0-9]{1,7})?(?:(-|(?<=.)[:.](?=.))([0-9]{1,7})?)?", text)
     if not match or not text:
         raise ValueError("give slots as 4, 4-8, 4- or -8")
@@ -32,7 +32,7 @@ def _range(text: str) -> Range:
     return low, high
 
 
-def _lowest_series(ranges: list[Range]) -> Range:
+def _lowest_series(ranges: list[_Range]) -> _Range:
     """qmaster joins evenly spaced counts into a range with a step, and sends no step: `2,64` is 2 to 64."""
     (least, most), step = ranges[0], 1
     for low, high in ranges[1:]:

@@ -10,14 +10,14 @@ from jsvd.job.resources import ResourceType
 from jsvd.policy.schema import ENGINE_TYPES, Holds, PolicyFile
 from jsvd.policy.setup import Builder, Setup
 
-Json = dict[str, Any]
+_Json = dict[str, Any]
 
 
 class _Generator(GenerateJsonSchema):
-    def nullable_schema(self, schema: Any) -> Json:
+    def nullable_schema(self, schema: Any) -> _Json:
         return self.generate_inner(schema["schema"])  # TOML has no null
 
-    def default_schema(self, schema: Any) -> Json:
+    def default_schema(self, schema: Any) -> _Json:
         """A default is shown only if it is also how one would write the value."""
         inner, default = self.generate_inner(schema["schema"]), schema.get("default")
         return inner | {"default": default} if type(default) in (bool, int, str) else inner
@@ -48,7 +48,7 @@ def options_of(build: Builder) -> Any:
     raise TypeError("a built-in rule must begin with setup.options()")
 
 
-def json_schema(builtins: Mapping[str, Builder]) -> Json:
+def json_schema(builtins: Mapping[str, Builder]) -> _Json:
     fields = PolicyFile.model_fields.items()
     tables = {key: one.shape for key, field in fields for one in field.metadata if isinstance(one, Holds)}
     options = {f"use {name}": options_of(build) for name, build in builtins.items()}
@@ -75,7 +75,7 @@ def json_schema(builtins: Mapping[str, Builder]) -> Json:
     return {"$schema": _Generator.schema_dialect, **file, **about, "$defs": models}
 
 
-def _allow_short_resources(model: Json, table: Json) -> None:
+def _allow_short_resources(model: _Json, table: _Json) -> None:
     """A resource may be only its type, and a type may be written as `qconf -sc` does."""
     names = [*get_args(ResourceType), *ENGINE_TYPES]
     kind = model["properties"]["type"] = {"enum": names + [name.upper() for name in names]}

@@ -15,7 +15,7 @@ from jsvd.job.verdicts import Mode
 from jsvd.policy.options import Command, Day, NameList, Options, Period, SizeOption, Texts
 from jsvd.protocol.frames import DEFAULT_SOCKET
 
-LANGUAGE_VERSION = 1
+_LANGUAGE_VERSION = 1
 JOB_DEADLINE = 2.5  # seconds; the shim gives up after 3, and the engine after 5
 
 
@@ -35,8 +35,8 @@ def metrics_address(text: str) -> str:
 
 
 def _version(number: int) -> int:
-    if number != LANGUAGE_VERSION:
-        raise ValueError(f"this jsvd reads version {LANGUAGE_VERSION} of the policy language; upgrade it")
+    if number != _LANGUAGE_VERSION:
+        raise ValueError(f"this jsvd reads version {_LANGUAGE_VERSION} of the policy language; upgrade it")
     return number
 
 
@@ -416,7 +416,7 @@ class IncludedFile(Options):
     """What any file of a policy may hold."""
 
     version: Annotated[int, AfterValidator(_version)] = Field(
-        default=LANGUAGE_VERSION, description="The version of the policy language."
+        default=_LANGUAGE_VERSION, description="The version of the policy language."
     )
     resources: Annotated[_Table, Holds(dict[str, ResourceSettings])] = Field(
         default={},
