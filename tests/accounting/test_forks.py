@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from multiprocessing.connection import Connection
 
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from jsvd.analysis.process_pool import ProcessPool
 from jsvd.cli.errors import report_error
 from jsvd.job.errors import JsvdError
-from jsvd.process.forks import forked_map
+from jsvd.process.forks import Forks, OutOfTime, forked_map
 from tests.rig.common import alive, descendants, wait_for
 
 
@@ -83,9 +84,42 @@ def own_pid(state):
 
 
 def test_a_pool_says_so_when_a_process_was_killed_between_two_calls():
-    with ProcessPool(contextlib.nullcontext, 1) as pool:
+    with (
+        pytest.raises(JsvdError, match="was killed") as caught,
+        ProcessPool(contextlib.nullcontext, 1) as pool,
+    ):
         (pid,) = pool.run(own_pid, [()])
         os.kill(pid, signal.SIGKILL)
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        with pytest.raises(JsvdError, match="ended early"):
-            list(pool.run(own_pid, [()]))
+        list(pool.run(own_pid, [()]))
+    assert report_error(caught.value) == 2
+
+
+def after(state, seconds):
+    time.sleep(seconds)
+    return seconds
+
+
+def test_a_run_drops_the_unread_results_of_the_last_and_idle_processes_clean_up(tmp_path):
+    @contextlib.contextmanager
+    def start():
+        yield
+        (tmp_path / "left").touch()
+
+    with Forks(start, 1) as forks:
+        assert next(forks.run(after, [(0,), (0.01,), (0.02,)])) == 0
+        assert list(forks.run(after, [(0.03,), (0,)])) == [0.03, 0]
+    assert (tmp_path / "left").exists()
+
+
+def test_processes_end_although_later_ones_are_still_running():
+    with contextlib.ExitStack() as later:
+        with Forks(contextlib.nullcontext, 1) as forks:
+            later.enter_context(Forks(contextlib.nullcontext, 1))
+            (pid,) = forks.run(own_pid, [()])
+        assert not alive(pid)
+
+
+def test_a_call_that_outlasts_the_time_limit_is_not_waited_for():
+    with Forks(contextlib.nullcontext, 1, 0.05) as forks, pytest.raises(OutOfTime):
+        list(forks.run(after, [(600,)] * 2))

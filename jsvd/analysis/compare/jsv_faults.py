@@ -7,8 +7,9 @@ from jsvd.analysis.compare.pair import PolicyPair
 from jsvd.analysis.compare.report import report_of
 from jsvd.analysis.compare.run import Comparison
 from jsvd.analysis.jsv_policy import jsv_rules
-from jsvd.analysis.process_pool import OutOfTime, ProcessPool
+from jsvd.analysis.process_pool import ProcessPool
 from jsvd.policy.policy import Policy
+from jsvd.process.forks import OutOfTime
 
 _JOBS, _SECONDS, _SHOWN = 500, 3.0, 5
 
