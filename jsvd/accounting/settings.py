@@ -11,7 +11,7 @@ from jsvd.policy.cell import cell_of
 from jsvd.policy.policy import Policy
 from jsvd.policy.schema import UsageSettings
 
-Complexes = Mapping[str, Complex] | None
+_Complexes = Mapping[str, Complex] | None
 
 
 def accounting_files(policy: Policy) -> list[Path]:
@@ -21,9 +21,9 @@ def accounting_files(policy: Policy) -> list[Path]:
     return [cell_of(policy).directory / "common" / name for name in CELL_FILES]
 
 
-def counts_per_slot(usage: UsageSettings, complexes: Complexes) -> bool:
+def counts_per_slot(usage: UsageSettings, complexes: _Complexes) -> bool:
     return is_per_slot(usage.memory, complexes) if usage.per_slot is None else usage.per_slot
 
 
-def meter_for(usage: UsageSettings, resources: Resources, complexes: Complexes = None) -> Meter:
+def meter_for(usage: UsageSettings, resources: Resources, complexes: _Complexes = None) -> Meter:
     return Meter(resources, usage.memory, usage.measure, counts_per_slot(usage, complexes))

@@ -19,7 +19,7 @@ K = TypeVar("K")
 
 GROUPINGS = {"user": "owner", "group": "group", "project": "project", "queue": "queue", "name": "name"}
 MOST_KEYS = 50_000
-BANDS = 11  # the share of its request that a run used: under a tenth, and so on, and more than all of it
+_BANDS = 11  # the share of its request that a run used: under a tenth, and so on, and more than all of it
 _MEMORY_NAME = re.compile("mem|rss|^ram|^virtual_free$|^[hs]_data$")
 
 
@@ -86,8 +86,8 @@ class Summary:
     """By the local day on which the runs ended."""
     folded: Sums = field(default_factory=Sums)
     """What had to leave `by_key`, to keep it to MOST_KEYS."""
-    memory_bands: list[int] = field(default_factory=lambda: [0] * BANDS)
-    time_bands: list[int] = field(default_factory=lambda: [0] * BANDS)
+    memory_bands: list[int] = field(default_factory=lambda: [0] * _BANDS)
+    time_bands: list[int] = field(default_factory=lambda: [0] * _BANDS)
     other_memory: Counter[str] = field(default_factory=Counter)
     """Among the runs with no memory request, how many asked for each resource that looks like one."""
     never_started: int = 0

@@ -31,7 +31,7 @@ class Histogram:
             self.sum += value
 
 
-class CountsByLabel:
+class _CountsByLabel:
     """Submissions by a label whose values users choose, such as the project.
 
     Each side has its own LABEL_LIMIT, so that jobs sent to a client JSV cannot use up qmaster's values.
@@ -61,7 +61,7 @@ class SubmissionCounts:
         hours = (1 / 6, 1, 4, 8, 24, 48, 72, 168, 336, 720)
         self.runtime = {side: Histogram([round(3600 * n) for n in hours]) for side in SIDES}
         self.memory = {side: Histogram([2**n for n in range(28, 41)]) for side in SIDES}
-        self.by = {label: CountsByLabel() for label in ("project", "queue", "user")}
+        self.by = {label: _CountsByLabel() for label in ("project", "queue", "user")}
         self.dropped_connections: dict[str, int] = dict.fromkeys(("malformed", "limit"), 0)
 
     def count_refusal(self, verdict: Verdict, side: Side, delivered: bool) -> None:

@@ -47,7 +47,7 @@ class RunningPolicy:
         self.workers = WorkerPools(policy, policy.daemon.workers)
         self.reply_cache = ReplyCache(policy)
         self.trusted = {0, os.geteuid()}
-        self.trusted_names: dict[str, int] = {}
+        self._trusted_names: dict[str, int] = {}
         self.readings: dict[str, LookupReading] = {}
         self.refreshers: dict[str, Refresher] = {}
         self.watcher: ClusterWatcher | None = None
@@ -71,9 +71,9 @@ class RunningPolicy:
         names = self.policy.daemon.trusted_users
         # An outage of the directory service looks like a deleted user. Keep the uids that we knew, so that
         # qmaster stays trusted.
-        known = (previous.trusted_names if previous else {}) | await in_thread(lambda: _uids(names))
-        self.trusted_names = {name: known[name] for name in names if name in known}
-        self.trusted.update(self.trusted_names.values())
+        known = (previous._trusted_names if previous else {}) | await in_thread(lambda: _uids(names))
+        self._trusted_names = {name: known[name] for name in names if name in known}
+        self.trusted.update(self._trusted_names.values())
         if previous:
             self.scans, self.qmaster_turn = previous.scans, previous.qmaster_turn
         self._start_lookups(previous)
@@ -97,7 +97,7 @@ class RunningPolicy:
         named = settings.trusted_users if "trusted_users" in settings.model_fields_set else []
         found = list(map(str, self.policy.warnings))
         found += [
-            f"the trusted user {name} does not exist" for name in named if name not in self.trusted_names
+            f"the trusted user {name} does not exist" for name in named if name not in self._trusted_names
         ]
         for name, refresher in self.refreshers.items():
             if refresher.error:

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from jsvd.protocol.frames import FRAME_LIMIT
 
-CONNECTIONS_EACH, CONNECTIONS_IN_ALL = 128, 768
-BYTES_EACH, BYTES_IN_ALL = 2 * FRAME_LIMIT, 6 * FRAME_LIMIT
+CONNECTIONS_EACH, _CONNECTIONS_IN_ALL = 128, 768
+_BYTES_EACH, _BYTES_IN_ALL = 2 * FRAME_LIMIT, 6 * FRAME_LIMIT
 _SHARE = 0.25  # of the event loop's time, for one user
 _BURST = 0.02  # seconds of it that may be spent at once
 
@@ -41,9 +41,9 @@ class UntrustedPeers:
         usage = self._users.setdefault(connection.uid, _PeerLoad())
         usage.connections[connection] = 0
         self._count += 1
-        if self._count > CONNECTIONS_IN_ALL:
+        if self._count > _CONNECTIONS_IN_ALL:
             usage = max(self._users.values(), key=lambda other: len(other.connections))
-        if self._count > CONNECTIONS_IN_ALL or len(usage.connections) > CONNECTIONS_EACH:
+        if self._count > _CONNECTIONS_IN_ALL or len(usage.connections) > CONNECTIONS_EACH:
             next(iter(usage.connections)).drop("limit")
 
     def leave(self, connection: Connection) -> None:
@@ -56,8 +56,8 @@ class UntrustedPeers:
         usage = self._users[connection.uid]
         growth = size - usage.connections[connection]
         usage.connections[connection], usage.size, self._size = size, usage.size + growth, self._size + growth
-        while usage.size > BYTES_EACH or self._size > BYTES_IN_ALL:
-            over = [usage] if usage.size > BYTES_EACH else self._users.values()
+        while usage.size > _BYTES_EACH or self._size > _BYTES_IN_ALL:
+            over = [usage] if usage.size > _BYTES_EACH else self._users.values()
             largest = max(over, key=lambda other: other.size)
             next(one for one, count in largest.connections.items() if count).drop("limit")
 

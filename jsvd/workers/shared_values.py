@@ -16,8 +16,8 @@ from jsvd.workers.readonly import read_only
 
 Serialized = tuple[Callable[[Any], Any] | None, Any]
 """A function and its argument, from which a worker rebuilds a value; or None and the value itself."""
-Serializer = Callable[[Any], Serialized]
-ByKey = dict[str, "SharedValue"]
+_Serializer = Callable[[Any], Serialized]
+_ByKey = dict[str, "SharedValue"]
 
 _stamps = itertools.count()
 
@@ -55,11 +55,11 @@ class SharedValues:
     """The latest SharedValue for each key, for all the workers of a pool."""
 
     def __init__(self) -> None:
-        self._latest: ByKey = {}
+        self._latest: _ByKey = {}
 
-    def for_job(self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any) -> ByKey:
+    def for_job(self, lookups: Mapping[str, Any], lets: Mapping[str, Any], cluster: Any) -> _ByKey:
         """The values that this job's rule may ask for."""
-        offered: ByKey = {}
+        offered: _ByKey = {}
         for name, reading in lookups.items():
             self._add(offered, f"lookup.{name}", reading.value, _as_data, reading.value)
         for name, value in lets.items():
@@ -72,7 +72,7 @@ class SharedValues:
                 self._add(offered, "usage", cluster.usage, _as_usage, cluster.usage)
         return offered
 
-    def _add(self, offered: ByKey, key: str, source: object, serialize: Serializer, value: Any) -> None:
+    def _add(self, offered: _ByKey, key: str, source: object, serialize: _Serializer, value: Any) -> None:
         latest = self._latest.get(key)
         if latest is None or latest.source is not source:
             latest = self._latest[key] = SharedValue(source, functools.partial(serialize, value))
