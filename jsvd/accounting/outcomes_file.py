@@ -26,12 +26,12 @@ def load_outcomes(state_dir: Path) -> Outcomes:
                 raise LaterVersion(f"{path} has version {version}, and this jsvd reads {_VERSION}")
             for user, *texts in map(json.loads, file):
                 submitted, accepted = map(bytes.fromhex, texts)
-                if not len(submitted) == len(accepted) == KIND_BYTES:
+                if not (isinstance(user, str) and len(submitted) == len(accepted) == KIND_BYTES):
                     raise ValueError
                 outcomes.add(user, submitted, accepted)
     except FileNotFoundError:
         pass
-    except (ValueError, TypeError, LookupError):
+    except (ValueError, TypeError, LookupError, RecursionError):
         raise ValueError(f"{path} is damaged") from None
     return outcomes
 

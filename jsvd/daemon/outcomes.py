@@ -12,6 +12,7 @@ from jsvd.process.threads import in_thread
 
 _SAVE_EVERY = 300.0  # seconds. What a crash loses is learned again from the next such submissions.
 _LAST_SAVE = 2.0  # seconds that the daemon's exit may wait
+_LEARNED_AGAIN = "what it held will be learned again"
 
 _log = logging.getLogger(__name__)
 
@@ -45,8 +46,11 @@ class KeptOutcomes:
         except LaterVersion as error:
             _log.warning("usage: %s, so it is neither read nor written", error)
             return
-        except (OSError, ValueError) as error:
-            _log.warning("usage: %s; what it held will be learned again", error)
+        except OSError as error:
+            _log.warning("usage: cannot read %s: %s; %s", error.filename, error.strerror, _LEARNED_AGAIN)
+        except ValueError as error:
+            _log.warning("usage: %s; %s", error, _LEARNED_AGAIN)
+            self._is_unsaved = True  # or each start would warn of it
         else:
             for entry in self.known:  # of the jobs that came meanwhile
                 stored.add(*entry)

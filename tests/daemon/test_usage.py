@@ -175,12 +175,25 @@ def test_trimmed_jobs_count_for_later_submissions_across_a_rotation_and_a_restar
         ('{"version": 2}\n', LaterVersion),
         ("", ValueError),
         ('{"version": 1}\n["a", "00", "11"]\n', ValueError),
+        (f'{{"version": 1}}\n[5, "{"00" * 16}", "{"11" * 16}"]\n', ValueError),
+        pytest.param("[" * 100_000, ValueError, id="nested"),
     ],
 )
 def test_a_later_or_damaged_file_of_outcomes_is_not_used(tmp_path, text, error):
     (tmp_path / "similar-jobs.jsonl").write_text(text)
     with pytest.raises(error, match=r"similar-jobs\.jsonl"):
         load_outcomes(tmp_path)
+
+
+def test_a_damaged_file_of_outcomes_is_replaced():
+    with running_daemon(USAGE + SHOW, {"accounting": lines(1)}) as daemon:
+        assert daemon.stop() == 0
+        (daemon.state_dir / "similar-jobs.jsonl").write_text("\0" * 100)
+        daemon.start()
+        daemon.wait_for_log("similar-jobs.jsonl is damaged; what it held will be learned again")
+        until_seen(daemon, "1 jobs, 1G")
+        assert daemon.stop() == 0
+        assert list(load_outcomes(daemon.state_dir)) == []
 
 
 @pytest.mark.parametrize(
