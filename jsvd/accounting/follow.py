@@ -7,25 +7,29 @@ its name. The first poll reads those of both that reach into the window, so noth
 restart. Each later poll opens the path again, which notices lost permissions and refreshes NFS's cache.
 
 Our *place* is an offset and the bytes just before it. If the live file no longer has those bytes there, or is
-another file, then a site did one of these:
+another file, then a site has renamed it, copied and emptied it, or written it anew. We then read:
 
-  - Renamed it. We still have it open, and read it to its end.
-  - Copied it and emptied it. The copy is the rotated file that has our place, and we read that to its end.
-  - Wrote it anew without its oldest lines. Then it has the last line that we read, and we go on after that.
+  1. The rest of the old file, which we still have open, or else of the rotated file that has our place. If
+     none has, the latest rotated file, which may be a compressed copy.
+  2. Any rotated file that we have not seen, since a poll may have failed for days.
+  3. The live file, from the start of the window.
+
+Any of these may have records that we have read before, and `Repeats` passes over those.
 """
 
 import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from io import FileIO
 from pathlib import Path
 
-from jsvd.accounting.files import read_parts
+from jsvd.accounting.files import early_record, in_order_of_time, read_parts
 from jsvd.accounting.lines import LineCutter, Tally, read_runs
 from jsvd.accounting.pe_tasks import PeTasks
 from jsvd.accounting.records import NONSENSE, Run, Unusable
+from jsvd.accounting.repeats import Repeats
 
 _PIECE = 1 << 18  # bytes for one batch of runs
 _PLACE_BYTES = 1 << 14
@@ -44,7 +48,7 @@ class Follower:
         self._wanted = user.encode(errors="surrogateescape") if user and user.isascii() else None
         self._file: FileIO | None = None
         self._offset, self._before = 0, b""
-        self._cutter, self._tasks = LineCutter(), PeTasks()
+        self._cutter, self._tasks, self._repeats = LineCutter(), PeTasks(), Repeats()
         self._has_begun = False
         self._now = 0.0
 
@@ -55,8 +59,7 @@ class Follower:
     def poll(self, now: float) -> Iterator[list[Run]]:
         """The new runs that ended within the window, in small batches. Raises OSError; poll again later."""
         self._now = now
-        if not self._has_begun:
-            self.path = max(self._paths, key=_last_written)
+        self.path = max(self._paths, key=_last_written)
         with contextlib.ExitStack() as stack:
             try:
                 live = stack.enter_context(_open(self.path))
@@ -64,19 +67,22 @@ class Follower:
                 if not self._rotated():
                     raise
                 live = None  # qmaster makes it again when the next job ends
-            if not self._has_begun:
-                yield from self._read_rotated(live)
-                self._has_begun = True
-                self._offset = self._start_of_window(live) if live else 0
-            elif self._file and not (live and _is_same(live, self._file) and self._has_place(live)):
-                yield from self._finish_old_file(self._file)
-                self._offset, self._before = self._after_last_line(live) if live else (0, b"")
-                self._cutter = LineCutter()
+            if not (self._has_begun and self._goes_on_in(live)):
+                is_finished = yield from self._finish_old_file()
+                yield from self._read_rotated(with_latest=not is_finished)
+                self._repeats.begin_file()
+                self._offset, self._before = self._start_of_window(live) if live else 0, b""
+                self._cutter, self._has_begun = LineCutter(), True
             self.close()
             self._file = live
             stack.pop_all()
         if live:
             yield from self._read_on(live)
+
+    def _goes_on_in(self, live: FileIO | None) -> bool:
+        if live and self._file:
+            return _is_same(live, self._file) and self._has_place(live)
+        return not (live or self._file)
 
     def _read_on(self, file: FileIO) -> Iterator[list[Run]]:
         size = os.fstat(file.fileno()).st_size
@@ -91,8 +97,8 @@ class Follower:
         if self._wanted:
             lines = b"\n".join([line for line in lines.split(b"\n") if self._wanted in line])
         start = self._now - self._window
-        runs = self._tasks.merged(read_runs(lines, self.tally, check=self._check))
-        return [run for run in runs if run.ended >= start]
+        records = self._repeats.new(read_runs(lines, self.tally, check=self._check))
+        return [run for run in self._tasks.merged(records) if run.ended >= start]
 
     def _check(self, run: Run) -> None:
         if run.ended > self._now + _OUT_OF_ORDER:  # it would never leave the window
@@ -101,52 +107,43 @@ class Follower:
     def _has_place(self, file: FileIO) -> bool:
         return os.pread(file.fileno(), len(self._before), self._offset - len(self._before)) == self._before
 
-    def _finish_old_file(self, old: FileIO) -> Iterator[list[Run]]:
+    def _finish_old_file(self) -> Generator[list[Run], None, bool]:
+        """Returns whether nothing of it can be left unread."""
+        if self._file is None:
+            return True
         with contextlib.suppress(OSError):  # on NFS, a file that another host removed is stale
-            if self._has_place(old):
-                yield from self._read_on(old)
-                return
+            if self._has_place(self._file):
+                yield from self._read_on(self._file)
+                return True
         for path in reversed(self._rotated()):
             with contextlib.suppress(OSError), _open(path) as copy:
                 if self._has_place(copy):
                     yield from self._read_on(copy)
-                    return
-
-    def _after_last_line(self, file: FileIO) -> tuple[int, bytes]:
-        """The place in a new file: after the last whole line that we read, or else at its start."""
-        whole = self._before[: self._before.rfind(b"\n") + 1]
-        last = whole[whole.rfind(b"\n", 0, -1) + 1 :]
-        if any(read_runs(last, Tally())):  # and not a comment, which any file may have
-            for offset in range(0, os.fstat(file.fileno()).st_size, _PIECE):
-                if (at := os.pread(file.fileno(), _PIECE + len(last), offset).rfind(last)) >= 0:
-                    return offset + at + len(last), last
-        return 0, b""
+                    return True
+        return False
 
     def _rotated(self) -> list[Path]:
         """Those that were written within the window, the oldest first."""
         return [path for written, path in _rotated_files(self.path) if written >= self._now - self._window]
 
-    def _read_rotated(self, live: FileIO | None) -> Iterator[list[Run]]:
-        """A file with the same first record as a later one is a copy, as while it is being compressed."""
-        firsts = {_first_run(os.pread(live.fileno(), _PIECE, 0)) if live else None}
-        paths = []
-        for path in reversed(self._rotated()):
-            with self._noting_failure(path):
-                first = _first_run(next(read_parts(path, Tally(), size=_PIECE)).lines)
-                if first is None or first not in firsts:
-                    paths.append(path)
-                firsts.add(first)
-        for path in reversed(paths):
-            with self._noting_failure(path):
+    def _read_rotated(self, with_latest: bool) -> Iterator[list[Run]]:
+        self._repeats.begin_file()
+        rotated = self._rotated()
+        unread = [
+            path
+            for path in rotated
+            if (with_latest and path == rotated[-1])
+            or (early := early_record(path)) is None
+            or early not in self._repeats
+        ]
+        for path in in_order_of_time(unread):
+            self._repeats.begin_file()
+            self.unreadable.pop(str(path), None)
+            try:
                 for part in read_parts(path, self.tally, size=_PIECE):
                     yield self._runs(part.lines)
-
-    @contextlib.contextmanager
-    def _noting_failure(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self.unreadable[str(path)] = error.strerror or str(error)
+            except OSError as error:
+                self.unreadable[str(path)] = error.strerror or str(error)
 
     def _start_of_window(self, file: FileIO) -> int:
         """Found by halving, since records are written as jobs end, and a file may hold many years."""
@@ -193,7 +190,3 @@ def _is_same(one: FileIO, other: FileIO) -> bool:
         return os.path.sameopenfile(one.fileno(), other.fileno())
     except OSError:
         return False
-
-
-def _first_run(lines: bytes) -> Run | None:
-    return next(read_runs(lines, Tally()), None)

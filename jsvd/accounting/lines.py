@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from jsvd.accounting.parse import read_line
-from jsvd.accounting.records import Run, Unusable
+from jsvd.accounting.records import NOT_A_RECORD, Run, Unusable
 
 LINE_LIMIT = 1 << 20
 TOO_LONG = f"over the limit of {LINE_LIMIT >> 20} MiB for a line"
@@ -66,6 +66,9 @@ def read_runs(
             if not line or line[0] == "#":
                 records -= 1
                 continue
+            # A crash of a file server leaves NULs in place of lost bytes. A whole record may follow them.
+            if "\0" in line and "\0" in (line := line.lstrip("\0")):
+                raise Unusable(NOT_A_RECORD)
             run = read_line(line)
             if check:
                 check(run)

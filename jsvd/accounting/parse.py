@@ -74,6 +74,10 @@ def _from_json(line: str) -> Run:
     r = _decode_json(line) if line.isascii() else msgspec.convert(json.loads(line), JsonRecord, strict=False)
     if r.type and r.type != "acct":
         raise Unusable(OTHER_TYPE)
+    if "\\u" in line:  # an escape can stand for NUL or half a character, which no engine's text has
+        text = "".join([value for value in msgspec.structs.astuple(r) if isinstance(value, str)])
+        if b"\0" in text.encode(errors="surrogateescape"):  # or it raises a ValueError
+            raise Unusable(NOT_A_RECORD)
     system, engine = r.usage.rusage, r.usage.eusage or r.usage.usage
     task = 0 if str(r.task_number) in _NO_TASK else int(r.task_number)
     return _checked(

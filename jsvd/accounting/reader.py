@@ -5,13 +5,12 @@ something small, such as sums.
 """
 
 import itertools
-import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from jsvd.accounting.files import Advance, Part, read_parts
+from jsvd.accounting.files import Advance, Part, in_order_of_time, read_parts
 from jsvd.accounting.lines import Check, Tally, read_runs
 from jsvd.accounting.pe_tasks import PeTasks
 from jsvd.accounting.records import Run
@@ -85,7 +84,7 @@ class Reader:
 
     def _parts(self) -> Iterator[Part]:
         paths = list({os.path.realpath(path): path for path in self._paths}.values())
-        for path in sorted(paths, key=_first_end) if len(paths) > 1 else paths:
+        for path in in_order_of_time(paths):
             try:
                 yield from read_parts(path, self.tally, self._advance, self._part_size)
             except OSError as error:
@@ -102,14 +101,3 @@ def _holding_back(runs: Iterator[Run], held: list[Run]) -> Iterator[Run]:
             held.append(run)
         else:
             yield run
-
-
-def _first_end(path: Path) -> float:
-    """When a file's first job ended. The names of rotated files do not show their order."""
-    runs: Iterable[Run] = ()
-    try:
-        if path.is_file():  # a pipe can be read only once
-            runs = read_runs(next(read_parts(path, Tally(), size=1 << 14)).lines, Tally())
-    except OSError:
-        pass  # it is reported when its turn comes
-    return next((run.ended for run in runs if run.ended), math.inf)

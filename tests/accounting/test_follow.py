@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from jsvd.accounting import repeats
 from jsvd.accounting.follow import Follower
 from jsvd.accounting.records import NONSENSE, NOT_A_RECORD
 from tests.rig.past import NOW, append, lines
@@ -57,8 +58,22 @@ def replace_by_its_end(live):
     live.with_name("new").replace(live)
 
 
+def copy_compress_and_empty(live):
+    live.with_name("accounting.1.gz").write_bytes(gzip.compress(live.read_bytes()))
+    live.write_text("")
+
+
+def drop_the_last_record_that_was_read(live):
+    kept = live.read_text().splitlines(True)
+    live.write_text("".join(kept[:2] + kept[3:]))
+
+
+ROTATIONS = [rename, copy_and_empty, drop_the_first_record, replace_by_its_end]
+ROTATIONS += [copy_compress_and_empty, drop_the_last_record_that_was_read]
+
+
 @pytest.mark.parametrize("count", [1, 50], ids=["shorter", "longer"])
-@pytest.mark.parametrize("rotate", [rename, copy_and_empty, drop_the_first_record, replace_by_its_end])
+@pytest.mark.parametrize("rotate", ROTATIONS)
 def test_rotation_loses_nothing_and_repeats_nothing(live, follower, rotate, count):
     names(follower)
     append(live, lines(1, name="before"))
@@ -67,6 +82,62 @@ def test_rotation_loses_nothing_and_repeats_nothing(live, follower, rotate, coun
     assert names(follower) == ["before", *["after"] * count]
     append(live, lines(1, name="later"))
     assert names(follower) == ["later"]
+
+
+@pytest.mark.parametrize("remembered", [10, 1000])
+@pytest.mark.parametrize("meanwhile", ["emptied", "half written", "renamed"])
+def test_a_poll_while_the_file_is_written_anew_repeats_nothing(live, monkeypatch, meanwhile, remembered):
+    monkeypatch.setattr(repeats, "_REMEMBERED", remembered)
+    records = [lines(1, end=NOW - 1000 + second) for second in range(100)]
+    records[98] = lines(1, end=NOW + 3600)  # from a host with a wrong clock
+    live.write_text("".join(records))
+    with contextlib.closing(Follower([live], DAY)) as follower:
+        assert len(names(follower)) == 100
+        if meanwhile == "renamed":
+            live.rename(live.with_name("accounting.0"))
+        else:
+            live.write_text("".join(records[20:60]) if meanwhile == "half written" else "")
+        assert names(follower) == []
+        live.write_text("".join(records[20:]) + lines(1, name="late", end=NOW - 902) + lines(1, name="new"))
+        assert names(follower) == ["late", "new"]
+
+
+def test_a_damaged_last_line_may_be_removed(live, follower):
+    good = live.read_text()
+    append(live, "rubbish\n")
+    names(follower)
+    live.write_text(good + lines(1, name="after"))
+    assert names(follower) == ["after"]
+
+
+def test_two_rotations_between_polls_lose_nothing(live, follower):
+    names(follower)
+    for number, name in ((1, "second"), (0, "third")):
+        live.rename(live.with_name(f"accounting.{number}"))
+        append(live, lines(1, name=name))
+    assert names(follower) == ["second", "third"]
+
+
+def test_a_start_counts_once_what_a_copy_shares_with_the_trimmed_file(live, follower):
+    shutil.copy(live, live.with_name("accounting.0"))
+    drop_the_first_record(live)
+    assert names(follower) == ["first"] * 2
+
+
+def test_rotated_files_are_read_in_the_order_of_their_jobs(live, follower):
+    for number in (1, 2):
+        text = lines(1, end=NOW - 400 * DAY // number) + lines(2, name=f"old{number}", end=NOW - number)
+        live.with_name(f"accounting.{number}").write_text(text)  # its first job's host had a wrong clock
+        os.utime(live.with_name(f"accounting.{number}"), (NOW + number,) * 2)
+    assert names(follower) == ["old2", "old2", "old1", "old1", "first", "first"]
+
+
+def test_a_cell_that_changes_its_format_is_followed_to_the_other_file(live):
+    os.utime(live, (NOW - DAY,) * 2)
+    with contextlib.closing(Follower([live, live.with_name("accounting.jsonl")], DAY)) as follower:
+        assert names(follower) == ["first"] * 2
+        live.with_name("accounting.jsonl").write_text(lines(1, name="json"))
+        assert names(follower) == ["json"]
 
 
 def test_a_file_that_is_emptied_in_the_middle_of_a_line(live, follower):

@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import errno
 import gzip
 import json
 import math
@@ -252,6 +253,37 @@ def test_files_that_cannot_be_read_spare_the_others(scratch):
         str(paths[1]): "Is a directory",
         str(paths[3]): "Invalid data stream",
     }
+
+
+def test_a_file_counts_up_to_an_io_error_and_the_cause_says_so(scratch):
+    path = write(scratch / "accounting", [record()] * 3)
+
+    def failing_at_the_end(count):
+        if not count:
+            raise OSError(errno.EIO, "Input/output error")
+
+    reader = Reader([path], failing_at_the_end)
+    assert sum(reader.map(lambda runs: len(list(runs)))) == 3
+    assert reader.unreadable == {
+        str(path): "Input/output error after 3 lines; only what came before is counted"
+    }
+
+
+@every_form
+def test_nul_bytes_spoil_a_record_unless_they_come_before_it(form):
+    good, tally = record(form), Tally()
+    spoiled = [good[:at] + "\0" + good[at:] for at in range(1, len(good) + 1)]
+    text = "\n".join([*spoiled, "\0" * 9, "\0" * 9 + good])
+    assert list(read_runs(text.encode(), tally)) == [read_line(good)]
+    assert tally.skipped == {NOT_A_RECORD: len(spoiled) + 1}
+
+
+@pytest.mark.parametrize("escape", ["\\u0000", "\\ud800", "é\\ud800"])
+def test_json_escapes_for_what_is_no_text_spoil_a_record(escape):
+    line = next(line for line in map(record, FORMS) if line.startswith("{"))
+    assert read_line(line.replace("all.q", "\\u00e9")).queue == "é"
+    with pytest.raises(Unusable, match=NOT_A_RECORD):
+        read_line(line.replace("all.q", escape))
 
 
 def test_a_bz2_file_counts_up_to_its_damage_like_the_other_archives(scratch):
