@@ -76,7 +76,7 @@ def build_rpm(tree: Path, version: str, scratch: Path) -> Path:
         "AutoReqProv: no",  # or it would offer the bundled libraries to other packages
         f"Requires: ({' or '.join(f'python{python}' for python in PYTHONS)})",
         f"Requires: glibc >= {_GLIBC}, libgcc, libstdc++, tzdata",
-        "Requires: coreutils, findutils, systemd",
+        "Requires: coreutils, findutils, grep, systemd",
         "%description",
         *_DESCRIPTION,
         *(f"%{name}\n{_script(steps).replace('%', '%%')}" for name, steps in scripts.items()),

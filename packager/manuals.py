@@ -20,19 +20,24 @@ _NAMES = {
 
 def man_pages(version: str) -> dict[str, str]:
     """The text of each page, by its file name."""
-    documents = {_file_of(path): path for path in sorted(SOURCE.glob("docs/*.md")) if path.stem != "commands"}
+    documents = {_file_of(path): path for path in _in_reading_order() if path.stem != "commands"}
     pages = {name: list(_document(name, path)) for name, path in documents.items()}
     main, *others = commands()
     reference = commands_page()
     for command in others:
         see_also = escape(_see_also(command, reference))
-        pages[_file_of_command(command)] = [*_command(command), ".SH SEE ALSO", see_also]
+        pages[_file_of_command(command)] = [*_command(command, others), ".SH SEE ALSO", see_also]
     pages["jsvd.1"] = [
-        *_command(main),
-        *_list("COMMANDS", {_cited(_file_of_command(one)): one.summary for one in others}),
+        *_command(main, others),
         *_list("THE MANUAL", {_cited(name): _title(path) for name, path in documents.items()}),
     ]
     return {name: "\n".join([*_head(name, version), *lines, ""]) for name, lines in pages.items()}
+
+
+def _in_reading_order() -> list[Path]:
+    """The index, and then the pages as it lists them."""
+    index = (SOURCE / "docs/README.md").read_text()
+    return sorted(SOURCE.glob("docs/*.md"), key=lambda path: (index.find(f"]({path.name})"), path))
 
 
 def _file_of(document: Path) -> str:
@@ -79,12 +84,14 @@ def _document(name: str, path: Path) -> Iterator[str]:
     yield from (".SH SEE ALSO", "jsvd(1)")
 
 
-def _command(command: Command) -> Iterator[str]:
+def _command(command: Command, others: list[Command]) -> Iterator[str]:
     yield from (".SH NAME", rf"{escape(_file_of_command(command)[:-2])} \- {_prose(command.summary)}")
     yield from (".SH SYNOPSIS", escape(command.usage), ".SH DESCRIPTION")
     for paragraph in command.paragraphs:
         yield from literal(paragraph.text) if paragraph.preformatted else (".PP", _prose(paragraph.text))
     yield from _list("OPTIONS", dict(command.options))
+    below = [one for one in others if one.name.startswith(f"{command.name} ")]
+    yield from _list("COMMANDS", {_cited(_file_of_command(one)): one.summary for one in below})
 
 
 def _see_also(command: Command, reference: str) -> str:

@@ -85,11 +85,15 @@ def _unpack(wheel: Path, directory: Path) -> None:
 
 
 def _environment(root: Path, python: str) -> None:
-    """The system's packages stay visible, after the bundled ones, so that a site's rules can import them."""
+    """The system's packages and PYTHONPATH stay visible, so that a site's rules can import from them.
+
+    The bundled modules come first: `module load` may have put another version of one on PYTHONPATH.
+    """
     home = PACKAGE_HOME / f"python{python}"
     staged = root / home.relative_to("/")
     write(staged / "pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = true\n")
-    write(staged / f"lib/python{python}/site-packages/jsvd.pth", f"{_MODULES}\n")
+    pointer = f"import sys; sys.path.insert(0, '{_MODULES}')\n"
+    write(staged / f"lib/python{python}/site-packages/jsvd.pth", pointer)
     write(staged / "bin/jsvd", f"#!{home}/bin/python\nfrom jsvd.cli import main\n\nmain()\n")
     (staged / "bin/python").symlink_to(f"../../../../bin/python{python}")
 

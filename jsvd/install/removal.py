@@ -11,7 +11,7 @@ from jsvd.install.package import PACKAGE_HOME, PACKAGE_PROGRAMS
 from jsvd.install.units import service_environment
 
 _SHIM = PACKAGE_PROGRAMS / "jsvshim"
-_FIX = "Run `qconf -mconf` now and set jsv_url none, or install jsvd again."
+_FIX = "Run `qconf -mconf` now and set jsv_url none, or install jsvd again and start its service."
 
 
 def removal_warnings(cell: Cell) -> list[str]:

@@ -47,7 +47,12 @@ start_new_version() {
         # Only the service, and only if it is running. The socket stays open, and jobs wait on it.
         systemctl try-restart jsvd.service || echo "jsvd did not restart. See why: journalctl -u jsvd" >&2
     fi
-    [ -e /etc/jsvd ] || echo "jsvd is installed, and not yet in use. Next: jsvd init, and see: man jsvd-install"
+    if [ ! -e /etc/jsvd ]; then
+        echo "jsvd is installed, and not yet in use. Next: jsvd init, and see: man jsvd-install"
+    elif has_systemd && ! systemctl is-active --quiet jsvd.socket; then
+        # As after a removal, which disabled the service but left jsv_url as it was.
+        echo "jsvd is not running, so its shim gets no answer. To start it: systemctl enable --now jsvd"
+    fi
 }
 
 before_removal() {

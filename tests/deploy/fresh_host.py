@@ -21,6 +21,7 @@ BASE = os.environ["JSVD_TEST_ROOT"]
 RELEASE = "6fcc266"
 OLD_SHIM = "/opt/jsvd-0.1.0/bin/jsvshim"
 UNIT = "/etc/systemd/system/jsvd.service"
+PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 @pytest.fixture
@@ -77,6 +78,8 @@ def test_man_and_the_tab_key(host):
     wanted = {
         "jsvd doc": "jsvd doctor",
         "jsvd policy roll": "jsvd policy rollback",
+        "jsvd drain of": "jsvd drain off",
+        "jsvd check --side cl": "jsvd check --side client",
         "jsvd init --dest": "jsvd init --destdir",
         "jsvd lint -c /usr/share/jsvd/policy.s": "jsvd lint -c /usr/share/jsvd/policy.schema.json",
         "qwhy --ch": "qwhy --check",
@@ -86,18 +89,37 @@ def test_man_and_the_tab_key(host):
         assert [line.strip() for line in typed.splitlines()] == list(wanted.values())
 
 
+def receive_wheels(host, wheel):
+    """It and the libraries that it needs, since the host has no network."""
+    python = host.must("python3", "-V").split()[1]
+    with open_directory() as wheels:
+        download = ["download", "--only-binary=:all:", "--python-version", python, "-d", wheels, wheel]
+        subprocess.run([*PIP, *download], check=True)
+        host.receive(*wheels.iterdir())
+
+
+def test_the_wheel_needs_no_compiler(host):
+    (wheel,) = ROOT.glob("dist/*.whl")
+    receive_wheels(host, wheel)
+    host.start()
+    host.set_up_editor("/opt/jsvd/bin/jsvshim")
+    steps = manual()["Install in a virtual environment"]
+    host.shell(steps.replace("pip install .", f"pip install --no-index --find-links . {wheel.name}"))
+    follow(host, "Write the files")
+    follow(host, "Start the service")
+    assert "0 errors" in follow(host, "Connect Grid Engine")
+    job = host.submit("-b", "y", "true")
+    assert f'Job {job} ("true") was accepted' in host.must("/opt/jsvd/bin/qwhy", job)
+
+
 def install_release(host):
     """As its own manual says, but from wheels, since the host has no compiler and no network."""
     with open_directory() as scratch:
         source, wheels = scratch / "source", scratch / "wheels"
         source.mkdir()
         subprocess.run(f"git archive {RELEASE} | tar -xC {source}", shell=True, cwd=ROOT, check=True)
-        pip = [sys.executable, "-m", "pip", "--quiet"]
-        subprocess.run([*pip, "wheel", "--no-deps", "-w", wheels, source], check=True)
-        python = host.must("python3", "-V").split()[1]
-        download = ["download", "--only-binary=:all:", "--python-version", python, "-d", wheels]
-        subprocess.run([*pip, *download, *wheels.iterdir()], check=True)
-        host.receive(*wheels.iterdir())
+        subprocess.run([*PIP, "wheel", "--no-deps", "-w", wheels, source], check=True)
+        receive_wheels(host, *wheels.iterdir())
         blocks = re.findall(r"(?s)```sh\n(.*?)```", (source / "docs/install.md").read_text())
     host.set_up_editor("/opt/jsvd/bin/jsvshim")
     printed = host.shell("".join(blocks[:4]).replace("pip install .", "pip install --no-index *.whl"))
@@ -108,6 +130,7 @@ def test_a_changeover_from_the_release_loses_no_job_and_removal_warns(host):
     host.start()
     host.shell("groupadd staff2; useradd -M eve\n" + "".join(f"useradd -MG staff2 {one}\n" for one in USERS))
     install_release(host)
+    host.must("cp", POLICY, "/etc/jsvd/starter.toml")
     host.write(UNIT, host.path(UNIT).read_text().replace("LimitNOFILE=4096", "LimitNOFILE=5000"))
     host.must("systemctl", "daemon-reload")
     early = host.submit("-N", "early", "-b", "y", "true", user="eve")
@@ -148,6 +171,8 @@ def test_a_changeover_from_the_release_loses_no_job_and_removal_warns(host):
     accepted = [done.stdout.strip() for *_, done in traffic.results if done.returncode == 0]
     wait_for(lambda: set(accepted) <= logged_jobs(host), "every job to be in the history")
     assert status(host)["history"]["error"] is None
+    host.must("jsvd", "lint", "-c", "/etc/jsvd/starter.toml")
+    print(f"{len(accepted)} of them accepted and queued, and the others rejected by the policy")
 
     host.must("jsvd", "drain", "off")
     host.configure(jsv_url="/usr/bin/jsvshim")

@@ -5,7 +5,9 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import zipfile
+from pathlib import Path
 
 import click
 import pytest
@@ -53,6 +55,28 @@ def test_everything_has_the_one_version(built):
     assert {shim, deb, built.query_rpm("--qf", "%{VERSION}"), built.wheel.name.split("-")[1]} == {
         built.version
     }
+
+
+def test_the_manual_installs_that_version_and_no_other_source_file_states_it(built):
+    for page in ("install", "upgrading"):
+        named = re.findall(r"venv /opt/jsvd-(\S+)", (ROOT / f"docs/{page}.md").read_text())
+        assert named == [built.version]
+    sources = [
+        path for name in ("jsvd", "jsvshim", "packager", "deploy") for path in (ROOT / name).rglob("*")
+    ]
+    sources += [ROOT / name for name in ("qwhy", "pyproject.toml", "hatch_build.py", "Makefile")]
+    version = re.compile(rf"(?<![\d.]){re.escape(built.version)}(?!\.?\d)".encode())
+    texts = [path for path in sources if path.is_file() and path.suffix != ".pyc"]
+    assert [path for path in texts if version.search(path.read_bytes())] == [ROOT / "jsvshim/version.h"]
+
+
+def test_nothing_names_the_directories_of_the_build(built):
+    places = re.compile(rf"{re.escape(str(ROOT))}/|{re.escape(tempfile.gettempdir())}/tmp\w{{8}}/".encode())
+    texts = {"rpm": built.query_rpm("--xml").encode()}
+    for path in filter(Path.is_file, built.root.rglob("*")):
+        if not re.search("/modules/(?!jsvd)", str(path)):  # a library may name its own builder's
+            texts[path] = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    assert [name for name, text in texts.items() if places.search(text)] == []
 
 
 def test_the_wheel_is_for_any_linux_because_its_shim_is_static(built, scratch):
@@ -143,6 +167,12 @@ def test_each_command_has_a_man_page_with_its_options(built):
         assert [flag for one in options for flag in one.opts if flag not in page and not one.hidden] == []
         assert f"jsvd-{name}(1)" in index
     assert "qwhy --check QSUB-ARGS" in rendered(built, "1", "qwhy")
+    assert "jsvd-policy-rollback(1)" in rendered(built, "1", "jsvd-policy")
+
+
+def test_the_main_man_page_lists_the_manual_in_its_order_for_reading(built):
+    listed = re.findall(r"jsvd-([\w-]+)\(7\)", rendered(built, "1", "jsvd").partition("THE MANUAL")[2])
+    assert listed[:4] == ["README", "tutorial", "cookbook", "glossary"]
 
 
 def test_code_in_a_man_page_can_be_pasted(built):
@@ -165,7 +195,9 @@ def test_a_package_is_installed_upgraded_under_load_and_removed(built, kind):
         configuration = host.must("qconf", "-sconf")
         assert "Next: jsvd init" in follow(f"Install the .{kind}")
         assert host.must("qconf", "-sconf") == configuration and host.unit("ActiveState") == "inactive"
-        assert host.must("jsvd", "--version").split()[-1] == built.version
+        host.write("/srv/modules/click.py", "raise SystemExit('a module of another program')\n")
+        loaded = {"PYTHONPATH": "/srv/modules", "PYTHONHOME": "/srv/modules"}  # as after `module load`
+        assert host.must("jsvd", "--version", env=loaded).split()[-1] == built.version
         printed = "".join(map(follow, ("Write the files", "Start the service", "Connect Grid Engine")))
         assert f"jsv_url {SHIM}\n" in printed and "0 errors, 1 warning." in printed
         assert not host.path("/etc/systemd/system/jsvd.service").exists()
@@ -174,7 +206,8 @@ def test_a_package_is_installed_upgraded_under_load_and_removed(built, kind):
             first, policy = host.submit("-b", "y", "true", user="ann"), host.path(POLICY).read_text()
             host.must("qdel", first)
             daemon, shim_pids = host.unit("MainPID"), host.must("pgrep", "-x", "jsvshim")
-            assert "0 errors" in follow(f"Upgrade the .{kind}")
+            printed = follow(f"Upgrade the .{kind}")
+            assert "0 errors" in printed and "jsvd is not running" not in printed
         assert host.unit("MainPID") != daemon and host.must("pgrep", "-x", "jsvshim") == shim_pids
         assert set(shims(host)) == {"/usr/lib/jsvd/jsvshim (deleted)"}
         assert host.path(POLICY).read_text() == policy and "ann" in host.must("jsvd", "why", first)
@@ -190,3 +223,7 @@ def test_a_package_is_installed_upgraded_under_load_and_removed(built, kind):
         assert host.run("pgrep", "-u", "jsvd").stdout == "" and not host.path("/usr/lib/jsvd").exists()
         assert host.shell("find /etc/systemd/system -type l") == ""
         assert host.path(POLICY).read_text() == policy and host.path("/var/lib/jsvd/history.db").exists()
+
+        assert "To start it: systemctl enable --now jsvd" in follow(f"Install the .{kind}")
+        follow("Start the service")
+        assert "ann" in host.must("jsvd", "why", first)
