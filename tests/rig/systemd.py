@@ -43,6 +43,8 @@ class Host(Cell):
     def start(self):
         """Start the cell, with sgeadmin as its admin user, as an installer leaves it."""
         self.must("bash", f"{CHECKOUT}/tests/rig/cell.sh", self.root, self.port, "sgeadmin", ENGINE.root)
+        # With this, doctor does not time the host's wake-ups, which depend on the moment.
+        self.shell(f"taskset -pc {min(os.sched_getaffinity(0))} $(cat {self.root}/qmaster/qmaster.pid)")
 
     @property
     def messages(self):
