@@ -66,7 +66,7 @@ def test_lint_passes_a_good_policy_and_lists_the_mistakes_of_a_bad_one(tmp_path)
 
 def test_every_command_has_help():
     listing = jsvd("--help").stdout.partition("Commands:")[2].strip().splitlines()
-    assert len(listing) == 18
+    assert len(listing) == 19
     for name in (line.split()[0] for line in listing):
         assert jsvd(name, "--help").stdout.startswith(f"Usage: jsvd {name}")
 
