@@ -203,7 +203,7 @@ def test_an_interrupted_replay_leaves_no_process(scratch, how):
         from jsvd.analysis.replay import Replay
         from jsvd.cli import main
         def judge(*arguments, judge=Replay.judge):
-            pathlib.Path("started").touch()
+            pathlib.Path(f"started-{os.getpid()}").touch()
             while not os.path.exists("sent"):
                 time.sleep(0.01)
             return judge(*arguments)
@@ -213,7 +213,7 @@ def test_an_interrupted_replay_leaves_no_process(scratch, how):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen([JSVD[0], "-c", program], cwd=scratch, env=os.environ | ENV, **pipes) as child:
         try:
-            wait_for((scratch / "started").exists, "the first job")
+            wait_for(lambda: len(list(scratch.glob("started-*"))) == 2, "both first jobs")
             assert live_processes(child.pid) == 3
             os.killpg(child.pid, signal.SIGINT) if how == "Ctrl-C" else child.kill()
         finally:

@@ -38,6 +38,7 @@ ADVICE = r"Your last 10 such jobs used at most [0-9.]+M of the 4G that you ask f
 def running():
     with accounts(), running_cell() as cell:
         cell.configure(reporting_params="accounting=true reporting=false accounting_flush_time=00:00:00")
+        cell.configure(load_report_time="00:00:02")
         cell.start_execd()
         yield cell
 
@@ -53,16 +54,23 @@ def cell(running):
 def test_after_ten_jobs_that_used_little_the_eleventh_has_the_advice(cell):
     def submit(number, *options, user=ANN):
         line = ["-N", f"step{number}", "-l", "h_vmem=4G,mf=1M", "-o", "/dev/null", "-j", "y", "-wd", "/tmp"]
-        return cell.submit(*line, *options, "-b", "y", "sleep", "4", user=user)
+        return cell.submit(*line, *options, "-S", "/bin/sh", script, user=user)
+
+    def is_measured(job):
+        return re.search("maxvmem=[0-9.]*[1-9]", cell.must("qstat", "-j", job))
 
     def qwhy(*args, user=ANN):
         return cell.must("sh", cell.root / "qwhy", *args, user=user)
 
+    # The jobs run until the engine has read their memory, however long that takes.
+    script, finish = cell.root / "step.sh", cell.root / "finish"
+    script.write_text(f"until [ -e {finish} ]; do sleep 0.5; done\n")
     shutil.copy(ROOT / "qwhy", cell.root)
     with running_daemon(POLICY.format(figures="true"), cell=cell) as daemon:
         assert "advice" not in cell.show(submit(0, "-h"))["context"]
-        for number in range(1, 11):
-            submit(number)
+        jobs = [submit(number) for number in range(1, 11)]
+        wait_for(lambda: all(map(is_measured, jobs)), "a reading of each job's memory", 120)
+        finish.touch()
         wait_for(lambda: daemon.metric("jsvd_usage_jobs") == 10, "ten jobs to end", 120)
 
         context = cell.show(submit(11, "-h"))["context"]

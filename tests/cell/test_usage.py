@@ -90,12 +90,16 @@ def test_each_kind_of_job_has_the_sums_of_its_records(ran, name):
     seconds = sum(number(run[-1]["ru_wallclock"]) for run in runs)
     cpu = sum(number(record["cpu"]) for record in listed)
     memory = sum(number(run[-1]["ru_wallclock"]) * number(one["maxvmem"]) for run in runs for one in run)
-    assert seconds >= 2 * len(runs) and cpu >= 0.2 * max(len(runs), slots - 1) and memory > 0
+    # On a busy host, a run can end before the execution daemon has looked at its memory.
+    measured = [run for run in runs if any(number(record["maxvmem"]) for record in run)]
+    measured_seconds = sum(number(run[-1]["ru_wallclock"]) for run in measured)
+    assert seconds >= 2 * len(runs) and cpu >= 0.2 * max(len(runs), slots - 1)
+    assert row["jobs_without_memory_reading"] == len(runs) - len(measured)
     assert row["cpu_hours"] * 3600 == pytest.approx(cpu, abs=0.002)
     assert row["hours_used"] * 3600 == pytest.approx(seconds)
     assert row["core_hours"] * 3600 == pytest.approx(seconds * slots)
     assert row["hours_requested"] * 3600 == pytest.approx(600 * len(runs))
-    assert row["memory_requested_gib_hours"] * 3600 == pytest.approx(seconds * slots)
+    assert row["memory_requested_gib_hours"] * 3600 == pytest.approx(measured_seconds * slots)
     assert row["memory_used_gib_hours"] * 3600 * 2**30 == pytest.approx(memory, rel=0.001)
 
 
@@ -108,6 +112,7 @@ def test_a_users_sums_are_those_of_qacct_less_the_run_time_of_tasks(ran):
     assert (row["key"], report["skipped"], report["unfinished_parallel_jobs"]) == (theirs["OWNER"], [], 0)
     assert row["cpu_hours"] * 3600 == pytest.approx(float(theirs["CPU"]), abs=0.002)
     assert row["run_hours"] * 3600 == pytest.approx(float(theirs["WALLCLOCK"]) - of_tasks)
+    assert row["memory_used_gib_hours"] > 0
 
 
 def test_the_cell_says_whether_a_request_is_for_each_slot(ran):
