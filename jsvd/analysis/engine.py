@@ -22,8 +22,7 @@ def engine_of(policy: Policy, cluster: Snapshot | None) -> tuple[Dialect, Resour
     """Its dialect, from the policy or else from the snapshot, and the resources as its qmaster knows them."""
     if cluster is None:
         return policy.dialect, policy.resources
-    shortcuts = {name: shortcut for shortcut, name in policy.resources.shortcuts.items()}
-    known = {name: (policy.resources.types[name], shortcuts.get(name)) for name in policy.site_resources}
+    known = dict(policy.site_resources)
     known |= {one.name: (_TYPES.get(one.type, "string"), one.shortcut) for one in cluster.complexes.values()}
     exact = cluster.dialect
     return exact if policy.dialect.covers(exact.name) else policy.dialect, Resources(known)

@@ -110,8 +110,7 @@ class History:
     def configure(self, policy: Policy) -> None:
         """Apply a policy's [history] settings, starting or stopping the writer if needed."""
         self._enabled = policy.history.enabled
-        shortcuts = {name: shortcut for shortcut, name in policy.resources.shortcuts.items()}
-        site = {name: (policy.resources.types[name], shortcuts.get(name)) for name in policy.site_resources}
+        site = dict(policy.site_resources)
         self._settings = (float(policy.history.max_age), float(policy.history.max_size), site)
         if not self._enabled:
             self._stop()

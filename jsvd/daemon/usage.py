@@ -216,8 +216,6 @@ def _task_for(running: RunningPolicy) -> Task | None:
     policy = running.policy
     if (usage := policy.usage) is None:
         return None
-    shortcuts = {name: shortcut for shortcut, name in policy.resources.shortcuts.items()}
-    resources = {name: (policy.resources.types[name], shortcuts.get(name)) for name in policy.site_resources}
     window, refresh = float(usage.window), float(usage.refresh)
     paths = list(map(str, accounting_files(policy)))
-    return Task(paths, window, refresh, usage.memory, usage.measure, True, resources)
+    return Task(paths, window, refresh, usage.memory, usage.measure, True, dict(policy.site_resources))

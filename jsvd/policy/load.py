@@ -76,7 +76,7 @@ def load_policy(
         rules=list(rules.values()),
         resources=namespace.resources,
         dialect=namespace.dialect,
-        site_resources=tuple(site),
+        site_resources=site,
         data=namespace.data,
         daemon=daemon,
         history=history,

@@ -11,7 +11,7 @@ from jsvd.expression.dependencies import Dependencies
 from jsvd.expression.namespace import Expression
 from jsvd.job.dialect import Dialect
 from jsvd.job.job import Job
-from jsvd.job.resources import Resources
+from jsvd.job.resources import Resources, ResourceType
 from jsvd.job.verdicts import Mode
 from jsvd.policy.context import RuleContext
 from jsvd.policy.errors import Diagnostic
@@ -109,7 +109,7 @@ class Policy:
     rules: list[CompiledRule]
     resources: Resources
     dialect: Dialect
-    site_resources: tuple[str, ...]
+    site_resources: Mapping[str, tuple[ResourceType, str | None]]  # the declared ones: type and shortcut
     data: Mapping[str, Any]
     daemon: DaemonSettings
     history: HistorySettings

@@ -19,7 +19,7 @@ from jsvd.analysis.offline import OfflineEvaluator
 from jsvd.cluster.snapshot import Snapshot
 from jsvd.job.draft import Draft
 from jsvd.job.qsub import QsubError, Submitter, parse_qsub
-from jsvd.job.resources import Resources, ResourceType
+from jsvd.job.resources import Resources
 from jsvd.job.verdicts import Side
 from jsvd.lookups.fetch import fetch_all
 from jsvd.lookups.users import find_user
@@ -133,12 +133,9 @@ class PolicyPair:
         noon = datetime.now().replace(hour=12, minute=0, second=0, microsecond=0)
         # Between policies it is a Monday, so that the day on which they are compared changes nothing.
         self.usual_time = (noon + timedelta(days=0 if self.has_jsv else -noon.weekday() % 7)).timestamp()
-        known: dict[str, tuple[ResourceType, str | None]] = {}
-        for policy in (old, new):
-            shortcuts = {name: shortcut for shortcut, name in policy.resources.shortcuts.items()}
-            known |= {one: (policy.resources.types[one], shortcuts.get(one)) for one in policy.site_resources}
+        known = {**old.site_resources, **new.site_resources}
         engine = new if old.dialect.covers(new.dialect.name) else old
-        both = replace(engine, resources=Resources(known), site_resources=tuple(known))
+        both = replace(engine, resources=Resources(known), site_resources=known)
         self.dialect, self.resources = engine_of(both, cluster)
 
     @contextlib.contextmanager
