@@ -58,6 +58,8 @@ class Dialect:
     """It takes sizes in T and t."""
     group_ends_at_space: bool = False
     """qmaster reads the group `domain users` as `domain`."""
+    has_strict_qconf: bool = False
+    """qconf refuses a list that names a resource twice, and an allocation rule that is not a number."""
     has_quota_faults: bool = False
     """Its scheduler applies resource quotas wrongly, in the ways that docs/can-run.md lists."""
     holds_master_to_slave_requests: bool = False
@@ -125,6 +127,7 @@ OCS = Dialect(
     binding_options=q.BINDING_OPTIONS,
     binding_is_constraint=True,
     has_par=True,
+    has_strict_qconf=True,
 )
 _OCS_9_2 = replace(
     OCS,
@@ -151,6 +154,7 @@ OCS_9_0 = replace(
     binding_is_constraint=False,
     binding_needs_empty_list=True,
     has_par=False,
+    has_strict_qconf=False,
     has_quota_faults=True,
     holds_master_to_slave_requests=True,
 )

@@ -7,6 +7,8 @@ import re
 import pytest
 
 from jsvd.cluster.cell import ProgramFailed
+from jsvd.cluster.changes import changed_snapshot
+from jsvd.cluster.changes.qconf_file import QconfFileError
 from jsvd.cluster.read import read_engine, read_snapshot
 from jsvd.cluster.snapshot import Snapshot, load_snapshot, save_snapshot
 from tests.rig.accounts import USERS
@@ -144,3 +146,27 @@ def test_a_rejection_gives_a_cause_that_par_would_not_remove_and_advice_that_nee
 )
 def test_advice_is_in_a_form_that_the_engine_takes(version, args, words):
     assert words in said(judged(version, args, no_par=True))
+
+
+@pytest.mark.parametrize("version", ["9.0.13", "9.1.4"])
+@pytest.mark.parametrize(
+    ("option", "line"),
+    [
+        ("-sp", "allocation_rule x"),
+        ("-sp", "allocation_rule 0"),
+        ("-sq", "complex_values gpu=1,gpu=2"),
+        ("-srqs", "limit to slots=1,slots=2"),
+    ],
+)
+def test_a_planned_change_may_have_what_only_the_qconf_of_9_0_takes(
+    version, option, line, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("jsvd.cluster.read.read_usage", lambda cell: None)  # not all of it was recorded
+    shown = next(call["stdout"] for call in rows(f"{version}/calls.jsonl") if call["argv"][1] == option)
+    first, planned = re.split(r"\n(?=qname|pe_name|\{)", shown)[0], tmp_path / "planned"
+    planned.write_text(re.sub(rf"(?m)^ *{line.split()[0]}\s(.*\\\n)*.*", line, first, count=1))
+    if version == "9.0.13":
+        assert changed_snapshot(RecordedCell(version), [planned])[1]
+    else:
+        with pytest.raises(QconfFileError, match=r"is given twice|or a number of slots"):
+            changed_snapshot(RecordedCell(version), [planned])

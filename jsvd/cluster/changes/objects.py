@@ -174,8 +174,8 @@ def _pe_keys(checker: ValueChecker) -> Collection[str]:
 
 
 def _pe(checker: ValueChecker, name: str) -> _Checks:
-    # Son of Grid Engine checks only the variables, and reads any other word as 0.
-    others = r"[^$]*" if checker.dialect.family == "soge" else r"0*[1-9][0-9]*"
+    # The older engines check only the variables, and read any other word as 0.
+    others = r"0*[1-9][0-9]*" if checker.dialect.has_strict_qconf else r"[^$]*"
     rules = "$pe_slots, $fill_up, $round_robin or a number of slots"
     command = _matching(r"(?i)NONE|(\S+@)?[/$].*", "NONE or an absolute path")
     return {

@@ -95,7 +95,7 @@ def _limits(text: str, hosts: str, checker: ValueChecker) -> parse.Record:
     limits: parse.Record = {}
     for name, value in checker.pairs(text):
         resource = checker.resource(name)
-        if resource.name in limits and checker.dialect.family == "ocs":
+        if resource.name in limits and checker.dialect.has_strict_qconf:
             raise BadValue(f"{resource.name} is given twice.")
         if "$" in value and not hosts.startswith("{"):
             raise BadValue(f"{value} depends on the host, so the rule needs braces, as in `hosts {{*}}`.")

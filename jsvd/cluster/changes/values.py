@@ -95,7 +95,7 @@ class ValueChecker:
         found: dict[str, str] = {}
         for name, value in self.pairs(text):
             resource = self.resource(name)
-            if resource.name in found and self.dialect.family == "ocs":
+            if resource.name in found and self.dialect.has_strict_qconf:
                 raise BadValue(f"{resource.name} is given twice.")
             found[resource.name] = self.amount(resource, value)
         return ",".join(f"{name}={value}" for name, value in found.items()) or "NONE"
