@@ -5,11 +5,12 @@
  *
  * Build: cc -O2 -o submit submit.c -ldrmaa -Wl,-rpath,/usr/lib/gridengine-drmaa/lib
  */
-#include <drmaa.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#include <drmaa.h> /* last, since Open Cluster Scheduler's uses size_t without declaring it */
 
 static char error[DRMAA_ERROR_STRING_BUFFER];
 

@@ -55,7 +55,9 @@ def test_a_fresh_cell_with_empty_lists_is_read(cell):
     assert read.read_engine(where) == cell.engine
     assert (read.read_queue_names(where), read.read_pe_names(where)) == (["all.q"], ["smp"])
     assert read.read_complexes(where)["mem_free"].shortcut == "mf"
-    assert read.read_configuration(where)["jsv_url"] == ("NONE" if cell.engine == "ocs-9.2" else "none")
+    assert read.read_configuration(where)["jsv_url"] == (
+        "none" if cell.engine in ("soge", "ocs-9.0") else "NONE"
+    )
     cell.must("qconf", "-dq", "all.q")
     cell.must("qconf", "-dp", "smp")
     snapshot = snapshot_of(cell)

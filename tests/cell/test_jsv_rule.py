@@ -65,9 +65,11 @@ def outcome(cell, line):
     """qsub's exit status and words for a refused job; else what qstat shows of it."""
     done = cell.qsub(*shlex.split(line))
     if done.returncode:
-        return done.returncode, done.stderr.replace(" Please try again later.", "")
+        # Open Cluster Scheduler's qsub adds a full stop, and jsvd keeps it from showing two.
+        words = done.stderr if ENGINE.family == "soge" else done.stderr.replace("..\n", ".\n")
+        return done.returncode, words.replace(" Please try again later.", "")
     shown = cell.show(done.stdout.split(".")[0].strip())
-    for key in ("context", "hard resource_list"):  # Perl writes a list back in no fixed order
+    for key in ("context", "hard resource_list", "hard_resource_list"):  # Perl writes them in no fixed order
         shown[key] = sorted(shown.get(key, "").split(","))
     passing = (
         "job_number",

@@ -10,6 +10,7 @@ from bench.submitting import compiled
 from tests.rig.cell import running_cell
 from tests.rig.common import descendants, wait_for
 from tests.rig.daemon import running_daemon
+from tests.rig.engine import ENGINE
 
 POLICY = """
 [[rule]]
@@ -80,7 +81,8 @@ def test_a_rejection_reaches_the_prompt(site):
 
 def test_qrsh_is_interactive(site):
     done = site.cell.run("qrsh", *site.jsv, "hostname")
-    assert "No interactive jobs today. Please try again later." in done.stderr
+    stop = "." if ENGINE.family == "soge" else "\n"  # left out where qsub adds its own, which qrsh does not
+    assert f"No interactive jobs today. Please try again later{stop}" in done.stderr
 
 
 def test_a_1_mb_environment_is_read_exactly(site):

@@ -64,8 +64,6 @@ def people():
 @pytest.fixture(scope="module")
 def cell(people):
     with running_cell() as cell:
-        if PER_SLOT:  # the host has no execd to report its cores, so a bound job would otherwise wait
-            cell.configure(binding_params="enabled=true,implicit=false,on_any_host=true")
         cell.add_complexes("gpu gpu INT <= YES JOB 0 0", "gpu_type gpu_type RESTRING == YES NO NONE 0")
         cell.load("-Ap", cell.must("qconf", "-sp", "smp").replace("smp", "mpi").replace("$pe_slots", "32"))
         for project in ("chem_prj", "phys_prj", "teaching"):
@@ -77,7 +75,10 @@ def cell(people):
 
 def example(name, cell=None):
     files = {path.name: path.read_text() for path in (ROOT / "examples" / name).iterdir()}
-    return running_daemon(files.pop("policy.toml"), files, cell)
+    policy = files.pop("policy.toml")
+    if PER_SLOT:  # the host has no execd to report its cores, so `bind` would leave every job unbound
+        policy = policy.replace('use = "bind"', 'use = "bind"\nwith.may_wait = true')
+    return running_daemon(policy, files, cell)
 
 
 def summary(shown):
