@@ -81,7 +81,8 @@ def test_a_rejection_reaches_the_prompt(site):
 
 def test_qrsh_is_interactive(site):
     done = site.cell.run("qrsh", *site.jsv, "hostname")
-    stop = "." if ENGINE.family == "soge" else "\n"  # left out where qsub adds its own, which qrsh does not
+    # The full stop is left out where the job shows an engine whose qsub adds its own. qrsh adds none.
+    stop = "\n" if ENGINE.is_one_of("ocs-9.1", "ocs-9.2") else "."
     assert f"No interactive jobs today. Please try again later{stop}" in done.stderr
 
 
