@@ -60,6 +60,8 @@ class Dialect:
     """qmaster reads the group `domain users` as `domain`."""
     has_strict_qconf: bool = False
     """qconf refuses a list that names a resource twice, and an allocation rule that is not a number."""
+    group_of_all_hosts: str | None = None
+    """The host group to which qmaster adds each new execution host."""
     has_quota_faults: bool = False
     """Its scheduler applies resource quotas wrongly, in the ways that docs/can-run.md lists."""
     holds_master_to_slave_requests: bool = False
@@ -134,6 +136,7 @@ _OCS_9_2 = replace(
     name="ocs-9.2",
     qsub=q.OCS_9_2_QSUB,
     banner=r"[OG]CS 9\.2\b",
+    group_of_all_hosts="@exec_hosts",
     has_quota_faults=True,
     holds_master_to_slave_requests=True,
 )

@@ -171,7 +171,12 @@ class Remembering:
         return Remembering(self._cell, others if now == "".join(others.values()) else ())
 
 
-@pytest.mark.parametrize("kind", KINDS)
+LENIENT = pytest.mark.not_on("ocs-9.2", reason="its qconf takes some faulty files of this kind")
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[LENIENT] * (kind in ("quotas", "complexes"))) for kind in KINDS]
+)
 def test_a_file_is_refused_if_qconf_refuses_it_and_else_has_the_same_effect(cell, kind, tmp_path):
     original, path, before = shown(cell, kind), tmp_path / "planned", Remembering(address(cell))
     wrong, verdicts = [], set()

@@ -55,6 +55,8 @@ def apply(file: QconfFile, checker: ValueChecker, kind: ObjectType) -> list[str]
         key: before[key] for key in _REPORTED if kind.table == "hosts" and key in (before or ())
     }
     added = _add_hosts_of_queues(checker) if kind.table in ("queues", "host_groups") else []
+    if everyone := checker.records["host_groups"].get(checker.dialect.group_of_all_hosts or ""):
+        everyone["hostlist"] = " ".join(sorted(checker.records["hosts"].keys() - {"global"})) or "NONE"
     done = f"{'adds' if before is None else 'replaces'} the {kind.noun} {name}."
     return [done, *(f"adds the host {host}, with no settings." for host in added)]
 
