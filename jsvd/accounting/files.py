@@ -19,6 +19,7 @@ from jsvd.job.text import counted
 
 BROKEN_ARCHIVE = "the compressed file is cut off or damaged here"
 PART_SIZE = 1 << 20
+_PIECE_SIZE = 1 << 16  # a read that meets damage in an archive loses all that it had unpacked
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 Advance = Callable[[int], None]
@@ -62,7 +63,7 @@ def read_parts(
     with io.BufferedReader(_ProgressFile(path, advance), 1 << 16) as raw:
         stream = _OPENERS[path.suffix](raw) if path.suffix in _OPENERS else raw
         try:
-            while piece := stream.read1(size - held):
+            while piece := stream.read1(min(size - held, _PIECE_SIZE)):
                 pieces.append(piece)
                 held += len(piece)
                 if held >= size:
