@@ -10,9 +10,11 @@ Our *place* is an offset and the bytes just before it. If the live file no longe
 another file, then a site has renamed it, copied and emptied it, or written it anew. We then read:
 
   1. The rest of the old file, which we still have open, or else of the rotated file that has our place. If
-     none has, the latest rotated file, which may be a compressed copy.
+     none has, the latest rotated file that begins with records that we know: it may be a compressed copy.
   2. Any rotated file that we have not seen, since a poll may have failed for days.
   3. The live file, from the start of the window.
+
+An empty or missing live file gives us no place. Then it is a change among the rotated files that tells.
 
 Any of these may have records that we have read before, and `Repeats` passes over those.
 """
@@ -49,7 +51,7 @@ class Follower:
         self._file: FileIO | None = None
         self._offset, self._before = 0, b""
         self._cutter, self._tasks, self._repeats = LineCutter(), PeTasks(), Repeats()
-        self._has_begun = False
+        self._rotated_before: list[tuple[float, Path]] | None = None  # as they were when we last read them
         self._now = 0.0
 
     def close(self) -> None:
@@ -60,6 +62,7 @@ class Follower:
         """The new runs that ended within the window, in small batches. Raises OSError; poll again later."""
         self._now = now
         self.path = max(self._paths, key=_last_written)
+        self.unreadable = {path: cause for path, cause in self.unreadable.items() if os.path.lexists(path)}
         with contextlib.ExitStack() as stack:
             try:
                 live = stack.enter_context(_open(self.path))
@@ -67,12 +70,13 @@ class Follower:
                 if not self._rotated():
                     raise
                 live = None  # qmaster makes it again when the next job ends
-            if not (self._has_begun and self._goes_on_in(live)):
+            if not self._goes_on_in(live):
+                rotated = _rotated_files(self.path)
                 is_finished = yield from self._finish_old_file()
                 yield from self._read_rotated(with_latest=not is_finished)
                 self._repeats.begin_file()
                 self._offset, self._before = self._start_of_window(live) if live else 0, b""
-                self._cutter, self._has_begun = LineCutter(), True
+                self._cutter, self._rotated_before = LineCutter(), rotated
             self.close()
             self._file = live
             stack.pop_all()
@@ -80,6 +84,8 @@ class Follower:
             yield from self._read_on(live)
 
     def _goes_on_in(self, live: FileIO | None) -> bool:
+        if not self._before and _rotated_files(self.path) != self._rotated_before:
+            return False
         if live and self._file:
             return _is_same(live, self._file) and self._has_place(live)
         return not (live or self._file)
@@ -129,13 +135,9 @@ class Follower:
     def _read_rotated(self, with_latest: bool) -> Iterator[list[Run]]:
         self._repeats.begin_file()
         rotated = self._rotated()
-        unread = [
-            path
-            for path in rotated
-            if (with_latest and path == rotated[-1])
-            or (early := early_record(path)) is None
-            or early not in self._repeats
-        ]
+        known = [path for path in rotated if (early := early_record(path)) and early in self._repeats]
+        passed_over = known[:-1] if with_latest else known
+        unread = [path for path in rotated if path not in passed_over]
         for path in in_order_of_time(unread):
             self._repeats.begin_file()
             self.unreadable.pop(str(path), None)

@@ -207,3 +207,34 @@ def test_of_a_cells_two_files_the_one_in_use_is_followed(live):
     live.with_name("accounting.jsonl").write_text(lines(1, name="json"))
     with contextlib.closing(Follower([live, live.with_name("accounting.jsonl")], DAY)) as follower:
         assert names(follower) == ["json"]
+
+
+def test_two_compressed_copies_between_polls_lose_nothing(live, follower):
+    names(follower)
+    for number, name in enumerate(["rest", "second"], 1):
+        append(live, lines(1, name=name))
+        copy = live.with_name(f"accounting-{number}.gz")
+        copy.write_bytes(gzip.compress(live.read_bytes()))
+        os.utime(copy, (NOW + number, NOW + number))
+        live.write_text("")
+    append(live, lines(1, name="third"))
+    assert (names(follower), names(follower)) == (["rest", "second", "third"], [])
+
+
+@pytest.mark.parametrize("empty", [lambda live: live.write_text(""), os.remove], ids=["empty", "missing"])
+def test_jobs_that_end_and_are_rotated_between_two_polls_of_no_records_are_read(live, follower, empty):
+    shutil.copy(live, live.with_name("accounting.2"))
+    empty(live)
+    assert names(follower) == ["first"] * 2
+    append(live, lines(1, name="second"))
+    shutil.copy(live, live.with_name("accounting.1"))
+    empty(live)
+    assert (names(follower), names(follower)) == (["second"], [])
+
+
+def test_an_unreadable_file_that_was_deleted_is_no_longer_reported(live, follower):
+    (damaged := live.with_name("accounting.1.bz2")).write_text("This is no archive.")
+    names(follower)
+    assert list(follower.unreadable) == [str(damaged)]
+    damaged.unlink()
+    assert (names(follower), follower.unreadable) == ([], {})
