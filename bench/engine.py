@@ -168,7 +168,7 @@ def _as_client(every: Contenders) -> dict[str, float]:
     times = in_turns(
         {name: lambda jsv=jsv: _qsub(cell, 6, *jsv) for name, jsv in {NONE: [], **options}.items()}
     )
-    _show("Client JSV, a whole `qsub -jsv`", times, [PERL], {TWENTY: 5})
+    _show("Client JSV, a whole `qsub -jsv`", times, [C, PERL], {TWENTY: 5})
     return times
 
 
