@@ -170,3 +170,9 @@ def test_a_planned_change_may_have_what_only_the_qconf_of_9_0_takes(
     else:
         with pytest.raises(QconfFileError, match=r"is given twice|or a number of slots"):
             changed_snapshot(RecordedCell(version), [planned])
+
+
+def test_the_group_of_all_hosts_of_9_2_cannot_be_planned(tmp_path):
+    (planned := tmp_path / "planned").write_text("group_name @exec_hosts\nhostlist NONE\n")
+    with pytest.raises(QconfFileError, match="planned:1: qmaster keeps @exec_hosts itself"):
+        changed_snapshot(RecordedCell("9.2.0pre"), [planned])

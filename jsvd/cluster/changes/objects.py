@@ -48,6 +48,8 @@ def apply(file: QconfFile, checker: ValueChecker, kind: ObjectType) -> list[str]
         except BadValue as error:
             raise line.error(f"{key}: {error}") from None
     name = record[keys[0]]
+    if kind.table == "host_groups" and name == checker.dialect.group_of_all_hosts:
+        raise lines[keys[0]].error(f"qmaster keeps {name} itself. Add an execution host instead.")
     if kind.table == "usersets":
         _check_department(checker, record, lines)
     before = table.get(name)
