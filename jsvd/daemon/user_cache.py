@@ -41,8 +41,15 @@ class UserCache:
         return entry
 
     async def find(self, user: str | int, seconds: float) -> SystemUser | None:
-        if lookup := self._start(user):
-            await asyncio.wait([lookup], timeout=min(seconds, _WAIT_SECONDS))
+        try:
+            async with asyncio.timeout(min(seconds, _WAIT_SECONDS)):
+                while not (lookup := self._start(user)):  # all threads are in use
+                    await asyncio.wait(list(self._pending.values()), return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([lookup])
+        except TimeoutError:
+            if user not in self._entries:  # so that this user's next jobs do not hold up qmaster as well
+                now = time.monotonic()
+                self._keep(user, CachedUser(None, now - _KEPT, now + _RETRY))
         entry = self._entries.get(user)
         return entry.system_user if entry else None
 
@@ -59,8 +66,11 @@ class UserCache:
         lookup, now = self._pending.pop(user), time.monotonic()
         found, old = None if lookup.exception() else lookup.result(), self._entries.pop(user, None)
         if found is None and old is not None and now - old.found_at < _KEPT:
-            self._entries[user] = old._replace(due=now + _RETRY)
+            self._keep(user, old._replace(due=now + _RETRY))
         else:
-            self._entries[user] = CachedUser(found, now, now + (_FRESH if found else _RETRY))
+            self._keep(user, CachedUser(found, now, now + (_FRESH if found else _RETRY)))
+
+    def _keep(self, user: str | int, entry: CachedUser) -> None:
+        self._entries[user] = entry
         if len(self._entries) > _SIZE:
             del self._entries[next(iter(self._entries))]

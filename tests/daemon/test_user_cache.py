@@ -75,3 +75,22 @@ def test_a_policy_reads_real_secondary_groups_and_fails_without_them():
         assert daemon.verify(USER="fzdan", GROUP="fzchem").text == "fzchem, fzphys"
         unknown = daemon.verify(USER="no-such-user")
         assert unknown.state == "REJECT_WAIT" and "could not be looked up" in unknown.text
+
+
+async def test_more_first_lookups_than_threads_all_succeed(directory, monkeypatch):
+    monkeypatch.setattr(user_cache, "_WAIT_SECONDS", 60)
+    cache, users = user_cache.UserCache(), [f"user{number}" for number in range(40)]
+    found = await asyncio.gather(*(cache.find(user, 60) for user in users))
+    assert found == [SystemUser(user, ("chem",)) for user in users]
+
+
+async def test_while_a_lookup_hangs_the_users_next_jobs_do_not_wait(directory, monkeypatch):
+    monkeypatch.setattr(user_cache, "_RETRY", 60)
+    directory.up.clear()
+    cache = user_cache.UserCache()
+    assert await cache.find("ann", 0.01) is None
+    assert cache.cached("ann").system_user is None
+    directory.up.set()
+    async with asyncio.timeout(30):
+        while not cache.cached("ann").system_user:
+            await asyncio.sleep(0.01)
