@@ -1,6 +1,7 @@
-"""Runs a child process that reads from qmaster, and collects its output without holding up the event loop."""
+"""Runs and ends the child processes that read for the daemon, without holding up the event loop."""
 
 import asyncio
+import contextlib
 import sys
 import time
 
@@ -9,6 +10,7 @@ from jsvd.process.channel import Channel
 from jsvd.process.child import Child
 
 _POLL_SECONDS = 0.02
+_REAPING_SECONDS = 1.0  # a child that waits for a dead file server may outlast even SIGKILL
 
 
 async def run_reader(module: str, *args: str, seconds: float, given: bytes = b"") -> bytearray:
@@ -31,10 +33,19 @@ async def run_reader(module: str, *args: str, seconds: float, given: bytes = b""
     finally:
         for channel in (stdin, stdout, stderr):
             channel.close()
-        child.close()
-        while not child.reaped():
-            await asyncio.sleep(_POLL_SECONDS)
+        await end_child(child)
     if status:
-        last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ClusterError(last_line or f"the reading process ended with status {status}")
+        raise ClusterError(last_line(errors) or f"the reading process ended with status {status}")
     return output
+
+
+async def end_child(child: Child) -> None:
+    child.close()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_REAPING_SECONDS):
+            while not child.reaped():
+                await asyncio.sleep(_POLL_SECONDS)
+
+
+def last_line(errors: bytearray) -> str:
+    return errors.decode(errors="replace").strip().rpartition("\n")[2]

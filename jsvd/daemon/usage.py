@@ -5,7 +5,6 @@ grow old, and after `max_age` there is no `past`.
 """
 
 import asyncio
-import contextlib
 import functools
 import logging
 import sys
@@ -16,6 +15,7 @@ from jsvd.accounting.past import KIND_BYTES, SUMMARY_BYTES, Kind, Kinds, Summary
 from jsvd.accounting.recent import Totals
 from jsvd.accounting.settings import accounting_files, counts_per_slot
 from jsvd.daemon.outcomes import KeptOutcomes
+from jsvd.daemon.reader import end_child, last_line
 from jsvd.daemon.running_policy import RunningPolicy
 from jsvd.daemon.usage_child import State, Task
 from jsvd.job.past import PastFinder
@@ -28,7 +28,6 @@ from jsvd.process.clock import steady_time
 from jsvd.protocol.frames import VERSION, FrameReader, frame
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds before a child that ended is replaced
-_REAPING_SECONDS = 1.0  # a child that waits for a dead file server may outlast even SIGKILL
 _ERROR_BYTES = 2000
 
 _log = logging.getLogger(__name__)
@@ -168,13 +167,9 @@ class UsageWatcher:
                 self._to_child = None
             for channel in channels:
                 channel.close()
-            child.close()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_REAPING_SECONDS):
-                    while not child.reaped():
-                        await asyncio.sleep(0.01)
-        last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
-        return f"its process ended with {ending_text(status)}{f' ({last_line})' if last_line else ''}"
+            await end_child(child)
+        said = last_line(errors)
+        return f"its process ended with {ending_text(status)}{f' ({said})' if said else ''}"
 
     def _take(self, kind: str, content: Any, more: Any = None) -> None:
         if kind == "summaries":
