@@ -136,6 +136,9 @@ class _Connection:
         channel, limits = self._channel, self._limits
         if channel.closed:
             return
+        if limits and self.uid in self._server.service.running.trusted:  # a reload has added its user
+            limits.leave(self)
+            limits = self._limits = None
         if not (self._working or self._paused or channel.unsent or self._server.closing):
             if limits is None:
                 self._serve()

@@ -1,6 +1,7 @@
 """Putting a new policy in force."""
 
 import asyncio
+import contextlib
 import gc
 import json
 import os
@@ -13,6 +14,7 @@ import pytest
 
 from jsvd.daemon import control, running_policy
 from jsvd.daemon.service import Service
+from jsvd.daemon.untrusted import CONNECTIONS_EACH
 from jsvd.policy.load import load_policy
 from tests.rig.common import alive, descendants, wait_for
 from tests.rig.daemon import jsvd, running_daemon, write_files
@@ -253,3 +255,16 @@ async def test_a_policy_out_of_force_is_freed_with_its_lookups(service, scratch,
     async with asyncio.timeout(10):
         while policies[0]() is not None:
             await asyncio.sleep(0.05)
+
+
+@pytest.mark.system
+def test_an_open_connection_loses_its_limits_when_its_user_becomes_trusted():
+    with running_daemon("") as daemon, contextlib.ExitStack() as stack:
+        first = stack.enter_context(daemon.connect(NOBODY))
+        assert first.verify().state == "REJECT"  # it is root's job
+        daemon.load('[daemon]\ntrusted_users = ["nobody"]')
+        assert first.verify().state == "ACCEPT"
+        daemon.load("")
+        for _ in range(CONNECTIONS_EACH):  # with one more, the oldest that has limits would be closed
+            assert stack.enter_context(daemon.connect(NOBODY)).control("status")
+        assert first.control("status")
