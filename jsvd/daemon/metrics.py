@@ -1,7 +1,6 @@
 """The Prometheus metrics, worked out from the daemon's state at each scrape."""
 
 import itertools
-import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -103,10 +102,9 @@ class Metrics(Collector):
         yield _gauge("workers", "Worker processes.", ("pool", "state"), idle + busy)
         rows = (((name, why), pools[name].restarts[why]) for name in pools for why in _RESTART_REASONS)
         yield _counter("worker_restarts", "Workers replaced since the last reload.", ("pool", "reason"), rows)
-        ages = {name: now - readings[name].at if name in readings else math.inf for name in policy.lookups}
-        loaded = (((name,), age) for name, age in ages.items() if name in readings)
+        loaded = (((name,), now - readings[name].at) for name in policy.lookups if name in readings)
         yield _gauge("lookup_age_seconds", "Time since a lookup was last read.", ("lookup",), loaded)
-        usable = (((name,), name in readings and age <= policy.max_ages[name]) for name, age in ages.items())
+        usable = (((name,), running.has_usable(name, now)) for name in policy.lookups)
         yield _gauge("lookup_usable", "0 if a lookup never loaded or is too old.", ("lookup",), usable)
         failures = (((name,), refresher.failures) for name, refresher in running.refreshers.items())
         yield _counter("lookup_failures", "Failed refreshes of a lookup.", ("lookup",), failures)

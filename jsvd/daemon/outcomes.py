@@ -1,4 +1,4 @@
-"""Loads and saves, in the background, which kinds of job the policy made of which (`accounting.past`)."""
+"""Loads and saves which kind of job each kind of submission became after the policy's edits."""
 
 import asyncio
 import contextlib

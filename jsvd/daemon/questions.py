@@ -5,8 +5,8 @@ One of qmaster's few threads waits for each answer, and an answer takes longer t
   - A question waits only for our own children and our own thread, and for `_WAIT` at most. A check
     waits as its job would.
   - Only one question waits for a child at a time, so that other threads stay free for jobs.
-  - Each user's questions get `_SHARE` of the time, with pauses of `_LONGEST_PAUSE` at most. A loop of
-    submissions holds a thread for more than that.
+  - Each user's questions get `_SHARE` of the time, with pauses of `_LONGEST_PAUSE` at most. A user who
+    submits jobs in a loop already takes more time than that.
 
 Beyond these limits the answer is `busy`, which is ready at once, and `qwhy` asks again.
 """

@@ -113,6 +113,10 @@ class RunningPolicy:
         watcher = self.watcher
         return watcher.snapshot if watcher and steady - watcher.read_at <= self._cluster_age else None
 
+    def has_usable(self, lookup: str, steady: float) -> bool:
+        """Whether the lookup has loaded, and is not too old at this time on the steady clock."""
+        return lookup in self.readings and steady - self.readings[lookup].at <= self.policy.max_ages[lookup]
+
     async def retire(self) -> None:
         """Wait for the jobs that still use this policy, and then stop everything."""
         self.retired.set()

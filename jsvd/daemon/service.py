@@ -21,7 +21,7 @@ Any other peer is *untrusted*, and `untrusted_uid` is its uid. For a trusted pee
 
 A *question* is a job that `qwhy` sends (`jsvd.daemon.questions`). It is answered at step 3. A question that
 asks for a check goes on to step 5, without what marks it as a question, but is never committed or recorded.
-Its reply is not cached, and since the context is part of the cache's key, no cached reply fits it.
+Its reply is not cached, and since the job's `ac` is part of the cache's key, no cached reply fits it.
 
 Everything runs on one event loop, so nothing here needs a lock. A job can wait only at steps 3 and 5, both
 under a deadline. Most jobs wait at neither, and a task would cost them time, so `verify` is a plain function
@@ -71,7 +71,7 @@ _NOTES, _NOTE_LENGTH = 50, 1000  # in one reply
 _log = logging.getLogger(__name__)
 
 
-class Submission(NamedTuple):
+class _Submission(NamedTuple):
     """What the daemon knows about a request, apart from the job itself."""
 
     running: RunningPolicy
@@ -116,7 +116,7 @@ class Service:
             self.recorder.record_hit(receipt, cached.decision, payload, facts, policy, seconds)
             return cached.reply
         seconds = job_deadline(timeout_ms / 1000)
-        job = Submission(running, untrusted_uid, started, seconds, len(payload), key, receipt)
+        job = _Submission(running, untrusted_uid, started, seconds, len(payload), key, receipt)
         try:
             draft = decode(payload, policy.resources, policy.dialect)
         except BadRequest as error:
@@ -129,7 +129,7 @@ class Service:
             return self._answer(job, draft, question)
         return self._judge(job, draft)
 
-    def _answer(self, job: Submission, draft: Draft, question: Question) -> Reply:
+    def _answer(self, job: _Submission, draft: Draft, question: Question) -> Reply:
         user, server = draft.sent["USER"], draft.sent["CONTEXT"] == "server"
         if server and job.untrusted_uid is not None:
             return questions.NOT_TRUSTED
@@ -147,7 +147,7 @@ class Service:
             return self.questions.usage(self.usage, user)
         return self.questions.why(self.recorder.history, job.running, user, question.job_id)
 
-    def _judge(self, job: Submission, draft: Draft) -> Reply:
+    def _judge(self, job: _Submission, draft: Draft) -> Reply:
         running, untrusted_uid, user = job.running, job.untrusted_uid, None
         if untrusted_uid is not None or running.needs_groups or (self.drain and self.drain.except_groups):
             entry = self.user_cache.cached(draft.sent["USER"] if untrusted_uid is None else untrusted_uid)
@@ -175,7 +175,7 @@ class Service:
             now = running.ended_at - 0.001
         return Facts(now, groups, running.readings.copy(), snapshot, self.counters, offset, past)
 
-    async def _with_user_lookup(self, job: Submission, draft: Draft) -> bytes:
+    async def _with_user_lookup(self, job: _Submission, draft: Draft) -> bytes:
         try:
             name_or_uid = draft.sent["USER"] if job.untrusted_uid is None else job.untrusted_uid
             reply = self._decide(job, draft, await self.user_cache.find(name_or_uid, job.seconds))
@@ -183,7 +183,7 @@ class Service:
         finally:
             job.running.in_flight -= 1
 
-    def _decide(self, job: Submission, draft: Draft, user: SystemUser | None) -> Reply:
+    def _decide(self, job: _Submission, draft: Draft, user: SystemUser | None) -> Reply:
         running, sent = job.running, draft.sent
         if job.untrusted_uid is not None:
             if user is None:
@@ -211,7 +211,9 @@ class Service:
         running.in_flight += 1
         return self._with_workers(job, evaluation, call, facts)
 
-    async def _with_workers(self, job: Submission, evaluation: Evaluation, call: Call, facts: Facts) -> bytes:
+    async def _with_workers(
+        self, job: _Submission, evaluation: Evaluation, call: Call, facts: Facts
+    ) -> bytes:
         deadline = self._loop.time() + job.seconds - (time.perf_counter() - job.started)
         try:
             while True:
@@ -226,7 +228,7 @@ class Service:
         finally:
             job.running.in_flight -= 1
 
-    def _finish(self, job: Submission, decision: Decision, facts: Facts) -> bytes:
+    def _finish(self, job: _Submission, decision: Decision, facts: Facts) -> bytes:
         policy = job.running.policy
         server = decision.draft.sent["CONTEXT"] == "server"
         if job.is_check:
@@ -245,7 +247,7 @@ class Service:
         self.recorder.record(job.receipt, decision, facts, policy, job.untrusted_uid, seconds, job.size)
         return reply
 
-    def _refuse(self, job: Submission, verdict: Verdict, reason: str) -> bytes:
+    def _refuse(self, job: _Submission, verdict: Verdict, reason: str) -> bytes:
         """Answer a job that cannot be decoded, or whose user cannot be confirmed."""
         trusted = job.untrusted_uid is None
         peer = "a trusted peer" if trusted else f"uid {job.untrusted_uid}"

@@ -59,7 +59,7 @@ def status(
         "lookups": {
             name: {
                 "age": now - readings[name].at if name in readings else None,
-                "usable": name in readings and now - readings[name].at <= policy.max_ages[name],
+                "usable": running.has_usable(name, now),
                 "error": shown(refresher.error),
             }
             for name, refresher in running.refreshers.items()

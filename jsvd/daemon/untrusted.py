@@ -38,33 +38,33 @@ class UntrustedPeers:
         self._count = self._size = 0
 
     def admit(self, connection: Connection) -> None:
-        usage = self._users.setdefault(connection.uid, _PeerLoad())
-        usage.connections[connection] = 0
+        load = self._users.setdefault(connection.uid, _PeerLoad())
+        load.connections[connection] = 0
         self._count += 1
         if self._count > _CONNECTIONS_IN_ALL:
-            usage = max(self._users.values(), key=lambda other: len(other.connections))
-        if self._count > _CONNECTIONS_IN_ALL or len(usage.connections) > CONNECTIONS_EACH:
-            next(iter(usage.connections)).drop("limit")
+            load = max(self._users.values(), key=lambda other: len(other.connections))
+        if self._count > _CONNECTIONS_IN_ALL or len(load.connections) > CONNECTIONS_EACH:
+            next(iter(load.connections)).drop("limit")
 
     def leave(self, connection: Connection) -> None:
-        usage = self._users[connection.uid]
-        size = usage.connections.pop(connection)
-        usage.size, self._size, self._count = usage.size - size, self._size - size, self._count - 1
+        load = self._users[connection.uid]
+        size = load.connections.pop(connection)
+        load.size, self._size, self._count = load.size - size, self._size - size, self._count - 1
 
     def hold(self, connection: Connection, size: int) -> None:
         """Note that a connection now has `size` bytes buffered."""
-        usage = self._users[connection.uid]
-        growth = size - usage.connections[connection]
-        usage.connections[connection], usage.size, self._size = size, usage.size + growth, self._size + growth
-        while usage.size > _BYTES_EACH or self._size > _BYTES_IN_ALL:
-            over = [usage] if usage.size > _BYTES_EACH else self._users.values()
+        load = self._users[connection.uid]
+        growth = size - load.connections[connection]
+        load.connections[connection], load.size, self._size = size, load.size + growth, self._size + growth
+        while load.size > _BYTES_EACH or self._size > _BYTES_IN_ALL:
+            over = [load] if load.size > _BYTES_EACH else self._users.values()
             largest = max(over, key=lambda other: other.size)
             next(one for one, count in largest.connections.items() if count).drop("limit")
 
     def charge(self, uid: int, seconds: float) -> None:
         """Count time spent on this user. Unused time is saved up, but only up to `_BURST`."""
-        usage = self._users[uid]
-        usage.free_at = max(usage.free_at, time.monotonic() - _BURST / _SHARE) + seconds / _SHARE
+        load = self._users[uid]
+        load.free_at = max(load.free_at, time.monotonic() - _BURST / _SHARE) + seconds / _SHARE
 
     def delay(self, uid: int) -> float:
         """How long this user must wait for the loop's time."""

@@ -12,7 +12,7 @@ from jsvd.policy.policy import CompiledRule, Policy, SiteCode
 from jsvd.process.child import ending_text
 from jsvd.protocol.legacy import Conversation, JsvError
 from jsvd.protocol.legacy_reply import Reply
-from jsvd.workers.worker import Outcome, Worker
+from jsvd.workers.worker import CallResult, Worker
 
 _START_SECONDS = 10.0  # as under Grid Engine
 _NOT_RUN = (126, 127)  # the shell's exit statuses for a program that it could not start
@@ -84,7 +84,7 @@ class JsvWorker(Worker):
             if conversation.ready and not was_ready:
                 self._answered(None)
 
-    async def _diagnose(self, message: str) -> Outcome:
+    async def _diagnose(self, message: str) -> CallResult:
         if self.fault == "exit" and (status := await self._exit_status()) is not None:
             message += f" with {ending_text(status)}"
         if self._job and self._job[1].verdict and self.fault != "protocol":

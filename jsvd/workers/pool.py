@@ -49,7 +49,7 @@ from jsvd.job.errors import Unavailable
 from jsvd.policy.errors import PolicyError, RuleFailure
 from jsvd.policy.evaluate import Call
 from jsvd.process.alarm import Alarm
-from jsvd.workers.worker import Outcome, Worker
+from jsvd.workers.worker import CallResult, Worker
 
 _GROW_AFTER = 0.05  # seconds that a job waits before an extra worker is started
 _SHRINK_AFTER = 60.0  # seconds in which no job has had to wait, before the extra workers are stopped
@@ -64,7 +64,7 @@ class _Request:
     call: Call
     untrusted_uid: int | None
     deadline: float
-    outcome: asyncio.Future[Outcome]
+    outcome: asyncio.Future[CallResult]
 
 
 class Pool:
@@ -165,7 +165,7 @@ class Pool:
         worker.begin(request.call, functools.partial(self._finish, worker, request))
         return True
 
-    def _finish(self, worker: Worker, request: _Request, outcome: Outcome) -> None:
+    def _finish(self, worker: Worker, request: _Request, outcome: CallResult) -> None:
         if not request.outcome.done():
             request.outcome.set_result(outcome)
         elif isinstance(outcome, RuleFailure):

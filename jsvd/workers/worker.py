@@ -19,7 +19,7 @@ from jsvd.process.channel import Channel
 from jsvd.process.child import Child
 from jsvd.workers.stderr_log import StderrLog
 
-Outcome = Callable[[], None] | Exception
+CallResult = Callable[[], None] | Exception
 """The result of a call: a function that applies its edits and verdict to the job, or its error."""
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -65,7 +65,7 @@ class Worker(abc.ABC):
     async def start(self) -> None:
         """Wait until it can take a job. Raises PolicyError."""
 
-    def begin(self, call: Call, finish: Callable[[Outcome], None]) -> None:
+    def begin(self, call: Call, finish: Callable[[CallResult], None]) -> None:
         """Start the call. `finish` is called once, later, with its outcome.
 
         The job is not changed here, because its deadline may pass before the worker answers.
@@ -85,7 +85,7 @@ class Worker(abc.ABC):
         """Read its standard output, and call `_answered` or `_fail`."""
 
     @abc.abstractmethod
-    async def _diagnose(self, message: str) -> Outcome:
+    async def _diagnose(self, message: str) -> CallResult:
         """The outcome of a call that ended in a fault: usually an error, with any details of the cause."""
 
     @property
