@@ -49,7 +49,7 @@ class UserCache:
         except TimeoutError:
             if user not in self._entries:  # so that this user's next jobs do not hold up qmaster as well
                 now = time.monotonic()
-                self._keep(user, CachedUser(None, now - _KEPT, now + _RETRY))
+                self._keep(user, CachedUser(None, now, now + _RETRY))
         entry = self._entries.get(user)
         return entry.system_user if entry else None
 
