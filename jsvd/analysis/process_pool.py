@@ -7,6 +7,8 @@ from jsvd.process.forks import Forks, ProcessLost
 
 
 class ProcessPool(Forks):
+    """Forks that raise a failure to start, or the loss of a process, as an error of the command."""
+
     def __enter__(self) -> Self:
         with self._start():  # once here, so that the caller gets its errors
             pass

@@ -47,7 +47,7 @@ def summarise(decision: Decision) -> tuple[str, ...]:
 
 @functools.lru_cache(512)
 def _related(changed: frozenset[str]) -> frozenset[str]:
-    """The parameters that belong to the same field as a changed one. Numbered ones match by their start."""
+    """The parameters that belong to the same field as a changed one. `READERS` says how names match."""
     fields = {field for name in changed for field in READERS.get(name) or READERS.get(name[:6], ())}
     return changed.union(_ALWAYS, (name for name, read in READERS.items() if not fields.isdisjoint(read)))
 
